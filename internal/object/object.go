@@ -1,0 +1,61 @@
+// Package object holds Kubernetes objects cut down to what bears on host ports. An object is never
+// changed once made, so it can be shared freely. It does no I/O.
+package object
+
+// Kind is the kind of a Kubernetes object. An owner of pods may have a kind not listed here.
+type Kind string
+
+// The built-in kinds that matter here.
+const (
+	KindPod                   Kind = "Pod"
+	KindNode                  Kind = "Node"
+	KindService               Kind = "Service"
+	KindDaemonSet             Kind = "DaemonSet"
+	KindDeployment            Kind = "Deployment"
+	KindReplicaSet            Kind = "ReplicaSet"
+	KindReplicationController Kind = "ReplicationController"
+	KindStatefulSet           Kind = "StatefulSet"
+	KindJob                   Kind = "Job"
+	KindCronJob               Kind = "CronJob"
+	KindPodTemplate           Kind = "PodTemplate"
+	// KindStaticPod groups the copies of one static pod, whose names end in their node's.
+	KindStaticPod Kind = "StaticPod"
+)
+
+// Ref names an object. Nodes have no Namespace.
+type Ref struct {
+	Kind      Kind   `json:"kind"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+}
+
+// String is "Kind/name", or empty for the zero Ref.
+func (r Ref) String() string {
+	if r.Name == "" {
+		return ""
+	}
+	return string(r.Kind) + "/" + r.Name
+}
+
+// Set is the objects read from files, or from one listing of a cluster.
+type Set struct {
+	Nodes     []*Node
+	Pods      []*Pod
+	Services  []*Service
+	Workloads []*Workload
+}
+
+// Sink receives a cluster's objects as they change. Its methods may be called concurrently.
+type Sink interface {
+	SetNode(node *Node)
+	SetPod(pod *Pod)
+	SetService(service *Service)
+	// Delete removes a node, pod or Service.
+	Delete(ref Ref)
+	// SetVersion gives the API server's version, such as "v1.34.3".
+	SetVersion(version string)
+	// SetStale says why the objects may be out of date, or with "" that they are current.
+	SetStale(reason string)
+	// NoteScaleUp says that an autoscaler has just begun to add a node for the pod.
+	NoteScaleUp(pod Ref)
+}

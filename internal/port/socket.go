@@ -1,0 +1,96 @@
+package port
+
+import (
+	"net/netip"
+	"time"
+)
+
+// State says in what way a socket holds its port.
+type State string
+
+// The states of a socket.
+const (
+	// Listen is a TCP or SCTP listener, or an unconnected UDP socket.
+	Listen State = "listen"
+	// Bound is a TCP socket that is bound, and neither listens nor is connected.
+	Bound     State = "bound"
+	Connected State = "connected"
+	TimeWait  State = "time-wait"
+)
+
+// Stack says whether an IPv6 socket also serves IPv4.
+type Stack uint8
+
+// The settings of IPV6_V6ONLY.
+const (
+	// StackUnknown is for IPv4 sockets, and where the kernel does not show the option: on
+	// connections, and in /proc/net.
+	StackUnknown Stack = iota
+	DualStack
+	V6Only
+)
+
+// Socket is one holder of a port in a node's own network namespace. Sockets that differ only in
+// their peer or inode are folded into one, with a Count.
+type Socket struct {
+	Key
+	// Addr is never v4-mapped and has no zone.
+	Addr  netip.Addr
+	State State
+	Stack Stack
+	// Accepted marks the server's side of a connection, or its TIME_WAIT. A server that sets
+	// SO_REUSEADDR gets past those, and never past an outgoing one.
+	Accepted bool
+	UID      uint32
+	// Count is at least 1.
+	Count uint32
+	// Device is the link that the socket is tied to with SO_BINDTODEVICE, if any.
+	Device string
+	// Peer is the remote end of one of the connections.
+	Peer netip.AddrPort
+	// Expires is the time that the last TIME_WAIT had left when it was read.
+	Expires time.Duration
+	// Since is when the agent first saw the socket. It is zero in probes and single scans.
+	Since time.Time
+	Owner Owner
+}
+
+// Owner is what a node knows about who holds a socket. The zero Owner is unknown.
+type Owner struct {
+	// PID is zero when no process was found, or it has ended.
+	PID int32
+	// Kernel marks a socket that no process holds.
+	Kernel bool
+	// Activated marks a socket that systemd opened and holds on behalf of a unit.
+	Activated bool
+	// Process is the kernel's comm: at most 15 bytes, and never the command line.
+	Process string
+	// Unit is the systemd unit. For an activated socket that only systemd holds, it is the
+	// .socket unit, or empty where that cannot be known.
+	Unit string
+	// PodUID has dashes, except for a static pod's, which is a hash.
+	PodUID string
+	// ContainerID is 64 hex digits. Without a PodUID, the container is outside Kubernetes.
+	ContainerID string
+	// Link is the network device behind a kernel socket, such as vxlan0.
+	Link string
+	// ProxyTo is the container address for which docker-proxy holds the socket.
+	ProxyTo netip.AddrPort
+}
+
+// FailedBind is a bind() in the node's own network namespace that was seen to fail, and that its
+// owner has not since made succeed.
+type FailedBind struct {
+	Bind
+	Owner Owner
+	UID   uint32
+	// Count is how often the bind failed, across restarts of the owner.
+	Count uint32
+	Last  time.Time
+	// MovedOn marks a process that bound another port right afterwards, as one does that tries
+	// ports until it finds one free.
+	MovedOn bool
+	// Holders are the overlapping sockets found just after the last failure. With none, the
+	// cause was most likely not a conflict.
+	Holders []Socket
+}

@@ -1,0 +1,44 @@
+package report
+
+import (
+	"slices"
+	"time"
+
+	"github.com/portdrift/portdrift/internal/port"
+)
+
+// Coverage says how much of the cluster an answer rests on.
+type Coverage struct {
+	Nodes       int `json:"nodes"`
+	Reporting   int `json:"reporting"`
+	Unsupported int `json:"unsupported"`
+	// Since is when watching began. Nothing earlier is remembered.
+	Since time.Time `json:"since"`
+	Gaps  []Gap     `json:"gaps"`
+}
+
+// Gap is something that was not seen. Without a node, it concerns them all.
+type Gap struct {
+	Node   string      `json:"node,omitempty"`
+	Source port.Source `json:"source"`
+	Reason string      `json:"reason"`
+}
+
+// Lacks reports whether any of the sources has a gap.
+func (c Coverage) Lacks(sources ...port.Source) bool {
+	return slices.ContainsFunc(c.Gaps, func(gap Gap) bool { return slices.Contains(sources, gap.Source) })
+}
+
+// NodeState says whether a node is heard from.
+type NodeState string
+
+// The states of a node.
+const (
+	Reporting NodeState = "reporting"
+	Silent    NodeState = "silent"
+	// Unsupported nodes can run no agent.
+	Unsupported NodeState = "unsupported"
+)
+
+// NodeStates lists every state of a node.
+func NodeStates() []NodeState { return []NodeState{Reporting, Silent, Unsupported} }

@@ -1,0 +1,74 @@
+package report
+
+import "slices"
+
+// Verdict is the short answer of why and check.
+type Verdict string
+
+// The verdicts.
+const (
+	Blocked Verdict = "blocked"
+	Unknown Verdict = "unknown"
+	// NotPorts means stuck for another reason, which is named.
+	NotPorts    Verdict = "not-ports"
+	VerdictFree Verdict = "free"
+)
+
+// Rank is lowest for the verdict that decides an answer about several nodes.
+func (v Verdict) Rank() int {
+	return slices.Index([]Verdict{Blocked, Unknown, NotPorts, VerdictFree}, v)
+}
+
+// Cause is a kind of obstacle.
+type Cause string
+
+// The causes.
+const (
+	CauseScheduling Cause = "scheduling"
+	CauseBind       Cause = "bind"
+	CauseCapture    Cause = "capture"
+	CauseTaint      Cause = "taint"
+	CauseSelector   Cause = "selector"
+	CauseOther      Cause = "other"
+)
+
+// NodeVerdict is the answer for one node.
+type NodeVerdict struct {
+	Node    string   `json:"node"`
+	Verdict Verdict  `json:"verdict"`
+	Causes  []Cause  `json:"causes"`
+	Reasons []string `json:"reasons"`
+	Holders []Owner  `json:"holders"`
+	// Entries are the claims, sockets and forwards behind the reasons.
+	Entries []Entry `json:"entries"`
+}
+
+// Answer is a verdict with its evidence.
+type Answer struct {
+	Verdict Verdict `json:"verdict"`
+	Summary string  `json:"summary"`
+	// Notes say what else bears on the answer, such as whether waiting will help.
+	Notes []string      `json:"notes"`
+	Fixes []string      `json:"fixes"`
+	Nodes []NodeVerdict `json:"nodes"`
+}
+
+// Why is the answer of `portdrift why`.
+type Why struct {
+	Answer
+	Coverage Coverage `json:"coverage"`
+}
+
+// Result is the answer of check for one object.
+type Result struct {
+	// Object is "Kind/name".
+	Object    string `json:"object"`
+	Namespace string `json:"namespace,omitempty"`
+	Answer
+}
+
+// Check is the answer of `portdrift check`.
+type Check struct {
+	Results  []Result `json:"results"`
+	Coverage Coverage `json:"coverage"`
+}
