@@ -1,0 +1,62 @@
+{{- $this := list . "aggregator" -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: portdrift-aggregator
+  {{- include "portdrift.metadata" $this | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: portdrift-aggregator
+  labels:
+    {{- include "portdrift.labels" $this | nindent 4 }}
+rules:
+  # Events tell when an autoscaler is adding a node for a Pending pod.
+  - apiGroups: [""]
+    resources: [pods, nodes, services, events]
+    verbs: [list, watch]
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  {{- if .Values.events.enabled }}
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: portdrift-aggregator
+  labels:
+    {{- include "portdrift.labels" $this | nindent 4 }}
+{{ include "portdrift.binding" (append $this "ClusterRole") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: portdrift-aggregator
+  {{- include "portdrift.metadata" $this | nindent 2 }}
+rules:
+  # Before Kubernetes 1.30, a token names an agent's pod but not its node.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get]
+  {{- if not .Values.tls.existingSecret }}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [portdrift-tls]
+    verbs: [get, update]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [portdrift-ca]
+    verbs: [get, update]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: portdrift-aggregator
+  {{- include "portdrift.metadata" $this | nindent 2 }}
+{{ include "portdrift.binding" (append $this "Role") }}

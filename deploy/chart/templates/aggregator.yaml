@@ -1,0 +1,91 @@
+{{- $this := list . "aggregator" }}
+{{- $aggregator := .Values.aggregator -}}
+apiVersion: v1
+kind: Service
+metadata:
+  name: portdrift-aggregator
+  {{- include "portdrift.metadata" $this | nindent 2 }}
+  {{- with $aggregator.serviceAnnotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+spec:
+  selector:
+    {{- include "portdrift.selector" $this | nindent 4 }}
+  ports:
+    - {name: agents, port: 7470, targetPort: agents, protocol: TCP}
+    - {name: metrics, port: 7471, targetPort: metrics, protocol: TCP}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: portdrift-aggregator
+  {{- include "portdrift.metadata" $this | nindent 2 }}
+spec:
+  # Each agent reports to one aggregator, so a second one would split the picture.
+  replicas: 1
+  selector:
+    matchLabels:
+      {{- include "portdrift.selector" $this | nindent 6 }}
+  template:
+    metadata:
+      {{- include "portdrift.podMetadata" $this | nindent 6 }}
+    spec:
+      {{- include "portdrift.pod" $this | nindent 6 }}
+      enableServiceLinks: false
+      # The image names the user, which leaves OpenShift free to assign another.
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: aggregator
+          {{- include "portdrift.container" $this | nindent 10 }}
+          args:
+            {{- if .Values.tls.existingSecret }}
+            - --tls-dir=/etc/portdrift/tls
+            {{- else }}
+            - --tls-secret=portdrift-tls
+            - --ca-configmap=portdrift-ca
+            {{- end }}
+            - --expected-file=/etc/portdrift/expected/expected.yaml
+            - --grace={{ $aggregator.grace }}
+            - --history={{ $aggregator.history }}
+            - --max-series={{ int $aggregator.maxSeries }}
+            - --events={{ .Values.events.enabled }}
+            - --log-level={{ .Values.logLevel }}
+            {{- range $aggregator.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          env:
+            - name: POD_NAMESPACE
+              valueFrom:
+                fieldRef: {fieldPath: metadata.namespace}
+            {{- include "portdrift.env" $aggregator | nindent 12 }}
+          ports:
+            - {name: agents, containerPort: 7470, protocol: TCP}
+            - {name: metrics, containerPort: 7471, protocol: TCP}
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 2
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          volumeMounts:
+            - {name: expected, mountPath: /etc/portdrift/expected, readOnly: true}
+            {{- if .Values.tls.existingSecret }}
+            - {name: tls, mountPath: /etc/portdrift/tls, readOnly: true}
+            {{- end }}
+      volumes:
+        - name: expected
+          configMap: {name: portdrift-expected}
+        {{- with .Values.tls.existingSecret }}
+        - name: tls
+          secret: {secretName: {{ quote . }}}
+        {{- end }}

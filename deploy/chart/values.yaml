@@ -1,0 +1,127 @@
+# docs/install.md describes every value.
+
+image:
+  # No image is published. This name is the one that `make images` gives, and it cannot be pulled:
+  # load the archives into the nodes, or run `make push` and name your registry here.
+  registry: portdrift.invalid
+  # The chart's appVersion when empty.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+commonLabels: {}
+logLevel: info
+
+# Findings to lower to info. `portdrift drift -o expected` prints entries for today's findings.
+#   - reason: the backup agent runs on every storage node
+#     owner: {unit: bacula-fd.service}
+#     protocol: TCP
+#     ports: [9102, 9200-9210]
+#     nodeSelector: {role: storage}
+expected: []
+
+agent:
+  # With false, the agent has only the capabilities below.
+  privileged: true
+  capabilities: [DAC_READ_SEARCH, NET_ADMIN, NET_RAW, SYS_PTRACE]
+  # Watch bind() with eBPF, to see the calls that fail. Unprivileged, this adds BPF and PERFMON.
+  bindHooks: true
+  interval: 1s
+  resources:
+    requests: {cpu: 5m, memory: 32Mi}
+    limits: {memory: 128Mi}
+  priorityClassName: system-node-critical
+  nodeSelector:
+    kubernetes.io/os: linux
+  tolerations:
+    - operator: Exists
+  # Virtual nodes have no kernel to read.
+  affinity:
+    nodeAffinity:
+      requiredDuringSchedulingIgnoredDuringExecution:
+        nodeSelectorTerms:
+          - matchExpressions:
+              - {key: eks.amazonaws.com/compute-type, operator: NotIn, values: [fargate]}
+              - {key: type, operator: NotIn, values: [virtual-kubelet]}
+  updateStrategy:
+    type: RollingUpdate
+    rollingUpdate: {maxUnavailable: 10%}
+  podLabels: {}
+  podAnnotations: {}
+  extraArgs: []
+  extraEnv: []
+
+aggregator:
+  # How long a state must last to become a finding.
+  grace: 30s
+  # How long resolved findings are remembered.
+  history: 24h
+  # The cap on each metric that has a port label.
+  maxSeries: 10000
+  resources:
+    requests: {cpu: 20m, memory: 128Mi}
+    limits: {memory: 1280Mi}
+  priorityClassName: ""
+  nodeSelector:
+    kubernetes.io/os: linux
+  tolerations:
+    - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+    - {key: node-role.kubernetes.io/master, operator: Exists}
+    - {key: CriticalAddonsOnly, operator: Exists}
+    - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 30}
+    - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 30}
+  affinity: {}
+  podLabels: {}
+  podAnnotations: {}
+  serviceAnnotations: {}
+  extraArgs: []
+  extraEnv: []
+
+events:
+  enabled: true
+
+tls:
+  # A Secret with tls.crt, tls.key and ca.crt, for the name portdrift-aggregator.
+  # When empty, the aggregator makes its own CA.
+  existingSecret: ""
+
+rbac:
+  # Subjects to bind to the Role portdrift-query, such as {kind: Group, name: on-call}.
+  querySubjects: []
+
+networkPolicy:
+  enabled: false
+  # Agents connect from their nodes' addresses, which no pod selector matches. Empty allows all.
+  nodeCIDRs: []
+  # NetworkPolicy peers that may scrape. Empty allows all.
+  metricsFrom: []
+  # The ports that the aggregator may dial: that of the kubernetes Service and of its endpoints.
+  apiServerPorts: [443, 6443, 8443]
+
+# GKE admits the system-* priority classes outside kube-system only under a quota.
+resourceQuota:
+  enabled: true
+
+# Let the agent use the privileged SCC. This is also done wherever OpenShift's API is found.
+openshift:
+  enabled: false
+
+serviceMonitor:
+  enabled: false
+  labels: {}
+  interval: 30s
+  metricRelabelings: []
+
+prometheusRule:
+  enabled: false
+  labels: {}
+  # Where your copy of docs/alerts.md is served.
+  runbookURL: docs/alerts.md
+
+dashboards:
+  enabled: false
+  # The release's namespace when empty.
+  namespace: ""
+  labels:
+    grafana_dashboard: "1"
+  annotations: {}
