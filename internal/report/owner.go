@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"strings"
 )
 
 // OwnerKind says what sort of thing an Owner is.
@@ -55,8 +56,14 @@ func (o Owner) String() string {
 		return o.Name
 	case OwnerService:
 		return "Service " + o.qualified(o.Name)
-	case OwnerProcess, OwnerContainer:
-		return string(o.Kind) + " " + o.Name
+	case OwnerProcess:
+		return "process " + o.Name
+	case OwnerContainer:
+		// Behind a published port, only the container's address is known.
+		if strings.Contains(o.Name, ":") {
+			return "the Docker container at " + o.Name
+		}
+		return "container " + o.Name + " (outside Kubernetes)"
 	case OwnerKernel:
 		if o.Name == "" {
 			return "the kernel"
@@ -65,6 +72,14 @@ func (o Owner) String() string {
 	default:
 		return "an unknown owner"
 	}
+}
+
+// WithContainer is String, with the name of a pod's container where it is known.
+func (o Owner) WithContainer() string {
+	if o.Container == "" || o.Service != "" {
+		return o.String()
+	}
+	return o.String() + " (container " + o.Container + ")"
 }
 
 // Stable names the owner in a way that outlasts its restarts and is the same on every node: a
