@@ -1,0 +1,77 @@
+//go:build linux
+
+package host
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/portdrift/portdrift/internal/host/links"
+	"github.com/portdrift/portdrift/internal/host/socket"
+	"github.com/portdrift/portdrift/internal/port"
+)
+
+func socketOf(entry socket.Entry, holder port.Owner, table *links.Table) port.Socket {
+	return port.Socket{
+		Key: entry.Key, Addr: entry.Addr, State: entry.State, Stack: entry.Stack, UID: entry.UID, Count: 1,
+		Device: clean(table.Name(entry.Link)), Peer: entry.Peer, Expires: entry.Expires, Owner: cleanOwner(holder),
+	}
+}
+
+// fold merges the sockets that differ only in their peer and times, and orders the rest.
+func fold(sockets []port.Socket) []port.Socket {
+	var folded []port.Socket
+	index := make(map[port.Socket]int, len(sockets))
+	for _, next := range sockets {
+		identity := next
+		identity.Count, identity.Peer, identity.Expires, identity.Since = 0, netip.AddrPort{}, 0, time.Time{}
+		i, seen := index[identity]
+		if !seen {
+			index[identity] = len(folded)
+			folded = append(folded, next)
+			continue
+		}
+		folded[i].Count += next.Count
+		folded[i].Expires = max(folded[i].Expires, next.Expires)
+		if next.Since.Before(folded[i].Since) {
+			folded[i].Since = next.Since
+		}
+	}
+	slices.SortFunc(folded, func(a, b port.Socket) int {
+		if order := a.Compare(b.Key); order != 0 {
+			return order
+		}
+		return cmp.Or(cmp.Compare(stateRank(a.State), stateRank(b.State)), a.Addr.Compare(b.Addr), cmp.Compare(a.Device, b.Device),
+			cmp.Compare(a.Owner.PID, b.Owner.PID), cmp.Compare(a.UID, b.UID), cmp.Compare(a.Stack, b.Stack))
+	})
+	return folded
+}
+
+// stateRank puts first the states that last longest.
+func stateRank(state port.State) int {
+	return slices.Index([]port.State{port.Listen, port.Bound, port.Connected, port.TimeWait}, state)
+}
+
+// mostUseful keeps the entries that someone is most likely to ask about, up to the limit of a
+// snapshot: listeners before connections, TCP before UDP, and chosen ports before ephemeral ones.
+func mostUseful(entries []socket.Entry, ephemeral port.Range) []socket.Entry {
+	if len(entries) <= port.MaxSockets {
+		return entries
+	}
+	rank := func(entry *socket.Entry) int {
+		rank := stateRank(entry.State) << 18
+		if entry.Protocol == port.UDP {
+			rank |= 1 << 17
+		}
+		if ephemeral.Contains(entry.Port) {
+			rank |= 1 << 16
+		}
+		return rank | int(entry.Port)
+	}
+	slices.SortFunc(entries, func(a, b socket.Entry) int {
+		return cmp.Or(cmp.Compare(rank(&a), rank(&b)), cmp.Compare(a.Inode, b.Inode))
+	})
+	return entries[:port.MaxSockets]
+}

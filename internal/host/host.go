@@ -1,0 +1,14 @@
+// Package host reads one node: its sockets and their owners, its NAT forwards, its failed binds and
+// its network settings. It only looks: it binds no port and changes no rule.
+package host
+
+// Options configures a Scanner.
+type Options struct {
+	// CgroupRoot is where the node's /sys/fs/cgroup is mounted, in the v2 or the hybrid layout.
+	// Empty means /sys/fs/cgroup.
+	CgroupRoot string
+	// BindHooks attaches the eBPF programs that witness failed binds.
+	BindHooks bool
+	// Once is for a single scan. It skips what only pays off later, and leaves Since zero.
+	Once bool
+}

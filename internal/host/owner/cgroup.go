@@ -1,0 +1,92 @@
+//go:build linux
+
+package owner
+
+import (
+	"encoding/binary"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// Cgroups is a node's cgroup v2 hierarchy. A nil Cgroups knows no cgroup. It is safe for concurrent use.
+type Cgroups struct {
+	dir string
+	fd  int
+}
+
+// OpenCgroups finds the v2 hierarchy at root or, in the hybrid layout, beneath it.
+func OpenCgroups(root string) (*Cgroups, error) {
+	for _, dir := range []string{root, filepath.Join(root, "unified")} {
+		var info unix.Statfs_t
+		if unix.Statfs(dir, &info) != nil || info.Type != unix.CGROUP2_SUPER_MAGIC {
+			continue
+		}
+		fd, err := unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+		if err != nil {
+			return nil, fmt.Errorf("opening %s: %w", dir, err)
+		}
+		return &Cgroups{dir: pathOfDescriptor(fd), fd: fd}, nil
+	}
+	return nil, fmt.Errorf("no cgroup v2 hierarchy is mounted at %s", root)
+}
+
+// Dir is the directory of the hierarchy's root.
+func (c *Cgroups) Dir() string { return c.dir }
+
+// Close releases the hierarchy.
+func (c *Cgroups) Close() error {
+	if c == nil {
+		return nil
+	}
+	return unix.Close(c.fd)
+}
+
+// path is the path of a cgroup below the root, as in "/system.slice/ssh.service". It is empty for
+// the root, for a cgroup that is gone or elsewhere, and without CAP_DAC_READ_SEARCH.
+func (c *Cgroups) path(id uint64) string {
+	if c == nil || id == 0 {
+		return ""
+	}
+	const kernfsHandle = 0xfe // FILEID_KERNFS of linux/exportfs.h: a cgroup's id is its file handle
+	handle := unix.NewFileHandle(kernfsHandle, binary.NativeEndian.AppendUint64(nil, id))
+	fd, err := unix.OpenByHandleAt(c.fd, handle, unix.O_PATH|unix.O_CLOEXEC)
+	if err != nil {
+		return ""
+	}
+	defer unix.Close(fd)
+	if path, below := strings.CutPrefix(pathOfDescriptor(fd), c.dir+"/"); below {
+		return "/" + strings.TrimSuffix(path, " (deleted)")
+	}
+	return ""
+}
+
+// members lists the processes in a cgroup, lowest pid first.
+func (c *Cgroups) members(path string) []int32 {
+	if path == "" {
+		return nil
+	}
+	return parsePIDs(strings.Fields(readFile(c.dir + path + "/cgroup.procs")))
+}
+
+// parsePIDs leaves out 0, which stands for a process outside the reader's pid namespace.
+func parsePIDs(names []string) []int32 {
+	var pids []int32
+	for _, name := range names {
+		if pid, err := strconv.ParseInt(name, 10, 32); err == nil && pid > 0 {
+			pids = append(pids, int32(pid))
+		}
+	}
+	slices.Sort(pids)
+	return pids
+}
+
+func pathOfDescriptor(fd int) string {
+	path, _ := os.Readlink("/proc/self/fd/" + strconv.Itoa(fd))
+	return path
+}

@@ -1,0 +1,73 @@
+//go:build linux
+
+package owner
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/portdrift/portdrift/internal/port"
+)
+
+var (
+	podPattern       = regexp.MustCompile(`[/-]pod([0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12}|[0-9a-f]{32})\b`)
+	containerPattern = regexp.MustCompile(`(conmon)?[/:-]([0-9a-f]{64})\b`)
+)
+
+// fromPath reads the pod, container or unit from a cgroup's path. It anchors on nothing, because a
+// path is relative to the reader's cgroup namespace and can lack any of its ancestors.
+func fromPath(path string) (owner port.Owner) {
+	// Where nodes are themselves pods or containers, the outer names come first.
+	if pods := podPattern.FindAllStringSubmatchIndex(path, -1); pods != nil {
+		last := pods[len(pods)-1]
+		owner.PodUID = strings.ReplaceAll(path[last[2]:last[3]], "_", "-")
+		path = path[last[1]:]
+	}
+	if match := containerPattern.FindStringSubmatch(path); match != nil {
+		if match[1] != "" {
+			return port.Owner{} // the runtime's monitor, which is not the workload
+		}
+		owner.ContainerID = match[2]
+	}
+	if owner.PodUID != "" {
+		return owner
+	}
+	for segment := range strings.SplitSeq(path, "/") {
+		if strings.HasPrefix(segment, "user@") {
+			break // a user's own manager, whose units the system's systemctl does not know
+		}
+		if strings.HasSuffix(segment, ".service") || strings.HasSuffix(segment, ".socket") {
+			owner.Unit = segment
+			break
+		}
+	}
+	return owner
+}
+
+// fromProcFile reads /proc/PID/cgroup. Under cgroup v1 its lines can disagree, and the one that
+// says most wins.
+func fromProcFile(content string) (best port.Owner) {
+	for line := range strings.Lines(content) {
+		fields := strings.SplitN(strings.TrimSuffix(line, "\n"), ":", 3)
+		if len(fields) < 3 {
+			continue
+		}
+		owner := fromPath(strings.TrimSuffix(fields[2], " (deleted)"))
+		bySystemd := fields[1] == "" || fields[1] == "name=systemd"
+		if detail(owner) > detail(best) || bySystemd && detail(owner) == detail(best) {
+			best = owner
+		}
+	}
+	return best
+}
+
+// detail ranks how closely an owner is named.
+func detail(owner port.Owner) (rank int) {
+	for _, name := range []string{owner.PodUID, owner.ContainerID, owner.Unit} {
+		rank *= 2
+		if name != "" {
+			rank++
+		}
+	}
+	return rank
+}

@@ -1,0 +1,74 @@
+//go:build linux
+
+package host
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/portdrift/portdrift/internal/port"
+)
+
+// setting is a sysctl that is kept open, so that rereading it costs one system call.
+type setting struct {
+	// file is nil if the kernel lacks the setting.
+	file          *os.File
+	value, buffer []byte
+}
+
+func openSetting(name string) *setting {
+	file, _ := os.Open("/proc/sys/net/ipv4/" + name)
+	return &setting{file: file, buffer: make([]byte, 256)}
+}
+
+func (s *setting) refresh() (changed bool) {
+	// The kernel writes the whole value at once, so a read that fills the buffer was cut short.
+	n, _ := s.file.ReadAt(s.buffer, 0)
+	for n == len(s.buffer) {
+		s.buffer = make([]byte, 4*n)
+		n, _ = s.file.ReadAt(s.buffer, 0)
+	}
+	if bytes.Equal(s.buffer[:n], s.value) {
+		return false
+	}
+	s.value = bytes.Clone(s.buffer[:n])
+	return true
+}
+
+// settings is the sysctls that decide the fate of a bind.
+type settings struct {
+	ephemeral, reserved, unprivileged *setting
+}
+
+func openSettings() settings {
+	return settings{openSetting("ip_local_port_range"), openSetting("ip_local_reserved_ports"), openSetting("ip_unprivileged_port_start")}
+}
+
+func (s settings) refresh() (changed bool) {
+	ephemeral, reserved, unprivileged := s.ephemeral.refresh(), s.reserved.refresh(), s.unprivileged.refresh()
+	return ephemeral || reserved || unprivileged
+}
+
+func (s settings) close() {
+	s.ephemeral.file.Close()
+	s.reserved.file.Close()
+	s.unprivileged.file.Close()
+}
+
+// network keeps the kernel's default for a setting that cannot be read.
+func (s settings) network() port.Network {
+	network := port.Network{Ephemeral: port.Range{From: 32768, To: 60999}, UnprivilegedStart: 1024}
+	_, _ = fmt.Sscan(string(s.ephemeral.value), &network.Ephemeral.From, &network.Ephemeral.To)
+	_, _ = fmt.Sscan(string(s.unprivileged.value), &network.UnprivilegedStart)
+	for text := range strings.SplitSeq(string(s.reserved.value), ",") {
+		if rest, fromZero := strings.CutPrefix(text, "0-"); fromZero {
+			text = "1-" + rest
+		}
+		if reserved, err := port.ParseRange(text); err == nil {
+			network.Reserved = append(network.Reserved, reserved)
+		}
+	}
+	return network
+}
