@@ -23,7 +23,7 @@ expected: []
 agent:
   # With false, the agent has only the capabilities below.
   privileged: true
-  capabilities: [DAC_READ_SEARCH, NET_ADMIN, NET_RAW, SYS_PTRACE]
+  capabilities: [DAC_READ_SEARCH, NET_ADMIN, SYS_PTRACE]
   # Watch bind() with eBPF, to see the calls that fail. Unprivileged, this adds BPF and PERFMON.
   bindHooks: true
   interval: 1s

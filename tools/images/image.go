@@ -92,6 +92,9 @@ func (j job) push(ctx context.Context) error {
 
 // name insists on a registry's host, so that a slip does not publish to Docker Hub.
 func (j job) name(daemon daemon) (name.Tag, error) {
+	if strings.Contains(j.registry, "://") {
+		return name.Tag{}, fmt.Errorf("registry %q is a URL; give HOST[/PATH]", j.registry)
+	}
 	tag, err := name.NewTag(strings.TrimSuffix(j.registry, "/")+"/"+daemon.Name+":"+j.tag, name.StrictValidation)
 	if err != nil {
 		return tag, fmt.Errorf("registry %q and tag %q do not make HOST[/PATH]/NAME:TAG: %w", j.registry, j.tag, err)

@@ -1,0 +1,76 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/grafana/grafana-foundation-sdk/go/dashboard"
+	"github.com/grafana/grafana-foundation-sdk/go/timeseries"
+
+	"github.com/portdrift/portdrift/internal/report"
+)
+
+// nodeSources leaves out binds, which an operator may have turned off.
+const nodeSources = `portdrift_source_up{node=~"$node", source!="binds"}`
+
+func portDrift() *board {
+	critical, warning := findings(`severity="critical"`), findings(`severity="warning"`)
+	return newBoard(driftUID, "Port drift", "Where claims, sockets and forwards disagree.").
+		WithVariable(filter("namespace", "Namespace", "label_values(portdrift_finding_info, workload_namespace)")).
+		WithVariable(filter("kind", "Kind", "label_values(portdrift_findings, kind)")).
+		WithVariable(portFilter("portdrift_finding_info")).
+		WithRow(dashboard.NewRowBuilder("Now")).
+		WithPanel(number("Critical", "Findings that keep a pod from running or send traffic astray.",
+			"red", "count("+distinct(critical)+")")).
+		WithPanel(number("Warnings", "Findings that may do harm later.", "orange", "count("+distinct(warning)+")")).
+		WithPanel(number("Nodes not fully seen", "Nodes with a silent agent or an unread source. They may hide findings.",
+			"orange", "count(count by (node) (max by (node, source) ("+nodeSources+") == 0))")).
+		WithPanel(number("Series over the cap", "Findings and ports that are missing here. Raise aggregator.maxSeries.",
+			"orange", "sum(max by (metric) (portdrift_series_omitted))")).
+		WithPanel(list("Findings", "The subject is the victim, or else the owner. The holder stands in its way. "+
+			"`portdrift drift` prints the fix."+capNote, "2 * "+critical+" or "+warning,
+			"severity", "kind", "node", "protocol", "port", "workload_namespace", "subject", "holder").
+			OverrideByName("severity", coloured(map[string]string{"critical": "red", "warning": "orange"})).
+			OverrideByName("node", links(linkTo("This port on this node", "node", "port"), linkTo("Every port on this node", "node"))).
+			OverrideByName("port", links(linkTo("This port on every node", "port")))).
+		WithRow(dashboard.NewRowBuilder("Over time")).
+		WithPanel(direction("Declared, but not there", "Claims that no socket or forward meets.",
+			report.UnboundClaim, report.MissingForward)).
+		WithPanel(direction("There, but not declared", "Sockets and forwards that the scheduler knows nothing of.",
+			report.UndeclaredBind, report.OrphanedBind, report.StaleForward)).
+		WithPanel(direction("Contested", "Ports that two owners want.",
+			report.SchedulingConflict, report.BindConflict, report.ShadowedListener, report.SharedPort)).
+		WithPanel(timeline("When findings began and ended", "One bar for each finding."+capNote,
+			"2 * "+seen(critical)+" or "+seen(warning), map[string]look{"1": {"warning", "orange"}, "2": {"critical", "red"}},
+			"node", "port", "protocol", "kind", "subject")).
+		WithPanel(graph("Failed binds", "Calls of bind() that failed, on the ten worst nodes. Needs agent.bindHooks.",
+			"opm", "{{node}}", busiest(`60 * rate(portdrift_failed_binds_total{node=~"$node"}[$__rate_interval])`)).Span(24)).
+		WithRow(dashboard.NewRowBuilder("Coverage")).
+		WithPanel(counts("Nodes", "The whole cluster. Unsupported nodes can run no agent.",
+			"{{state}}", "max by (state) (portdrift_nodes)")).
+		WithPanel(counts("Nodes lacking a source", "With agent.bindHooks off, every node lacks binds.",
+			"{{source}}", `sum by (source) (1 - max by (node, source) (portdrift_source_up{node=~"$node"}))`)).
+		WithPanel(list("Gaps", "What is not read, apart from binds. `portdrift drift` says why."+capNote,
+			"max by (node, source) ("+nodeSources+") == 0", "node", "source").Span(8).Height(7).
+			OverrideByName("node", links(linkTo("This node", "node"))))
+}
+
+func findings(matcher string) string {
+	return `portdrift_finding_info{node=~"$node", workload_namespace=~"$namespace", kind=~"$kind", port=~"$port", ` + matcher + "}"
+}
+
+// distinct counts a finding once while two aggregators overlap in a rollout.
+func distinct(selector string) string {
+	return "max by (node, kind, protocol, port, subject, holder) (" + selector + ")"
+}
+
+// direction draws zero for a kind without findings, and nothing while no aggregator is scraped.
+func direction(title, description string, kinds ...report.Kind) *timeseries.PanelBuilder {
+	names := make([]string, len(kinds))
+	for i, kind := range kinds {
+		names[i] = string(kind)
+	}
+	matcher := fmt.Sprintf("kind=~%q", strings.Join(names, "|"))
+	return counts(title, description+" Warning and above.", "{{kind}}", fmt.Sprintf(
+		`count by (kind) (%s) or 0 * max by (kind) (portdrift_findings{kind=~"$kind", %s})`, distinct(findings(matcher)), matcher))
+}

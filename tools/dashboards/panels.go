@@ -1,0 +1,135 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/grafana/grafana-foundation-sdk/go/common"
+	"github.com/grafana/grafana-foundation-sdk/go/dashboard"
+	"github.com/grafana/grafana-foundation-sdk/go/prometheus"
+	"github.com/grafana/grafana-foundation-sdk/go/stat"
+	"github.com/grafana/grafana-foundation-sdk/go/statetimeline"
+	"github.com/grafana/grafana-foundation-sdk/go/table"
+	"github.com/grafana/grafana-foundation-sdk/go/timeseries"
+)
+
+const (
+	// maxRows keeps a browser responsive on a large cluster. The filters reach the rest.
+	maxRows  = 500
+	maxLines = 10
+)
+
+var capNote = fmt.Sprintf(" At most %d are shown; the filters reach the rest.", maxRows)
+
+func query(expr string) *prometheus.DataqueryBuilder {
+	return prometheus.NewDataqueryBuilder().RefId("A").Datasource(datasource).Expr(expr)
+}
+
+// number shows a count that is good at zero. With no aggregator it is grey, never green.
+func number(title, description, colour, expr string) *stat.PanelBuilder {
+	return stat.NewPanelBuilder().Title(title).Description(description).Datasource(datasource).
+		Span(6).Height(4).Unit("none").NoValue("unknown").
+		GraphMode(common.BigValueGraphModeNone).ColorMode(common.BigValueColorModeBackground).
+		ReduceOptions(common.NewReduceDataOptionsBuilder().Calcs([]string{"lastNotNull"})).
+		Thresholds(dashboard.NewThresholdsConfigBuilder().Mode(dashboard.ThresholdsModeAbsolute).Steps([]dashboard.Threshold{
+			{Color: "gray"}, {Value: new(0.0), Color: "green"}, {Value: new(1.0), Color: colour},
+		})).
+		WithTarget(query(expr + " or 0 * max(portdrift_start_time_seconds)").Instant())
+}
+
+func graph(title, description, unit, legend, expr string) *timeseries.PanelBuilder {
+	return timeseries.NewPanelBuilder().Title(title).Description(description).Datasource(datasource).
+		Span(8).Height(7).Unit(unit).Min(0).FillOpacity(10).
+		Legend(common.NewVizLegendOptionsBuilder().ShowLegend(true).
+			DisplayMode(common.LegendDisplayModeList).Placement(common.LegendPlacementBottom)).
+		WithTarget(query(expr).Range().LegendFormat(legend))
+}
+
+func counts(title, description, legend, expr string) *timeseries.PanelBuilder {
+	return graph(title, description, "none", legend, expr).Decimals(0).LineInterpolation(common.LineInterpolationStepAfter)
+}
+
+// busiest keeps the nodes with the highest values.
+func busiest(expr string) string {
+	return fmt.Sprintf("topk(%d, max by (node) (%s))", maxLines, expr)
+}
+
+// organize holds the options of Grafana's transformation of that name.
+type organize struct {
+	Exclude map[string]bool   `json:"excludeByName"`
+	Index   map[string]int    `json:"indexByName"`
+	Rename  map[string]string `json:"renameByName"`
+}
+
+// list has a row for each series at the end of the time range, and a column for each label given.
+// Where it must cut, it keeps the highest values.
+func list(title, description, expr string, columns ...string) *table.PanelBuilder {
+	options := organize{map[string]bool{"Time": true, "Value": true}, map[string]int{}, map[string]string{}}
+	for i, column := range columns {
+		options.Index[column] = i
+		if column == "workload_namespace" {
+			options.Rename[column] = "namespace"
+		}
+	}
+	expr = fmt.Sprintf("topk(%d, max by (%s) (%s))", maxRows, strings.Join(columns, ", "), expr)
+	return table.NewPanelBuilder().Title(title).Description(description).Datasource(datasource).
+		Span(24).Height(9).Unit("string").Filterable(true).
+		WithTarget(query(expr).Instant().Format(prometheus.PromQueryFormatTable)).
+		WithTransformation(dashboard.DataTransformerConfig{Id: "organize", Options: options})
+}
+
+type dataLink struct {
+	Title string `json:"title"`
+	URL   string `json:"url"`
+}
+
+// linkTo opens the second dashboard, with the named variables set from the row's fields.
+func linkTo(title string, fields ...string) dataLink {
+	url := "/d/" + nodeUID + "?${__url_time_range}&${datasource:queryparam}"
+	for _, field := range fields {
+		url += fmt.Sprintf("&var-%s=${__data.fields.%s}", field, field)
+	}
+	return dataLink{title, url}
+}
+
+func links(to ...dataLink) []dashboard.DynamicConfigValue {
+	return []dashboard.DynamicConfigValue{{Id: "links", Value: to}}
+}
+
+// look is how a value is shown.
+type look struct{ text, colour string }
+
+func mappings(looks map[string]look) []dashboard.ValueMapping {
+	options := map[string]dashboard.ValueMappingResult{}
+	for value, look := range looks {
+		options[value] = dashboard.ValueMappingResult{Text: &look.text, Color: &look.colour}
+	}
+	return []dashboard.ValueMapping{{ValueMap: &dashboard.ValueMap{Type: dashboard.MappingTypeValueToText, Options: options}}}
+}
+
+// coloured gives the words in a column their colours.
+func coloured(colours map[string]string) []dashboard.DynamicConfigValue {
+	looks := map[string]look{}
+	for word, colour := range colours {
+		looks[word] = look{word, colour}
+	}
+	return []dashboard.DynamicConfigValue{
+		{Id: "mappings", Value: mappings(looks)},
+		{Id: "color", Value: dashboard.FieldColor{Mode: dashboard.FieldColorModeIdFixed, FixedColor: new("text")}},
+		{Id: "custom.cellOptions", Value: common.NewTableColorTextCellOptions()},
+	}
+}
+
+// timeline has a bar for each series, named by the labels given. The values are keys of looks.
+func timeline(title, description, expr string, looks map[string]look, labels ...string) *statetimeline.PanelBuilder {
+	expr = fmt.Sprintf("topk(%d, max by (%s) (%s))", maxRows, strings.Join(labels, ", "), expr)
+	return statetimeline.NewPanelBuilder().Title(title).Description(description).Datasource(datasource).
+		Span(24).Height(10).Unit("none").Mappings(mappings(looks)).MergeValues(true).NeverSpanNulls().
+		ColorScheme(dashboard.NewFieldColorBuilder().Mode(dashboard.FieldColorModeIdFixed).FixedColor("gray")).
+		WithTarget(query(expr).Range().LegendFormat("{{" + strings.Join(labels, "}} {{") + "}}"))
+}
+
+// seen also finds a series that came and went between two steps of a long time range.
+func seen(selector string) string {
+	return fmt.Sprintf("(%s or max_over_time(%s[$__interval]))", selector, selector)
+}
