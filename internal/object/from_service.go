@@ -1,0 +1,36 @@
+package object
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+)
+
+// FromService cuts a Service down.
+func FromService(in *corev1.Service) *Service {
+	service := &Service{
+		Namespace:       intern(in.Namespace),
+		Name:            in.Name,
+		Type:            intern(cmp.Or(in.Spec.Type, corev1.ServiceTypeClusterIP)),
+		Families:        slices.Clone(in.Spec.IPFamilies),
+		HealthCheckPort: portNumber(in.Spec.HealthCheckNodePort),
+		BalancerClass:   ptr.Deref(in.Spec.LoadBalancerClass, ""),
+		BalancerPool:    in.Labels[k3sLabels+"lbpool"],
+	}
+	for _, declared := range in.Spec.Ports {
+		service.Ports = append(service.Ports, ServicePort{
+			Protocol: protocolOf(declared.Protocol), Port: portNumber(declared.Port), NodePort: portNumber(declared.NodePort),
+		})
+	}
+	for _, ip := range in.Spec.ExternalIPs {
+		service.Addrs = appendAddr(service.Addrs, ip)
+	}
+	for _, ingress := range in.Status.LoadBalancer.Ingress {
+		if ptr.Deref(ingress.IPMode, corev1.LoadBalancerIPModeVIP) != corev1.LoadBalancerIPModeProxy {
+			service.Addrs = appendAddr(service.Addrs, ingress.IP)
+		}
+	}
+	return service
+}
