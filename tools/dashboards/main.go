@@ -35,6 +35,10 @@ func write(dir string) error {
 				element.RowPanel.Id = id
 			}
 		}
+		// By default the SDK hides links in a menu.
+		for i := range built.Links {
+			built.Links[i].Placement = nil
+		}
 		text, err := json.MarshalIndent(built, "", "  ")
 		if err != nil {
 			return err

@@ -25,10 +25,14 @@ func query(expr string) *prometheus.DataqueryBuilder {
 	return prometheus.NewDataqueryBuilder().RefId("A").Datasource(datasource).Expr(expr)
 }
 
+func tooltip(mode common.TooltipDisplayMode) *common.VizTooltipOptionsBuilder {
+	return common.NewVizTooltipOptionsBuilder().Mode(mode).Sort(common.SortOrderDescending)
+}
+
 // number shows a count that is good at zero. With no aggregator it is grey, never green.
 func number(title, description, colour, expr string) *stat.PanelBuilder {
 	return stat.NewPanelBuilder().Title(title).Description(description).Datasource(datasource).
-		Span(6).Height(4).Unit("none").NoValue("unknown").
+		Span(6).Height(4).Unit("none").NoValue("unknown").Orientation(common.VizOrientationAuto).
 		GraphMode(common.BigValueGraphModeNone).ColorMode(common.BigValueColorModeBackground).
 		ReduceOptions(common.NewReduceDataOptionsBuilder().Calcs([]string{"lastNotNull"})).
 		Thresholds(dashboard.NewThresholdsConfigBuilder().Mode(dashboard.ThresholdsModeAbsolute).Steps([]dashboard.Threshold{
@@ -39,7 +43,7 @@ func number(title, description, colour, expr string) *stat.PanelBuilder {
 
 func graph(title, description, unit, legend, expr string) *timeseries.PanelBuilder {
 	return timeseries.NewPanelBuilder().Title(title).Description(description).Datasource(datasource).
-		Span(8).Height(7).Unit(unit).Min(0).FillOpacity(10).
+		Span(8).Height(7).Unit(unit).Min(0).FillOpacity(10).Tooltip(tooltip(common.TooltipDisplayModeMulti)).
 		Legend(common.NewVizLegendOptionsBuilder().ShowLegend(true).
 			DisplayMode(common.LegendDisplayModeList).Placement(common.LegendPlacementBottom)).
 		WithTarget(query(expr).Range().LegendFormat(legend))
@@ -125,6 +129,7 @@ func timeline(title, description, expr string, looks map[string]look, labels ...
 	expr = fmt.Sprintf("topk(%d, max by (%s) (%s))", maxRows, strings.Join(labels, ", "), expr)
 	return statetimeline.NewPanelBuilder().Title(title).Description(description).Datasource(datasource).
 		Span(24).Height(10).Unit("none").Mappings(mappings(looks)).MergeValues(true).NeverSpanNulls().
+		Tooltip(tooltip(common.TooltipDisplayModeSingle)).
 		ColorScheme(dashboard.NewFieldColorBuilder().Mode(dashboard.FieldColorModeIdFixed).FixedColor("gray")).
 		WithTarget(query(expr).Range().LegendFormat("{{" + strings.Join(labels, "}} {{") + "}}"))
 }

@@ -1,0 +1,320 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/portdrift/portdrift/internal/report"
+)
+
+const prometheusAddress = "127.0.0.1:9090"
+
+// TestMonitoring runs alone, since it counts findings and adds a node that never reports.
+func TestMonitoring(t *testing.T) {
+	s := newScene(t, "monitored", 7601, 7602, 7603, 7604)
+	startPrometheus(t)
+	s.daemon(node1, "squatter", anyIPv4(7601))
+	s.daemon(node2, "stray", anyIPv4(7602))
+	idle := hostNetworkApp("idle", node2, 7603)
+	idle.args = nil
+	s.apply(hostNetworkApp("victim", node1, 7601).deployment(), idle.deployment(), hostPortApp("web", node1, 7604).deployment())
+	addSilentNode(t, "ghost")
+	s.drift(
+		finding{kind: report.BindConflict, severity: report.Critical, node: node1, port: 7601},
+		finding{kind: report.UndeclaredBind, severity: report.Warning, node: node2, port: 7602},
+		finding{kind: report.UnboundClaim, severity: report.Warning, node: node2, port: 7603},
+	)
+
+	const conflict = "kind=BindConflict node=node1 port=7601 protocol=TCP"
+	wanted := map[string][]string{
+		"Critical":             {"1"},
+		"Warnings":             {"2"},
+		"Nodes not fully seen": {"1"},
+		"Series over the cap":  {"0"},
+		"Findings": {
+			"holder=squatter.service " + conflict + " severity=critical subject=monitored/Deployment/victim workload_namespace=monitored 2",
+			"kind=UndeclaredBind node=node2 port=7602 protocol=TCP severity=warning subject=stray.service 1",
+			"kind=UnboundClaim node=node2 port=7603 .* 1",
+		},
+		"Declared, but not there":       {"kind=UnboundClaim 1", "kind=MissingForward 0"},
+		"There, but not declared":       {"kind=UndeclaredBind 1", "kind=OrphanedBind 0", "kind=StaleForward 0"},
+		"Contested":                     {"kind=BindConflict 1", "kind=SchedulingConflict 0", "kind=ShadowedListener 0", "kind=SharedPort 0"},
+		"When findings began and ended": {conflict + " subject=monitored/Deployment/victim 2", ".*port=7602.* 1", ".*port=7603.* 1"},
+		"Failed binds":                  {"node=node1 " + positive, `node=node2 \S+`},
+		"Nodes":                         {"state=reporting 2", "state=silent 1", "state=unsupported 0"},
+		"Nodes lacking a source": {
+			"source=agent 1", "source=claims 0", "source=sockets 1", "source=owners 1", "source=forwards 1", "source=binds 1",
+		},
+		"Gaps": {"node=ghost source=agent 0", "node=ghost source=sockets 0", "node=ghost source=owners 0", "node=ghost source=forwards 0"},
+		"Claimed": {
+			".*node=node1 owner=monitored/Deployment/victim port=7601 protocol=TCP state=unmet 1",
+			".*node=node2 owner=monitored/Deployment/idle port=7603 protocol=TCP state=unmet 1",
+			".*node=node1 owner=monitored/Deployment/web port=7604 protocol=TCP state=met 1",
+		},
+		"Bound":     {"address=0.0.0.0 node=node1 owner=squatter.service port=7601 protocol=TCP state=listen 1", ".*owner=stray.service.* 1"},
+		"Forwarded": {".*node=node1 owner=monitored/Deployment/web port=7604 protocol=TCP state=live 1"},
+		"Who held the port": {
+			"ledger=claim .*port=7601.* 2", "ledger=claim .*port=7603.* 2", "ledger=claim .*port=7604.* 1",
+			"ledger=socket .*port=7601.* 1", "ledger=socket .*port=7602.* 1", "ledger=forward .*port=7604.* 1",
+		},
+		"Agent CPU":    {"node=node1 " + positive, "node=node2 " + positive},
+		"Agent memory": {"node=node1 " + positive, "node=node2 " + positive},
+		"Scan time":    {"node=node1 " + positive, "node=node2 " + positive},
+	}
+	boards := readDashboards(t)
+	everything := variables(".*", ".*", ".*")
+	panels := map[string]panel{}
+	for _, board := range boards {
+		for _, p := range board.Panels {
+			if p.Type != "row" {
+				panels[p.Title] = p
+			}
+		}
+	}
+	if got, want := slices.Sorted(maps.Keys(panels)), slices.Sorted(maps.Keys(wanted)); !slices.Equal(got, want) {
+		t.Fatalf("the panels are %q, and results are wanted of %q", got, want)
+	}
+	eventually(t, "every panel to show the staged drift", func() (err error) {
+		for title, p := range panels {
+			err = errors.Join(err, p.shows(everything, wanted[title]))
+		}
+		return err
+	})
+	for _, p := range panels {
+		s.verify(p.checkFields(everything))
+	}
+	for _, board := range boards {
+		s.verify(board.checkVariables(everything))
+	}
+	s.verify(panels["Findings"].shows(variables("node2", ".*", ".*"), wanted["Findings"][1:]))
+	s.verify(panels["Findings"].shows(variables(".*", "monitored", "BindConflict"), wanted["Findings"][:1]))
+	s.verify(panels["Critical"].shows(variables("node2", ".*", ".*"), []string{"0"}))
+	s.verify(panels["Bound"].shows(variables("node1", ".*", ".*"), wanted["Bound"][:1]))
+
+	eventually(t, "the alert to be raised", func() error {
+		raised := panel{Targets: []panelQuery{{Expr: `count by (kind, subject) (ALERTS{alertname="PortdriftCriticalFinding", ` +
+			`workload_namespace="monitored"})`, Instant: true}}}
+		return raised.shows(everything, []string{"kind=BindConflict subject=monitored/Deployment/victim 1"})
+	})
+}
+
+// positive matches a number above zero.
+const positive = `[0.]*[1-9]\S*`
+
+// variables fills in what Grafana would. The port filter keeps the cluster's own ports out.
+func variables(node, namespace, kind string) *strings.Replacer {
+	return strings.NewReplacer("$node", node, "$namespace", namespace, "$kind", kind, "$port", "760[1-4]",
+		"$__interval", "1s", "$__rate_interval", "2m")
+}
+
+func startPrometheus(t *testing.T) {
+	dir := t.TempDir()
+	config := fmt.Sprintf(`
+global: {scrape_interval: 1s, evaluation_interval: 1s}
+rule_files: [%q]
+scrape_configs:
+  - job_name: portdrift
+    honor_labels: true
+    static_configs: [{targets: [%q], labels: {namespace: portdrift, node: where-it-runs}}]
+`, inRepo("deploy/chart/rules/portdrift.yaml"), aggregatorAddress(t, "metrics"))
+	must(t, os.WriteFile(filepath.Join(dir, "config.yaml"), []byte(config), 0o600))
+	prometheus := background(t, "prometheus", "--config.file", filepath.Join(dir, "config.yaml"),
+		"--storage.tsdb.path", filepath.Join(dir, "data"), "--web.listen-address", prometheusAddress)
+	// A rate needs a sample from before the first failed bind.
+	eventually(t, "the first scrape", func() error {
+		series, err := panelQuery{Expr: "portdrift_failed_binds_total", Instant: true}.run(strings.NewReplacer())
+		if err != nil || len(series) < len(nodes) {
+			return errors.Join(err, fmt.Errorf("%d series; Prometheus says:\n%s", len(series), prometheus.output()))
+		}
+		return nil
+	})
+}
+
+// addSilentNode registers a node with no kubelet. It has no label, so it is given no agent's pod.
+func addSilentNode(t *testing.T, name string) {
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	_, err := kube.CoreV1().Nodes().Create(t.Context(), node, metav1.CreateOptions{})
+	must(t, err)
+	t.Cleanup(func() {
+		must(t, kube.CoreV1().Nodes().Delete(context.Background(), name, metav1.DeleteOptions{}))
+		eventually(t, "the node to be forgotten", fullCoverage)
+	})
+}
+
+type grafanaDashboard struct {
+	Panels     []panel
+	Templating struct {
+		List []struct{ Name, Type, Query string }
+	}
+}
+
+type panel struct {
+	Type, Title, Description string
+	Targets                  []panelQuery
+	Transformations          []struct {
+		Options map[string]map[string]json.RawMessage
+	}
+	FieldConfig struct {
+		Defaults  struct{ Unit string }
+		Overrides []struct {
+			Matcher    struct{ Options string }
+			Properties json.RawMessage
+		}
+	}
+}
+
+type panelQuery struct {
+	Expr, LegendFormat string
+	Instant            bool
+}
+
+func readDashboards(t *testing.T) (boards []grafanaDashboard) {
+	paths, err := filepath.Glob(inRepo("deploy/chart/dashboards/*.json"))
+	must(t, err)
+	for _, path := range paths {
+		text, err := os.ReadFile(path)
+		must(t, err)
+		var board grafanaDashboard
+		must(t, json.Unmarshal(text, &board))
+		boards = append(boards, board)
+	}
+	return boards
+}
+
+type promSeries struct {
+	Metric map[string]string
+	Value  [2]json.Number
+	Values [][2]json.Number
+}
+
+// String gives the sorted labels and the last value, as in "kind=SharedPort node=node1 2".
+func (s promSeries) String() string {
+	var words []string
+	for _, name := range slices.Sorted(maps.Keys(s.Metric)) {
+		words = append(words, name+"="+s.Metric[name])
+	}
+	if len(s.Values) > 0 {
+		s.Value = s.Values[len(s.Values)-1]
+	}
+	return strings.Join(append(words, s.Value[1].String()), " ")
+}
+
+func (q panelQuery) run(variables *strings.Replacer) ([]promSeries, error) {
+	endpoint, form := "query", url.Values{"query": {variables.Replace(q.Expr)}}
+	if now := time.Now().Unix(); !q.Instant {
+		endpoint = "query_range"
+		form.Set("start", strconv.FormatInt(now-2, 10))
+		form.Set("end", strconv.FormatInt(now, 10))
+		form.Set("step", "1")
+	}
+	body, err := fetch("http://" + prometheusAddress + "/api/v1/" + endpoint + "?" + form.Encode())
+	if err != nil {
+		return nil, err
+	}
+	var reply struct {
+		Status string
+		Data   struct{ Result []promSeries }
+	}
+	if err := json.Unmarshal([]byte(body), &reply); err != nil || reply.Status != "success" {
+		return nil, errors.Join(err, fmt.Errorf("%s: %s", form.Get("query"), body))
+	}
+	return reply.Data.Result, nil
+}
+
+func (p panel) results(variables *strings.Replacer) (all []promSeries, err error) {
+	for _, query := range p.Targets {
+		series, err := query.run(variables)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, series...)
+	}
+	return all, nil
+}
+
+// shows fails unless the panel has one series for each pattern, and no other.
+func (p panel) shows(variables *strings.Replacer, patterns []string) error {
+	got, err := p.results(variables)
+	if err != nil {
+		return err
+	}
+	matches := len(got) == len(patterns)
+	for _, pattern := range patterns {
+		whole := regexp.MustCompile("^" + pattern + "$")
+		matches = matches && slices.ContainsFunc(got, func(series promSeries) bool { return whole.MatchString(series.String()) })
+	}
+	if !matches {
+		return fmt.Errorf("panel %q shows %q, want %q", p.Title, got, patterns)
+	}
+	return nil
+}
+
+// checkFields fails if a transformation, override, link or legend names a field that no result has.
+func (p panel) checkFields(variables *strings.Replacer) error {
+	if p.Description == "" || p.FieldConfig.Defaults.Unit == "" {
+		return fmt.Errorf("panel %q lacks a description or a unit", p.Title)
+	}
+	results, err := p.results(variables)
+	// Grafana adds these two to the labels of a single query's table.
+	fields := []string{"Time", "Value"}
+	for _, series := range results {
+		fields = slices.AppendSeq(fields, maps.Keys(series.Metric))
+	}
+	var named, templates []string
+	for _, transformation := range p.Transformations {
+		for _, byField := range transformation.Options {
+			named = slices.AppendSeq(named, maps.Keys(byField))
+		}
+	}
+	for _, override := range p.FieldConfig.Overrides {
+		named, templates = append(named, override.Matcher.Options), append(templates, string(override.Properties))
+	}
+	for _, query := range p.Targets {
+		templates = append(templates, query.LegendFormat)
+	}
+	for _, match := range regexp.MustCompile(`(?:\{\{|__data\.fields\.)(\w+)`).FindAllStringSubmatch(strings.Join(templates, " "), -1) {
+		named = append(named, match[1])
+	}
+	for _, name := range named {
+		// A claim or forward on every address has none, and Prometheus drops an empty label.
+		if !slices.Contains(fields, name) && (name != "address" || p.Title == "Bound") {
+			err = errors.Join(err, fmt.Errorf("panel %q names the field %q, which is not in %q", p.Title, name, results))
+		}
+	}
+	return err
+}
+
+// checkVariables fails if a filter has nothing to offer.
+func (d grafanaDashboard) checkVariables(variables *strings.Replacer) error {
+	for _, variable := range d.Templating.List {
+		if variable.Type != "query" {
+			continue
+		}
+		parts := regexp.MustCompile(`^label_values\((.+), (\w+)\)$`).FindStringSubmatch(variable.Query)
+		if parts == nil {
+			return fmt.Errorf("variable %s has the query %q, want label_values", variable.Name, variable.Query)
+		}
+		results, err := panelQuery{Expr: parts[1], Instant: true}.run(variables)
+		if !slices.ContainsFunc(results, func(series promSeries) bool { return series.Metric[parts[2]] != "" }) {
+			return errors.Join(err, fmt.Errorf("variable %s has no values", variable.Name))
+		}
+	}
+	return nil
+}
