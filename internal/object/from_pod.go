@@ -8,6 +8,8 @@ import (
 	"unique"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/portdrift/portdrift/internal/port"
 )
 
 // FromPod cuts a pod down. The result shares no memory with it but single strings.
@@ -42,7 +44,27 @@ func FromPod(in *corev1.Pod) *Pod {
 		placement := placementOf(in.Annotations, &in.Spec)
 		pod.Placement = &placement
 	}
+	if pod.HostNetwork && len(in.Labels) > 0 {
+		pod.Endpoint = endpointOf(in)
+	}
 	return pod
+}
+
+func endpointOf(pod *corev1.Pod) *Endpoint {
+	endpoint := &Endpoint{Labels: make([]string, 0, len(pod.Labels))}
+	for name, value := range pod.Labels {
+		endpoint.Labels = append(endpoint.Labels, intern(name+"="+value))
+	}
+	slices.Sort(endpoint.Labels)
+	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		for _, declared := range container.Ports {
+			if declared.Name != "" {
+				key := port.Key{Protocol: protocolOf(declared.Protocol), Port: portNumber(declared.ContainerPort)}
+				endpoint.Ports = append(endpoint.Ports, NamedPort{Name: intern(declared.Name), Key: key})
+			}
+		}
+	}
+	return endpoint
 }
 
 // intern makes the objects that are converted at about the same time share a repeated string.

@@ -20,9 +20,14 @@ func FromService(in *corev1.Service) *Service {
 		BalancerPool:    in.Labels[k3sLabels+"lbpool"],
 	}
 	for _, declared := range in.Spec.Ports {
-		service.Ports = append(service.Ports, ServicePort{
+		converted := ServicePort{
 			Protocol: protocolOf(declared.Protocol), Port: portNumber(declared.Port), NodePort: portNumber(declared.NodePort),
-		})
+			TargetName: intern(declared.TargetPort.StrVal),
+		}
+		if converted.TargetName == "" {
+			converted.Target = portNumber(cmp.Or(declared.TargetPort.IntVal, declared.Port))
+		}
+		service.Ports = append(service.Ports, converted)
 	}
 	for _, ip := range in.Spec.ExternalIPs {
 		service.Addrs = appendAddr(service.Addrs, ip)
@@ -31,6 +36,9 @@ func FromService(in *corev1.Service) *Service {
 		if ptr.Deref(ingress.IPMode, corev1.LoadBalancerIPModeVIP) != corev1.LoadBalancerIPModeProxy {
 			service.Addrs = appendAddr(service.Addrs, ingress.IP)
 		}
+	}
+	if service.Type != corev1.ServiceTypeClusterIP || len(service.Addrs) > 0 {
+		service.Selector = internMap(in.Spec.Selector)
 	}
 	return service
 }

@@ -42,6 +42,21 @@ type Pod struct {
 	Placement *Placement
 	// Stuck is nil unless the scheduler or the kubelet has turned the pod away.
 	Stuck *Stuck
+	// Endpoint is nil for a pod that is off the host network or has no labels.
+	Endpoint *Endpoint
+}
+
+// Endpoint is what Services know a pod by.
+type Endpoint struct {
+	// Labels are "name=value", sorted. A map would be several times as large.
+	Labels []string
+	Ports  []NamedPort
+}
+
+// NamedPort is a containerPort that has a name.
+type NamedPort struct {
+	Name string
+	port.Key
 }
 
 // Ref names the pod.
