@@ -1,0 +1,191 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/portdrift/portdrift/internal/report"
+)
+
+var portmapBackend = map[string]string{node1: "iptables", node2: "nftables"}
+
+// onEachBackend runs the test on both nodes at once.
+func onEachBackend(t *testing.T, namespace string, ports []uint16, test func(t *testing.T, s *scene, node string)) {
+	for _, node := range nodes {
+		t.Run(portmapBackend[node], func(t *testing.T) {
+			t.Parallel()
+			s := newScene(t, namespace+"-"+portmapBackend[node], ports...)
+			s.node = node
+			test(t, s, node)
+		})
+	}
+}
+
+func TestHostPortTakesTheTrafficOfNginx(t *testing.T) {
+	t.Parallel()
+	onEachBackend(t, "shadow", []uint16{8080}, func(t *testing.T, s *scene, node string) {
+		config := filepath.Join(t.TempDir(), "nginx.conf")
+		must(t, os.WriteFile(config, []byte(`daemon off; pid /run/nginx.pid; events {}
+			http {
+				access_log off;
+				client_body_temp_path /run; proxy_temp_path /run; fastcgi_temp_path /run; uwsgi_temp_path /run; scgi_temp_path /run;
+				server { listen 8080; listen [::]:8080; return 200 nginx; }
+			}`), 0o644))
+		s.unit(node, "nginx", "nginx", "-e", "stderr", "-c", config)
+		s.served(node, 8080, "nginx")
+		ingress := hostPortApp("ingress", node, 8080).daemonSet()
+		s.check(blocked(node, report.CauseCapture, "nginx.service"), ingress)
+
+		s.apply(ingress)
+		s.served(node, 8080, "ingress")
+		s.verify(mentions(on(t, node, "busybox wget -qO- http://[::1]:8080"), "^nginx$"))
+		pod := s.own("DaemonSet/ingress")
+		s.drift(finding{
+			kind: report.ShadowedListener, severity: report.Critical, node: node, address: "0.0.0.0", port: 8080,
+			subject: "nginx.service", holders: []string{pod}, says: []string{"IPv4"},
+		})
+		s.why(answer{verdict: report.Blocked, says: []string{"nginx.service", "ingress"}, on: map[string]nodeAnswer{
+			node: {verdict: report.Blocked, cause: report.CauseCapture},
+		}}, "8080", "--node", node)
+	})
+}
+
+// leakForward has the real plugin write the rule of a sandbox that no longer exists, and returns
+// the chain that holds it.
+func (s *scene) leakForward(node string, number int, target string) (chain string) {
+	sandbox := fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, node, number)))
+	portmap := func(command string) {
+		_, err := feed(fmt.Sprintf(`{"cniVersion": "1.0.0", "name": "lab", "type": "portmap", "backend": %q,
+			"runtimeConfig": {"portMappings": [{"hostPort": %d, "containerPort": 8000, "protocol": "tcp"}]},
+			"prevResult": {"cniVersion": "1.0.0", "interfaces": [{"name": "eth0", "sandbox": "/gone"}], "ips": [{"interface": 0, "address": "%s/24"}]}}`,
+			portmapBackend[node], number, target),
+			labScript, "on", node, "env", "CNI_COMMAND="+command, "CNI_CONTAINERID="+sandbox, "CNI_NETNS=/gone", "CNI_IFNAME=eth0",
+			"CNI_PATH="+inLab("cni"), inLab("cni/portmap"))
+		must(s.t, err)
+	}
+	portmap("ADD")
+	s.t.Cleanup(func() { portmap("DEL") })
+	if portmapBackend[node] == "nftables" {
+		return "hostports"
+	}
+	return regexp.MustCompile(sandbox + `.* -j (CNI-DN-\w+)`).FindStringSubmatch(on(s.t, node, "iptables-save -t nat"))[1]
+}
+
+func TestRuleOfADeadSandbox(t *testing.T) {
+	t.Parallel()
+	onEachBackend(t, "stale", []uint16{8014, 8015}, func(t *testing.T, s *scene, node string) {
+		// The dead sandbox's address has gone to a pod that declares no such port.
+		s.apply(hostPortApp("heir", node, 8015).pod())
+		heir := s.running("heir", node).Status.PodIP
+		ahead := s.leakForward(node, 8014, heir)
+		behind := s.leakForward(node, 8015, heir[:strings.LastIndex(heir, ".")]+".254")
+		s.apply(hostPortApp("web", node, 8014).deployment())
+		s.running("web", node)
+		s.served(node, 8014, "heir")
+		s.served(node, 8015, "heir")
+
+		s.drift(
+			finding{kind: report.StaleForward, severity: report.Critical, node: node, port: 8014, subject: s.own("Deployment/web"), says: []string{ahead, heir}},
+			finding{kind: report.StaleForward, severity: report.Warning, node: node, port: 8015, says: []string{behind}},
+		)
+		captured := answer{verdict: report.Blocked, says: []string{ahead}, on: map[string]nodeAnswer{node: {verdict: report.Blocked, cause: report.CauseCapture}}}
+		s.why(captured, "8014", "--node", node)
+		s.whyOf(captured, "deploy/web")
+		s.whyOf(free, "pod/heir")
+	})
+}
+
+// It runs alone, because it takes every hostPort off the nodes.
+func TestHostPortsWithNoRule(t *testing.T) {
+	s := newScene(t, "missing", 8016, 8017)
+	s.apply(hostPortApp("flushed", "", 8016).daemonSet())
+	var forwarded []string
+	for _, node := range nodes {
+		s.served(node, 8016, "flushed")
+		forwarded = append(forwarded, node+" claim met "+s.own("DaemonSet/flushed"), node+" forward live "+s.own("DaemonSet/flushed"))
+	}
+	s.ledgers(8016, forwarded...)
+	on(t, node1, "iptables -t nat -F CNI-HOSTPORT-DNAT")
+	on(t, node2, "nft delete table ip cni_hostport")
+
+	const withoutPortmap = "/etc/cni/net.d/00-no-portmap.conflist"
+	for _, node := range nodes {
+		on(t, node, `sed 's/{"type": "portmap".*/{"type": "loopback"}]}/' /etc/cni/net.d/10-lab.conflist >`+withoutPortmap)
+		s.undo(node, "rm -f "+withoutPortmap)
+	}
+	s.apply(hostPortApp("unmapped", "", 8017).daemonSet())
+	for _, node := range nodes {
+		s.running("unmapped", node)
+		on(t, node, "rm "+withoutPortmap)
+		s.unserved(node, 8016)
+		s.unserved(node, 8017)
+	}
+
+	vanished := finding{
+		kind: report.MissingForward, severity: report.Critical, port: 8016, subject: s.own("DaemonSet/flushed"),
+		says: []string{`\d\d:\d\d|\d+s ago`, "recreate|delete"},
+	}
+	never := finding{kind: report.MissingForward, severity: report.Critical, port: 8017, subject: s.own("DaemonSet/unmapped"), says: []string{"never", "portmap"}}
+	s.drift(slices.Concat(vanished.onEveryNode(), never.onEveryNode())...)
+	s.whyOf(answer{verdict: report.Blocked, says: vanished.says}, "ds/flushed")
+	s.whyOf(answer{verdict: report.Blocked, says: never.says}, "ds/unmapped")
+
+	kubectl(t, "delete", "pods", "-n", s.namespace, "-l", "app=flushed")
+	for _, node := range nodes {
+		s.served(node, 8016, "flushed")
+	}
+	s.drift(never.onEveryNode()...)
+}
+
+func TestNodePortTakesTheTrafficOfAListener(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, "nodeport", 30018, 30019)
+	s.daemon(node1, "minecraft", anyIPv4(30018))
+	s.apply(hostNetworkApp("game", node2, 30019).pod(), hostPortApp("shop", node1, 0).undeclared().pod())
+	s.served(node1, 30018, "minecraft")
+	s.served(node2, 30019, "game")
+	shop, empty := nodePortService("shop", 30018), nodePortService("empty", 30019)
+	s.check(blocked(node1, report.CauseCapture, "minecraft.service"), shop)
+
+	s.apply(shop, empty)
+	s.served(node1, 30018, "shop")
+	s.unserved(node2, 30019)
+	s.drift(
+		finding{kind: report.ShadowedListener, severity: report.Critical, node: node1, port: 30018, subject: "minecraft.service", holders: []string{s.own("Service/shop")}},
+		finding{kind: report.ShadowedListener, severity: report.Critical, node: node2, port: 30019, subject: s.own("Pod/game"), holders: []string{s.own("Service/empty")}},
+	)
+	s.why(blocked(node2, report.CauseCapture, s.own("Service/shop")), "30018", "--node", node2)
+	s.whyOf(blocked(node2, report.CauseCapture, s.own("Service/empty")), "pod/game")
+	s.whyOf(blocked(node1, report.CauseCapture, "minecraft.service"), "svc/shop")
+	s.check(blocked(node2, report.CauseCapture, s.own("Service/shop")), hostNetworkApp("newcomer", node2, 30018).pod())
+}
+
+func TestSidecarHostPortIsNeverForwarded(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, "sidecar", 8023)
+	sidecar := hostPortApp("proxy", "", 8023).container()
+	sidecar.RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
+	pod := app{name: "web", node: node1}.pod()
+	pod.Spec.InitContainers = []corev1.Container{sidecar}
+	unforwarded := answer{verdict: report.Blocked, says: []string{"sidecar"}}
+	s.check(unforwarded, pod)
+
+	s.apply(pod)
+	s.running("web", node1)
+	s.unserved(node1, 8023)
+	got := s.drift(finding{kind: report.MissingForward, severity: report.Warning, node: node1, port: 8023, subject: s.own("Pod/web"), says: []string{"sidecar"}})[0]
+	if got.Subject.Container != "proxy" {
+		t.Errorf("the subject is %+v, want the sidecar", got.Subject)
+	}
+	s.whyOf(unforwarded, "pod/web")
+}

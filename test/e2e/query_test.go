@@ -1,0 +1,106 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/portdrift/portdrift/internal/report"
+)
+
+// freePorts wants exactly these ports from `portdrift free`.
+func (s *scene) freePorts(want []uint16, args ...string) {
+	s.t.Helper()
+	c := portdrift(append([]string{"free"}, args...)...)
+	s.answers(c, func() error {
+		answer, err := askFor[report.Free](c, exitOK)
+		var got []uint16
+		for _, free := range answer.Ports {
+			got = append(got, free.Port)
+		}
+		if err == nil && !slices.Equal(got, want) {
+			return fmt.Errorf("ports %v, want %v", got, want)
+		}
+		return err
+	})
+}
+
+func TestFreeSkipsEveryLedger(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, "free", 30030, 30031, 30032, 30033, 30034)
+	s.daemon(node1, "listener", anyIPv4(30030))
+	s.daemon(node2, "client", "-from", "30031", "-connect", nodeIP[node1]+":30030")
+	s.apply(hostPortApp("web", node1, 30032).pod(), nodePortService("empty", 30033))
+	s.leakForward(node2, 30034, "10.244.2.253")
+	s.served(node1, 30032, "web")
+
+	s.freePorts([]uint16{30035, 30036}, "30030-30036")
+	s.freePorts([]uint16{30031, 30034}, "30030-30034", "--node", node1)
+	s.freePorts([]uint16{30030, 30032}, "30030-30034", "-l", "kubernetes.io/hostname="+node2)
+	s.freePorts([]uint16{30030, 30031}, "30030-30036", "--protocol", "udp", "--count", "2")
+}
+
+func TestWatchFollowsAFinding(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, "watch", 9030)
+	watch := background(t, inRepo("bin/portdrift"), "drift", "--watch", "-o", "json")
+	await := func(want report.ChangeKind) {
+		eventually(t, "the watch to say "+string(want), func() error {
+			for decoder := json.NewDecoder(strings.NewReader(watch.output())); ; {
+				var change report.Change
+				if err := decoder.Decode(&change); err != nil {
+					return fmt.Errorf("%w after:\n%s", err, watch.output())
+				}
+				if change.Kind == want && undeclaredBind(node2, 9030, "passing.service").is(change.Finding) {
+					return nil
+				}
+			}
+		})
+	}
+	s.daemon(node2, "passing", anyIPv4(9030))
+	await(report.Opened)
+	lab(t, "stop-unit", node2, "passing")
+	await(report.Resolved)
+	s.verify(mentions(kubectl(t, "logs", "-n", releaseNamespace, aggregatorPod(t).Name),
+		`finding opened[^\n]*passing\.service`, `finding resolved[^\n]*passing\.service`))
+}
+
+func TestExpectedFindingIsLoweredWithoutARestart(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, "expected", 9102, 9103)
+	s.daemon(node1, "bacula-fd", anyIPv4(9102))
+	s.daemon(node1, "intruder", anyIPv4(9103))
+	accepted, other := undeclaredBind(node1, 9102, "bacula-fd.service"), undeclaredBind(node1, 9103, "intruder.service")
+	s.drift(accepted, other)
+	before := aggregatorPod(t)
+
+	// Of the printed entries, only this one is kept: the rest are other tests' findings.
+	printed, err := portdrift("drift", "-o", "expected").text(exitOK)
+	must(t, err)
+	var values struct {
+		Expected []json.RawMessage `json:"expected"`
+	}
+	must(t, yaml.Unmarshal([]byte(printed), &values))
+	values.Expected = slices.DeleteFunc(values.Expected, func(entry json.RawMessage) bool { return !strings.Contains(string(entry), "bacula-fd") })
+	text, err := yaml.Marshal(values)
+	file := filepath.Join(t.TempDir(), "values.yaml")
+	must(t, errors.Join(err, os.WriteFile(file, text, 0o644)))
+	t.Cleanup(func() { must(t, installChart()) })
+	must(t, installChart("--values", file))
+
+	accepted.severity = report.Info
+	s.drift(accepted, other)
+	s.why(blocked(node1, report.CauseBind, "bacula-fd.service"), "9102")
+	if after := aggregatorPod(t); containerID(after) != containerID(before) {
+		t.Error("the aggregator was restarted")
+	}
+}
