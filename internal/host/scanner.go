@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/portdrift/portdrift/internal/host/forward"
 	"github.com/portdrift/portdrift/internal/host/links"
 	"github.com/portdrift/portdrift/internal/host/owner"
 	"github.com/portdrift/portdrift/internal/host/socket"
@@ -22,11 +23,13 @@ type Scanner struct {
 	cgroups  *owner.Cgroups
 	links    *links.Watcher
 	prober   *prober
+	binds    binds
 	lastScan atomic.Int64
 
 	mutex     sync.Mutex
 	settings  settings
 	listeners listeners
+	forwards  *forward.Reader
 	table     *links.Table
 	snapshot  *port.Snapshot
 }
@@ -36,7 +39,7 @@ func New(options Options) (*Scanner, error) { return open(options, false), nil }
 
 func open(options Options, procOnly bool) *Scanner {
 	// Owners can do without cgroup v2. The hooks cannot, and report why.
-	cgroups, _ := owner.OpenCgroups(cmp.Or(options.CgroupRoot, "/sys/fs/cgroup"))
+	cgroups, noCgroups := owner.OpenCgroups(cmp.Or(options.CgroupRoot, "/sys/fs/cgroup"))
 	namer, watcher := owner.NewNamer(cgroups), links.Watch()
 	owners := owner.NewResolver(namer, func(number uint16) string { return watcher.Table().Tunnel(number) })
 	s := &Scanner{
@@ -47,11 +50,13 @@ func open(options Options, procOnly bool) *Scanner {
 			served: &servedPorts{closed: map[port.Key]time.Time{}},
 		},
 		settings:  openSettings(),
+		forwards:  forward.NewReader(),
 		listeners: listeners{reader: socket.Open(procOnly), owners: owners, seed: maphash.MakeSeed()},
 	}
 	if !options.Once {
 		s.listeners.since = map[socket.Entry]time.Time{}
 	}
+	s.binds = startBinds(options, witnessed{namer, s.prober}, cgroups, noCgroups)
 	return s
 }
 
@@ -71,13 +76,15 @@ func (s *Scanner) Scan() (snapshot *port.Snapshot, changed bool) {
 		s.listeners.read(table, s.settings.network().Ephemeral)
 		s.prober.served.update(s.listeners.sockets)
 	}
-	if !stale {
+	if forwards, binds := s.forwards.Refresh(), s.binds.refresh(); !stale && !forwards && !binds {
 		return s.snapshot, false
 	}
 
 	next := &port.Snapshot{Network: s.settings.network()}
 	next.Network.Addrs = table.Addrs
 	s.listeners.report(next)
+	reportForwards(next, s.forwards, table)
+	s.binds.report(next)
 	if reflect.DeepEqual(next, s.snapshot) {
 		return s.snapshot, false
 	}
@@ -90,10 +97,19 @@ func (s *Scanner) Scan() (snapshot *port.Snapshot, changed bool) {
 func (s *Scanner) Probe(ranges port.Ranges) port.Probe { return s.prober.probe(ranges) }
 
 // Wake fires when a bind has succeeded or failed, and so a scan is due. It is nil without hooks.
-func (s *Scanner) Wake() <-chan struct{} { return nil }
+func (s *Scanner) Wake() <-chan struct{} {
+	if s.binds.witness == nil {
+		return nil
+	}
+	return s.binds.witness.Wake()
+}
 
 // Close detaches the hooks and releases everything. No other method may be running, or run later.
 func (s *Scanner) Close() error {
+	if s.binds.witness != nil {
+		s.binds.witness.Close()
+	}
+	s.forwards.Close()
 	s.settings.close()
 	s.prober.settings.close()
 	return errors.Join(s.listeners.reader.Close(), s.prober.reader.Close(), s.links.Close(), s.cgroups.Close())

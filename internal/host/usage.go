@@ -15,6 +15,9 @@ import (
 // Usage is what this process has cost and counted so far. It is safe to call during a scan.
 func (s *Scanner) Usage() port.Usage {
 	usage := port.Usage{Scan: time.Duration(s.lastScan.Load())}
+	if s.binds.witness != nil {
+		usage.FailedBinds = s.binds.witness.Total()
+	}
 	var self unix.Rusage
 	if unix.Getrusage(unix.RUSAGE_SELF, &self) == nil {
 		usage.CPU = time.Duration(self.Utime.Nano() + self.Stime.Nano())

@@ -40,9 +40,9 @@ type Entry struct {
 // Reader lists sockets for one goroutine at a time.
 type Reader struct {
 	// conn is nil on a kernel without sock_diag.
-	conn      *wire.Conn
-	listeners []query
-	proc      map[port.Protocol]*procTable
+	conn       *wire.Conn
+	listeners  []query
+	proc       map[port.Protocol]*procTable
 	showsBound bool
 }
 

@@ -1,0 +1,179 @@
+//go:build linux
+
+package host
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/portdrift/portdrift/internal/host/hosttest"
+	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/testenv"
+)
+
+// hooked is a scanner whose hooks are on a cgroup of the test's own.
+type hooked struct {
+	*Scanner
+	t       *testing.T
+	root    string
+	barrier *hosttest.Child
+	next    uint16
+}
+
+func withHooks(t *testing.T) *hooked {
+	t.Helper()
+	root := hosttest.CgroupRoot(t)
+	scanner := newScanner(t, Options{CgroupRoot: root, BindHooks: true})
+	if gap := gapOf(scan(scanner), port.SourceBinds); gap != "" {
+		testenv.Skip(t, gap)
+	}
+	h := &hooked{Scanner: scanner, t: t, root: root, next: 1}
+	h.barrier = h.unit("barrier")
+	return h
+}
+
+func (h *hooked) unit(name string) *hosttest.Child {
+	return hosttest.Child{Name: name, Cgroup: hosttest.Cgroup(h.t, h.root, name+".service")}.Start(h.t)
+}
+
+// failures waits until all binds so far are judged, which happens in order, by making one more fail.
+func (h *hooked) failures() []port.FailedBind {
+	h.t.Helper()
+	h.next++
+	h.barrier.Do(h.t, fmt.Sprint("udp4 192.0.2.1:", h.next))
+	snapshot := await(h.t, h.Scanner, "the last bind", func(snapshot *port.Snapshot) bool {
+		return slices.ContainsFunc(snapshot.FailedBinds, func(f port.FailedBind) bool { return f.Port == h.next })
+	})
+	return slices.DeleteFunc(slices.Clone(snapshot.FailedBinds), func(f port.FailedBind) bool { return f.Owner.Unit == "barrier.service" })
+}
+
+func (h *hooked) onlyFailure() port.FailedBind {
+	h.t.Helper()
+	failures := h.failures()
+	if len(failures) != 1 {
+		h.t.Fatalf("got %+v, want one failed bind", failures)
+	}
+	return failures[0]
+}
+
+func TestWitnessesACrashLoop(t *testing.T) {
+	if testenv.Root(t); !hosttest.Isolated(t) {
+		return
+	}
+	h := withHooks(t)
+	holder := h.unit("dnsmasq")
+	holder.Do(t, "tcp4 :53")
+	for restart, digit := range []string{"a", "b"} {
+		cgroup := containerCgroup(t, h.root, digit)
+		cache := hosttest.Child{Name: "node-cache", Cgroup: cgroup}.Start(t)
+		// It gets one address on each start, and that must not pass for recovery.
+		cache.Do(t, "tcp6 [::1]:53; tcp4 127.0.0.10:53")
+		failure := h.onlyFailure()
+		equal(t, "bind", failure.Bind, hosttest.At(port.TCP, "127.0.0.10:53"))
+		equal(t, "owner", failure.Owner, port.Owner{PID: cache.PID(), Process: "node-cache", PodUID: podUID, ContainerID: containerID(digit)})
+		equal(t, "count", failure.Count, uint32(restart+1))
+		if len(failure.Holders) != 1 || failure.Holders[0].Owner.Unit != "dnsmasq.service" {
+			t.Errorf("holders are %+v", failure.Holders)
+		}
+		cache.Stop()
+		hosttest.Must(t, os.Remove(cgroup))
+		equal(t, "pid after the crash", h.onlyFailure().Owner.PID, 0)
+	}
+	if total := h.Usage().FailedBinds; total != uint64(2+h.next-1) {
+		t.Errorf("counted %d failed binds, with %d by the barrier", total, h.next-1)
+	}
+
+	holder.Stop()
+	hosttest.Child{Name: "node-cache", Cgroup: containerCgroup(t, h.root, "c")}.Start(t).Do(t, "tcp4 127.0.0.10:53")
+	equal(t, "after recovery", h.failures(), nil)
+}
+
+func TestHarmlessFailures(t *testing.T) {
+	if testenv.Root(t); !hosttest.Isolated(t) {
+		return
+	}
+	h := withHooks(t)
+	if h.unit("both").Do(t, "tcp4 :80; tcp :80") || h.unit("anyport").Do(t, "tcp4 192.0.2.1:0") {
+		t.Fatal("a bind that should fail has worked")
+	}
+	equal(t, "own socket and port 0", h.failures(), nil)
+
+	h.unit("hunter").Do(t, "tcp :80; tcp :81")
+	equal(t, "moved on", h.onlyFailure().MovedOn, true)
+}
+
+func TestFailureWithoutAHolder(t *testing.T) {
+	if testenv.Root(t); !hosttest.IsolatedAsInit(t) {
+		return
+	}
+	h := withHooks(t)
+	lost := h.unit("lost")
+	lost.Do(t, "udp6 [2001:db8::1]:53")
+	failure := h.onlyFailure()
+	equal(t, "holders", failure.Holders, nil)
+	equal(t, "owner, from inside a pid namespace", failure.Owner, port.Owner{PID: lost.PID(), Process: "lost", Unit: "lost.service"})
+}
+
+func TestIgnoresOtherNetworkNamespaces(t *testing.T) {
+	if testenv.Root(t); !hosttest.Isolated(t) {
+		return
+	}
+	h := withHooks(t)
+	pod := hosttest.Child{Name: "pod", Cgroup: containerCgroup(t, h.root, "a"), OwnNetwork: true}.Start(t)
+	equal(t, "a bind of an address that the pod lacks", pod.Do(t, "tcp6 [2001:db8::1]:80"), false)
+	equal(t, "failures", h.failures(), nil)
+}
+
+func TestASuccessWakes(t *testing.T) {
+	if testenv.Root(t); !hosttest.Isolated(t) {
+		return
+	}
+	h := withHooks(t)
+	h.unit("web").Do(t, "tcp :80")
+	select {
+	case <-h.Wake():
+	case <-time.After(20 * time.Second):
+		t.Error("no wake")
+	}
+}
+
+func TestAStormHidesNoOtherBind(t *testing.T) {
+	if testenv.Root(t); !hosttest.Isolated(t) {
+		return
+	}
+	h := withHooks(t)
+	storm, victim := h.unit("storm"), h.unit("victim")
+	for round := range 10 {
+		var orders []string
+		for i := range 1000 {
+			orders = append(orders, fmt.Sprint("udp4 192.0.2.1:", 10000+1000*round+i))
+		}
+		storm.Do(t, strings.Join(orders, ";"))
+		if round == 8 {
+			victim.Do(t, "tcp4 192.0.2.1:80")
+		}
+	}
+	equal(t, "a good bind in the storm", storm.Do(t, "udp4 :9"), true)
+	failures := h.failures()
+	if len(failures) > port.MaxFailedBinds || failures[0].Owner.Unit != "victim.service" {
+		t.Errorf("%d failures, the first of them %+v", len(failures), failures[0])
+	}
+	wantGap(t, scan(h.Scanner), port.SourceBinds, true, "only some")
+}
+
+func TestHooksThatCannotLoad(t *testing.T) {
+	if !hosttest.Isolated(t) {
+		return
+	}
+	scanner := newScanner(t, Options{CgroupRoot: t.TempDir(), BindHooks: true})
+	hosttest.Listen(t, hosttest.At(port.TCP, "0.0.0.0:80"))
+	wantGap(t, scan(scanner), port.SourceBinds, false, "no cgroup v2 hierarchy")
+	equal(t, "owner", ownerOn(scan(scanner), 80).PID, int32(os.Getpid()))
+	if scanner.Wake() != nil {
+		t.Error("there is a wake channel")
+	}
+}

@@ -1,0 +1,134 @@
+//go:build linux
+
+package forward
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/portdrift/portdrift/internal/host/pace"
+	"github.com/portdrift/portdrift/internal/port"
+)
+
+// From linux/netfilter_ipv4/ip_tables.h. IPv6 has the same.
+const (
+	getInfo    = 64
+	getEntries = 65
+	// entriesOffset is where the rules start in struct ipt_get_entries.
+	entriesOffset = 40
+	natPriority   = -100
+)
+
+// legacyInfo mirrors struct ipt_getinfo.
+type legacyInfo struct {
+	name          [32]byte
+	validHooks    uint32
+	starts, ends  [5]uint32
+	entries, size uint32
+}
+
+// legacyStore reads one family's nat table of iptables-legacy. The kernel gives the table only as a
+// whole, and has no counter of changes, but a change nearly always alters its size.
+type legacyStore struct {
+	outcome
+	family        family
+	domain, level int
+	names         string
+	info          legacyInfo
+	// resized paces the reads after a change of size, and routine those that look for any other.
+	resized, routine pace.Budget
+}
+
+func newLegacyStore(f family) *legacyStore {
+	s := &legacyStore{
+		family: f, domain: unix.AF_INET, level: unix.SOL_IP, names: "/proc/self/net/ip_tables_names",
+		resized: pace.Budget{Burst: 200 * time.Millisecond, OneIn: 500, MaxWait: 10 * time.Second},
+		routine: pace.Budget{OneIn: 2000, MaxWait: time.Minute},
+	}
+	if f == ipv6 {
+		s.domain, s.level, s.names = unix.AF_INET6, unix.SOL_IPV6, "/proc/self/net/ip6_tables_names"
+	}
+	return s
+}
+
+func (*legacyStore) close() {}
+
+func (s *legacyStore) refresh() bool {
+	const what = "iptables-legacy"
+	// Asking for a table that is not in use would create it.
+	if inUse, err := s.inUse(); !inUse {
+		s.info = legacyInfo{}
+		return s.set(what, nil, err)
+	}
+	// Any socket will do, and this one is never bound.
+	fd, err := unix.Socket(s.domain, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return s.set(what, nil, err)
+	}
+	defer unix.Close(fd)
+	for attempt := 0; ; attempt++ {
+		var info legacyInfo
+		copy(info.name[:], iptablesTable)
+		if err := getsockopt(fd, s.level, getInfo, unsafe.Pointer(&info), unsafe.Sizeof(info)); err != nil {
+			return s.set(what, nil, err)
+		}
+		start, budget := time.Now(), &s.resized
+		if info == s.info && s.err == nil {
+			budget = &s.routine
+		}
+		if budget.Wait(start) > 0 {
+			return false
+		}
+		forwards, err := s.read(fd, info)
+		if replaced := errors.Is(err, unix.EAGAIN); replaced && attempt < 3 {
+			continue
+		}
+		s.info = info
+		s.resized.Spend(start, time.Now())
+		s.routine.Spend(start, time.Now())
+		return s.set(what, []hooked{{natPriority, forwards}}, err)
+	}
+}
+
+func (s *legacyStore) inUse() (bool, error) {
+	fd, err := unix.Open(s.names, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if errors.Is(err, unix.ENOENT) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	defer unix.Close(fd)
+	names := [128]byte{'\n'}
+	_, err = unix.Read(fd, names[1:])
+	return bytes.Contains(names[:], []byte("\n"+iptablesTable+"\n")), err
+}
+
+func (s *legacyStore) read(fd int, info legacyInfo) ([]port.Forward, error) {
+	// The table can be tens of megabytes. Outside Go's heap they go back to the system at once.
+	buffer, err := unix.Mmap(-1, 0, entriesOffset+int(info.size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_POPULATE)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = unix.Munmap(buffer) }()
+	copy(buffer, info.name[:])
+	binary.NativeEndian.PutUint32(buffer[len(info.name):], info.size)
+	if err := getsockopt(fd, s.level, getEntries, unsafe.Pointer(&buffer[0]), uintptr(len(buffer))); err != nil {
+		return nil, err
+	}
+	return decodeLegacy(s.family, buffer[entriesOffset:], info.starts[unix.NF_INET_PRE_ROUTING], info.ends[unix.NF_INET_PRE_ROUTING])
+}
+
+// getsockopt is for options that take input, for which x/sys has no call.
+func getsockopt(fd, level, name int, value unsafe.Pointer, size uintptr) error {
+	length := uint32(size)
+	_, _, errno := unix.Syscall6(unix.SYS_GETSOCKOPT, uintptr(fd), uintptr(level), uintptr(name), uintptr(value), uintptr(unsafe.Pointer(&length)), 0)
+	if errno != 0 {
+		return errno
+	}
+	return nil
+}

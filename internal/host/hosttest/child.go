@@ -1,0 +1,161 @@
+//go:build linux
+
+package hosttest
+
+import (
+	"bufio"
+	"cmp"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/portdrift/portdrift/internal/host/owner"
+	"github.com/portdrift/portdrift/internal/testenv"
+)
+
+const childVariable = "PORTDRIFT_TEST_CHILD"
+
+// Main is the TestMain of packages that start a Child.
+func Main(m *testing.M) {
+	if os.Getenv(childVariable) == "" {
+		m.Run()
+		return
+	}
+	var held []io.Closer
+	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
+		var err error
+		for order := range strings.SplitSeq(lines.Text(), ";") {
+			var socket io.Closer
+			socket, err = obey(order)
+			held = append(held, socket)
+		}
+		fmt.Println(err == nil)
+	}
+	runtime.KeepAlive(held) // or the collector would close them
+}
+
+func obey(order string) (io.Closer, error) {
+	switch verb, argument, _ := strings.Cut(strings.TrimSpace(order), " "); verb {
+	case "":
+		return nil, nil
+	case "rename":
+		return nil, os.WriteFile("/proc/self/comm", []byte(argument), 0)
+	case "dial":
+		return net.DialTimeout("tcp", argument, 10*time.Second)
+	case "udp", "udp4", "udp6":
+		return net.ListenPacket(verb, argument)
+	default:
+		return net.Listen(verb, argument)
+	}
+}
+
+// Child is a process that holds what it inherits, and binds on request.
+type Child struct {
+	// Name becomes its comm.
+	Name string
+	// Cgroup is the directory of the v2 cgroup to start in, if any.
+	Cgroup    string
+	Arguments []string
+	Files     []*os.File
+	// OwnNetwork gives it a network namespace, as a pod has.
+	OwnNetwork bool
+
+	command *exec.Cmd
+	orders  io.Writer
+	answers *bufio.Reader
+}
+
+// Start runs the child until it is stopped, or the test ends.
+func (c Child) Start(t *testing.T) *Child {
+	t.Helper()
+	program := filepath.Join(t.TempDir(), c.Name)
+	Must(t, os.Symlink(self(t), program))
+	c.command = exec.Command(program, c.Arguments...)
+	c.command.Env, c.command.ExtraFiles = []string{childVariable + "=1"}, c.Files
+	if c.OwnNetwork {
+		c.command.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
+	}
+	orders, err := c.command.StdinPipe()
+	Must(t, err)
+	answers, err := c.command.StdoutPipe()
+	Must(t, err)
+	c.orders, c.answers = orders, bufio.NewReader(answers)
+	StartIn(t, c.command, c.Cgroup)
+	c.Do(t, "")
+	return &c
+}
+
+// StartIn starts a command in a cgroup, if one is given, and ends it with the test.
+func StartIn(t *testing.T, command *exec.Cmd, cgroup string) {
+	t.Helper()
+	if cgroup != "" {
+		dir, err := os.Open(cgroup)
+		Must(t, err)
+		defer dir.Close()
+		command.SysProcAttr = cmp.Or(command.SysProcAttr, &syscall.SysProcAttr{})
+		command.SysProcAttr.UseCgroupFD, command.SysProcAttr.CgroupFD = true, int(dir.Fd())
+	}
+	Must(t, command.Start())
+	t.Cleanup(func() { Stop(command) })
+}
+
+// Stop ends a command, if it still runs.
+func Stop(command *exec.Cmd) {
+	_ = command.Process.Kill()
+	_ = command.Wait()
+}
+
+// Do has the child carry out orders such as "tcp4 :80; udp [::1]:53; rename x", and reports whether
+// the last one worked.
+func (c *Child) Do(t *testing.T, orders string) bool {
+	t.Helper()
+	_, err := fmt.Fprintln(c.orders, orders)
+	Must(t, err)
+	answer, err := c.answers.ReadString('\n')
+	Must(t, err)
+	return answer == "true\n"
+}
+
+// PID is the child's pid.
+func (c *Child) PID() int32 { return int32(c.command.Process.Pid) }
+
+// Stop ends the child.
+func (c *Child) Stop() { Stop(c.command) }
+
+// CgroupRoot makes a v2 cgroup to stand for a node's root. It needs root.
+func CgroupRoot(t *testing.T) string {
+	t.Helper()
+	testenv.Root(t)
+	cgroups, err := owner.OpenCgroups("/sys/fs/cgroup")
+	if err != nil {
+		testenv.Skip(t, err.Error())
+	}
+	defer cgroups.Close()
+	dir, err := os.MkdirTemp(cgroups.Dir(), "portdrift-test-")
+	if err != nil {
+		testenv.Skip(t, "needs to make a cgroup: "+err.Error())
+	}
+	t.Cleanup(func() { os.Remove(dir) })
+	return dir
+}
+
+// Cgroup makes a cgroup beneath root, and returns its directory.
+func Cgroup(t *testing.T, root, path string) string {
+	t.Helper()
+	for name := range strings.SplitSeq(path, "/") {
+		dir := filepath.Join(root, name)
+		if os.Mkdir(dir, 0o755) == nil {
+			t.Cleanup(func() { os.Remove(dir) })
+		}
+		root = dir
+	}
+	return root
+}

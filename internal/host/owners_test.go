@@ -1,0 +1,193 @@
+//go:build linux
+
+package host
+
+import (
+	"net/netip"
+	"os"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"github.com/portdrift/portdrift/internal/host/hosttest"
+	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/testenv"
+)
+
+const podUID = "0f4a7c1e-52b3-4d6a-9c8e-7b1d2e3f4a5b"
+
+func containerID(digit string) string { return strings.Repeat(digit, 64) }
+
+func containerCgroup(t *testing.T, root, digit string) string {
+	t.Helper()
+	return hosttest.Cgroup(t, root, "kubepods/burstable/pod"+podUID+"/"+containerID(digit))
+}
+
+func ownerOn(snapshot *port.Snapshot, number uint16) port.Owner {
+	for _, s := range snapshot.Sockets {
+		if s.Port == number {
+			return s.Owner
+		}
+	}
+	return port.Owner{}
+}
+
+func awaitHolder(t *testing.T, scanner *Scanner, number uint16, pid int32, name string) {
+	t.Helper()
+	await(t, scanner, name+" as the holder", func(snapshot *port.Snapshot) bool {
+		return ownerOn(snapshot, number).PID == pid && ownerOn(snapshot, number).Process == name
+	})
+}
+
+func TestNamesUnitsAndPods(t *testing.T) {
+	if testenv.Root(t); !hosttest.Isolated(t) {
+		return
+	}
+	root := hosttest.CgroupRoot(t)
+	unit := hosttest.Child{Name: "dnsmasq", Cgroup: hosttest.Cgroup(t, root, "system.slice/dnsmasq.service")}.Start(t)
+	pod := hosttest.Child{Name: "node-cache", Cgroup: containerCgroup(t, root, "a")}.Start(t)
+	unit.Do(t, "udp :53")
+	pod.Do(t, "tcp :9253")
+	// The socket stays in the cgroup where it was made, and only a walk finds its new holder.
+	passed := hosttest.Listen(t, hosttest.At(port.TCP, "0.0.0.0:80"))
+	heir := hosttest.Child{Name: "heir", Cgroup: containerCgroup(t, root, "b"), Files: []*os.File{passed}}.Start(t)
+	passed.Close()
+
+	snapshot := scan(newScanner(t, Options{CgroupRoot: root}))
+	equal(t, "unit", ownerOn(snapshot, 53), port.Owner{PID: unit.PID(), Process: "dnsmasq", Unit: "dnsmasq.service"})
+	equal(t, "pod", ownerOn(snapshot, 9253), port.Owner{PID: pod.PID(), Process: "node-cache", PodUID: podUID, ContainerID: containerID("a")})
+	equal(t, "heir", ownerOn(snapshot, 80), port.Owner{PID: heir.PID(), Process: "heir", PodUID: podUID, ContainerID: containerID("b")})
+}
+
+func TestFollowsTheHolder(t *testing.T) {
+	if !hosttest.IsolatedAsInit(t) {
+		return
+	}
+	listener := hosttest.Listen(t, hosttest.At(port.TCP, "0.0.0.0:80"))
+	first := hosttest.Child{Name: "runc:[2:INIT]", Files: []*os.File{listener}}.Start(t)
+	second := hosttest.Child{Name: "daemon", Files: []*os.File{listener}}.Start(t)
+	listener.Close()
+	scanner := newScanner(t, Options{})
+	awaitHolder(t, scanner, 80, first.PID(), "runc:[2:INIT]")
+	first.Do(t, "rename httpd")
+	awaitHolder(t, scanner, 80, first.PID(), "httpd")
+	first.Stop()
+	equal(t, "holder right after the first has died", ownerOn(scan(scanner), 80).PID, second.PID())
+}
+
+func TestPrefersTheMasterToItsWorkers(t *testing.T) {
+	if !hosttest.Isolated(t) {
+		return
+	}
+	listener := hosttest.Listen(t, hosttest.At(port.TCP, "0.0.0.0:80"))
+	for range 3 {
+		hosttest.Child{Name: "worker", Files: []*os.File{listener}}.Start(t)
+	}
+	equal(t, "holder", ownerOn(scan(newScanner(t, Options{})), 80).PID, int32(os.Getpid()))
+}
+
+func TestSocketActivation(t *testing.T) {
+	if testenv.Root(t); !hosttest.IsolatedAsInit(t) {
+		return
+	}
+	root := hosttest.CgroupRoot(t)
+	hosttest.Must(t, os.WriteFile("/proc/self/comm", []byte("systemd"), 0))
+	// Like systemd, make the socket in its unit's cgroup, and keep it elsewhere.
+	enter := func(dir string) { hosttest.Must(t, os.WriteFile(dir+"/cgroup.procs", []byte("0"), 0)) }
+	enter(hosttest.Cgroup(t, root, "system.slice/rpcbind.socket"))
+	listener := hosttest.Listen(t, hosttest.At(port.TCP, "0.0.0.0:111"))
+	enter(root + "/..")
+
+	scanner := newScanner(t, Options{CgroupRoot: root})
+	idle := port.Owner{PID: 1, Process: "systemd", Activated: true, Unit: "rpcbind.socket"}
+	equal(t, "before the service runs", ownerOn(scan(scanner), 111), idle)
+	service := hosttest.Child{Name: "rpcbind", Cgroup: hosttest.Cgroup(t, root, "system.slice/rpcbind.service"), Files: []*os.File{listener}}.Start(t)
+	awaitHolder(t, scanner, 111, service.PID(), "rpcbind")
+	equal(t, "while it runs", ownerOn(scan(scanner), 111), port.Owner{PID: service.PID(), Process: "rpcbind", Activated: true, Unit: "rpcbind.service"})
+	service.Stop()
+	equal(t, "after it has stopped", ownerOn(scan(scanner), 111), idle)
+}
+
+func TestDockerProxyTarget(t *testing.T) {
+	if !hosttest.Isolated(t) {
+		return
+	}
+	arguments := strings.Fields("-proto tcp -host-ip 0.0.0.0 -host-port 80 -container-ip 172.17.0.2 -container-port 8080")
+	hosttest.Child{Name: "docker-proxy", Arguments: arguments}.Start(t).Do(t, "tcp4 :80")
+	hosttest.Child{Name: "other", Arguments: arguments}.Start(t).Do(t, "tcp4 :81")
+	snapshot := scan(newScanner(t, Options{}))
+	equal(t, "docker-proxy", ownerOn(snapshot, 80).ProxyTo, netip.MustParseAddrPort("172.17.0.2:8080"))
+	equal(t, "another program", ownerOn(snapshot, 81).ProxyTo, netip.AddrPort{})
+}
+
+func TestHostileProcessNames(t *testing.T) {
+	if !hosttest.Isolated(t) {
+		return
+	}
+	for name, want := range map[string]string{
+		"\x1b[2Jx\ny\r":   "[2Jxy",
+		"a) S 1 (b":       "a) S 1 (b",
+		"\xff\xfe'\"$(x)": "?'\"$(x)",
+		"a\u202eb\u009b":  "ab",
+		"éééééééé":        "ééééééé?", // the kernel cuts it in the middle of a character
+	} {
+		child := hosttest.Child{Name: name}.Start(t)
+		child.Do(t, "tcp :80")
+		scanner := newScanner(t, Options{})
+		equal(t, "in a scan", ownerOn(scan(scanner), 80).Process, want)
+		equal(t, "in a probe", scanner.Probe(port.Ranges{port.One(80)}).Sockets[0].Owner.Process, want)
+		child.Stop()
+	}
+}
+
+func TestKernelSocket(t *testing.T) {
+	if !hosttest.Isolated(t) {
+		return
+	}
+	scanner := newScanner(t, Options{})
+	scan(scanner)
+	addLink(t, &netlink.Vxlan{LinkAttrs: netlink.LinkAttrs{Name: "vxlan0"}, VxlanId: 1, Port: 8472})
+	equal(t, "owner", ownerOn(scan(scanner), 8472), port.Owner{Kernel: true, Link: "vxlan0"})
+	equal(t, "gap", gapOf(scan(scanner), port.SourceOwners), "")
+}
+
+func TestSocketThatNoProcessHolds(t *testing.T) {
+	if !hosttest.IsolatedAsInit(t) {
+		return
+	}
+	// A socket on its way between two processes is in no table of descriptors.
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_DGRAM, 0)
+	hosttest.Must(t, err)
+	listener := hosttest.Listen(t, hosttest.At(port.TCP, "0.0.0.0:80"))
+	hosttest.Must(t, unix.Sendmsg(pair[0], []byte{0}, unix.UnixRights(int(listener.Fd())), nil, 0))
+	listener.Close()
+	snapshot := scan(newScanner(t, Options{}))
+	equal(t, "owner", snapshot.Sockets[0].Owner, port.Owner{})
+	wantGap(t, snapshot, port.SourceOwners, true, "the owner of 1 socket is unknown: no visible process")
+}
+
+func TestWithoutPrivileges(t *testing.T) {
+	if testenv.Root(t); !hosttest.Isolated(t) {
+		return
+	}
+	hosttest.Child{Name: "sshd"}.Start(t).Do(t, "tcp :22; tcp :23")
+	// Only this thread becomes another user, and it ends with the goroutine.
+	scanned := make(chan *port.Snapshot)
+	go func() {
+		runtime.LockOSThread()
+		const nobody = 65534
+		_, _, _ = unix.RawSyscall(unix.SYS_SETRESUID, nobody, nobody, nobody)
+		scanner := open(Options{Once: true}, false)
+		defer scanner.Close()
+		scanned <- scan(scanner)
+	}()
+	snapshot := <-scanned
+	equal(t, "sockets", len(snapshot.Sockets), 2)
+	equal(t, "owner", ownerOn(snapshot, 22), port.Owner{})
+	wantGap(t, snapshot, port.SourceSockets, true, "")
+	wantGap(t, snapshot, port.SourceOwners, false, "the owners of 2 sockets are unknown: inspecting other users' processes needs root")
+	wantGap(t, snapshot, port.SourceForwards, false, "needs root")
+}

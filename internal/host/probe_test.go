@@ -1,0 +1,273 @@
+//go:build linux
+
+package host
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"net/netip"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"github.com/portdrift/portdrift/internal/host/hosttest"
+	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/testenv"
+)
+
+// probing returns a scanner, on a kernel that shows every state.
+func probing(t *testing.T) *Scanner {
+	t.Helper()
+	scanner := newScanner(t, Options{})
+	if gap := scanner.Probe(port.Ranges{port.One(1)}).Gap; gap != "" {
+		testenv.Skip(t, gap)
+	}
+	return scanner
+}
+
+// allBinds is every kind of bind of one port.
+func allBinds(key port.Key) (binds []port.Bind) {
+	for _, address := range []string{"0.0.0.0", "127.0.0.1", "127.0.0.2", "::", "::1", "fd00::1", "::ffff:127.0.0.1", "::ffff:0.0.0.0"} {
+		for _, device := range []string{"", "lo", "br0"} {
+			if address == "::1" && device == "br0" {
+				continue // not available there
+			}
+			bind := port.Bind{Key: key, Addr: netip.MustParseAddr(address), Device: device}
+			binds = append(binds, bind)
+			if bind.Stack = port.V6Only; bind.Addr.Is6() && !bind.Addr.Is4In6() {
+				binds = append(binds, bind)
+			}
+		}
+	}
+	return binds
+}
+
+// peerPort is where the connections of a world lead.
+const peerPort = 999
+
+// world makes real sockets in any state.
+type world struct {
+	t      *testing.T
+	server int
+	open   []int
+}
+
+func newWorld(t *testing.T) *world {
+	t.Helper()
+	addLink(t, &netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: "br0"}})
+	loopback := &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: 1}}
+	hosttest.Must(t, netlink.AddrAdd(loopback, &netlink.Addr{IPNet: netlink.NewIPNet(net.ParseIP("fd00::1")), Flags: unix.IFA_F_NODAD}))
+	return &world{t: t, server: int(hosttest.Listen(t, hosttest.At(port.TCP, fmt.Sprint("[::]:", peerPort))).Fd())}
+}
+
+func (w *world) clear() {
+	for _, fd := range w.open {
+		unix.Close(fd)
+	}
+	w.open = nil
+}
+
+func loopbackFor(bind port.Bind) netip.Addr {
+	switch {
+	case !bind.Addr.Unmap().IsUnspecified():
+		return bind.Addr
+	case bind.Addr.Is4():
+		return netip.MustParseAddr("127.0.0.1")
+	case bind.Addr.Is4In6():
+		return netip.MustParseAddr("::ffff:127.0.0.1")
+	}
+	return netip.IPv6Loopback()
+}
+
+// shape is a way to hold a port.
+type shape int
+
+const (
+	listening shape = iota
+	onlyBound
+	outgoing
+	outgoingTimeWait
+	serving
+	servingWithoutListener
+	shapes
+)
+
+// hold makes a socket, unless the port is taken already.
+func (w *world) hold(bind port.Bind, as shape) {
+	fd, err := hosttest.Bind(bind)
+	if errors.Is(err, unix.EADDRINUSE) {
+		return
+	}
+	hosttest.Must(w.t, err)
+	if bind.Device == "br0" {
+		as = min(as, onlyBound) // nothing is routed over it
+	}
+	switch {
+	case as == outgoing || as == outgoingTimeWait:
+		hosttest.Must(w.t, unix.Connect(fd, hosttest.Sockaddr(loopbackFor(bind), peerPort)))
+		if bind.Protocol == port.TCP {
+			accepted := w.accept(w.server)
+			if as == outgoingTimeWait {
+				unix.Close(fd)
+				_, _ = unix.Read(accepted, make([]byte, 1))
+				unix.Close(accepted)
+				return
+			}
+			w.open = append(w.open, accepted)
+		}
+	case as != onlyBound && bind.Protocol == port.TCP:
+		hosttest.Must(w.t, unix.Listen(fd, 1))
+		if as >= serving {
+			client, err := net.Dial("tcp", netip.AddrPortFrom(loopbackFor(bind).Unmap(), bind.Port).String())
+			hosttest.Must(w.t, err)
+			w.open = append(w.open, w.accept(fd))
+			client.Close()
+		}
+		if as == servingWithoutListener {
+			unix.Close(fd)
+			return
+		}
+	}
+	w.open = append(w.open, fd)
+}
+
+func (w *world) accept(listener int) int {
+	fd, _, err := unix.Accept4(listener, unix.SOCK_CLOEXEC)
+	for errors.Is(err, unix.EINTR) {
+		fd, _, err = unix.Accept4(listener, unix.SOCK_CLOEXEC)
+	}
+	hosttest.Must(w.t, err)
+	return fd
+}
+
+// compare tries every bind of a port for real, and holds the prediction against the result.
+func (w *world) compare(scanner *Scanner, key port.Key, verdicts map[port.Overlap]int) {
+	holders := scanner.Probe(port.Ranges{port.One(key.Port)}).Sockets
+	for _, bind := range allBinds(key) {
+		fd, err := hosttest.Bind(bind)
+		if err == nil {
+			unix.Close(fd)
+		} else if !errors.Is(err, unix.EADDRINUSE) {
+			w.t.Fatalf("%s: %v", bind.At(bind.Addr), err)
+		}
+		predicted := port.Apart
+		bind.Addr = bind.Addr.Unmap()
+		for i := range holders {
+			predicted = max(predicted, bind.Against(&holders[i]))
+		}
+		verdicts[predicted]++
+		if predicted == port.Apart && err != nil || predicted == port.Overlaps && err == nil {
+			w.t.Fatalf("binding %v, stack %d, device %q gave %v, but the rule says %d against %+v",
+				bind.At(bind.Addr), bind.Stack, bind.Device, err, predicted, holders)
+		}
+	}
+}
+
+func TestOverlapRuleAgainstTheKernel(t *testing.T) {
+	if !hosttest.Isolated(t) {
+		return
+	}
+	w, scanner, verdicts := newWorld(t), probing(t), map[port.Overlap]int{}
+	number := uint16(2000)
+	for _, protocol := range []port.Protocol{port.TCP, port.UDP} {
+		for _, bind := range allBinds(port.Key{Protocol: protocol}) {
+			for as := range shapes {
+				number++
+				bind.Port = number
+				w.hold(bind, as)
+				w.compare(scanner, bind.Key, verdicts)
+				w.clear()
+			}
+		}
+	}
+	wantDecisive(t, verdicts)
+}
+
+func TestRandomSocketsAgainstTheKernel(t *testing.T) {
+	if !hosttest.Isolated(t) {
+		return
+	}
+	w, scanner, verdicts := newWorld(t), probing(t), map[port.Overlap]int{}
+	random := rand.New(rand.NewPCG(1, 2))
+	for number := uint16(2000); number < 2400; number++ {
+		keys := []port.Key{{Protocol: port.TCP, Port: number}, {Protocol: port.UDP, Port: number}}
+		for range random.IntN(7) {
+			binds := allBinds(keys[random.IntN(2)])
+			w.hold(binds[random.IntN(len(binds))], shape(random.IntN(int(shapes))))
+		}
+		for _, key := range keys {
+			w.compare(scanner, key, verdicts)
+		}
+		w.clear()
+	}
+	wantDecisive(t, verdicts)
+}
+
+// wantDecisive keeps a rule that always said "perhaps" from passing.
+func wantDecisive(t *testing.T, verdicts map[port.Overlap]int) {
+	t.Helper()
+	t.Logf("apart %d, perhaps %d, overlaps %d", verdicts[port.Apart], verdicts[port.Perhaps], verdicts[port.Overlaps])
+	if 20*verdicts[port.Perhaps] > min(verdicts[port.Apart], verdicts[port.Overlaps]) {
+		t.Error("too few predictions are certain")
+	}
+}
+
+func TestProbeDescribesHolders(t *testing.T) {
+	if !hosttest.Isolated(t) {
+		return
+	}
+	w, scanner := newWorld(t), probing(t)
+	at := func(number int) port.Bind { return hosttest.At(port.TCP, fmt.Sprint("127.0.0.1:", number)) }
+	for as := range shapes {
+		w.hold(at(10250+int(as)), as)
+	}
+	w.hold(hosttest.At(port.UDP, "127.0.0.1:10260"), outgoing)
+	w.hold(at(10256), listening) // between the ranges
+
+	type summary struct {
+		Port                           uint16
+		State                          port.State
+		Accepted, Owned, ToPeer, Timed bool
+	}
+	var got []summary
+	for _, s := range scanner.Probe(port.Ranges{port.One(10260), {From: 10250, To: 10255}}).Sockets {
+		got = append(got, summary{s.Port, s.State, s.Accepted, s.Owner.PID == int32(os.Getpid()), s.Peer.Port() == peerPort, s.Expires > 30*time.Second})
+	}
+	equal(t, "holders", got, []summary{
+		{Port: 10250, State: port.Listen, Owned: true},
+		{Port: 10251, State: port.Bound, Owned: true},
+		{Port: 10252, State: port.Connected, Owned: true, ToPeer: true},
+		{Port: 10253, State: port.TimeWait, ToPeer: true, Timed: true},
+		{Port: 10254, State: port.Listen, Owned: true},
+		{Port: 10255, State: port.Connected, Owned: true, Accepted: true},
+		{Port: 10260, State: port.Connected, Owned: true, ToPeer: true},
+	})
+}
+
+func TestProbeFoldsWhatAServerLeaves(t *testing.T) {
+	if !hosttest.Isolated(t) {
+		return
+	}
+	// On an ephemeral port, only having seen the listener tells which side these are.
+	w, scanner := newWorld(t), probing(t)
+	listener := hosttest.Listen(t, hosttest.At(port.TCP, "127.0.0.1:40000"))
+	scan(scanner)
+	for range 5 {
+		client, err := net.Dial("tcp", "127.0.0.1:40000")
+		hosttest.Must(t, err)
+		unix.Close(w.accept(int(listener.Fd())))
+		_, _ = client.Read(make([]byte, 1))
+		client.Close()
+	}
+	listener.Close()
+	scan(scanner)
+	sockets := scanner.Probe(port.Ranges{port.One(40000)}).Sockets
+	if len(sockets) != 1 || sockets[0].State != port.TimeWait || sockets[0].Count != 5 || !sockets[0].Accepted {
+		t.Errorf("got %+v, want five accepted connections in TIME_WAIT as one", sockets)
+	}
+}

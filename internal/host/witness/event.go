@@ -1,0 +1,50 @@
+//go:build linux
+
+package witness
+
+import (
+	"net/netip"
+	"structs"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/portdrift/portdrift/internal/host/owner"
+	"github.com/portdrift/portdrift/internal/port"
+)
+
+// event mirrors struct event of bpf/hooks.c.
+type event struct {
+	_ structs.HostLayout
+	// Time is on the kernel's monotonic clock.
+	Time                         time.Duration
+	Socket, Cgroup, ParentCgroup uint64
+	Addr                         [16]byte
+	Comm                         [16]byte
+	PID                          int32
+	UID, Link                    uint32
+	Port                         uint16
+	UDP                          uint8
+	Succeeded                    uint8
+}
+
+func (e event) task() owner.Task {
+	return owner.Task{PID: e.PID, Name: unix.ByteSliceToString(e.Comm[:]), Cgroup: e.Cgroup, ParentCgroup: e.ParentCgroup}
+}
+
+// bind leaves Stack unknown: the hooks cannot read IPV6_V6ONLY.
+func (e event) bind(device string) port.Bind {
+	bind := port.Bind{Key: port.Key{Protocol: port.TCP, Port: e.Port}, Addr: netip.AddrFrom16(e.Addr).Unmap(), Device: device}
+	if e.UDP != 0 {
+		bind.Protocol = port.UDP
+	}
+	return bind
+}
+
+// sighting is an event with what was found out about it at once.
+type sighting struct {
+	event
+	bind    port.Bind
+	process owner.Process
+	holders []port.Socket
+}
