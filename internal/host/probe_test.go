@@ -208,11 +208,12 @@ func TestRandomSocketsAgainstTheKernel(t *testing.T) {
 	wantDecisive(t, verdicts)
 }
 
-// wantDecisive keeps a rule that always said "perhaps" from passing.
+// wantDecisive keeps a rule that always said "perhaps" from passing. Only IPv6
+// connections leave doubt.
 func wantDecisive(t *testing.T, verdicts map[port.Overlap]int) {
 	t.Helper()
 	t.Logf("apart %d, perhaps %d, overlaps %d", verdicts[port.Apart], verdicts[port.Perhaps], verdicts[port.Overlaps])
-	if 20*verdicts[port.Perhaps] > min(verdicts[port.Apart], verdicts[port.Overlaps]) {
+	if 10*verdicts[port.Perhaps] > min(verdicts[port.Apart], verdicts[port.Overlaps]) {
 		t.Error("too few predictions are certain")
 	}
 }

@@ -29,8 +29,9 @@ func (r *rule) addMatch(name string, info xt.InfoAny) {
 }
 
 func (r *rule) addPorts(source, destination [2]uint16, inverted bool) {
-	r.narrower = r.narrower || inverted || source != [2]uint16{0, 65535}
-	if !inverted {
+	all := [2]uint16{0, 65535}
+	r.narrower = r.narrower || inverted || source != all
+	if !inverted && destination != all {
 		r.ports = port.Ranges{{From: destination[0], To: destination[1]}}
 	}
 }

@@ -83,6 +83,15 @@ func (p Process) Lives() bool {
 	return ok && state.started == p.started
 }
 
+// OfPID names a process, unless it has ended.
+func (n *Namer) OfPID(pid int32) (Process, bool) {
+	state, ok := statusOf(pid)
+	if !ok {
+		return Process{}, false
+	}
+	return Process{n.name(pid, state, ""), state.started}, true
+}
+
 // OfTask names a task that may have ended already.
 func (n *Namer) OfTask(task Task) Process {
 	cgroup := n.cgroups.path(task.Cgroup)

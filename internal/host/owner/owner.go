@@ -127,8 +127,8 @@ func (r *Resolver) resolve(entries []socket.Entry, recheck Recheck) []Result {
 		if found := r.cache[entry.Inode]; found != nil {
 			results[i] = Result{found.owner, found.doubt}
 		} else if entry.PID != 0 {
-			if state, ok := statusOf(entry.PID); ok {
-				results[i] = Result{Owner: r.namer.name(entry.PID, state, "")}
+			if process, ok := r.namer.OfPID(entry.PID); ok {
+				results[i] = Result{Owner: process.Owner}
 			}
 		} else if !isRoot() {
 			results[i].Doubt = Denied
