@@ -28,21 +28,21 @@ const prometheusAddress = "127.0.0.1:9090"
 
 // TestMonitoring runs alone, since it counts findings and adds a node that never reports.
 func TestMonitoring(t *testing.T) {
-	s := newScene(t, "monitored", 7601, 7602, 7603, 7604)
+	s := newScene(t, "monitored", 9701, 9702, 9703, 9704)
 	startPrometheus(t)
-	s.daemon(node1, "squatter", anyIPv4(7601))
-	s.daemon(node2, "stray", anyIPv4(7602))
-	idle := hostNetworkApp("idle", node2, 7603)
+	s.daemon(node1, "squatter", anyIPv4(9701))
+	s.daemon(node2, "stray", anyIPv4(9702))
+	idle := hostNetworkApp("idle", node2, 9703)
 	idle.args = nil
-	s.apply(hostNetworkApp("victim", node1, 7601).deployment(), idle.deployment(), hostPortApp("web", node1, 7604).deployment())
+	s.apply(hostNetworkApp("victim", node1, 9701).deployment(), idle.deployment(), hostPortApp("web", node1, 9704).deployment())
 	addSilentNode(t, "ghost")
 	s.drift(
-		finding{kind: report.BindConflict, severity: report.Critical, node: node1, port: 7601},
-		finding{kind: report.UndeclaredBind, severity: report.Warning, node: node2, port: 7602},
-		finding{kind: report.UnboundClaim, severity: report.Warning, node: node2, port: 7603},
+		finding{kind: report.BindConflict, severity: report.Critical, node: node1, port: 9701},
+		finding{kind: report.UndeclaredBind, severity: report.Warning, node: node2, port: 9702},
+		finding{kind: report.UnboundClaim, severity: report.Warning, node: node2, port: 9703},
 	)
 
-	const conflict = "kind=BindConflict node=node1 port=7601 protocol=TCP"
+	const conflict = "kind=BindConflict node=node1 port=9701 protocol=TCP"
 	wanted := map[string][]string{
 		"Critical":             {"1"},
 		"Warnings":             {"2"},
@@ -50,13 +50,13 @@ func TestMonitoring(t *testing.T) {
 		"Series over the cap":  {"0"},
 		"Findings": {
 			"holder=squatter.service " + conflict + " severity=critical subject=monitored/Deployment/victim workload_namespace=monitored 2",
-			"kind=UndeclaredBind node=node2 port=7602 protocol=TCP severity=warning subject=stray.service 1",
-			"kind=UnboundClaim node=node2 port=7603 .* 1",
+			"kind=UndeclaredBind node=node2 port=9702 protocol=TCP severity=warning subject=stray.service 1",
+			"kind=UnboundClaim node=node2 port=9703 .* 1",
 		},
 		"Declared, but not there":       {"kind=UnboundClaim 1", "kind=MissingForward 0"},
 		"There, but not declared":       {"kind=UndeclaredBind 1", "kind=OrphanedBind 0", "kind=StaleForward 0"},
 		"Contested":                     {"kind=BindConflict 1", "kind=SchedulingConflict 0", "kind=ShadowedListener 0", "kind=SharedPort 0"},
-		"When findings began and ended": {conflict + " subject=monitored/Deployment/victim 2", ".*port=7602.* 1", ".*port=7603.* 1"},
+		"When findings began and ended": {conflict + " subject=monitored/Deployment/victim 2", ".*port=9702.* 1", ".*port=9703.* 1"},
 		"Failed binds":                  {"node=node1 " + positive, `node=node2 \S+`},
 		"Nodes":                         {"state=reporting 2", "state=silent 1", "state=unsupported 0"},
 		"Nodes lacking a source": {
@@ -64,15 +64,15 @@ func TestMonitoring(t *testing.T) {
 		},
 		"Gaps": {"node=ghost source=agent 0", "node=ghost source=sockets 0", "node=ghost source=owners 0", "node=ghost source=forwards 0"},
 		"Claimed": {
-			".*node=node1 owner=monitored/Deployment/victim port=7601 protocol=TCP state=unmet 1",
-			".*node=node2 owner=monitored/Deployment/idle port=7603 protocol=TCP state=unmet 1",
-			".*node=node1 owner=monitored/Deployment/web port=7604 protocol=TCP state=met 1",
+			".*node=node1 owner=monitored/Deployment/victim port=9701 protocol=TCP state=unmet 1",
+			".*node=node2 owner=monitored/Deployment/idle port=9703 protocol=TCP state=unmet 1",
+			".*node=node1 owner=monitored/Deployment/web port=9704 protocol=TCP state=met 1",
 		},
-		"Bound":     {"address=0.0.0.0 node=node1 owner=squatter.service port=7601 protocol=TCP state=listen 1", ".*owner=stray.service.* 1"},
-		"Forwarded": {".*node=node1 owner=monitored/Deployment/web port=7604 protocol=TCP state=live 1"},
+		"Bound":     {"address=0.0.0.0 node=node1 owner=squatter.service port=9701 protocol=TCP state=listen 1", ".*owner=stray.service.* 1"},
+		"Forwarded": {".*node=node1 owner=monitored/Deployment/web port=9704 protocol=TCP state=live 1"},
 		"Who held the port": {
-			"ledger=claim .*port=7601.* 2", "ledger=claim .*port=7603.* 2", "ledger=claim .*port=7604.* 1",
-			"ledger=socket .*port=7601.* 1", "ledger=socket .*port=7602.* 1", "ledger=forward .*port=7604.* 1",
+			"ledger=claim .*port=9701.* 2", "ledger=claim .*port=9703.* 2", "ledger=claim .*port=9704.* 1",
+			"ledger=socket .*port=9701.* 1", "ledger=socket .*port=9702.* 1", "ledger=forward .*port=9704.* 1",
 		},
 		"Agent CPU":    {"node=node1 " + positive, "node=node2 " + positive},
 		"Agent memory": {"node=node1 " + positive, "node=node2 " + positive},
@@ -120,7 +120,7 @@ const positive = `[0.]*[1-9]\S*`
 
 // variables fills in what Grafana would. The port filter keeps the cluster's own ports out.
 func variables(node, namespace, kind string) *strings.Replacer {
-	return strings.NewReplacer("$node", node, "$namespace", namespace, "$kind", kind, "$port", "760[1-4]",
+	return strings.NewReplacer("$node", node, "$namespace", namespace, "$kind", kind, "$port", "970[1-4]",
 		"$__interval", "1s", "$__rate_interval", "2m")
 }
 
