@@ -30,4 +30,6 @@ type NodeStatus struct {
 	Up []port.Source
 	// Usage is zero unless the node is reporting.
 	Usage port.Usage
+	// Network is from the node's last snapshot, if it has sent one.
+	Network port.Network
 }

@@ -48,10 +48,14 @@ func (k Key) Compare(other Key) int {
 
 // At renders the key on an address, as in "TCP 0.0.0.0:53". The zero address is written "*".
 func (k Key) At(addr netip.Addr) string {
-	if !addr.IsValid() {
-		return string(k.Protocol) + " *:" + strconv.Itoa(int(k.Port))
+	place := "*:" + strconv.Itoa(int(k.Port))
+	if addr.IsValid() {
+		place = netip.AddrPortFrom(addr, k.Port).String()
 	}
-	return string(k.Protocol) + " " + netip.AddrPortFrom(addr, k.Port).String()
+	if k.Protocol == "" {
+		return place
+	}
+	return string(k.Protocol) + " " + place
 }
 
 // ParseNumber reads a port number from 1 to 65535.
