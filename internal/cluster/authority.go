@@ -81,7 +81,8 @@ func (a *Authority) ensureSecret(ctx context.Context) error {
 	}
 	now, held := a.now(), credentials{}
 	maps.Copy(held, secret.Data)
-	if !held.usable(a.serverName, now) {
+	lostKey := len(held[caKeyKey]) < len(a.last[caKeyKey]) && bytes.Equal(held[caCertKey], a.last[caCertKey])
+	if lostKey || !held.usable(a.serverName, now) {
 		maps.Copy(held, a.last)
 	}
 	next, err := held.renewed(a.serverName, now)

@@ -7,10 +7,13 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/portforward"
 	"k8s.io/client-go/transport/spdy"
 	"k8s.io/streaming/pkg/httpstream"
@@ -87,10 +90,14 @@ func (c *Client) openTunnel(pod object.Ref) (net.Conn, error) {
 		return nil, err
 	}
 	// Servers before 1.31, some proxies, and roles that grant only create all turn a WebSocket away.
-	plain := spdy.NewDialerForStreaming(upgrader, &http.Client{Transport: transport}, http.MethodPost, url)
+	answer := &statusNoter{RoundTripper: transport}
+	plain := spdy.NewDialerForStreaming(upgrader, &http.Client{Transport: answer}, http.MethodPost, url)
 	dialer := portforward.NewFallbackDialerForStreaming(webSocket, plain, func(error) bool { return true })
 	session, _, err := dialer.Dial(portforward.PortForwardProtocolV1Name)
-	if err != nil {
+	if err != nil && answer.status == http.StatusForbidden {
+		message := strings.TrimPrefix(err.Error(), "unable to upgrade connection: ")
+		return nil, &apierrors.StatusError{ErrStatus: metav1.Status{Reason: metav1.StatusReasonForbidden, Message: message}}
+	} else if err != nil {
 		return nil, err
 	}
 	var streams [2]httpstream.Stream
@@ -105,6 +112,20 @@ func (c *Client) openTunnel(pod object.Ref) (net.Conn, error) {
 		}
 	}
 	return newTunnelConn(session, streams[0], streams[1]), nil
+}
+
+// statusNoter keeps the status of a refusal, of which the SPDY dialer passes on only the text.
+type statusNoter struct {
+	http.RoundTripper
+	status int
+}
+
+func (n *statusNoter) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := n.RoundTripper.RoundTrip(request)
+	if err == nil {
+		n.status = response.StatusCode
+	}
+	return response, err
 }
 
 // tunnelConn puts a pipe before the data stream, which has no deadlines of its own.

@@ -49,7 +49,7 @@ var (
 )
 
 func (r *reader) readYAML(text io.Reader) error {
-	lines := bufio.NewScanner(text)
+	lines := bufio.NewScanner(fullReads{text})
 	lines.Buffer(nil, maxObject)
 	lines.Split(splitLines)
 	doc := &yamlDocument{document: document{reader: r}, firstLine: 1}
@@ -76,6 +76,18 @@ func (r *reader) readYAML(text io.Reader) error {
 		return withoutPath(lines.Err())
 	}
 	return doc.parse(true)
+}
+
+// fullReads keeps a long line from taking quadratic time: a Scanner searches its whole buffer after
+// each read.
+type fullReads struct{ io.Reader }
+
+func (r fullReads) Read(p []byte) (int, error) {
+	n, err := io.ReadFull(r.Reader, p)
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		err = io.EOF
+	}
+	return n, err
 }
 
 // splitLines ends a line at LF, CRLF or a lone CR, as YAML does.

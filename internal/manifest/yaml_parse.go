@@ -132,7 +132,7 @@ func explainSyntax(err error, text []byte, lineOf func(int) int) error {
 	if strings.Contains(cause, "exceeded max depth") {
 		return errDepth
 	}
-	for _, match := range action.FindAllIndex(text, -1) {
+	for _, match := range action.FindAllIndex(text, 1000) {
 		if !inBlockScalar(text[:match[0]], text[match[0]:match[1]]) {
 			return templateError(lineAt(match))
 		}

@@ -85,8 +85,7 @@ func FromWorkload(in API) *Workload {
 		Replicas: 1, NodeName: spec.NodeName, HostNetwork: spec.HostNetwork, Priority: priorityOf(spec),
 		Claims: claimsOf(spec), Placement: placementOf(template.Annotations, spec),
 	}
-	// Admission lets every pod ride out a node's failure for a while.
-	w.tolerate(corev1.TaintEffectNoExecute, corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable)
+	w.admit()
 	switch in := in.(type) {
 	case *appsv1.DaemonSet:
 		w.setDaemonSet(in.Spec.UpdateStrategy)
@@ -108,8 +107,22 @@ func FromWorkload(in API) *Workload {
 	return w
 }
 
+// admit adds the tolerations with which admission lets a pod ride out a node's failure. Any mention
+// of such a taint stops that, even one whose value keeps it from matching.
+func (w *Workload) admit() {
+	for _, key := range []string{corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable} {
+		mentioned := slices.ContainsFunc(w.Placement.Tolerations, func(t corev1.Toleration) bool {
+			return (t.Key == "" || t.Key == key) && (t.Effect == "" || t.Effect == corev1.TaintEffectNoExecute)
+		})
+		if !mentioned {
+			w.tolerate(corev1.TaintEffectNoExecute, key)
+		}
+	}
+}
+
 func (w *Workload) setDaemonSet(strategy appsv1.DaemonSetUpdateStrategy) {
 	w.Replicas = 0
+	w.tolerate(corev1.TaintEffectNoExecute, corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable)
 	w.tolerate(corev1.TaintEffectNoSchedule, corev1.TaintNodeDiskPressure, corev1.TaintNodeMemoryPressure,
 		corev1.TaintNodePIDPressure, corev1.TaintNodeUnschedulable)
 	if w.HostNetwork {

@@ -11,12 +11,12 @@ import (
 // The patterns of this file read lower-case text.
 const (
 	protocolWord = `(?:tcp|udp|sctp)(?:v?[46])?`
-	inUse        = `address (?:is )?(?:already )?in use|e?addrinuse|already allocated|port\b.{0,30}\bin use|only one usage of each socket`
+	inUse        = `address (?:is )?(?:already )?in use|e?addrinuse|already allocated|port\b.{0,30}\bin use|connection in use|only one usage of each socket`
 	otherErrno   = `permission denied|eacces|(?:cannot|can't) assign requested address|address not available|eaddrnotavail`
 	// filler is what programs put between the verb and the address.
 	filler = `(?:[:,]? +(?:to|on|for|at|the|a|host|port|socket|server|listener|addr|address|local|failed|` +
 		protocolWord + `|` + inUse + `|` + otherErrno + `|\([^()]*\)))*`
-	verb     = `\b(?:listen(?:ing)?|bind(?:ing)?|bindexception)(?:\(\))?`
+	verb     = `\b(?:listen(?:ing)?|bind(?:ing)?|bindexception)(?:\(2?\))?`
 	literal  = `\d+\.\d+\.\d+\.\d+(?:%[\w.-]+)?|\[[0-9a-f:.]+(?:%[\w.-]+)?\]`
 	anyHost  = literal + `|[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*|\*|[a-z][a-z0-9.-]*|`
 	portTail = `(?P<port>\d+)\b(?:/` + protocolWord + `)?`
@@ -51,9 +51,12 @@ var spellings = []spelling{
 	{Regexp: regexp.MustCompile(`\(['"](?P<host>[^'"]*)['"], (?P<port>\d+)[,)]`)},
 	// Java prints "name/address", and HAProxy brackets the port too.
 	{Regexp: regexp.MustCompile(verb + filler + `[:,]? +['"(\[]??(?:[a-z]+://|[\w.:-]*/)?(?P<host>` + anyHost + `):` + portTail)},
+	// sshd puts the port first, and Ruby the address.
+	{Regexp: regexp.MustCompile(`bind to port (?P<port>\d+) on (?P<host>\S+) failed`)},
 	{Regexp: regexp.MustCompile(verb + filler + `(?: +['"]?(?P<host>` + literal + `|::)['"]?,?)? port:? ` + portTail)},
 	{Regexp: regexp.MustCompile(`(?:` + protocolWord + ` )?\bport(?:\(s\))?"?[ :=]+['"]?` + portTail), loose: true},
-	{Regexp: regexp.MustCompile(`(?:^|[^\w.:])(?P<host>` + literal + `|::|\*|localhost):` + portTail), loose: true},
+	// Go writes an outgoing connection as "local->remote".
+	{Regexp: regexp.MustCompile(`(?:^|[^\w.:>])(?P<host>` + literal + `|::|\*|localhost):` + portTail), loose: true},
 }
 
 // parseBinds finds the failed binds that a lower-case line names. It reports a failure that names

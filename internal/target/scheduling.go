@@ -12,17 +12,17 @@ import (
 // Scheduling is a FailedScheduling message, or the kubelet's rejection of a pod.
 type Scheduling struct {
 	// Total is the number of nodes, or zero where the message does not say.
-	Total int
+	Total int `json:"total,omitempty"`
 	// Parts leave out what the scheduler says of preemption.
-	Parts []Part
+	Parts []Part `json:"parts"`
 }
 
 // Part is one reason. Nodes is zero where the message gives no count.
 type Part struct {
-	Nodes int
+	Nodes int `json:"nodes,omitempty"`
 	// Cause is scheduling for ports, taint (cordons too), selector or other.
-	Cause report.Cause
-	Text  string
+	Cause report.Cause `json:"cause"`
+	Text  string       `json:"text"`
 }
 
 // reasons are those whose wording differs between versions of Kubernetes.
