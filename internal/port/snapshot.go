@@ -1,6 +1,7 @@
 package port
 
 import (
+	"context"
 	"net/netip"
 	"slices"
 	"time"
@@ -88,6 +89,12 @@ type Probe struct {
 	Sockets []Socket
 	// Gap is empty, or says why there may be sockets that are not listed.
 	Gap string
+}
+
+// Prober reads one node on request. The node's snapshot is brought up to date before it answers,
+// so a probe of no ports proves that the snapshot is current.
+type Prober interface {
+	Probe(ctx context.Context, ports Ranges) (Probe, error)
 }
 
 // Usage is what an agent has cost and counted since it started.

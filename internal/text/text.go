@@ -19,6 +19,9 @@ func Clean(s string) string {
 	}, s)
 }
 
+// Line is Clean for text that may span lines, which it joins.
+func Line(s string) string { return Clean(strings.Join(strings.Fields(s), " ")) }
+
 var plainWord = regexp.MustCompile(`^[\w@%+:,./][\w@%+=:,./-]*$`)
 
 // Quote makes s one word of a POSIX shell command.

@@ -1,0 +1,166 @@
+package stream
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"net"
+	"os"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	"github.com/portdrift/portdrift/internal/port"
+	pb "github.com/portdrift/portdrift/proto/portdrift/v1"
+)
+
+const (
+	minBackoff, maxBackoff = 250 * time.Millisecond, 6 * time.Second
+	dialTimeout            = 3 * time.Second
+)
+
+// Scanner reads the node.
+type Scanner interface {
+	// Scan returns the same pointer for as long as nothing changes.
+	Scan() (snapshot *port.Snapshot, changed bool)
+	Probe(ports port.Ranges) port.Probe
+	// Wake asks for a scan ahead of its time. It may be nil.
+	Wake() <-chan struct{}
+	Usage() port.Usage
+}
+
+// Client is the agent's end.
+type Client struct {
+	Node    string
+	Scanner Scanner
+	// Interval is the time between scans.
+	Interval time.Duration
+	// Addresses are tried in order, on each attempt.
+	Addresses []string
+	// CAFile and TokenFile are read anew whenever they are needed, since both are rotated.
+	CAFile, TokenFile string
+	// Insecure does without both, and dials only loopback.
+	Insecure bool
+	// GiveUp, unless zero, is how long to try before the first success.
+	GiveUp time.Duration
+}
+
+// Run reports until the context ends, connecting again as often as it takes.
+func (c *Client) Run(ctx context.Context) error {
+	for _, address := range c.Addresses {
+		if err := RequireLoopback(address); c.Insecure && err != nil {
+			return fmt.Errorf("refusing to report without TLS: %w", err)
+		}
+	}
+	started, everAccepted := time.Now(), false
+	backoff, lastComplaint := minBackoff, ""
+	for {
+		attempted := time.Now()
+		accepted, err := c.attempt(ctx)
+		if ctx.Err() != nil {
+			return nil
+		}
+		if complaint := status.Convert(err).Message(); accepted || complaint != lastComplaint {
+			lastComplaint = complaint
+			slog.Warn("not reporting, and trying again", "error", complaint)
+		}
+		if everAccepted = everAccepted || accepted; !everAccepted && c.GiveUp > 0 && time.Since(started) > c.GiveUp {
+			return fmt.Errorf("no aggregator was reached in %s: %s", c.GiveUp, lastComplaint)
+		}
+		if accepted && time.Since(attempted) > maxBackoff {
+			backoff = minBackoff
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(backoff/2 + rand.N(backoff/2)):
+		}
+		backoff = min(2*backoff, maxBackoff)
+	}
+}
+
+// attempt runs one stream to its end.
+func (c *Client) attempt(ctx context.Context) (accepted bool, err error) {
+	security, err := c.credentials()
+	if err != nil {
+		return false, err
+	}
+	token, err := c.token()
+	if err != nil {
+		return false, err
+	}
+	conn, err := grpc.NewClient("passthrough:///"+ServerName,
+		grpc.WithTransportCredentials(security), grpc.WithContextDialer(c.dial), grpc.WithNoProxy(), grpc.WithDisableRetry(),
+		grpc.WithReadBufferSize(0), grpc.WithWriteBufferSize(4<<10),
+		grpc.WithStaticStreamWindowSize(64<<10), grpc.WithStaticConnWindowSize(64<<10),
+		// The timeout also bounds how long a heartbeat may go unacknowledged, which finds a partition.
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: time.Minute, Timeout: 15 * time.Second}))
+	if err != nil {
+		return false, err
+	}
+	defer conn.Close()
+	ctx, cancel := context.WithCancel(metadata.AppendToOutgoingContext(ctx, nodeHeader, c.Node, tokenHeader, bearer+token))
+	defer cancel()
+	impatience := time.AfterFunc(2*acceptTimeout, cancel)
+	stream, err := pb.NewAgentServiceClient(conn).Report(ctx)
+	if err != nil {
+		return false, err
+	}
+	if header, _ := stream.Header(); header == nil {
+		_, err = stream.Recv()
+		return false, err
+	}
+	impatience.Stop()
+	slog.Info("reporting", "node", c.Node)
+	return true, c.report(ctx, stream)
+}
+
+func (c *Client) dial(ctx context.Context, _ string) (net.Conn, error) {
+	dialer := net.Dialer{Timeout: dialTimeout}
+	var failures []string
+	for _, address := range c.Addresses {
+		conn, err := dialer.DialContext(ctx, "tcp", address)
+		if err == nil {
+			return conn, nil
+		}
+		// A failed lookup's text holds a source port, which would make each complaint a new one.
+		if lookup, ok := errors.AsType[*net.DNSError](err); ok {
+			err = fmt.Errorf("%s does not resolve", lookup.Name)
+		}
+		failures = append(failures, err.Error())
+	}
+	return nil, errors.New(strings.Join(failures, "; "))
+}
+
+func (c *Client) credentials() (credentials.TransportCredentials, error) {
+	if c.Insecure {
+		return insecure.NewCredentials(), nil
+	}
+	pem, err := os.ReadFile(c.CAFile)
+	if err != nil {
+		return nil, err
+	}
+	roots := x509.NewCertPool()
+	if !roots.AppendCertsFromPEM(pem) {
+		return nil, fmt.Errorf("%s holds no certificate", c.CAFile)
+	}
+	return credentials.NewTLS(&tls.Config{RootCAs: roots, ServerName: ServerName, MinVersion: tls.VersionTLS13}), nil
+}
+
+func (c *Client) token() (string, error) {
+	if c.Insecure {
+		return "", nil
+	}
+	token, err := os.ReadFile(c.TokenFile)
+	return strings.TrimSpace(string(token)), err
+}

@@ -1,0 +1,210 @@
+package stream
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+	"unique"
+
+	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/text"
+	pb "github.com/portdrift/portdrift/proto/portdrift/v1"
+)
+
+const (
+	// maxListed bounds a node's addresses and reserved ranges, and maxGaps its gaps.
+	maxListed, maxGaps = 4096, 32
+	// maxText is the length at which names and reasons are cut.
+	maxText = 512
+)
+
+// decoder checks what an agent sent, and keeps the first thing that is wrong with it.
+type decoder struct {
+	now time.Time
+	err error
+	// unknown is set when an entry is skipped for a value that only a newer release knows.
+	unknown bool
+}
+
+const newerAgent = "the agent is newer than the aggregator, and sent entries that it does not understand"
+
+func decodeSnapshot(in *pb.Snapshot) (*port.Snapshot, error) {
+	d := decoder{now: time.Now()}
+	d.limit("forwards", len(in.GetForwards()), port.MaxForwards)
+	d.limit("failed binds", len(in.GetFailedBinds()), port.MaxFailedBinds)
+	d.limit("gaps", len(in.GetGaps()), maxGaps)
+	s := &port.Snapshot{Network: d.network(in.GetNetwork())}
+	for _, number := range in.GetRead() {
+		if source := sources.decode(number); source != "" && !s.Has(source) {
+			s.Read = append(s.Read, source)
+		}
+	}
+	for _, gap := range in.GetGaps() {
+		if source := sources.decode(gap.GetSource()); source != "" {
+			s.Gaps = append(s.Gaps, port.Gap{Source: source, Reason: clean(gap.GetReason())})
+		}
+	}
+	finish := func(source port.Source) {
+		if d.unknown {
+			s.Read = slices.DeleteFunc(s.Read, func(read port.Source) bool { return read == source })
+			s.Gaps = append(s.Gaps, port.Gap{Source: source, Reason: newerAgent})
+		}
+		d.unknown = false
+	}
+	s.Sockets = d.sockets(in.GetSockets(), port.MaxSockets)
+	finish(port.SourceSockets)
+	for _, f := range in.GetForwards() {
+		key, addr := d.local(f.GetProtocol(), f.GetLocal())
+		forward := port.Forward{
+			Key: key, Addr: addr, Target: d.endpoint(f.GetTarget()), Writer: writers.decode(f.GetWriter()), Store: stores.decode(f.GetStore()),
+			Chain: clean(f.GetChain()), Sandbox: clean(f.GetSandbox()), Reached: f.GetReached(),
+		}
+		if d.known(key.Protocol != "" && forward.Writer != "" && forward.Store != "") {
+			s.Forwards = append(s.Forwards, forward)
+		}
+	}
+	finish(port.SourceForwards)
+	for _, f := range in.GetFailedBinds() {
+		if key, addr := d.local(f.GetProtocol(), f.GetLocal()); d.known(key.Protocol != "") {
+			s.FailedBinds = append(s.FailedBinds, port.FailedBind{
+				Bind:  port.Bind{Key: key, Addr: addr, Stack: stacks.decode(f.GetStack()), Device: clean(f.GetDevice())},
+				Owner: d.owner(f.GetOwner()), UID: f.GetUid(), Count: max(1, f.GetCount()), Last: d.now.Add(-duration(f.GetAgeMillis(), time.Millisecond)),
+				MovedOn: f.GetMovedOn(), Holders: d.sockets(f.GetHolders(), port.MaxBindHolders),
+			})
+		}
+	}
+	finish(port.SourceBinds)
+	return s, d.err
+}
+
+func decodeProbe(in *pb.ProbeResult) (port.Probe, error) {
+	d := decoder{now: time.Now()}
+	probe := port.Probe{Sockets: d.sockets(in.GetSockets(), port.MaxSockets), Gap: clean(in.GetGap())}
+	if d.unknown {
+		probe.Gap = newerAgent
+	}
+	return probe, d.err
+}
+
+func decodeUsage(in *pb.Heartbeat) port.Usage {
+	return port.Usage{
+		CPU: duration(in.GetCpuMicros(), time.Microsecond), ResidentBytes: in.GetResidentBytes(),
+		Scan: duration(in.GetScanMicros(), time.Microsecond), FailedBinds: in.GetFailedBinds(),
+	}
+}
+
+func (d *decoder) fail(err error) { d.err = cmp.Or(d.err, err) }
+
+func (d *decoder) limit(what string, count, most int) {
+	if count > most {
+		d.fail(fmt.Errorf("%d %s, and the limit is %d", count, what, most))
+	}
+}
+
+func (d *decoder) known(ok bool) bool {
+	d.unknown = d.unknown || !ok
+	return ok
+}
+
+func (d *decoder) sockets(in []*pb.Socket, most int) []port.Socket {
+	if d.limit("sockets", len(in), most); len(in) == 0 || d.err != nil {
+		return nil
+	}
+	sockets := make([]port.Socket, 0, len(in))
+	for _, s := range in {
+		key, addr := d.local(s.GetProtocol(), s.GetLocal())
+		socket := port.Socket{
+			Key: key, Addr: addr, State: states.decode(s.GetState()), Stack: stacks.decode(s.GetStack()), Accepted: s.GetAccepted(),
+			UID: s.GetUid(), Count: max(1, s.GetCount()), Device: clean(s.GetDevice()), Peer: d.endpoint(s.GetPeer()),
+			Expires: duration(s.GetExpiresMillis(), time.Millisecond), Owner: d.owner(s.GetOwner()),
+		}
+		if s.AgeMillis != nil {
+			socket.Since = d.now.Add(-duration(s.GetAgeMillis(), time.Millisecond))
+		}
+		if d.known(key.Protocol != "" && socket.State != "") {
+			sockets = append(sockets, socket)
+		}
+	}
+	return sockets
+}
+
+func (d *decoder) owner(o *pb.Owner) port.Owner {
+	return port.Owner{
+		PID: max(0, o.GetPid()), Kernel: o.GetKernel(), Activated: o.GetActivated(), Process: shared(o.GetProcess()), Unit: shared(o.GetUnit()),
+		PodUID: clean(o.GetPodUid()), ContainerID: clean(o.GetContainerId()), Link: clean(o.GetLink()), ProxyTo: d.endpoint(o.GetProxyTo()),
+	}
+}
+
+func (d *decoder) network(n *pb.Network) port.Network {
+	d.limit("addresses", len(n.GetAddresses()), maxListed)
+	network := port.Network{
+		Ephemeral: d.portRange(n.GetEphemeral()), Reserved: d.ranges(n.GetReserved(), maxListed),
+		UnprivilegedStart: d.number(n.GetUnprivilegedStart()),
+	}
+	for _, addr := range n.GetAddresses() {
+		network.Addrs = append(network.Addrs, d.addr(addr))
+	}
+	return network
+}
+
+func (d *decoder) local(protocol pb.Protocol, e *pb.Endpoint) (port.Key, netip.Addr) {
+	if e.GetPort() == 0 {
+		d.fail(errors.New("an entry has no port"))
+	}
+	return port.Key{Protocol: protocols.decode(protocol), Port: d.number(e.GetPort())}, d.addr(e.GetAddress())
+}
+
+func (d *decoder) endpoint(e *pb.Endpoint) netip.AddrPort {
+	if e == nil {
+		return netip.AddrPort{}
+	}
+	return netip.AddrPortFrom(d.addr(e.GetAddress()), d.number(e.GetPort()))
+}
+
+func (d *decoder) addr(raw []byte) netip.Addr {
+	addr, ok := netip.AddrFromSlice(raw)
+	if !ok {
+		d.fail(fmt.Errorf("an address has %d bytes", len(raw)))
+	}
+	return addr.Unmap()
+}
+
+func (d *decoder) number(n uint32) uint16 {
+	if n > math.MaxUint16 {
+		d.fail(fmt.Errorf("port %d is out of range", n))
+	}
+	return uint16(n)
+}
+
+func (d *decoder) portRange(r *pb.PortRange) port.Range {
+	return port.Range{From: d.number(r.GetFrom()), To: d.number(r.GetTo())}
+}
+
+func (d *decoder) ranges(in []*pb.PortRange, most int) port.Ranges {
+	d.limit("port ranges", len(in), most)
+	var ranges port.Ranges
+	for _, r := range in {
+		ranges = append(ranges, d.portRange(r))
+	}
+	return ranges
+}
+
+func duration(count uint64, unit time.Duration) time.Duration {
+	return time.Duration(min(count, uint64(math.MaxInt64/unit))) * unit
+}
+
+func clean(s string) string {
+	if len(s) > maxText {
+		// The copy lets go of the rest.
+		s = strings.Clone(s[:maxText])
+	}
+	return text.Clean(s)
+}
+
+// shared is clean for the names that most nodes have in common.
+func shared(s string) string { return unique.Make(clean(s)).Value() }

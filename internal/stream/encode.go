@@ -1,0 +1,98 @@
+package stream
+
+import (
+	"net/netip"
+	"strings"
+	"time"
+
+	"github.com/portdrift/portdrift/internal/port"
+	pb "github.com/portdrift/portdrift/proto/portdrift/v1"
+)
+
+func encodeSnapshot(s *port.Snapshot) *pb.Snapshot {
+	out := &pb.Snapshot{Sockets: encodeSockets(s.Sockets), Network: &pb.Network{
+		Ephemeral: encodeRange(s.Network.Ephemeral), Reserved: encodeRanges(s.Network.Reserved),
+		UnprivilegedStart: uint32(s.Network.UnprivilegedStart),
+	}}
+	for _, addr := range s.Network.Addrs[:min(len(s.Network.Addrs), maxListed)] {
+		out.Network.Addresses = append(out.Network.Addresses, addr.AsSlice())
+	}
+	for _, f := range s.Forwards {
+		out.Forwards = append(out.Forwards, &pb.Forward{
+			Protocol: protocols.encode(f.Protocol), Local: encodeLocal(f.Addr, f.Port), Target: encodeEndpoint(f.Target),
+			Writer: writers.encode(f.Writer), Store: stores.encode(f.Store), Chain: valid(f.Chain), Sandbox: valid(f.Sandbox), Reached: f.Reached,
+		})
+	}
+	for _, f := range s.FailedBinds {
+		out.FailedBinds = append(out.FailedBinds, &pb.FailedBind{
+			Protocol: protocols.encode(f.Protocol), Local: encodeLocal(f.Addr, f.Port), Stack: stacks.encode(f.Stack), Device: valid(f.Device),
+			Owner: encodeOwner(f.Owner), Uid: f.UID, Count: f.Count, AgeMillis: millis(time.Since(f.Last)), MovedOn: f.MovedOn,
+			Holders: encodeSockets(f.Holders),
+		})
+	}
+	for _, source := range s.Read {
+		out.Read = append(out.Read, sources.encode(source))
+	}
+	for _, gap := range s.Gaps {
+		out.Gaps = append(out.Gaps, &pb.Gap{Source: sources.encode(gap.Source), Reason: valid(gap.Reason)})
+	}
+	return out
+}
+
+func encodeSockets(sockets []port.Socket) []*pb.Socket {
+	out := make([]*pb.Socket, len(sockets))
+	for i := range sockets {
+		s := &sockets[i]
+		out[i] = &pb.Socket{
+			Protocol: protocols.encode(s.Protocol), Local: encodeLocal(s.Addr, s.Port), State: states.encode(s.State), Stack: stacks.encode(s.Stack),
+			Accepted: s.Accepted, Uid: s.UID, Count: s.Count, Device: valid(s.Device), Peer: encodeEndpoint(s.Peer),
+			ExpiresMillis: millis(s.Expires), Owner: encodeOwner(s.Owner),
+		}
+		if !s.Since.IsZero() {
+			out[i].AgeMillis = new(millis(time.Since(s.Since)))
+		}
+	}
+	return out
+}
+
+func encodeOwner(o port.Owner) *pb.Owner {
+	return &pb.Owner{
+		Pid: o.PID, Kernel: o.Kernel, Activated: o.Activated, Process: valid(o.Process), Unit: valid(o.Unit),
+		PodUid: valid(o.PodUID), ContainerId: valid(o.ContainerID), Link: valid(o.Link), ProxyTo: encodeEndpoint(o.ProxyTo),
+	}
+}
+
+func encodeLocal(addr netip.Addr, number uint16) *pb.Endpoint {
+	return &pb.Endpoint{Address: addr.AsSlice(), Port: uint32(number)}
+}
+
+func encodeEndpoint(endpoint netip.AddrPort) *pb.Endpoint {
+	if !endpoint.IsValid() {
+		return nil
+	}
+	return encodeLocal(endpoint.Addr(), endpoint.Port())
+}
+
+func encodeRange(r port.Range) *pb.PortRange {
+	return &pb.PortRange{From: uint32(r.From), To: uint32(r.To)}
+}
+
+func encodeRanges(ranges port.Ranges) []*pb.PortRange {
+	var out []*pb.PortRange
+	for _, r := range ranges[:min(len(ranges), maxListed)] {
+		out = append(out, encodeRange(r))
+	}
+	return out
+}
+
+func encodeUsage(u port.Usage) *pb.Heartbeat {
+	return &pb.Heartbeat{
+		CpuMicros: uint64(u.CPU.Microseconds()), ResidentBytes: u.ResidentBytes,
+		ScanMicros: uint64(u.Scan.Microseconds()), FailedBinds: u.FailedBinds,
+	}
+}
+
+func millis(d time.Duration) uint64 { return uint64(max(0, d.Milliseconds())) }
+
+// valid keeps one name that is not UTF-8 from making a whole message unsendable.
+func valid(s string) string { return strings.ToValidUTF8(s, "?") }

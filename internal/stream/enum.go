@@ -1,0 +1,30 @@
+package stream
+
+import (
+	"slices"
+
+	"github.com/portdrift/portdrift/internal/port"
+	pb "github.com/portdrift/portdrift/proto/portdrift/v1"
+)
+
+// enum lists the values of a type in the order of their numbers on the wire, from 1.
+type enum[T comparable, W ~int32] []T
+
+var (
+	protocols = enum[port.Protocol, pb.Protocol]{port.TCP, port.UDP, port.SCTP}
+	states    = enum[port.State, pb.State]{port.Listen, port.Bound, port.Connected, port.TimeWait}
+	stacks    = enum[port.Stack, pb.Stack]{port.DualStack, port.V6Only}
+	writers   = enum[port.Writer, pb.Writer]{port.Portmap, port.CRIO, port.Docker}
+	stores    = enum[port.Store, pb.Store]{port.IPTablesNFT, port.IPTablesLegacy, port.NFTables}
+	sources   = enum[port.Source, pb.Source]{port.SourceSockets, port.SourceOwners, port.SourceForwards, port.SourceBinds}
+)
+
+func (e enum[T, W]) encode(value T) W { return W(slices.Index(e, value) + 1) }
+
+// decode returns the zero value for a number that this release does not know.
+func (e enum[T, W]) decode(number W) (value T) {
+	if number >= 1 && int(number) <= len(e) {
+		value = e[number-1]
+	}
+	return value
+}

@@ -1,0 +1,47 @@
+// Package stream is both ends of the gRPC stream between an agent and the aggregator. It alone
+// knows the wire format.
+package stream
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"time"
+
+	"golang.org/x/time/rate"
+	"google.golang.org/protobuf/proto"
+)
+
+// ServerName is what agents verify, whichever address they dial.
+const ServerName = "portdrift-aggregator"
+
+const (
+	tokenHeader, bearer = "authorization", "Bearer "
+	nodeHeader          = "portdrift-node"
+
+	heartbeatEvery = 10 * time.Second
+	// maxMessageBytes has room for a snapshot at all of the limits in package port.
+	maxMessageBytes = 4 << 20
+)
+
+// An agent spends one token on each message that it was not asked for, and one more on each 64 KiB.
+// It holds itself to this rate, and the aggregator refuses it at a multiple of that.
+const (
+	sendRate  rate.Limit = 20
+	sendBurst            = 100
+	tolerance            = 3
+)
+
+func cost(message proto.Message) int { return 1 + proto.Size(message)>>16 }
+
+// RequireLoopback returns an error unless the address can only be reached from this machine.
+func RequireLoopback(address string) error {
+	host, _, err := net.SplitHostPort(address)
+	if err != nil {
+		return err
+	}
+	if addr, err := netip.ParseAddr(host); host == "localhost" || err == nil && addr.IsLoopback() {
+		return nil
+	}
+	return fmt.Errorf("%q is not a loopback address", address)
+}
