@@ -3,28 +3,14 @@ package expected
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"log/slog"
 	"os"
 	"time"
 )
 
-// Load reads the list in a file.
-func Load(path string) (List, error) {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	list, err := Parse(data)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return list, nil
-}
-
 // Watch calls apply with the file's list at once and whenever the file changes, until the context
-// ends. For a bad file apply gets the error, so that the last good list can stay in force.
-func Watch(ctx context.Context, path string, every time.Duration, apply func(List, error)) {
+// ends. A bad file is logged and skipped, so that the last good list stays in force.
+func Watch(ctx context.Context, path string, every time.Duration, apply func(List)) {
 	ticker := time.NewTicker(every)
 	defer ticker.Stop()
 	var last []byte
@@ -35,13 +21,16 @@ func Watch(ctx context.Context, path string, every time.Duration, apply func(Lis
 		}
 		if first || !bytes.Equal(data, last) {
 			last = data
-			list, err := Load(path)
+			var list List
+			if err == nil {
+				list, err = Parse(data)
+			}
 			if err != nil {
-				slog.Error("the list of expected drift is refused, and the last good one stays in force", "error", err)
+				slog.Error("the list of expected drift is refused, and the last good one stays in force", "file", path, "error", err)
 			} else {
 				slog.Info("loaded the list of expected drift", "entries", len(list))
+				apply(list)
 			}
-			apply(list, err)
 		}
 		select {
 		case <-ctx.Done():

@@ -1,8 +1,10 @@
 package fleet
 
 import (
+	"slices"
 	"time"
 
+	"github.com/portdrift/portdrift/internal/ledger"
 	"github.com/portdrift/portdrift/internal/port"
 	"github.com/portdrift/portdrift/internal/report"
 )
@@ -32,4 +34,74 @@ type NodeStatus struct {
 	Usage port.Usage
 	// Network is from the node's last snapshot, if it has sent one.
 	Network port.Network
+}
+
+// Overview reads the whole state, with at most maxEntries of the ledgers' entries.
+func (f *Fleet) Overview(maxEntries int) Overview {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	now, nodes := time.Now(), f.store.SortedNodes()
+	o := Overview{Started: f.started, ClaimsCurrent: f.stale == ""}
+	for _, n := range f.nodes {
+		o.Findings = append(o.Findings, n.open...)
+	}
+	slices.SortFunc(o.Findings, report.WorstFirst)
+	total := 0
+	for _, obj := range nodes {
+		status, in := NodeStatus{Name: obj.Name, State: f.state(obj, now), Joined: obj.Created}, f.input(obj, now)
+		for _, source := range append([]port.Source{port.SourceAgent, port.SourceClaims}, port.NodeSources()...) {
+			if in.Sees(source) {
+				status.Up = append(status.Up, source)
+			}
+		}
+		if n := f.nodes[obj.Name]; n != nil {
+			status.Network, total = n.network, total+n.entries
+			if l := n.speaker(now); l != nil {
+				status.Usage = l.usage
+			}
+		}
+		o.Nodes = append(o.Nodes, status)
+	}
+	for _, troubled := range []bool{true, false} {
+		for _, obj := range nodes {
+			if len(o.Entries) <= maxEntries {
+				o.Entries = f.appendEntries(o.Entries, f.input(obj, now), troubled)
+			}
+		}
+	}
+	if len(o.Entries) > maxEntries {
+		o.Entries, o.EntriesOmitted = o.Entries[:maxEntries], max(total, len(o.Entries))-maxEntries
+	}
+	return o
+}
+
+// appendEntries adds a node's ports that have a warning or worse, or else those that have none.
+func (f *Fleet) appendEntries(entries []report.Entry, in ledger.Input, troubled bool) []report.Entry {
+	var ports port.Ranges
+	if n := f.nodes[in.Object.Name]; n != nil {
+		for _, finding := range n.open {
+			if finding.Severity != report.Info {
+				ports = append(ports, port.One(finding.Port))
+			}
+		}
+	}
+	ledgers := ledger.JoinPorts(in, ports)
+	if !troubled {
+		ledgers = ledger.Join(in)
+	}
+	for _, p := range ledgers.Ports {
+		if ports.Contains(p.Port) == troubled && chartedSize(ledgers, p) > 0 {
+			entries = append(entries, ledgers.Entries(p)...)
+		}
+	}
+	return entries
+}
+
+// chartedSize is the number of a port's entries, or zero for an ephemeral port that only sockets have.
+func chartedSize(n *ledger.Node, p *ledger.Port) int {
+	declared := len(p.Claims) + len(p.Forwards) + len(p.Exposures)
+	if declared == 0 && n.Snapshot != nil && n.Snapshot.Network.IsEphemeral(p.Port) {
+		return 0
+	}
+	return declared + len(p.Sockets)
 }

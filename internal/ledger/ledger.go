@@ -3,6 +3,7 @@
 package ledger
 
 import (
+	"net/netip"
 	"slices"
 	"time"
 
@@ -20,8 +21,7 @@ type Input struct {
 	ClaimsKnown bool
 	// Snapshot is nil while the node is not heard from.
 	Snapshot *port.Snapshot
-	// Probe is nil where none was made. Its listeners, being newer, stand in for the snapshot's
-	// on the ports in Probed.
+	// Probe covers the ports in Probed, and is nil where none was made.
 	Probe  *port.Probe
 	Probed port.Ranges
 	// Past may be nil.
@@ -120,16 +120,15 @@ func (j joiner) at(key port.Key) *Port {
 }
 
 func (j joiner) addSnapshot() {
-	probed := func(s *port.Socket) bool { return j.Probe != nil && j.Probed.Contains(s.Port) }
 	for i := range j.Snapshot.Sockets {
-		if s := &j.Snapshot.Sockets[i]; j.wants(s.Key) && (!probed(s) || j.Probe.Gap != "") {
+		if s := &j.Snapshot.Sockets[i]; j.wants(s.Key) {
 			j.addSocket(s)
 		}
 	}
 	if j.Probe != nil {
 		for i := range j.Probe.Sockets {
-			if s := &j.Probe.Sockets[i]; j.wants(s.Key) && (s.State != port.Listen || probed(s) && j.Probe.Gap == "") {
-				j.addSocket(j.withAge(s))
+			if s := &j.Probe.Sockets[i]; j.wants(s.Key) && !j.listed(s) {
+				j.addSocket(s)
 			}
 		}
 	}
@@ -151,20 +150,11 @@ func (j joiner) addSnapshot() {
 	}
 }
 
-// withAge prefers the snapshot's copy of a probed listener, which knows how long it has been there.
-func (j joiner) withAge(probed *port.Socket) *port.Socket {
-	if probed.State == port.Listen {
-		for i := range j.Snapshot.Sockets {
-			if s := &j.Snapshot.Sockets[i]; sameSocket(s, probed) {
-				return s
-			}
-		}
-	}
-	return probed
-}
-
-func sameSocket(a, b *port.Socket) bool {
-	return a.Key == b.Key && a.Addr == b.Addr && a.Stack == b.Stack && a.Device == b.Device && a.Owner == b.Owner
+// listed reports whether a probed socket is a listener that the snapshot has too.
+func (j joiner) listed(probed *port.Socket) bool {
+	return probed.State == port.Listen && slices.ContainsFunc(j.at(probed.Key).Sockets, func(s Socket) bool {
+		return s.State == port.Listen && s.Addr == probed.Addr && s.Device == probed.Device
+	})
 }
 
 func (j joiner) addSocket(s *port.Socket) {
@@ -228,6 +218,18 @@ func (p *Port) Listeners() []Socket {
 		}
 	}
 	return listeners
+}
+
+// Near returns the entries that bear on an address. The zero Addr keeps them all.
+func (p *Port) Near(addr netip.Addr) *Port {
+	bind := port.Bind{Key: p.Key, Addr: addr}
+	return &Port{
+		Key:       p.Key,
+		Claims:    slices.DeleteFunc(slices.Clone(p.Claims), func(c Claim) bool { return !port.AddrsMeet(c.Addr(), addr) }),
+		Sockets:   slices.DeleteFunc(slices.Clone(p.Sockets), func(s Socket) bool { return bind.Against(s.Socket) == port.Apart }),
+		Forwards:  slices.DeleteFunc(slices.Clone(p.Forwards), func(f Forward) bool { return !port.AddrsMeet(f.Addr, addr) }),
+		Exposures: slices.DeleteFunc(slices.Clone(p.Exposures), func(e Exposure) bool { return !port.AddrsMeet(e.Addr, addr) }),
+	}
 }
 
 // Taken reports whether any ledger holds the port.

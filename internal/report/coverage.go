@@ -42,3 +42,18 @@ const (
 
 // NodeStates lists every state of a node.
 func NodeStates() []NodeState { return []NodeState{Reporting, Silent, Unsupported} }
+
+// Covered returns the answer's coverage.
+func (d Drift) Covered() Coverage { return d.Coverage }
+
+// Covered returns the answer's coverage.
+func (p Ports) Covered() Coverage { return p.Coverage }
+
+// Covered returns the answer's coverage.
+func (w Why) Covered() Coverage { return w.Coverage }
+
+// Covered returns the answer's coverage.
+func (c Check) Covered() Coverage { return c.Coverage }
+
+// Covered returns the answer's coverage.
+func (f Free) Covered() Coverage { return f.Coverage }

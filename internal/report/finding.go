@@ -88,6 +88,12 @@ func (f *Finding) Key() port.Key { return port.Key{Protocol: f.Protocol, Port: f
 // Resolved reports whether the finding is history.
 func (f *Finding) Resolved() bool { return !f.ResolvedAt.IsZero() }
 
+// Differs reports whether the finding has changed from an earlier form in more than its wording.
+func (f *Finding) Differs(earlier *Finding) bool {
+	return f.Severity != earlier.Severity || f.Confidence != earlier.Confidence || f.Subject.Name != earlier.Subject.Name ||
+		!slices.EqualFunc(f.Holders, earlier.Holders, func(a, b Owner) bool { return a.Stable() == b.Stable() })
+}
+
 // WorstFirst orders findings: open before resolved, then by severity, port and node.
 func WorstFirst(a, b *Finding) int {
 	if a.Resolved() || b.Resolved() {

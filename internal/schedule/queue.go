@@ -74,7 +74,7 @@ func (q *Queue) touch(pod *object.Pod) *Group {
 
 // Settle brings the queue up to date, given the nodes whose object or pods have changed. It calls
 // affected for each node on which Blocked may now give another answer.
-func (q *Queue) Settle(changed []string, affected func(node string)) {
+func (q *Queue) Settle(changed map[string]struct{}, affected func(node string)) {
 	everywhere := false
 	flag := func(group *Group) {
 		if group.key.node != "" {
@@ -91,8 +91,9 @@ func (q *Queue) Settle(changed []string, affected func(node string)) {
 		}
 	}
 	clear(q.unsettled)
-	for _, name := range changed {
-		for _, groups := range append(slices.Collect(maps.Values(q.loose)), q.pinned[name]) {
+	lists := slices.Collect(maps.Values(q.loose))
+	for name := range changed {
+		for _, groups := range append(lists, q.pinned[name]) {
 			for _, group := range groups {
 				if q.recheck(group, name) {
 					flag(group)

@@ -1,0 +1,178 @@
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/portdrift/portdrift/internal/explain"
+	"github.com/portdrift/portdrift/internal/ledger"
+	"github.com/portdrift/portdrift/internal/object"
+	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/query"
+	"github.com/portdrift/portdrift/internal/report"
+)
+
+// maxEntries bounds the answer of Ports.
+const maxEntries = 200_000
+
+// selected returns the nodes in a scope, by name. Selecting none is a mistake, not an all-clear.
+func (f *Fleet) selected(scope query.Scope) ([]*object.Node, error) {
+	selector, err := labels.Parse(scope.Selector)
+	if err != nil {
+		return nil, query.Refusal(fmt.Sprintf("node selector %q: %v", scope.Selector, err))
+	}
+	for _, name := range scope.Nodes {
+		if f.store.Node(name) == nil {
+			return nil, query.Refusal(fmt.Sprintf("no node is named %q", name))
+		}
+	}
+	nodes := slices.DeleteFunc(f.store.SortedNodes(), func(n *object.Node) bool {
+		return len(scope.Nodes) > 0 && !slices.Contains(scope.Nodes, n.Name) || !selector.Matches(labels.Set(n.Labels))
+	})
+	if len(nodes) == 0 && scope.Selector != "" {
+		return nil, query.Refusal(fmt.Sprintf("no node matches the selector %q", scope.Selector))
+	}
+	return nodes, nil
+}
+
+// look calls read with the state locked, and returns the coverage of what it was shown.
+func (f *Fleet) look(scope query.Scope, probed probes, read func(*explain.World) error) (report.Coverage, error) {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	nodes, err := f.selected(scope)
+	if err != nil {
+		return report.Coverage{}, err
+	}
+	now := time.Now()
+	err = read(&explain.World{Now: now, Store: f.store, Nodes: nodes, Input: func(obj *object.Node) ledger.Input {
+		in := f.input(obj, now)
+		in.Probe, in.Probed = probed.byNode[obj.Name], probed.ports
+		return in
+	}})
+	return f.coverage(nodes, probed, now), err
+}
+
+// investigate plans probes, makes them with the state unlocked, and then reads with their answers.
+func (f *Fleet) investigate(ctx context.Context, scope query.Scope, plan func(*explain.World) (explain.Plan, error),
+	digest func(*port.Probe), read func(*explain.World) error,
+) (report.Coverage, error) {
+	var planned explain.Plan
+	if _, err := f.look(scope, probes{}, func(w *explain.World) (err error) {
+		planned, err = plan(w)
+		return err
+	}); err != nil {
+		return report.Coverage{}, err
+	}
+	return f.look(scope, f.probe(ctx, planned, digest), read)
+}
+
+// Drift implements query.Answerer.
+func (f *Fleet) Drift(_ context.Context, q query.Drift) (report.Drift, error) {
+	var findings []*report.Finding
+	var early []report.Gap
+	coverage, err := f.look(q.Scope, probes{}, func(w *explain.World) error {
+		narrowed := len(q.Nodes) > 0 || q.Selector != ""
+		inScope := make(map[string]bool, len(w.Nodes))
+		for _, obj := range w.Nodes {
+			inScope[obj.Name] = true
+			if n := f.nodes[obj.Name]; n != nil {
+				if gap, ok := f.warmingUp(n, w.Now); ok {
+					early = append(early, gap)
+				}
+			}
+		}
+		there := func(o report.Owner) bool { return o.Namespace == q.Namespace }
+		keep := func(from []*report.Finding) {
+			for _, finding := range from {
+				if (q.All || finding.Severity != report.Info) && (!narrowed || inScope[finding.Node]) &&
+					(q.Namespace == "" || there(finding.Subject) || slices.ContainsFunc(finding.Holders, there)) {
+					findings = append(findings, finding)
+				}
+			}
+		}
+		for _, n := range f.nodes {
+			keep(n.open)
+		}
+		if q.SinceSeconds > 0 {
+			keep(f.history.since(time.Unix(w.Now.Unix()-min(q.SinceSeconds, w.Now.Unix()), 0)))
+		}
+		return nil
+	})
+	coverage.Gaps = append(coverage.Gaps, early...)
+	slices.SortFunc(findings, report.WorstFirst)
+	return report.Drift{Findings: append([]*report.Finding{}, findings...), Coverage: coverage}, err
+}
+
+// Ports implements query.Answerer. Asked about one place, it finds sockets in every state.
+func (f *Fleet) Ports(ctx context.Context, q query.Ports) (answer report.Ports, err error) {
+	ports := port.Ranges{{From: 1, To: 65535}}
+	plan := func(*explain.World) (explain.Plan, error) { return explain.Plan{}, nil }
+	if q.Place != nil {
+		ports = port.Ranges{port.One(q.Place.Port)}
+		plan = func(w *explain.World) (explain.Plan, error) { return explain.Plan{Nodes: w.Nodes, Ports: ports}, nil }
+	}
+	answer.Ports = []report.Entry{}
+	answer.Coverage, err = f.investigate(ctx, q.Scope, plan, nil, func(w *explain.World) error {
+		for _, obj := range w.Nodes {
+			n := ledger.JoinPorts(w.Input(obj), ports)
+			for _, p := range n.Ports {
+				if q.Place != nil && !q.Place.Covers(p.Key) {
+					continue
+				}
+				if q.Place != nil {
+					p = p.Near(q.Place.Address)
+				}
+				answer.Ports = append(answer.Ports, slices.DeleteFunc(n.Entries(p), func(e report.Entry) bool {
+					return q.Namespace != "" && e.Owner.Namespace != q.Namespace
+				})...)
+			}
+			if len(answer.Ports) > maxEntries {
+				return query.Refusal(fmt.Sprintf("there are more than %d entries; name a port, or narrow with --node, -l or -n", maxEntries))
+			}
+		}
+		return nil
+	})
+	return answer, err
+}
+
+// Why implements query.Answerer.
+func (f *Fleet) Why(ctx context.Context, q query.Why) (answer report.Why, err error) {
+	plan := func(w *explain.World) (explain.Plan, error) { return explain.PlanWhy(w, q), nil }
+	answer.Coverage, err = f.investigate(ctx, q.Scope, plan, nil, func(w *explain.World) (err error) {
+		answer.Answer, err = explain.Why(w, q)
+		return err
+	})
+	return answer, err
+}
+
+// Check implements query.Answerer.
+func (f *Fleet) Check(ctx context.Context, q query.Check) (answer report.Check, err error) {
+	plan := func(w *explain.World) (explain.Plan, error) { return explain.PlanCheck(w, q) }
+	answer.Coverage, err = f.investigate(ctx, q.Scope, plan, nil, func(w *explain.World) error {
+		answer.Results = explain.Check(w, q)
+		return nil
+	})
+	return answer, err
+}
+
+// Free implements query.Answerer.
+func (f *Fleet) Free(ctx context.Context, q query.Free) (answer report.Free, err error) {
+	var search *explain.Search
+	plan := func(w *explain.World) (explain.Plan, error) {
+		search = explain.NewSearch(w, q)
+		return search.Plan(), nil
+	}
+	digest := func(probe *port.Probe) {
+		search.Strike(*probe)
+		probe.Sockets = nil
+	}
+	answer.Coverage, err = f.investigate(ctx, q.Scope, plan, digest, func(*explain.World) error {
+		answer.Ports = search.Ports()
+		return nil
+	})
+	return answer, err
+}
