@@ -1,0 +1,65 @@
+// Command portdrift-agent reads one node's sockets, NAT rules and failed binds, and streams them
+// to the aggregator.
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/portdrift/portdrift/internal/daemon"
+	"github.com/portdrift/portdrift/internal/host"
+	"github.com/portdrift/portdrift/internal/stream"
+)
+
+const about = `Reads this node's sockets, NAT rules and failed binds, and streams them to the aggregator.
+
+Example:
+  portdrift-agent --insecure --aggregator 127.0.0.1:7470`
+
+func main() {
+	var client stream.Client
+	var options host.Options
+	flags := pflag.NewFlagSet("portdrift-agent", pflag.ContinueOnError)
+	flags.StringVar(&client.Node, "node", "", "this node's `name` (default $NODE_NAME, else the hostname)")
+	flags.StringArrayVar(&client.Addresses, "aggregator", nil, "`host:port` to try after the Service's address from the environment; repeatable")
+	flags.StringVar(&client.CAFile, "ca-file", "", "`file` of the CA that signed the aggregator's certificate")
+	flags.StringVar(&client.TokenFile, "token-file", "", "`file` of the projected token for the audience portdrift")
+	flags.BoolVar(&client.Insecure, "insecure", false, "use no TLS and no token; only to a loopback address")
+	flags.DurationVar(&client.Interval, "interval", time.Second, "time between scans")
+	flags.StringVar(&options.CgroupRoot, "cgroup-root", "/sys/fs/cgroup", "`folder` where the node's cgroups are mounted")
+	flags.BoolVar(&options.BindHooks, "bind-hooks", false, "witness failed binds, with eBPF hooks on the root cgroup")
+	daemon.Main(about, flags, func(ctx context.Context) error { return run(ctx, &client, options) })
+}
+
+func run(ctx context.Context, client *stream.Client, options host.Options) error {
+	hostname, _ := os.Hostname()
+	client.Node = cmp.Or(client.Node, os.Getenv("NODE_NAME"), strings.ToLower(hostname))
+	if ip, port := os.Getenv("PORTDRIFT_AGGREGATOR_SERVICE_HOST"), os.Getenv("PORTDRIFT_AGGREGATOR_SERVICE_PORT_AGENTS"); ip != "" && port != "" {
+		client.Addresses = append([]string{net.JoinHostPort(ip, port)}, client.Addresses...)
+	} else if os.Getenv("KUBERNETES_SERVICE_HOST") != "" && !client.Insecure {
+		// The container was made before the Service. Only a restart gives it the address, which
+		// it needs where there is no DNS.
+		client.GiveUp = time.Minute
+	}
+	switch {
+	case len(client.Addresses) == 0:
+		return errors.New("--aggregator is needed outside the aggregator's namespace")
+	case !client.Insecure && (client.CAFile == "" || client.TokenFile == ""):
+		return errors.New("--ca-file and --token-file are needed, or on loopback --insecure")
+	case client.Interval < 10*time.Millisecond:
+		return errors.New("--interval must be at least 10ms")
+	}
+	scanner, err := host.New(options)
+	if err != nil {
+		return err
+	}
+	client.Scanner = scanner
+	return errors.Join(client.Run(ctx), scanner.Close())
+}

@@ -1,0 +1,187 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+
+	"github.com/portdrift/portdrift/internal/api"
+	"github.com/portdrift/portdrift/internal/cluster"
+	"github.com/portdrift/portdrift/internal/expected"
+	"github.com/portdrift/portdrift/internal/fleet"
+	"github.com/portdrift/portdrift/internal/manifest"
+	"github.com/portdrift/portdrift/internal/metrics"
+	"github.com/portdrift/portdrift/internal/report"
+	"github.com/portdrift/portdrift/internal/stream"
+	"github.com/portdrift/portdrift/internal/version"
+)
+
+// aggregator is the running parts.
+type aggregator struct {
+	*config
+	group  *errgroup.Group
+	fleet  *fleet.Fleet
+	agents *stream.Server
+	// recorder is nil without Events.
+	recorder *cluster.Events
+	ready    atomic.Bool
+}
+
+func (c *config) run(ctx context.Context) error {
+	if err := c.validate(); err != nil {
+		return err
+	}
+	klog.SetSlogLogger(slog.Default())
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	a := &aggregator{config: c}
+	a.group, ctx = errgroup.WithContext(ctx)
+	a.fleet = fleet.New(fleet.Options{Grace: c.grace, History: c.history, Adopt: len(c.from) > 0, OnChange: a.announce})
+	a.agents = &stream.Server{Fleet: a.fleet}
+	start := a.watchCluster
+	if len(c.from) > 0 {
+		start = a.loadFiles
+	}
+	for _, step := range []func(context.Context) error{a.watchExpected, start, a.listen} {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	a.spawn(ctx, a.fleet.Run)
+	return a.group.Wait()
+}
+
+func (a *aggregator) spawn(ctx context.Context, run func(context.Context)) {
+	a.group.Go(func() error {
+		run(ctx)
+		return nil
+	})
+}
+
+func (a *aggregator) announce(change report.Change) {
+	f, level := change.Finding, slog.LevelInfo
+	if f.Severity == report.Info && change.Kind != report.Changed {
+		// Every node has a dozen of these.
+		level = slog.LevelDebug
+	}
+	slog.Log(context.Background(), level, "finding "+string(change.Kind),
+		"id", f.ID, "kind", f.Kind, "severity", f.Severity, "node", f.Node, "protocol", f.Protocol, "port", f.Port, "summary", f.Summary)
+	if a.recorder != nil {
+		a.recorder.Record(change)
+	}
+}
+
+func (a *aggregator) watchExpected(ctx context.Context) error {
+	if a.expectedFile == "" {
+		return nil
+	}
+	// A missing file is a mistake in the command line. A bad entry must not keep the aggregator down.
+	if _, err := os.Stat(a.expectedFile); err != nil {
+		return err
+	}
+	a.spawn(ctx, func(ctx context.Context) { expected.Watch(ctx, a.expectedFile, 2*time.Second, a.fleet.SetExpected) })
+	return nil
+}
+
+func (a *aggregator) loadFiles(context.Context) error {
+	set, err := manifest.Read(a.from, os.Stdin, manifest.Options{Namespace: "default"})
+	if err != nil {
+		return err
+	}
+	a.fleet.Load(set)
+	a.ready.Store(true)
+	return nil
+}
+
+func (a *aggregator) watchCluster(ctx context.Context) error {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = a.kubeconfig
+	rest, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig()
+	if err != nil {
+		return fmt.Errorf("no cluster to watch: %w", err)
+	}
+	client, err := cluster.Connect(rest)
+	if err != nil {
+		return err
+	}
+	if err := a.secure(ctx, client); err != nil {
+		return err
+	}
+	if a.events {
+		a.recorder = cluster.NewEvents(client, a.fleet.PodUID)
+		a.spawn(ctx, a.recorder.Run)
+	}
+	a.group.Go(func() error { return client.Watch(ctx, a.fleet, func() { a.ready.Store(true) }) })
+	return nil
+}
+
+func (a *aggregator) secure(ctx context.Context, client *cluster.Client) (err error) {
+	if a.insecure {
+		return nil
+	}
+	a.agents.Reviewer = cluster.NewReviewer(client, a.namespace, a.serviceAccount)
+	if a.tlsDir != "" {
+		a.agents.Certificate, err = stream.CertificateFiles(filepath.Join(a.tlsDir, "tls.crt"), filepath.Join(a.tlsDir, "tls.key"))
+		return err
+	}
+	authority := cluster.NewAuthority(client, a.namespace, a.tlsSecret, a.caConfigMap, stream.ServerName)
+	a.agents.Certificate = authority.GetCertificate
+	if err := authority.Ensure(ctx); err != nil {
+		return err
+	}
+	a.spawn(ctx, authority.Run)
+	return nil
+}
+
+func (a *aggregator) listen(ctx context.Context) error {
+	var listeners [3]net.Listener
+	for i, address := range []string{a.agentAddress, a.metricsAddress, a.queryAddress} {
+		var err error
+		if listeners[i], err = net.Listen("tcp", address); err != nil {
+			return err
+		}
+	}
+	agents, health, queries := listeners[0], listeners[1], listeners[2]
+	slog.Info("listening", "version", version.String(),
+		"agents", agents.Addr().String(), "metrics", health.Addr().String(), "queries", queries.Addr().String())
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", metrics.Handler(a.fleet, a.maxSeries))
+	mux.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})
+	mux.Handle("GET /readyz", a.whenReady(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})))
+	a.group.Go(func() error { return a.agents.Serve(ctx, agents) })
+	a.group.Go(func() error { return serve(ctx, health, mux) })
+	a.group.Go(func() error { return serve(ctx, queries, a.whenReady(api.Handler(a.fleet))) })
+	return nil
+}
+
+func (a *aggregator) whenReady(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !a.ready.Load() {
+			http.Error(w, `{"error": "it is still listing the cluster"}`, http.StatusServiceUnavailable)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+func serve(ctx context.Context, listener net.Listener, handler http.Handler) error {
+	server := &http.Server{
+		Handler: handler, ReadHeaderTimeout: 10 * time.Second, WriteTimeout: 2 * time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+	}
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}

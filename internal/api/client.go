@@ -1,0 +1,82 @@
+package api
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/portdrift/portdrift/internal/query"
+	"github.com/portdrift/portdrift/internal/report"
+)
+
+// Client asks an aggregator. An error in the question is a query.Refusal.
+type Client struct {
+	URL  string
+	HTTP *http.Client
+}
+
+// Drift implements query.Answerer.
+func (c *Client) Drift(ctx context.Context, q query.Drift) (report.Drift, error) {
+	return ask[report.Drift](ctx, c, driftPath, q)
+}
+
+// Ports implements query.Answerer.
+func (c *Client) Ports(ctx context.Context, q query.Ports) (report.Ports, error) {
+	return ask[report.Ports](ctx, c, portsPath, q)
+}
+
+// Why implements query.Answerer.
+func (c *Client) Why(ctx context.Context, q query.Why) (report.Why, error) {
+	return ask[report.Why](ctx, c, whyPath, q)
+}
+
+// Check implements query.Answerer.
+func (c *Client) Check(ctx context.Context, q query.Check) (report.Check, error) {
+	return ask[report.Check](ctx, c, checkPath, q)
+}
+
+// Free implements query.Answerer.
+func (c *Client) Free(ctx context.Context, q query.Free) (report.Free, error) {
+	return ask[report.Free](ctx, c, freePath, q)
+}
+
+func ask[A query.Answer, Q query.Question](ctx context.Context, c *Client, path string, question Q) (answer A, err error) {
+	body, err := json.Marshal(question)
+	if err != nil {
+		return answer, err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, strings.TrimSuffix(c.URL, "/")+path, bytes.NewReader(body))
+	if err != nil {
+		return answer, err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	response, err := c.HTTP.Do(request)
+	if wrapped, ok := errors.AsType[*url.Error](err); ok {
+		return answer, wrapped.Err
+	} else if err != nil {
+		return answer, err
+	}
+	defer response.Body.Close()
+	decoder := json.NewDecoder(response.Body)
+	if response.StatusCode == http.StatusOK {
+		// Every real answer has a coverage. Without this, any JSON at all would read as an all-clear.
+		if err := decoder.Decode(&answer); err != nil || answer.Covered().Since.IsZero() {
+			return answer, errors.New("what answered is not a portdrift aggregator, or its answer was cut short")
+		}
+		return answer, nil
+	}
+	var f failure
+	switch {
+	case decoder.Decode(&f) != nil || f.Error == "":
+		return answer, fmt.Errorf("%s answered %s", path, response.Status)
+	case response.StatusCode == http.StatusBadRequest, response.StatusCode == http.StatusRequestEntityTooLarge:
+		return answer, query.Refusal(f.Error)
+	default:
+		return answer, errors.New(f.Error)
+	}
+}

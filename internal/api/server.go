@@ -1,0 +1,125 @@
+// Package api is both ends of the query API: JSON over HTTP, on the aggregator's loopback.
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"strings"
+	"time"
+
+	"github.com/portdrift/portdrift/internal/query"
+	"github.com/portdrift/portdrift/internal/report"
+)
+
+const (
+	maxBodyBytes = 32 << 20
+	// At most maxRunning questions are answered at once. Another waits this long for its turn.
+	maxRunning, maxWait = 4, 10 * time.Second
+)
+
+// The routes.
+const (
+	driftPath = "/v1/drift"
+	portsPath = "/v1/ports"
+	whyPath   = "/v1/why"
+	checkPath = "/v1/check"
+	freePath  = "/v1/free"
+)
+
+// failure is the body of every answer but 200.
+type failure struct {
+	Error string `json:"error"`
+}
+
+// Handler serves the answerer's questions. A GET asks the question that has no fields.
+func Handler(answerer query.Answerer) http.Handler {
+	turns := make(chan struct{}, maxRunning)
+	mux := http.NewServeMux()
+	mux.Handle(driftPath, route(turns, answerer.Drift))
+	mux.Handle(portsPath, route(turns, answerer.Ports))
+	mux.Handle(whyPath, route(turns, answerer.Why))
+	mux.Handle(checkPath, route(turns, answerer.Check))
+	mux.Handle(freePath, route(turns, answerer.Free))
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// A web page could otherwise reach a forwarded port, through a name that it points at loopback.
+		if !isLoopback(r.Host) || r.Header.Get("Origin") != "" {
+			send(w, http.StatusForbidden, failure{"the query API answers only on a loopback Host, and not to web pages"})
+			return
+		}
+		mux.ServeHTTP(w, r)
+	})
+}
+
+func isLoopback(host string) bool {
+	if name, _, err := net.SplitHostPort(host); err == nil {
+		host = name
+	}
+	addr, err := netip.ParseAddr(strings.Trim(host, "[]"))
+	return host == "localhost" || err == nil && addr.IsLoopback()
+}
+
+func route[Q query.Question, A query.Answer](turns chan struct{}, answer func(context.Context, Q) (A, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if r.Method != http.MethodGet && r.Method != http.MethodPost {
+			send(w, http.StatusMethodNotAllowed, failure{"use GET or POST"})
+			return
+		}
+		result, status, err := func() (result A, status int, err error) {
+			select {
+			case turns <- struct{}{}:
+				// The turn ends before the answer is written, so that a slow reader holds up no one.
+				defer func() { <-turns }()
+			case <-time.After(maxWait):
+				return result, http.StatusTooManyRequests, fmt.Errorf("the aggregator is busy with %d other questions", maxRunning)
+			case <-r.Context().Done():
+				return result, http.StatusRequestTimeout, r.Context().Err()
+			}
+			question, status, err := read[Q](w, r)
+			if err != nil {
+				return result, status, err
+			}
+			result, err = answer(r.Context(), question)
+			return result, http.StatusBadRequest, err
+		}()
+		if err != nil {
+			send(w, status, failure{err.Error()})
+		} else {
+			send(w, http.StatusOK, result)
+		}
+	}
+}
+
+func read[Q query.Question](w http.ResponseWriter, r *http.Request) (question Q, status int, err error) {
+	if r.URL.RawQuery != "" {
+		return question, http.StatusBadRequest, errors.New("the question goes in a JSON body, not in the URL")
+	}
+	// Only a server that sets no deadlines refuses this.
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(maxWait * 3))
+	err = json.NewDecoder(http.MaxBytesReader(w, r.Body, maxBodyBytes)).Decode(&question)
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return question, http.StatusRequestEntityTooLarge, fmt.Errorf("the question is larger than %d MiB", maxBodyBytes>>20)
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
+		return question, http.StatusBadRequest, fmt.Errorf("the question is not valid JSON: %w", err)
+	}
+	return question, http.StatusBadRequest, question.Validate()
+}
+
+// reply is the body of any answer.
+type reply interface {
+	report.Drift | report.Ports | report.Why | report.Check | report.Free | failure
+}
+
+func send[R reply](w http.ResponseWriter, status int, body R) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(status)
+	// An error here means that the caller has gone.
+	_ = json.NewEncoder(w).Encode(body)
+}
