@@ -1,0 +1,92 @@
+//go:build bench && linux
+
+package bench
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/portdrift/portdrift/internal/host/forward"
+	"github.com/portdrift/portdrift/internal/host/hosttest"
+	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/testenv"
+)
+
+const hostPorts = 20
+
+// natRules has the shape of kube-proxy's rules for Services of one endpoint, and of portmap's.
+func natRules(services int) string {
+	var chains, rules strings.Builder
+	chains.WriteString("*nat\n:KUBE-SERVICES -\n:KUBE-MARK-MASQ -\n:CNI-HOSTPORT-DNAT -\n")
+	rules.WriteString("-A PREROUTING -j KUBE-SERVICES\n-A PREROUTING -m addrtype --dst-type LOCAL -j CNI-HOSTPORT-DNAT\n")
+	for i := range services {
+		fmt.Fprintf(&chains, ":KUBE-SVC-%016d -\n:KUBE-SEP-%016[1]d -\n", i)
+		fmt.Fprintf(&rules, `-A KUBE-SERVICES -d 10.96.%[2]d.%[3]d -p tcp -m comment --comment default/s%[1]d --dport 80 -j KUBE-SVC-%016[1]d
+-A KUBE-SVC-%016[1]d ! -s 10.244.0.0/16 -d 10.96.%[2]d.%[3]d -p tcp --dport 80 -j KUBE-MARK-MASQ
+-A KUBE-SVC-%016[1]d -j KUBE-SEP-%016[1]d
+-A KUBE-SEP-%016[1]d -s 10.244.%[2]d.%[3]d -j KUBE-MARK-MASQ
+-A KUBE-SEP-%016[1]d -p tcp -j DNAT --to-destination 10.244.%[2]d.%[3]d:8080
+`, i, i/256, i%256)
+	}
+	for i := range hostPorts {
+		fmt.Fprintf(&chains, ":CNI-DN-%d -\n", i)
+		fmt.Fprintf(&rules, `-A CNI-HOSTPORT-DNAT -p tcp -m comment --comment "dnat name: \"net\" id: \"%[1]d\"" -m multiport --dports %[2]d -j CNI-DN-%[1]d
+-A CNI-DN-%[1]d -p tcp --dport %[2]d -j DNAT --to-destination 10.244.200.%[1]d:80
+`, i, 9000+i)
+	}
+	return chains.String() + rules.String() + "COMMIT\n"
+}
+
+func TestForwards(t *testing.T) {
+	for _, store := range []port.Store{port.IPTablesNFT, port.IPTablesLegacy} {
+		t.Run(string(store), func(t *testing.T) {
+			if testenv.Root(t); hosttest.Isolated(t, string(store)) {
+				measureForwards(t, string(store))
+			}
+		})
+	}
+}
+
+func measureForwards(t *testing.T, iptables string) {
+	hosttest.Run(t, iptables+"-restore", natRules(10_000))
+	open := func() *forward.Reader {
+		reader := forward.NewReader()
+		reader.Refresh()
+		if forwards, err := reader.Forwards(); err != nil || len(forwards) != hostPorts || !forwards[hostPorts-1].Reached {
+			t.Fatalf("%d forwards: %v", len(forwards), err)
+		}
+		return reader
+	}
+	var results table
+	save := median(3, func() { hosttest.Run(t, iptables+"-save -t nat", "") })
+	results.add(iptables+"-save, 10,000 Services", milliseconds(save))
+	results.add("first read", beside(median(5, func() { open().Close() }), save))
+	reader := open()
+	defer reader.Close()
+	results.add("nothing changed", beside(median(501, func() { reader.Refresh() }), save))
+
+	const changes = 3
+	var cost, busy time.Duration
+	for range changes {
+		hosttest.Run(t, iptables+"-restore --noflush", "*nat\n-A OUTPUT -p tcp --dport 1 -j RETURN\nCOMMIT\n")
+		// A reader paces itself, so only the refreshes that read count.
+		for reread := false; !reread; time.Sleep(50 * time.Millisecond) {
+			before := processTime(t)
+			reread = reader.Refresh()
+			cost = processTime(t) - before
+		}
+		busy += cost
+	}
+	results.add("processor time after a change", beside(busy/changes, save))
+	results.print()
+}
+
+func processTime(t *testing.T) time.Duration {
+	var spent unix.Timespec
+	hosttest.Must(t, unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &spent))
+	return time.Duration(spent.Nano())
+}

@@ -1,0 +1,76 @@
+//go:build bench && linux
+
+package bench
+
+import (
+	"fmt"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/cakturk/go-netstat/netstat"
+
+	"github.com/portdrift/portdrift/internal/host"
+	"github.com/portdrift/portdrift/internal/host/hosttest"
+	"github.com/portdrift/portdrift/internal/host/socket"
+	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/testenv"
+)
+
+var sizes = []int{0, 10_000, 100_000}
+
+func TestScan(t *testing.T) {
+	if testenv.Root(t); !hosttest.IsolatedAsInit(t, "ss", "lsof") {
+		return
+	}
+	n, program := newNode(t), binary(t, "portdrift")
+	// Each program must have named the owners, or its time means nothing.
+	run := func(owner string, command ...string) func() {
+		return func() {
+			output, err := exec.Command(command[0], command[1:]...).Output()
+			if named := strings.Count(string(output), owner); err != nil || named < listeners {
+				t.Fatalf("%s named %d owners: %v", command[0], named, err)
+			}
+		}
+	}
+	open := func(options host.Options) *host.Scanner {
+		scanner, err := host.New(options)
+		hosttest.Must(t, err)
+		if snapshot, _ := scanner.Scan(); len(snapshot.Sockets) != listeners || len(snapshot.Gaps) != 1 {
+			t.Fatalf("%d sockets, and gaps %v besides that of the hooks", len(snapshot.Sockets), snapshot.Gaps)
+		}
+		return scanner
+	}
+	reader := socket.Open(false)
+	defer reader.Close()
+
+	var results table
+	for _, size := range sizes {
+		n.connect(size)
+		ss := median(3, run(`"sleep"`, "ss", "-tulpn"))
+		results.add("connected sockets", fmt.Sprint(size))
+		results.add("ss -tulpn", milliseconds(ss))
+		results.add("lsof -nP -i", beside(median(1, run("sleep", "lsof", "-nP", "-i")), ss))
+		results.add("go-netstat", beside(median(1, func() { listWithNetstat(t) }), ss))
+		results.add("portdrift ports --local (target 5x)", beside(median(5, run(".service", program, "ports", "--local")), ss))
+		results.add("first scan", beside(median(5, func() { open(host.Options{Once: true}).Close() }), ss))
+		scanner := open(host.Options{})
+		results.add("unchanged scan (target 500x)", beside(median(501, func() { scanner.Scan() }), ss))
+		results.add("bare sock_diag dump", beside(median(501, func() { hosttest.Must(t, reader.Listeners(func(socket.Entry) {})) }), ss))
+		results.add("probe of one port", beside(median(5, func() { scanner.Probe(port.Ranges{port.One(firstPort)}) }), ss))
+		scanner.Close()
+	}
+	results.print()
+}
+
+func listWithNetstat(t *testing.T) {
+	found := 0
+	for _, list := range []func(netstat.AcceptFn) ([]netstat.SockTabEntry, error){netstat.TCPSocks, netstat.TCP6Socks, netstat.UDPSocks, netstat.UDP6Socks} {
+		rows, err := list(func(row *netstat.SockTabEntry) bool { return row.RemoteAddr.Port == 0 })
+		hosttest.Must(t, err)
+		found += len(rows)
+	}
+	if found != listeners {
+		t.Fatalf("go-netstat found %d listeners", found)
+	}
+}
