@@ -56,7 +56,8 @@ func isolated(t *testing.T, more uintptr, tools []string) bool {
 	command := exec.Command(self(t), "-test.v", "-test.run", pattern)
 	command.Env = append(os.Environ(), isolatedVariable+"="+t.Name(), "PATH="+os.Getenv("PATH")+":/usr/sbin:/sbin",
 		"XTABLES_LOCKFILE="+t.TempDir()+"/lock")
-	command.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWNS | more, Pdeathsig: syscall.SIGKILL}
+	// The network namespace comes after the ids are mapped, or its files in /proc/net would belong to the real root.
+	command.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNS | more, Unshareflags: syscall.CLONE_NEWNET, Pdeathsig: syscall.SIGKILL}
 	if os.Geteuid() != 0 {
 		command.SysProcAttr.Cloneflags |= syscall.CLONE_NEWUSER
 		command.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}}
