@@ -23,12 +23,14 @@ func bindConflict(n Node, p *ledger.Port) []*report.Finding {
 		if v.confidence == report.Likely {
 			attempt = "is failing and has no socket on " + p.String()
 		}
-		f.Summary = fmt.Sprintf("%s %s: %s.", v.who.WithContainer(), attempt, ledger.AllHold(v.holders))
+		f.Cause = ledger.AllHold(v.holders)
+		f.Summary = fmt.Sprintf("%s %s: %s.", v.who.WithContainer(), attempt, f.Cause)
 		f.Fix = advice.ForHolder(v.holders[0], &n.Snapshot.Network)
 		switch holder := v.holders[0]; {
 		case v.released:
 			f.Summary = fmt.Sprintf("%s failed to bind %s and has not tried since. At that time, %s.",
-				v.who.WithContainer(), v.bind.At(v.bind.Addr), ledger.AllHold(v.holders))
+				v.who.WithContainer(), v.bind.At(v.bind.Addr), f.Cause)
+			f.Cause = "when it last tried, " + f.Cause
 			f.Fix = "The port is free now, so restart the pod: " + advice.DeletePod(v.pod) + ". If it happens again: " + f.Fix
 		case holder.Pod != nil && holder.Pod != v.pod && holder.State == port.Listen && (!p.Declares(v.pod) || !p.Declares(holder.Pod)):
 			f.Fix += " Declaring the port on both would only turn the crash into Pending."

@@ -21,6 +21,7 @@ func missingForward(n Node, p *ledger.Port) []*report.Finding {
 			}
 			cause, fix := whyNoForward(n, p, claim)
 			f.Summary, f.Fix = fmt.Sprintf("%s gets no traffic on hostPort %s: %s.", f.Subject, p.Key, cause), fix
+			f.Cause = fmt.Sprintf("hostPort %s gets no traffic: %s", p.Key, cause)
 			findings = append(findings, f)
 		} else if f := outrunByService(n, p, claim); f != nil {
 			findings = append(findings, f)

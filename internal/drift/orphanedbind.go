@@ -25,7 +25,7 @@ func orphanedBind(n Node, p *ledger.Port) []*report.Finding {
 		holds = fmt.Sprintf("CRI-O still holds %s for a hostPort that no pod declares", orphan.At(orphan.Addr))
 		f.Fix = "Restart crio.service on the node, which leaves containers running. CRI-O 1.31 and later hold no such sockets."
 	}
-	f.Summary = holds + "."
+	f.Summary, f.Cause = holds+".", holds
 	for _, victim := range victims(n, p) {
 		if slices.ContainsFunc(victim.holders, func(s ledger.Socket) bool { return s.Socket == orphan.Socket }) {
 			f.Severity, f.Confidence = report.Critical, victim.confidence

@@ -76,7 +76,7 @@ func (j *judgement) judgeFindings(n *ledger.Node, pod *object.Pod) {
 		switch {
 		case !victim && !taker, f.Severity == report.Info, slices.Contains(settled, f.Key()):
 		case victim && blocks && (f.Severity == report.Critical || f.Kind == report.MissingForward):
-			j.block(cause, reason, f.Fix, f.Holders...)
+			j.block(cause, cmp.Or(f.Cause, reason), f.Fix, f.Holders...)
 			settled = append(settled, f.Key())
 			if p := n.Port(f.Key()); f.Kind == report.BindConflict {
 				j.noteHolders(p, pod)

@@ -76,6 +76,8 @@ type Finding struct {
 	Holders []Owner `json:"holders"`
 	Summary string  `json:"summary"`
 	Fix     string  `json:"fix,omitempty"`
+	// Cause is the part of the summary that is news to someone who asked about the subject.
+	Cause string `json:"-"`
 	// Expected is the reason for which the baseline or the operator accepts the finding.
 	Expected   string    `json:"expected,omitempty"`
 	Since      time.Time `json:"since"`

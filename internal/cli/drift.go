@@ -1,0 +1,81 @@
+package cli
+
+import (
+	"errors"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/portdrift/portdrift/internal/cli/render"
+	"github.com/portdrift/portdrift/internal/expected"
+	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/query"
+	"github.com/portdrift/portdrift/internal/report"
+)
+
+type driftOptions struct {
+	*options
+	all, watch bool
+	since      time.Duration
+	failOn     report.Severity
+}
+
+func driftCommand(o *options) *cobra.Command {
+	d := &driftOptions{options: o}
+	cmd := &cobra.Command{
+		Use: "drift", Short: "List where claims, sockets and forwards disagree",
+		Long: `Lists the findings, worst first. The same finding on many nodes is shown once.
+With -o expected, it prints entries that accept today's findings, for the chart value "expected".`,
+		Example: `portdrift drift
+portdrift drift --since 1h -n kube-system
+portdrift drift --fail-on warning -o json
+portdrift drift -o expected`,
+		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions, RunE: d.run,
+	}
+	cmd.Flags().BoolVar(&d.all, "all", false, "add findings of severity info")
+	cmd.Flags().DurationVar(&d.since, "since", 0, "add findings resolved within this `time`, such as 1h")
+	cmd.Flags().Var(oneOf(&d.failOn, report.Severities()...), "fail-on", "exit 1 on an open finding of this `severity` or worse")
+	cmd.Flags().BoolVarP(&d.watch, "watch", "w", false, "print each change until interrupted")
+	return cmd
+}
+
+func (d *driftOptions) run(cmd *cobra.Command, _ []string) error {
+	switch {
+	case d.since < 0:
+		return errors.New("--since cannot be negative")
+	case d.watch && (d.failOn != "" || d.output == formatExpected):
+		return errors.New("--watch never ends, so it cannot be combined with --fail-on or -o expected")
+	}
+	s, err := d.open(cmd)
+	if err != nil {
+		return err
+	}
+	q := query.Drift{Scope: d.scope(), All: d.all || d.failOn == report.Info, SinceSeconds: int64((d.since + time.Second - 1) / time.Second)}
+	answer, err := ask(cmd.Context(), s, query.Answerer.Drift, q)
+	if err != nil {
+		return err
+	}
+	if d.watch {
+		return watch(cmd.Context(), s, q, answer)
+	}
+	unseen := answer.Coverage.Lacks(port.SourceAgent, port.SourceClaims, port.SourceSockets, port.SourceOwners, port.SourceForwards)
+	answer.Coverage.Gaps = append(answer.Coverage.Gaps, s.asides...)
+	if err := d.show(cmd, answer); err != nil || d.failOn == "" {
+		return err
+	}
+	if slices.ContainsFunc(answer.Findings, func(f *report.Finding) bool { return !f.Resolved() && f.Severity.Rank() >= d.failOn.Rank() }) {
+		return exitFound
+	}
+	return d.gapExit(unseen)
+}
+
+func (d *driftOptions) show(cmd *cobra.Command, answer report.Drift) error {
+	if d.output != formatExpected {
+		return show(cmd, d.options, answer, (*render.Page).Drift)
+	}
+	aside := d.page(os.Stderr)
+	aside.Gaps(answer.Coverage)
+	return errors.Join(expected.For(answer.Findings).Write(cmd.OutOrStdout()), aside.Flush())
+}

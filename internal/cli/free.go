@@ -1,0 +1,63 @@
+package cli
+
+import (
+	"errors"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/portdrift/portdrift/internal/cli/render"
+	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/query"
+	"github.com/portdrift/portdrift/internal/report"
+)
+
+// defaultCount is how many ports are listed when no range is given.
+const defaultCount = 10
+
+func freeCommand(o *options) *cobra.Command {
+	q := query.Free{Protocol: port.TCP}
+	cmd := &cobra.Command{
+		Use: "free [FROM-TO]", Short: "List ports that are free on every selected node",
+		Long: `Lists ports that no pod claims, no socket holds and no rule forwards, on every selected node.
+Without a range it lists ten from 1024-29999, outside the nodes' ephemeral ranges.`,
+		Example: `portdrift free
+portdrift free 9100-9200 --count 1
+portdrift free 5000-5100 --protocol udp -l role=edge`,
+		Args: cobra.MaximumNArgs(1), ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if len(args) > 0 {
+				if q.Range, err = port.ParseRange(args[0]); err != nil {
+					return err
+				}
+			} else if !cmd.Flags().Changed("count") {
+				q.Count = defaultCount
+			}
+			return o.free(cmd, q)
+		},
+	}
+	cmd.Flags().Var(oneOf(&q.Protocol, port.Protocols()...), "protocol", "`protocol`: TCP, UDP or SCTP")
+	cmd.Flags().IntVar(&q.Count, "count", 0, "list at most this `number` of ports; 0 is all")
+	return cmd
+}
+
+func (o *options) free(cmd *cobra.Command, q query.Free) error {
+	s, err := o.open(cmd)
+	if err != nil {
+		return err
+	}
+	q.Scope = o.scope()
+	answer, err := ask(cmd.Context(), s, query.Answerer.Free, q)
+	if err != nil {
+		return err
+	}
+	unseen := answer.Coverage.Lacks(port.SourceAgent, port.SourceClaims, port.SourceSockets, port.SourceForwards)
+	answer.Coverage.Gaps = append(answer.Coverage.Gaps, s.asides...)
+	// Standard output has only the ports, for scripts.
+	aside := o.page(os.Stderr)
+	err = show(cmd, o, answer, func(page *render.Page, answer report.Free) { page.Free(answer, aside) })
+	if err := errors.Join(err, aside.Flush()); err != nil {
+		return err
+	}
+	return o.gapExit(unseen)
+}

@@ -1,0 +1,125 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/portdrift/portdrift/internal/query"
+)
+
+// options are the flags that all commands take.
+type options struct {
+	output                          format
+	nodes, from                     []string
+	selector                        string
+	aggregator, aggregatorNamespace string
+	local, allNamespaces, allowGaps bool
+
+	// connection holds kubectl's flags, which fill in the two fields below.
+	connection *pflag.FlagSet
+	rules      *clientcmd.ClientConfigLoadingRules
+	overrides  clientcmd.ConfigOverrides
+}
+
+func newOptions(flags *pflag.FlagSet) *options {
+	o := &options{connection: pflag.NewFlagSet("kubectl", pflag.ContinueOnError), rules: clientcmd.NewDefaultClientConfigLoadingRules()}
+	flags.VarP(oneOf(&o.output, formatJSON, formatYAML, formatWide, formatExpected), "output", "o", "`format`: json, yaml or wide")
+	flags.StringSliceVar(&o.nodes, "node", nil, "only this `node`; repeatable")
+	flags.StringVarP(&o.selector, "selector", "l", "", "only nodes with these `labels`")
+	flags.StringVarP(&o.overrides.Context.Namespace, "namespace", "n", "", "`namespace` of the objects; narrows drift and ports")
+	flags.BoolVarP(&o.allNamespaces, "all-namespaces", "A", false, "cover all namespaces, as drift and ports do anyway")
+	flags.StringVar(&o.aggregator, "aggregator", "", "ask the aggregator at this `URL`, with no port-forward")
+	flags.StringVar(&o.aggregatorNamespace, "aggregator-namespace", "", "look for the aggregator only in this `namespace`")
+	flags.BoolVar(&o.local, "local", false, "read this machine; needs no cluster")
+	flags.StringArrayVar(&o.from, "from", nil, "take pods, nodes and Services from this `file`; repeatable")
+	flags.BoolVar(&o.allowGaps, "allow-gaps", false, "exit 0 rather than 3 when something could not be seen")
+
+	names := clientcmd.RecommendedConfigOverrideFlags("")
+	names.ContextOverrideFlags.Namespace = clientcmd.FlagInfo{}
+	names.ClusterOverrideFlags.APIServer.ShortName = "s"
+	names.CurrentContext.Description = "kubeconfig `context` to use"
+	clientcmd.BindOverrideFlags(&o.overrides, o.connection, names)
+	o.connection.StringVar(&o.rules.ExplicitPath, "kubeconfig", "", "kubeconfig `file`; 'options' lists kubectl's other flags")
+	o.connection.VisitAll(func(flag *pflag.Flag) {
+		shown := *flag
+		shown.Hidden = flag.Name != "kubeconfig" && flag.Name != "context"
+		flags.AddFlag(&shown)
+	})
+	return o
+}
+
+func optionsCommand(o *options) *cobra.Command {
+	return &cobra.Command{
+		Use: "options", Short: "List kubectl's connection flags, which all commands take", Example: "portdrift options", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			_, err := fmt.Fprint(cmd.OutOrStdout(), o.connection.FlagUsagesWrapped(100))
+			return err
+		},
+	}
+}
+
+// validate refuses flags that contradict each other.
+func (o *options) validate(cmd *cobra.Command) error {
+	switch {
+	case o.output == formatExpected && cmd.Name() != "drift":
+		return errors.New("-o expected is only for drift")
+	case o.aggregator != "" && (o.local || len(o.from) > 0):
+		return errors.New("--aggregator cannot be combined with --local or --from: the aggregator has sources of its own")
+	case o.local && len(o.nodes) > 1:
+		return errors.New("with --local, --node is the name of this machine, so there can be only one")
+	}
+	return nil
+}
+
+// claimStdin refuses a second reader of standard input.
+func (o *options) claimStdin(by string) error {
+	if slices.Contains(o.from, "-") {
+		return fmt.Errorf("--from and %s cannot both read standard input", by)
+	}
+	return nil
+}
+
+func (o *options) kubeconfig() clientcmd.ClientConfig {
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(o.rules, &o.overrides)
+}
+
+// offline reports whether the command must leave the kubeconfig alone. --local uses a cluster only
+// where a flag names one.
+func (o *options) offline() bool {
+	named := o.rules.ExplicitPath != "" || o.overrides.CurrentContext != "" || o.overrides.ClusterInfo.Server != ""
+	return len(o.from) > 0 || o.local && !named
+}
+
+// objectNamespace is that of an object which names none.
+func (o *options) objectNamespace() string {
+	if given := o.overrides.Context.Namespace; given != "" {
+		return given
+	}
+	if !o.offline() {
+		if namespace, _, err := o.kubeconfig().Namespace(); err == nil {
+			return namespace
+		}
+	}
+	return "default"
+}
+
+func (o *options) scope() query.Scope {
+	scope := query.Scope{Nodes: o.nodes, Selector: o.selector}
+	if !o.allNamespaces {
+		scope.Namespace = o.overrides.Context.Namespace
+	}
+	return scope
+}
+
+// gapExit is the end of a command whose answer may have a gap that bears on it.
+func (o *options) gapExit(gap bool) error {
+	if gap && !o.allowGaps {
+		return exitGap
+	}
+	return nil
+}

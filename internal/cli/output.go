@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+	"sigs.k8s.io/yaml"
+
+	"github.com/portdrift/portdrift/internal/cli/render"
+	"github.com/portdrift/portdrift/internal/query"
+	"github.com/portdrift/portdrift/internal/report"
+)
+
+// format is the value of -o. The zero format is text.
+type format string
+
+const (
+	formatJSON     format = "json"
+	formatYAML     format = "yaml"
+	formatWide     format = "wide"
+	formatExpected format = "expected"
+)
+
+func (f format) structured() bool { return f == formatJSON || f == formatYAML }
+
+// document is all that is printed as JSON or YAML.
+type document interface {
+	report.Drift | report.Ports | report.Why | report.Check | report.Free | report.Change | release
+}
+
+func encode[D document](w io.Writer, as format, value D) error {
+	if as == formatYAML {
+		data, err := yaml.Marshal(value)
+		if err == nil {
+			_, err = w.Write(data)
+		}
+		return err
+	}
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
+}
+
+// show prints an answer in the chosen format.
+func show[A query.Answer](cmd *cobra.Command, o *options, answer A, draw func(*render.Page, A)) error {
+	if o.output.structured() {
+		return encode(cmd.OutOrStdout(), o.output, answer)
+	}
+	page := o.page(os.Stdout)
+	draw(page, answer)
+	return page.Flush()
+}
+
+func (o *options) page(file *os.File) *render.Page {
+	return render.NewPage(file, render.Style{Wide: o.output == formatWide, Colour: isTerminal(file) && os.Getenv("NO_COLOR") == "", Now: time.Now()})
+}
+
+func isTerminal(file *os.File) bool {
+	return term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"
+}
+
+// progress counts the seconds on a terminal, from the first until the returned function is called.
+func progress(doing string) (done func()) {
+	if !isTerminal(os.Stderr) {
+		return func() {}
+	}
+	stop := make(chan struct{})
+	var counting sync.WaitGroup
+	counting.Go(func() {
+		for seconds := 1; ; seconds++ {
+			select {
+			case <-time.After(time.Second):
+				fmt.Fprintf(os.Stderr, "\r%s... %ds", doing, seconds)
+			case <-stop:
+				if seconds > 1 {
+					fmt.Fprintf(os.Stderr, "\r%*s\r", len(doing)+10, "")
+				}
+				return
+			}
+		}
+	})
+	return func() {
+		close(stop)
+		counting.Wait()
+	}
+}

@@ -1,0 +1,113 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/report"
+	"github.com/portdrift/portdrift/internal/text"
+)
+
+func keyOf(e report.Entry) port.Key { return port.Key{Protocol: e.Protocol, Port: e.Port} }
+
+// holding is all that one owner has on one port of one node.
+type holding struct {
+	node  string
+	owner report.Owner
+	cells cells
+}
+
+type cells struct {
+	key                           port.Key
+	claim, socket, forward, owner string
+}
+
+// Ports writes the ledgers side by side: a row for each port and owner, with like nodes as one.
+func (p *Page) Ports(answer report.Ports) {
+	entries := slices.Clone(answer.Ports)
+	slices.SortStableFunc(entries, func(a, b report.Entry) int { return keyOf(a).Compare(keyOf(b)) })
+	switch {
+	case len(entries) == 0:
+		p.line("No claim, socket or forward was found (" + reporting(answer.Coverage) + ").")
+	case p.Wide:
+		rows := [][]string{{"PORT", "NODE", "LEDGER", "STATE", "ADDRESS", "OWNER", "DETAIL"}}
+		for _, e := range entries {
+			rows = append(rows, []string{keyOf(e).String(), e.Node, string(e.Ledger), string(e.State), cmp.Or(e.Address, "*"), withProcess(e.Owner), e.Detail})
+		}
+		p.table("", rows)
+	default:
+		rows := [][]string{{"PORT", "NODE", "CLAIM", "SOCKET", "FORWARD", "OWNER"}}
+		for _, alike := range fold(holdings(entries), func(h holding) cells { return h.cells }) {
+			c, nodes := alike[0].cells, names(alike, func(h holding) string { return h.node })
+			if len(alike) == 1 || alike[0].owner.Workload == "" {
+				c.owner = alike[0].owner.String()
+			}
+			rows = append(rows, []string{c.key.String(), shortList(nodes), c.claim, c.socket, c.forward, c.owner})
+		}
+		p.table("", rows)
+	}
+	p.ledgerGaps(answer.Coverage)
+}
+
+func holdings(entries []report.Entry) []holding {
+	type place struct {
+		key         port.Key
+		node, owner string
+	}
+	var all []holding
+	for _, group := range fold(entries, func(e report.Entry) place { return place{keyOf(e), e.Node, e.Owner.String()} }) {
+		first := group[0]
+		all = append(all, holding{node: first.Node, owner: first.Owner, cells: cells{
+			keyOf(first), cell(group, report.Claim), cell(group, report.Socket), cell(group, report.Forward), first.Owner.Stable(),
+		}})
+	}
+	return all
+}
+
+// cell gives the states of one ledger's entries, and for listeners their addresses instead.
+func cell(entries []report.Entry, ledger report.Ledger) string {
+	entries = slices.DeleteFunc(slices.Clone(entries), func(e report.Entry) bool { return e.Ledger != ledger })
+	words := names(entries, func(e report.Entry) string {
+		if e.State == report.State(port.Listen) {
+			return e.Address
+		}
+		return string(e.State)
+	})
+	const room = 20
+	if joined := strings.Join(words, " "); len(words) < 2 || len(joined) <= room {
+		return cmp.Or(joined, "-")
+	}
+	return shortList(words)
+}
+
+// withProcess names an owner down to its process.
+func withProcess(o report.Owner) string {
+	var details []string
+	if o.Container != "" {
+		details = append(details, "container "+o.Container)
+	}
+	if o.Process != "" && o.Container == "" && !strings.HasPrefix(o.Name, o.Process) {
+		details = append(details, o.Process)
+	}
+	if o.PID != 0 {
+		details = append(details, fmt.Sprint("pid ", o.PID))
+	}
+	if len(details) == 0 {
+		return o.String()
+	}
+	return fmt.Sprintf("%s (%s)", o, strings.Join(details, ", "))
+}
+
+// Free writes one port a line, and on the other page all that is not a port.
+func (p *Page) Free(answer report.Free, aside *Page) {
+	for _, free := range answer.Ports {
+		p.line(port.Key{Protocol: free.Protocol, Port: free.Port}.String())
+	}
+	if len(answer.Ports) == 0 {
+		aside.line("No port in that range is free on all of " + text.Count(answer.Coverage.Nodes, "node") + ". `portdrift why PORT` names a holder.")
+	}
+	aside.ledgerGaps(answer.Coverage)
+}

@@ -1,0 +1,185 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // As kubectl has it.
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/portdrift/portdrift/internal/api"
+	"github.com/portdrift/portdrift/internal/cluster"
+	"github.com/portdrift/portdrift/internal/fleet"
+	"github.com/portdrift/portdrift/internal/manifest"
+	"github.com/portdrift/portdrift/internal/object"
+	"github.com/portdrift/portdrift/internal/query"
+	"github.com/portdrift/portdrift/internal/report"
+)
+
+const (
+	// answerTimeout is how long an aggregator may take to begin its answer.
+	answerTimeout = 30 * time.Second
+	// sideTimeout bounds a request to the API server that the answer can do without.
+	sideTimeout = 5 * time.Second
+)
+
+// source is where a command's answers come from.
+type source struct {
+	*options
+	answerer query.Answerer
+	// live is false for answers that come from one listing, or from files.
+	live bool
+	// client is nil where there is no cluster, for the reason in noCluster.
+	client    *cluster.Client
+	noCluster error
+	// workloads are those of --from.
+	workloads []*object.Workload
+	// asides are gaps that do not bear on any answer, and so decide no exit code.
+	asides []report.Gap
+}
+
+// open finds the source that the flags mean.
+func (o *options) open(cmd *cobra.Command) (*source, error) {
+	if err := o.validate(cmd); err != nil {
+		return nil, err
+	}
+	defer progress("Connecting")()
+	ctx, s := cmd.Context(), &source{options: o}
+	if o.offline() {
+		return s, s.openFiles(cmd)
+	}
+	s.client, s.noCluster = o.connect()
+	switch {
+	case o.aggregator != "":
+		return s, s.openURL()
+	case s.client == nil:
+		return nil, s.noCluster
+	case o.local:
+		set, version, err := s.client.List(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return s, s.openLocal(ctx, &set, version)
+	}
+	dial, err := s.client.Tunnel(ctx, o.aggregatorNamespace)
+	if errors.Is(err, cluster.ErrNoAggregator) || apierrors.IsForbidden(err) {
+		return s, s.fallBack(ctx, err)
+	} else if err != nil {
+		return nil, err
+	}
+	s.useAggregator("http://localhost", func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) })
+	return s, nil
+}
+
+func (o *options) connect() (*cluster.Client, error) {
+	config, err := o.kubeconfig().ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("no kubeconfig was found: give --kubeconfig, or do without a cluster with --local, --from or --aggregator")
+	} else if err != nil {
+		return nil, fmt.Errorf("kubeconfig: %w", err)
+	}
+	return cluster.Connect(config)
+}
+
+func (s *source) openFiles(cmd *cobra.Command) error {
+	if len(s.from) == 0 {
+		return s.openLocal(cmd.Context(), nil, "")
+	}
+	// -n narrows the answer, so it must not also move the objects into that namespace.
+	set, err := manifest.Read(s.from, cmd.InOrStdin(), manifest.Options{})
+	if err != nil {
+		return err
+	}
+	if s.workloads = set.Workloads; s.local {
+		return s.openLocal(cmd.Context(), &set, "")
+	}
+	s.useClaims(cmd.Context(), set, "", "no agent was asked, since --from reads only files")
+	return nil
+}
+
+func (s *source) openURL() error {
+	address := s.aggregator
+	if !strings.Contains(address, "://") {
+		address = "http://" + address
+	}
+	if parsed, err := url.Parse(address); err != nil || parsed.Host == "" || !slices.Contains([]string{"http", "https"}, parsed.Scheme) {
+		return fmt.Errorf("--aggregator %q is not a URL such as http://127.0.0.1:7472", s.aggregator)
+	}
+	s.useAggregator(address, (&net.Dialer{Timeout: sideTimeout}).DialContext)
+	return nil
+}
+
+func (s *source) useAggregator(address string, dial func(ctx context.Context, network, address string) (net.Conn, error)) {
+	transport := &http.Transport{DialContext: dial, ResponseHeaderTimeout: answerTimeout}
+	s.answerer, s.live = &api.Client{URL: address, HTTP: &http.Client{Transport: transport, Timeout: 4 * answerTimeout}}, true
+}
+
+// fallBack answers from the API server's objects alone, since the aggregator is of no use.
+func (s *source) fallBack(ctx context.Context, cause error) error {
+	if s.client == nil {
+		return cause
+	}
+	set, version, err := s.client.List(ctx)
+	if err != nil {
+		return fmt.Errorf("%w; and without it, %w", cause, err)
+	}
+	s.useClaims(ctx, set, version, cause.Error())
+	return nil
+}
+
+func (s *source) useClaims(ctx context.Context, set object.Set, version, noAgents string) {
+	f := loaded(fleet.Options{NoAgents: noAgents}, set, version)
+	f.Settle(ctx)
+	s.answerer, s.live = f, false
+}
+
+func loaded(options fleet.Options, set object.Set, version string) *fleet.Fleet {
+	f := fleet.New(options)
+	f.Load(set)
+	if version != "" {
+		f.SetVersion(version)
+	}
+	return f
+}
+
+// ask puts a question, and puts it again to the claims alone if the aggregator does not answer.
+func ask[Q query.Question, A query.Answer](ctx context.Context, s *source, method func(query.Answerer, context.Context, Q) (A, error), question Q) (answer A, err error) {
+	if err := question.Validate(); err != nil {
+		return answer, err
+	}
+	defer progress("Asking")()
+	answer, err = method(s.answerer, ctx, question)
+	if _, refused := errors.AsType[query.Refusal](err); err == nil || refused {
+		return answer, err
+	}
+	if err := s.fallBack(ctx, fmt.Errorf("the aggregator did not answer: %w", err)); err != nil {
+		return answer, err
+	}
+	return method(s.answerer, ctx, question)
+}
+
+// template returns a workload's template, or nil where there is none to be had.
+func (s *source) template(ctx context.Context, ref object.Ref) (*object.Workload, error) {
+	if at := slices.IndexFunc(s.workloads, func(w *object.Workload) bool { return w.Ref == ref }); at >= 0 {
+		return s.workloads[at], nil
+	}
+	if s.client == nil || ref.Kind == object.KindPod || ref.Kind == object.KindService {
+		return nil, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, sideTimeout)
+	defer cancel()
+	workload, err := s.client.Workload(ctx, ref)
+	if errors.Is(err, cluster.ErrNotFound) {
+		return nil, nil
+	}
+	return workload, err
+}
