@@ -53,6 +53,9 @@ type Client struct {
 	Insecure bool
 	// GiveUp, unless zero, is how long to try before the first success.
 	GiveUp time.Duration
+
+	// connect, unless nil, stands in for the network.
+	connect func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
 // Run reports until the context ends, connecting again as often as it takes.
@@ -126,10 +129,13 @@ func (c *Client) attempt(ctx context.Context) (accepted bool, err error) {
 }
 
 func (c *Client) dial(ctx context.Context, _ string) (net.Conn, error) {
-	dialer := net.Dialer{Timeout: dialTimeout}
+	connect := c.connect
+	if connect == nil {
+		connect = (&net.Dialer{Timeout: dialTimeout}).DialContext
+	}
 	var failures []string
 	for _, address := range c.Addresses {
-		conn, err := dialer.DialContext(ctx, "tcp", address)
+		conn, err := connect(ctx, "tcp", address)
 		if err == nil {
 			return conn, nil
 		}

@@ -153,6 +153,10 @@ func (d *decoder) network(n *pb.Network) port.Network {
 }
 
 func (d *decoder) local(protocol pb.Protocol, e *pb.Endpoint) (port.Key, netip.Addr) {
+	if protocols.decode(protocol) == "" {
+		// The caller skips the entry, whose rules this release does not know.
+		return port.Key{}, netip.Addr{}
+	}
 	if e.GetPort() == 0 {
 		d.fail(errors.New("an entry has no port"))
 	}

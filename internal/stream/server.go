@@ -112,28 +112,36 @@ func (s *Server) serve(node string, stream pb.AgentService_ReportServer) error {
 		} else if err != nil {
 			return err
 		}
-		if result := request.GetProbeResult(); result != nil {
-			if answered, err := agent.answer(result); err != nil {
-				return status.Errorf(codes.InvalidArgument, "bad probe result: %v", err)
-			} else if answered {
-				continue
-			}
-		}
-		if !allowance.AllowN(time.Now(), cost(request)) {
-			return status.Error(codes.ResourceExhausted, "the agent sends too much")
-		}
-		switch message := request.GetMessage().(type) {
-		case *pb.ReportRequest_Snapshot:
-			snapshot, err := decodeSnapshot(message.Snapshot)
-			if err != nil {
-				return status.Errorf(codes.InvalidArgument, "bad snapshot: %v", err)
-			}
-			s.Fleet.Report(node, agent, snapshot)
-		case *pb.ReportRequest_Heartbeat:
-			s.Fleet.Heartbeat(node, agent, decodeUsage(message.Heartbeat))
-		}
 		if err := pass.renew(agent, request.GetToken()); err != nil {
 			return err
 		}
+		if err := s.take(node, agent, request, allowance); err != nil {
+			return err
+		}
 	}
+}
+
+// take passes one message on. Only an answer that was waited for is free of the allowance.
+func (s *Server) take(node string, agent *remote, request *pb.ReportRequest, allowance *rate.Limiter) error {
+	if result := request.GetProbeResult(); result != nil {
+		if answered, err := agent.answer(result); err != nil {
+			return status.Errorf(codes.InvalidArgument, "bad probe result: %v", err)
+		} else if answered {
+			return nil
+		}
+	}
+	if !allowance.AllowN(time.Now(), cost(request)) {
+		return status.Error(codes.ResourceExhausted, "the agent sends too much")
+	}
+	switch message := request.GetMessage().(type) {
+	case *pb.ReportRequest_Snapshot:
+		snapshot, err := decodeSnapshot(message.Snapshot)
+		if err != nil {
+			return status.Errorf(codes.InvalidArgument, "bad snapshot: %v", err)
+		}
+		s.Fleet.Report(node, agent, snapshot)
+	case *pb.ReportRequest_Heartbeat:
+		s.Fleet.Heartbeat(node, agent, decodeUsage(message.Heartbeat))
+	}
+	return nil
 }

@@ -20,8 +20,9 @@ const (
 	nodeHeader          = "portdrift-node"
 
 	heartbeatEvery = 10 * time.Second
-	// maxMessageBytes has room for a snapshot at all of the limits in package port.
-	maxMessageBytes = 4 << 20
+	// maxMessageBytes has room for a snapshot at all of the limits in package port, with the
+	// longest names that a kernel allows. Its cost must not exceed sendBurst.
+	maxMessageBytes = 6 << 20
 )
 
 // An agent spends one token on each message that it was not asked for, and one more on each 64 KiB.

@@ -1,0 +1,197 @@
+package stream
+
+import (
+	"net/netip"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	"google.golang.org/grpc/mem"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/text"
+	pb "github.com/portdrift/portdrift/proto/portdrift/v1"
+)
+
+var alike = cmp.Options{cmpopts.EquateComparable(netip.Addr{}, netip.AddrPort{}), cmpopts.EquateApproxTime(time.Minute)}
+
+// sample sets every field, with name for all text.
+func sample(name string) *port.Snapshot {
+	key, addr, peer := port.Key{Protocol: port.UDP, Port: 53}, netip.MustParseAddr("fd00::1"), netip.MustParseAddrPort("10.0.0.7:8080")
+	owner := port.Owner{PID: 812, Kernel: true, Activated: true, Process: name, Unit: name, PodUID: name, ContainerID: name, Link: name, ProxyTo: peer}
+	socket := port.Socket{
+		Key: key, Addr: addr, State: port.Listen, Stack: port.V6Only, Accepted: true, UID: 7, Count: 2, Device: name, Peer: peer,
+		Expires: time.Second, Since: time.Now().Add(-3 * time.Hour), Owner: owner,
+	}
+	return &port.Snapshot{
+		Sockets:  []port.Socket{socket},
+		Forwards: []port.Forward{{Key: key, Addr: addr, Target: peer, Writer: port.CRIO, Store: port.NFTables, Chain: name, Sandbox: name, Reached: true}},
+		FailedBinds: []port.FailedBind{{
+			Bind: port.Bind{Key: key, Addr: addr, Stack: port.DualStack, Device: name}, Owner: owner, UID: 8, Count: 4,
+			Last: time.Now().Add(-10 * time.Minute), MovedOn: true, Holders: []port.Socket{socket},
+		}},
+		Network: port.Network{Addrs: []netip.Addr{addr}, Ephemeral: port.Range{From: 32768, To: 60999}, Reserved: port.Ranges{port.One(40000)}, UnprivilegedStart: 1024},
+		Read:    port.NodeSources(),
+		Gaps:    []port.Gap{{Source: port.SourceBinds, Reason: name}},
+	}
+}
+
+// leaves visits all that is neither one of our structs nor a filled slice.
+func leaves(path string, value reflect.Value, visit func(string, reflect.Value)) {
+	switch {
+	case value.Kind() == reflect.Struct && strings.HasSuffix(value.Type().PkgPath(), "/port"):
+		for field, inner := range value.Fields() {
+			leaves(path+"."+field.Name, inner, visit)
+		}
+	case value.Kind() == reflect.Slice && value.Len() > 0:
+		for _, item := range value.Seq2() {
+			leaves(path, item, visit)
+		}
+	default:
+		visit(path, value)
+	}
+}
+
+func TestSampleSetsEveryField(t *testing.T) {
+	leaves("Snapshot", reflect.ValueOf(*sample("x")), func(path string, value reflect.Value) {
+		if value.IsZero() {
+			t.Errorf("%s is not in the sample, so nothing shows that it crosses the wire", path)
+		}
+	})
+}
+
+func TestRoundTrip(t *testing.T) {
+	r, s := onLoopback(t), newScanner(sample("dnsmasq"))
+	found := port.Probe{Sockets: sample("curl").Sockets, Gap: "cut short"}
+	s.probe = func(port.Ranges) port.Probe { return found }
+	first := r.join("node1", s)
+	if diff := cmp.Diff(sample("dnsmasq"), first.snapshot, alike); diff != "" {
+		t.Error(diff)
+	}
+
+	// A change that nothing has announced still arrives ahead of a probe's result.
+	s.snapshot.Store(sample("unbound"))
+	if diff := cmp.Diff(found, must(first.agent.Probe(t.Context(), port.Ranges{port.One(53)})), alike); diff != "" {
+		t.Error(diff)
+	}
+	if len(r.reports) != 1 || (<-r.reports).snapshot.Sockets[0].Owner.Process != "unbound" {
+		t.Error("the probe was answered before the snapshot was current")
+	}
+	if got := r.usage.Load(); got == nil || *got != usage {
+		t.Errorf("got the usage %v, want %v", got, usage)
+	}
+}
+
+func TestHostileTextArrivesHarmless(t *testing.T) {
+	r := onLoopback(t)
+	for hostile, want := range map[string]string{
+		"a\x1b[2J\nb\x00":          "a?[2J?b?",
+		"\xff\xfe'\"$(x)":          "?'\"$(x)",
+		"a\u202eb":                 "a?b",
+		strings.Repeat("é", 9_000): strings.Repeat("é", maxText/2),
+	} {
+		if diff := cmp.Diff(sample(want), r.join("node1", newScanner(sample(hostile))).snapshot, alike); diff != "" {
+			t.Error(diff)
+		}
+	}
+}
+
+func TestSnapshotAtEveryLimitIsAccepted(t *testing.T) {
+	s := sample(strings.Repeat("x", 64))
+	s.Sockets[0].Owner.Unit, s.Forwards[0].Chain = strings.Repeat("x", 255), strings.Repeat("x", 255)
+	s.Sockets, s.Forwards = slices.Repeat(s.Sockets, port.MaxSockets), slices.Repeat(s.Forwards, port.MaxForwards)
+	s.FailedBinds[0].Holders = s.Sockets[:port.MaxBindHolders]
+	s.FailedBinds = slices.Repeat(s.FailedBinds, port.MaxFailedBinds)
+	s.Network.Addrs, s.Network.Reserved = slices.Repeat(s.Network.Addrs, 2*maxListed), slices.Repeat(s.Network.Reserved, 2*maxListed)
+	got := onLoopback(t).join("node1", newScanner(s)).snapshot
+	if len(got.Sockets) != port.MaxSockets || len(got.Forwards) != port.MaxForwards || len(got.FailedBinds) != port.MaxFailedBinds {
+		t.Errorf("got %d sockets, %d forwards and %d failed binds", len(got.Sockets), len(got.Forwards), len(got.FailedBinds))
+	}
+}
+
+func TestNodeClockDoesNotMatter(t *testing.T) {
+	var sent *pb.Snapshot
+	// The clock in here is decades behind.
+	synctest.Test(t, func(*testing.T) { sent = encodeSnapshot(sample("x")) })
+	if diff := cmp.Diff(sample("x"), must(decodeSnapshot(sent)), alike); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestOtherReleases(t *testing.T) {
+	unknownField := protowire.AppendString(protowire.AppendTag(nil, 99, protowire.BytesType), "new")
+	r := onLoopback(t)
+	stream := r.raw("node1", bearer+"node1/x")
+	future := &pb.ReportRequest{}
+	future.ProtoReflect().SetUnknown(unknownField)
+	must(0, stream.Send(future))
+	for name, test := range map[string]struct {
+		edit func(*pb.Snapshot)
+		lost port.Source
+	}{
+		"field":        {edit: func(s *pb.Snapshot) { s.Sockets[0].ProtoReflect().SetUnknown(unknownField) }},
+		"source":       {edit: func(s *pb.Snapshot) { s.Read, s.Gaps[0].Source = append(s.Read, 99), 99 }},
+		"stack":        {edit: func(s *pb.Snapshot) { s.Sockets[0].Stack = 99 }},
+		"protocol":     {func(s *pb.Snapshot) { s.Sockets[0].Protocol = 99 }, port.SourceSockets},
+		"portless":     {func(s *pb.Snapshot) { s.Sockets[0].Protocol, s.Sockets[0].Local = 99, nil }, port.SourceSockets},
+		"state":        {func(s *pb.Snapshot) { s.Sockets[0].State = -1 }, port.SourceSockets},
+		"writer":       {func(s *pb.Snapshot) { s.Forwards[0].Writer = 99 }, port.SourceForwards},
+		"store":        {func(s *pb.Snapshot) { s.Forwards[0].Store = 99 }, port.SourceForwards},
+		"holder":       {func(s *pb.Snapshot) { s.FailedBinds[0].Holders[0].State = 99 }, port.SourceBinds},
+		"older agents": {func(s *pb.Snapshot) { s.Read = s.Read[:3] }, port.SourceBinds},
+	} {
+		must(0, stream.Send(edited(test.edit)))
+		want := slices.DeleteFunc(port.NodeSources(), func(s port.Source) bool { return s == test.lost })
+		if got := r.reportOf("node1").snapshot.Read; !slices.Equal(got, want) {
+			t.Errorf("%s: read %v, want %v", name, got, want)
+		}
+	}
+}
+
+func edited(edit func(*pb.Snapshot)) *pb.ReportRequest {
+	snapshot := encodeSnapshot(sample("x"))
+	edit(snapshot)
+	return &pb.ReportRequest{Message: &pb.ReportRequest_Snapshot{Snapshot: snapshot}}
+}
+
+// FuzzDecode checks that whatever is accepted is printable, and means the same when sent on.
+func FuzzDecode(f *testing.F) {
+	f.Add(must(proto.Marshal(edited(func(*pb.Snapshot) {}))))
+	f.Add(must(proto.Marshal(&pb.ReportRequest{Message: &pb.ReportRequest_ProbeResult{ProbeResult: &pb.ProbeResult{
+		Sockets: encodeSockets(sample("\x1b").Sockets), Gap: "\n",
+	}}})))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		var request pb.ReportRequest
+		if parts := countParts(data, request.ProtoReflect().Descriptor()); parts > len(data)/2 {
+			t.Fatalf("counted %d parts in %d bytes", parts, len(data))
+		}
+		if newCountingCodec().Unmarshal(mem.BufferSlice{mem.SliceBuffer(data)}, &request) != nil {
+			return
+		}
+		printable := func(path string, value reflect.Value) {
+			if s := value.String(); value.Kind() == reflect.String && (text.Clean(s) != s || len(s) > maxText) {
+				t.Errorf("%s is %q", path, s)
+			}
+		}
+		if probe, err := decodeProbe(request.GetProbeResult()); err == nil {
+			leaves("Probe", reflect.ValueOf(probe), printable)
+		}
+		snapshot, err := decodeSnapshot(request.GetSnapshot())
+		if err != nil {
+			return
+		}
+		leaves("Snapshot", reflect.ValueOf(*snapshot), printable)
+		// The decoder may have added gaps of its own, past the limit.
+		snapshot.Gaps = nil
+		if diff := cmp.Diff(snapshot, must(decodeSnapshot(encodeSnapshot(snapshot))), alike); diff != "" {
+			t.Error(diff)
+		}
+	})
+}
