@@ -3,11 +3,14 @@
 package host
 
 import (
+	"encoding/binary"
+	"fmt"
 	"net/netip"
 	"os"
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -190,4 +193,59 @@ func TestWithoutPrivileges(t *testing.T) {
 	wantGap(t, snapshot, port.SourceSockets, true, "")
 	wantGap(t, snapshot, port.SourceOwners, false, "the owners of 2 sockets are unknown: inspecting other users' processes needs root")
 	wantGap(t, snapshot, port.SourceForwards, false, "needs root")
+}
+
+func TestFollowsAMoveToAnotherCgroup(t *testing.T) {
+	if testenv.Root(t); !hosttest.Isolated(t) {
+		return
+	}
+	root := hosttest.CgroupRoot(t)
+	after := hosttest.Cgroup(t, root, "new.service")
+	server := hosttest.Child{Name: "server", Cgroup: hosttest.Cgroup(t, root, "old.service")}.Start(t)
+	server.Do(t, "tcp :80")
+	scanner := newScanner(t, Options{CgroupRoot: root})
+	equal(t, "unit at first", ownerOn(scan(scanner), 80).Unit, "old.service")
+	hosttest.Must(t, os.WriteFile(after+"/cgroup.procs", fmt.Append(nil, server.PID()), 0))
+	await(t, scanner, "the new unit", func(snapshot *port.Snapshot) bool { return ownerOn(snapshot, 80).Unit == "new.service" })
+}
+
+// watchListings returns a function that reports whether any of the directories was listed since its last call.
+func watchListings(t *testing.T, dirs ...string) func() bool {
+	t.Helper()
+	fd, err := unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
+	hosttest.Must(t, err)
+	t.Cleanup(func() { unix.Close(fd) })
+	for _, dir := range dirs {
+		_, err := unix.InotifyAddWatch(fd, dir, unix.IN_ACCESS)
+		hosttest.Must(t, err)
+	}
+	return func() (listed bool) {
+		events := make([]byte, 64<<10)
+		n, _ := unix.Read(fd, events)
+		for events = events[:max(n, 0)]; len(events) > 0; {
+			// In a struct inotify_event, only an event of the directory itself has no name.
+			nameLength := binary.NativeEndian.Uint32(events[unix.SizeofInotifyEvent-4:])
+			listed, events = listed || nameLength == 0, events[unix.SizeofInotifyEvent+nameLength:]
+		}
+		return listed
+	}
+}
+
+func TestAnUnchangedScanWalksNothing(t *testing.T) {
+	if !hosttest.IsolatedAsInit(t) {
+		return
+	}
+	server := hosttest.Child{Name: "server"}.Start(t)
+	server.Do(t, "tcp :80; udp :53")
+	hosttest.Listen(t, hosttest.At(port.TCP, "0.0.0.0:111"))
+	addLink(t, &netlink.Vxlan{LinkAttrs: netlink.LinkAttrs{Name: "vxlan0"}, VxlanId: 1, Port: 8472})
+	walked := watchListings(t, "/proc", "/proc/1/fd", fmt.Sprintf("/proc/%d/fd", server.PID()))
+	scanner := newScanner(t, Options{})
+	equal(t, "sockets", len(scan(scanner).Sockets), 4)
+	equal(t, "the first scan walks", walked(), true)
+	// Long enough for each owner to be confirmed twice.
+	for start := time.Now(); time.Since(start) < 3*time.Second; time.Sleep(50 * time.Millisecond) {
+		scan(scanner)
+	}
+	equal(t, "a later scan walks", walked(), false)
 }

@@ -4,7 +4,6 @@
 package owner
 
 import (
-	"strings"
 	"sync"
 	"time"
 
@@ -38,17 +37,6 @@ type Result struct {
 
 // Recheck lists the sockets in question once more.
 type Recheck func(visit func(socket.Entry)) error
-
-// holding is what is remembered of one socket.
-type holding struct {
-	owner port.Owner
-	doubt Doubt
-	at    descriptor
-	// A holding is looked at again when it is due, at growing intervals: a process is most likely
-	// to exec, fork away or change its name soon after it binds.
-	due      time.Time
-	interval time.Duration
-}
 
 // Resolver finds owners and remembers them by inode. It is safe for concurrent use.
 type Resolver struct {
@@ -106,7 +94,7 @@ func (r *Resolver) Stale() bool {
 	defer r.mutex.Unlock()
 	now := time.Now()
 	for inode, found := range r.cache {
-		if !found.current(inode, now) {
+		if !r.current(found, inode, now) {
 			return true
 		}
 	}
@@ -116,7 +104,7 @@ func (r *Resolver) Stale() bool {
 func (r *Resolver) resolve(entries []socket.Entry, recheck Recheck) []Result {
 	now, left := time.Now(), wanted{}
 	for _, entry := range entries {
-		if found := r.cache[entry.Inode]; entry.Inode != 0 && (found == nil || !found.current(entry.Inode, now)) {
+		if found := r.cache[entry.Inode]; entry.Inode != 0 && (found == nil || !r.current(found, entry.Inode, now)) {
 			left[entry.Inode] = entry
 		}
 	}
@@ -137,47 +125,10 @@ func (r *Resolver) resolve(entries []socket.Entry, recheck Recheck) []Result {
 	return results
 }
 
-// current reports whether a holding can be kept without a search.
-func (h *holding) current(inode uint32, now time.Time) bool {
-	if h.owner.PID != 0 && !exists(h.owner.PID) {
-		return false
-	}
-	if now.Before(h.due) {
-		return true
-	}
-	// A service may have joined init since, and a process may have been found or have moved.
-	if h.owner.PID <= initPID || h.interval < settled || !h.at.holds(inode) {
-		return false
-	}
-	if state, _ := statusOf(h.owner.PID); state.name != h.owner.Process {
-		return false
-	}
-	h.schedule(now)
-	return true
-}
-
-const (
-	firstLook = 500 * time.Millisecond
-	// settled is the interval from which a holder is only confirmed, and not sought anew.
-	settled = 4 * firstLook
-)
-
 func (r *Resolver) remember(inode uint32, found holding) {
 	if old := r.cache[inode]; old != nil && old.owner == found.owner && old.doubt == found.doubt {
 		found.interval = old.interval
 	}
 	found.schedule(time.Now())
 	r.cache[inode] = &found
-}
-
-func (h *holding) schedule(now time.Time) {
-	switch {
-	case h.doubt == Closed, h.doubt == Postponed, strings.HasPrefix(h.owner.Process, "runc:["):
-		h.interval = firstLook // runc is about to become the container's program
-	case h.doubt != Certain:
-		h.interval = min(max(32*h.interval, settled), time.Hour) // each look is a whole walk
-	default:
-		h.interval = min(max(4*h.interval, firstLook), time.Minute)
-	}
-	h.due = now.Add(h.interval)
 }

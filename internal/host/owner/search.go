@@ -23,13 +23,13 @@ type search struct {
 	*Resolver
 	left wanted
 	// processes saves rereading one that holds many sockets.
-	processes map[int32]port.Owner
+	processes map[int32]holding
 	// unfinished is the verdict on what is left at the end.
 	unfinished Doubt
 }
 
 func (r *Resolver) search(left wanted, recheck Recheck) {
-	s := search{Resolver: r, left: left, processes: map[int32]port.Owner{}, unfinished: NoProcess}
+	s := search{Resolver: r, left: left, processes: map[int32]holding{}, unfinished: NoProcess}
 	s.inOwnCgroups()
 	s.inTunnels()
 	// Most sockets that are not found by now were closed meanwhile, and would cost a whole walk.
@@ -76,7 +76,7 @@ func (s *search) inTunnels() {
 			continue
 		}
 		if link := s.tunnel(entry.Port); link != "" {
-			s.record(inode, holding{owner: port.Owner{Kernel: true, Link: link}})
+			s.record(inode, holding{owner: port.Owner{Kernel: true, Link: link}, tunnelPort: entry.Port})
 		}
 	}
 }
@@ -139,13 +139,25 @@ func (s *search) credit(inode uint32, at descriptor, cgroup string) bool {
 		readFile(procPath(parent.pid, "cgroup")) == readFile(procPath(at.pid, "cgroup")) && s.credit(inode, parent, cgroup) {
 		return true
 	}
-	owner, known := s.processes[at.pid]
-	if !known {
-		owner = s.namer.name(at.pid, state, cgroup)
-		s.processes[at.pid] = owner
+	found, ok := s.describe(at.pid, cgroup)
+	if found.at = at; ok {
+		s.record(inode, found)
 	}
-	s.record(inode, holding{owner: owner, at: at})
-	return true
+	return ok
+}
+
+// describe fails for a process that has ended.
+func (s *search) describe(pid int32, cgroup string) (holding, bool) {
+	if found, known := s.processes[pid]; known {
+		return found, true
+	}
+	// The mark comes first, so that a change in between shows at the next look.
+	mark := markOf(pid)
+	state, ok := statusOf(pid)
+	if ok {
+		s.processes[pid] = holding{owner: s.namer.name(pid, state, cgroup), mark: mark}
+	}
+	return s.processes[pid], ok
 }
 
 func (s *search) heldByInit() map[uint32]descriptor {
@@ -156,6 +168,9 @@ func (s *search) heldByInit() map[uint32]descriptor {
 		}
 		return true
 	}))
+	if len(held) > 0 {
+		s.describe(initPID, "") // now, so that a service that starts during the walk changes its mark
+	}
 	return held
 }
 

@@ -1,0 +1,73 @@
+//go:build linux
+
+package owner
+
+import (
+	"hash/maphash"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/portdrift/portdrift/internal/port"
+)
+
+// holding is what is remembered of one socket.
+type holding struct {
+	owner port.Owner
+	doubt Doubt
+	// at and mark confirm a process as the holder, and tunnelPort a link.
+	at         descriptor
+	mark       uint64
+	tunnelPort uint16
+	// A holding is looked at again when it is due, at growing intervals: a process is most likely
+	// to exec, fork away or change its name soon after it binds.
+	due      time.Time
+	interval time.Duration
+}
+
+// current reports whether a holding can be kept without a search.
+func (r *Resolver) current(h *holding, inode uint32, now time.Time) bool {
+	if h.owner.PID != 0 && !exists(h.owner.PID) {
+		return false
+	}
+	if now.Before(h.due) {
+		return true
+	}
+	confirmed := h.owner.Kernel && r.tunnel(h.tunnelPort) == h.owner.Link ||
+		h.owner.PID != 0 && h.at.holds(inode) && markOf(h.owner.PID) == h.mark
+	if confirmed {
+		h.schedule(now)
+	}
+	return confirmed
+}
+
+func (h *holding) schedule(now time.Time) {
+	const firstLook = 500 * time.Millisecond
+	switch {
+	case h.doubt == Closed, h.doubt == Postponed, strings.HasPrefix(h.owner.Process, "runc:["):
+		h.interval = firstLook // runc is about to become the container's program
+	case h.doubt != Certain:
+		h.interval = min(max(32*h.interval, 4*firstLook), time.Hour) // each look is a whole walk
+	default:
+		h.interval = min(max(4*h.interval, firstLook), time.Minute)
+	}
+	h.due = now.Add(h.interval)
+}
+
+var markSeed = maphash.MakeSeed()
+
+// markOf changes when a process would be named otherwise. For init it also changes with its
+// children, since a new one may be the service that an activated socket was waiting for.
+func markOf(pid int32) uint64 {
+	facts := readFile(procPath(pid, "comm")) + readFile(procPath(pid, "cgroup"))
+	if pid == initPID {
+		lists, _ := filepath.Glob(procPath(pid, "task/*/children"))
+		if len(lists) == 0 {
+			return uint64(time.Now().UnixNano()) // the kernel keeps no such list, so assume a change
+		}
+		for _, list := range lists {
+			facts += readFile(list)
+		}
+	}
+	return maphash.String(markSeed, facts)
+}
