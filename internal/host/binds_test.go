@@ -134,10 +134,12 @@ func TestASuccessWakes(t *testing.T) {
 	}
 	h := withHooks(t)
 	h.unit("web").Do(t, "tcp :80")
-	select {
-	case <-h.Wake():
-	case <-time.After(20 * time.Second):
-		t.Error("no wake")
+	for _, purpose := range []string{"the bind", "a listen() that comes late"} {
+		select {
+		case <-h.Wake():
+		case <-time.After(20 * time.Second):
+			t.Fatal("no wake for " + purpose)
+		}
 	}
 }
 

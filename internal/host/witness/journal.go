@@ -93,17 +93,27 @@ func (j *journal) failed(s sighting, now time.Time) {
 func (j *journal) succeeded(s sighting, now time.Time) {
 	j.successes = append(j.successes[max(0, len(j.successes)+1-recentSuccesses):], s)
 	id := identify(s.bind.Key, s.process.Owner)
-	for other, r := range j.records {
-		switch {
-		case other == id && r.cleared.IsZero():
-			// A program that wants several addresses has not recovered by getting another of them.
-			elsewhere := s.bind.Against(&port.Socket{Key: id.key, Addr: r.last.bind.Addr}) == port.Apart
-			if !elsewhere || len(r.last.holders) == 0 || !sameAct(r.last, s) {
-				r.cleared = now
-			}
-		case other.key.Protocol == id.key.Protocol && other.key != id.key && sameAct(r.last, s):
-			r.movedOn = true
+	if r := j.records[id]; r != nil && r.cleared.IsZero() {
+		// A program that wants several addresses has not recovered by getting another of them.
+		elsewhere := s.bind.Against(&port.Socket{Key: id.key, Addr: r.last.bind.Addr}) == port.Apart
+		if !elsewhere || len(r.last.holders) == 0 || !sameAct(r.last, s) {
+			r.cleared = now
 		}
+	}
+	j.markHunt(s)
+}
+
+// markHunt marks the failures on other ports that led, each right after the other, to a success.
+func (j *journal) markHunt(success sighting) {
+	var tried []*record
+	for id, r := range j.records {
+		if r.last.PID == success.PID && id.key.Protocol == success.bind.Protocol && id.key != success.bind.Key {
+			tried = append(tried, r)
+		}
+	}
+	slices.SortFunc(tried, func(a, b *record) int { return cmp.Compare(b.last.Time, a.last.Time) })
+	for next := success; len(tried) > 0 && sameAct(tried[0].last, next); tried = tried[1:] {
+		tried[0].movedOn, next = true, tried[0].last
 	}
 }
 

@@ -65,6 +65,8 @@ func TestJournal(t *testing.T) {
 		"a leftover of the same pod":       {acts: []act{{0, 1, v4, ""}, {500, 2, v4, "self"}}, count: 1},
 		"one of two addresses is taken":    {acts: []act{{0, 1, v4, "a"}, {1, 1, v6, ""}}, count: 1},
 		"trying the next port":             {acts: []act{{0, 1, v4, "a"}, {1, 1, other, ""}}, count: 1, movedOn: true},
+		"a slow hunt":                      {acts: []act{{0, 1, v4, "a"}, {700, 1, other, "a"}, {1400, 1, "0.0.0.0:55", ""}}, count: 1, movedOn: true},
+		"a hunt that began later":          {acts: []act{{0, 1, v4, "a"}, {9000, 1, other, "a"}, {9001, 1, "0.0.0.0:55", ""}}, count: 1},
 		"another process on the next port": {acts: []act{{0, 1, v4, "a"}, {1, 2, other, ""}}, count: 1},
 		"the next port much later":         {acts: []act{{0, 1, v4, "a"}, {9000, 1, other, ""}}, count: 1},
 	} {

@@ -31,6 +31,9 @@ type Node interface {
 const (
 	// settle is the time that a bind gets to finish before it is suspected.
 	settle = 2 * time.Millisecond
+	// listenWithin is the time to a second wake. A scan sees a TCP socket only after its listen(),
+	// which no hook reports.
+	listenWithin = 100 * time.Millisecond
 	// queueSize is the sightings that can wait while a probe runs.
 	queueSize = 512
 	// lossMemory is how long a storm is mentioned after its end.
@@ -199,15 +202,19 @@ func (w *Witness) enter(batch []sighting, sockets []port.Socket) (changed bool) 
 
 func (w *Witness) relay(ctx context.Context) {
 	limiter := rate.NewLimiter(8, 16)
+	var echo <-chan time.Time
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-w.stirred:
+			if limiter.Wait(ctx) != nil {
+				return
+			}
+			echo = time.After(listenWithin)
+		case <-echo:
 		}
-		if limiter.Wait(ctx) == nil {
-			signal(w.wake)
-		}
+		signal(w.wake)
 	}
 }
 

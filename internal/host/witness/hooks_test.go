@@ -1,0 +1,106 @@
+//go:build linux
+
+package witness
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/link"
+
+	"github.com/portdrift/portdrift/internal/host/hosttest"
+	"github.com/portdrift/portdrift/internal/testenv"
+)
+
+const attachVariable = "PORTDRIFT_TEST_ATTACH"
+
+func TestMain(m *testing.M) {
+	cgroup := os.Getenv(attachVariable)
+	if cgroup == "" {
+		hosttest.Main(m)
+		return
+	}
+	attached, err := attach(cgroup)
+	if fmt.Println(err); err == nil {
+		_, _ = io.Copy(io.Discard, os.Stdin)
+		attached.detach()
+	}
+}
+
+func programsOn(t *testing.T, cgroup string) (count int) {
+	t.Helper()
+	dir, err := os.Open(cgroup)
+	hosttest.Must(t, err)
+	defer dir.Close()
+	for _, point := range []ebpf.AttachType{
+		ebpf.AttachCGroupInet4Bind, ebpf.AttachCGroupInet6Bind, ebpf.AttachCGroupInet4PostBind, ebpf.AttachCGroupInet6PostBind,
+	} {
+		result, err := link.QueryPrograms(link.QueryOptions{Target: int(dir.Fd()), Attach: point})
+		hosttest.Must(t, err)
+		count += len(result.Programs)
+	}
+	return count
+}
+
+func TestHooksGoWithAKilledProcess(t *testing.T) {
+	cgroup := hosttest.CgroupRoot(t)
+	program, err := os.Executable()
+	hosttest.Must(t, err)
+	agent := exec.Command(program)
+	agent.Env = []string{attachVariable + "=" + cgroup}
+	_, err = agent.StdinPipe()
+	hosttest.Must(t, err)
+	output, err := agent.StdoutPipe()
+	hosttest.Must(t, err)
+	hosttest.StartIn(t, agent, "")
+	if line, _ := bufio.NewReader(output).ReadString('\n'); line != "<nil>\n" {
+		testenv.Skip(t, "needs the hooks: "+line)
+	}
+	if count := programsOn(t, cgroup); count != 4 {
+		t.Fatalf("%d programs are attached", count)
+	}
+	hosttest.Stop(agent)
+	for deadline := time.Now().Add(20 * time.Second); programsOn(t, cgroup) > 0; time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("the hooks outlive their process")
+		}
+	}
+}
+
+// Nobody reads the events here, as when the agent is frozen, so the ring and the maps fill up.
+func TestFullHooksDenyNothing(t *testing.T) {
+	if testenv.Root(t); !hosttest.Isolated(t) {
+		return
+	}
+	root := hosttest.CgroupRoot(t)
+	attached, err := attach(root)
+	if err != nil {
+		testenv.Skip(t, "needs the hooks: "+err.Error())
+	}
+	defer attached.close()
+	defer attached.detach()
+
+	const cgroups, failures, successes = 12, 400, 200
+	number := 2000
+	for i := range cgroups {
+		child := hosttest.Child{Name: "storm", Cgroup: hosttest.Cgroup(t, root, fmt.Sprint(i))}.Start(t)
+		child.Do(t, strings.Repeat("udp4 192.0.2.1:9;", failures))
+		for range successes {
+			number++
+			if order := fmt.Sprint([]string{"tcp4", "tcp6", "udp4", "udp6"}[number%4], " :", number); !child.Do(t, order) {
+				t.Fatalf("%q was denied", order)
+			}
+		}
+	}
+	held := attached.events.AvailableBytes()
+	if held < attached.events.BufferSize()*9/10 || attached.dropped() < cgroups*(failures+successes)/2 {
+		t.Errorf("the ring holds %d of %d bytes, and %d attempts are counted as dropped", held, attached.events.BufferSize(), attached.dropped())
+	}
+}
