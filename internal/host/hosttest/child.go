@@ -17,6 +17,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/portdrift/portdrift/internal/host/owner"
 	"github.com/portdrift/portdrift/internal/testenv"
 )
@@ -48,6 +50,10 @@ func obey(order string) (io.Closer, error) {
 		return nil, nil
 	case "rename":
 		return nil, os.WriteFile("/proc/self/comm", []byte(argument), 0)
+	case "drop":
+		// Like a server that was started as another user, and so owns its files in /proc.
+		const nobody = 65534
+		return nil, cmp.Or(syscall.Setuid(nobody), unix.Prctl(unix.PR_SET_DUMPABLE, 1, 0, 0, 0))
 	case "dial":
 		return net.DialTimeout("tcp", argument, 10*time.Second)
 	case "udp", "udp4", "udp6":
@@ -113,7 +119,7 @@ func Stop(command *exec.Cmd) {
 	_ = command.Wait()
 }
 
-// Do has the child carry out orders such as "tcp4 :80; udp [::1]:53; rename x", and reports whether
+// Do has the child carry out orders such as "tcp4 :80; udp [::1]:53; rename x; drop", and reports whether
 // the last one worked.
 func (c *Child) Do(t *testing.T, orders string) bool {
 	t.Helper()

@@ -1,0 +1,70 @@
+//go:build linux
+
+package host
+
+import (
+	"maps"
+	"runtime"
+	"slices"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/portdrift/portdrift/internal/host/hosttest"
+	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/testenv"
+)
+
+// scanWith scans on a thread that has only some capabilities, and that ends afterwards.
+func scanWith(t *testing.T, options Options, capabilities []int) *port.Snapshot {
+	t.Helper()
+	var sets [2]unix.CapUserData
+	for _, capability := range capabilities {
+		sets[capability/32].Effective |= 1 << (capability % 32)
+		sets[capability/32].Permitted |= 1 << (capability % 32)
+	}
+	var snapshot *port.Snapshot
+	done := make(chan error)
+	go func() {
+		runtime.LockOSThread()
+		err := unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0])
+		if err == nil {
+			scanner := open(options, false)
+			snapshot = scan(scanner)
+			err = scanner.Close()
+		}
+		done <- err
+	}()
+	hosttest.Must(t, <-done)
+	return snapshot
+}
+
+func TestEachCapabilityIsNeeded(t *testing.T) {
+	if testenv.Root(t); !hosttest.Isolated(t) {
+		return
+	}
+	root := hosttest.CgroupRoot(t)
+	server := hosttest.Child{Name: "server", Cgroup: hosttest.Cgroup(t, root, "web.service")}.Start(t)
+	server.Do(t, "tcp :80; drop")
+	options := Options{CgroupRoot: root, BindHooks: true}
+	loses := map[int][]port.Source{
+		unix.CAP_SYS_PTRACE:      {port.SourceOwners},
+		unix.CAP_DAC_READ_SEARCH: {port.SourceOwners},
+		unix.CAP_NET_ADMIN:       {port.SourceForwards, port.SourceBinds},
+		unix.CAP_BPF:             {port.SourceBinds},
+		unix.CAP_PERFMON:         {port.SourceBinds},
+	}
+	all := slices.Collect(maps.Keys(loses))
+	whole := scanWith(t, options, all)
+	equal(t, "gaps with them all", whole.Gaps, nil)
+	equal(t, "owner with them all", ownerOn(whole, 80), port.Owner{PID: server.PID(), Process: "server", Unit: "web.service"})
+	equal(t, "sources with none", scanWith(t, options, nil).Read, []port.Source{port.SourceSockets})
+	for dropped, lost := range loses {
+		snapshot := scanWith(t, options, slices.DeleteFunc(slices.Clone(all), func(capability int) bool { return capability == dropped }))
+		for _, source := range port.NodeSources() {
+			if snapshot.Has(source) == slices.Contains(lost, source) {
+				t.Errorf("without capability %d, %s is read: %t (%s)", dropped, source, snapshot.Has(source), gapOf(snapshot, source))
+			}
+		}
+	}
+}
