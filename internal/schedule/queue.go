@@ -2,8 +2,10 @@ package schedule
 
 import (
 	"cmp"
+	"encoding/json"
 	"maps"
 	"slices"
+	"unique"
 
 	"github.com/portdrift/portdrift/internal/object"
 	"github.com/portdrift/portdrift/internal/port"
@@ -12,8 +14,10 @@ import (
 // Queue tracks which unbound pods have no node left where their ports are free. For the others it
 // remembers one node that fits, so that a change on any other node costs nothing.
 type Queue struct {
-	store  *object.Store
-	groups map[groupKey]*Group
+	store *object.Store
+	// version is the store's at the last Settle.
+	version string
+	groups  map[groupKey]*Group
 	// pinned and loose index the groups by their only node, or else by their ports.
 	pinned map[string][]*Group
 	loose  map[port.Key][]*Group
@@ -33,6 +37,20 @@ type Group struct {
 type groupKey struct {
 	workload       object.Ref
 	revision, node string
+	wish           wish
+}
+
+// wish is all that decides where a pod fits. An operator's pods can differ in it within one revision.
+type wish unique.Handle[string]
+
+func wishOf(pod *object.Pod) wish {
+	// These types hold nothing that JSON cannot express.
+	text, _ := json.Marshal(struct {
+		Claims    []port.Claim
+		Placement *object.Placement
+		Priority  int32
+	}{pod.Claims, pod.Placement, pod.Priority})
+	return wish(unique.Make(string(text)))
 }
 
 // Size is the number of waiting pods.
@@ -62,7 +80,7 @@ func (q *Queue) Replace(old, current *object.Pod) {
 }
 
 func (q *Queue) touch(pod *object.Pod) *Group {
-	key := groupKey{pod.Group(), pod.Revision, NewRequest(q.store, pod).Pinned()}
+	key := groupKey{pod.Group(), pod.Revision, NewRequest(q.store, pod).Pinned(), wishOf(pod)}
 	group := q.groups[key]
 	if group == nil {
 		group = &Group{key: key, pods: map[string]*object.Pod{}}
@@ -72,54 +90,71 @@ func (q *Queue) touch(pod *object.Pod) *Group {
 	return group
 }
 
+// settling is one Settle. The store stands still meanwhile, so equal wishes share their work.
+type settling struct {
+	*Queue
+	found map[search]string
+	// flagged has a request for each wish of which Blocked may now say something else.
+	flagged map[wish]*Request
+}
+
+// search is a look at every node. A nominated pod is in the way of its equals, and not in its own.
+type search struct {
+	wish      wish
+	nominated *object.Pod
+}
+
 // Settle brings the queue up to date, given the nodes whose object or pods have changed. It calls
 // affected for each node on which Blocked may now give another answer.
 func (q *Queue) Settle(changed map[string]struct{}, affected func(node string)) {
-	everywhere := false
-	flag := func(group *Group) {
-		if group.key.node != "" {
-			affected(group.key.node)
-		} else {
-			everywhere = true
+	s := settling{Queue: q, found: map[search]string{}, flagged: map[wish]*Request{}}
+	if q.version != q.store.Version {
+		q.version = q.store.Version
+		for _, group := range q.groups {
+			q.unsettled[group] = struct{}{}
 		}
 	}
+	// All leave the index first: a pod that has changed its group must not be in it twice.
 	for group := range q.unsettled {
-		wasBlocked := group.Request != nil && group.fit == ""
-		q.rebuild(group)
-		if wasBlocked || group.Size() > 0 && group.fit == "" {
-			flag(group)
-		}
+		s.withdraw(group)
+	}
+	s.recheckOn(changed)
+	for group := range q.unsettled {
+		s.rebuild(group)
 	}
 	clear(q.unsettled)
-	lists := slices.Collect(maps.Values(q.loose))
-	for name := range changed {
-		for _, groups := range append(lists, q.pinned[name]) {
-			for _, group := range groups {
-				if q.recheck(group, name) {
-					flag(group)
-				}
-			}
+	for _, request := range s.flagged {
+		if name := request.Pinned(); name != "" {
+			affected(name)
+			continue
 		}
-	}
-	if everywhere {
 		for node := range q.store.Nodes() {
-			affected(node.Name)
+			if request.Exclusion(node).None() {
+				affected(node.Name)
+			}
 		}
 	}
 }
 
-func (q *Queue) rebuild(group *Group) {
-	if group.Request != nil {
-		q.index(group, func(groups []*Group) []*Group {
-			return slices.DeleteFunc(groups, func(g *Group) bool { return g == group })
-		})
-	}
-	if group.Size() == 0 {
-		delete(q.groups, group.key)
+func (s settling) withdraw(group *Group) {
+	if group.Request == nil {
 		return
 	}
-	group.Request = NewRequest(q.store, slices.MinFunc(slices.Collect(maps.Values(group.pods)), object.OldestFirst))
-	q.index(group, func(groups []*Group) []*Group {
+	if group.fit == "" {
+		s.flagged[group.key.wish] = group.Request
+	}
+	s.index(group, func(groups []*Group) []*Group {
+		return slices.DeleteFunc(groups, func(g *Group) bool { return g == group })
+	})
+}
+
+func (s settling) rebuild(group *Group) {
+	if group.Size() == 0 {
+		delete(s.groups, group.key)
+		return
+	}
+	group.Request = NewRequest(s.store, slices.MinFunc(slices.Collect(maps.Values(group.pods)), object.OldestFirst))
+	s.index(group, func(groups []*Group) []*Group {
 		at, found := slices.BinarySearchFunc(groups, group, func(a, b *Group) int {
 			return object.OldestFirst(a.Request.Pod, b.Request.Pod)
 		})
@@ -128,7 +163,9 @@ func (q *Queue) rebuild(group *Group) {
 		}
 		return slices.Insert(groups, at, group)
 	})
-	group.fit = q.search(group)
+	if group.fit = s.search(group); group.fit == "" {
+		s.flagged[group.key.wish] = group.Request
+	}
 }
 
 // index edits each list in which the group belongs.
@@ -146,19 +183,33 @@ func (q *Queue) index(group *Group, edit func([]*Group) []*Group) {
 	}
 }
 
-// recheck reports whether a change on one node has blocked or freed the group.
-func (q *Queue) recheck(group *Group, name string) bool {
-	switch group.fit {
-	case name:
-		group.fit = q.search(group)
-		return group.fit == ""
-	case "":
-		if q.fits(group, name) {
-			group.fit = name
-			return true
+func (s settling) recheckOn(changed map[string]struct{}) {
+	for name := range changed {
+		for _, group := range s.pinned[name] {
+			s.recheck(group, name)
+		}
+		for key, groups := range s.loose {
+			for _, group := range groups {
+				// A group is listed under each of its ports.
+				if group.Request.Pod.Claims[0].Key == key {
+					s.recheck(group, name)
+				}
+			}
 		}
 	}
-	return false
+}
+
+// recheck flags a group that a change on one node has blocked or freed.
+func (s settling) recheck(group *Group, name string) {
+	wasBlocked := group.fit == ""
+	if group.fit == name {
+		group.fit = s.search(group)
+	} else if wasBlocked && s.fits(group, name) {
+		group.fit = name
+	}
+	if wasBlocked != (group.fit == "") {
+		s.flagged[group.key.wish] = group.Request
+	}
 }
 
 func (q *Queue) fits(group *Group, name string) bool {
@@ -166,18 +217,26 @@ func (q *Queue) fits(group *Group, name string) bool {
 	return node != nil && group.Request.Fits(node)
 }
 
-func (q *Queue) search(group *Group) string {
-	if known := cmp.Or(group.key.node, group.fit); q.fits(group, known) {
+func (s settling) search(group *Group) string {
+	if known := cmp.Or(group.key.node, group.fit); s.fits(group, known) {
 		return known
+	} else if group.key.node != "" {
+		return ""
 	}
-	if group.key.node == "" {
-		for node := range q.store.Nodes() {
+	key := search{wish: group.key.wish}
+	if pod := group.Request.Pod; pod.Nominated != "" {
+		key.nominated = pod
+	}
+	if _, done := s.found[key]; !done {
+		s.found[key] = ""
+		for node := range s.store.Nodes() {
 			if group.Request.Fits(node) {
-				return node.Name
+				s.found[key] = node.Name
+				break
 			}
 		}
 	}
-	return ""
+	return s.found[key]
 }
 
 // Blocked returns the groups that want the port, could otherwise use the node, and fit nowhere. It

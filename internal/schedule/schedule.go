@@ -140,5 +140,5 @@ func (r *Request) ClashesWith(pods []*object.Pod) []Clash {
 
 // Fits reports whether neither ports nor anything in Exclusion keeps the pod off the node.
 func (r *Request) Fits(node *object.Node) bool {
-	return len(r.Clashes(node.Name)) == 0 && r.Exclusion(node).None()
+	return r.Exclusion(node).None() && len(r.Clashes(node.Name)) == 0
 }
