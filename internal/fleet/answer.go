@@ -25,13 +25,14 @@ func (f *Fleet) selected(scope query.Scope) ([]*object.Node, error) {
 	if err != nil {
 		return nil, query.Refusal(fmt.Sprintf("node selector %q: %v", scope.Selector, err))
 	}
+	named := map[string]bool{}
 	for _, name := range scope.Nodes {
-		if f.store.Node(name) == nil {
+		if named[name] = true; f.store.Node(name) == nil {
 			return nil, query.Refusal(fmt.Sprintf("no node is named %q", name))
 		}
 	}
 	nodes := slices.DeleteFunc(f.store.SortedNodes(), func(n *object.Node) bool {
-		return len(scope.Nodes) > 0 && !slices.Contains(scope.Nodes, n.Name) || !selector.Matches(labels.Set(n.Labels))
+		return len(named) > 0 && !named[n.Name] || !selector.Matches(labels.Set(n.Labels))
 	})
 	if len(nodes) == 0 && scope.Selector != "" {
 		return nil, query.Refusal(fmt.Sprintf("no node matches the selector %q", scope.Selector))
@@ -74,15 +75,14 @@ func (f *Fleet) investigate(ctx context.Context, scope query.Scope, plan func(*e
 func (f *Fleet) Drift(_ context.Context, q query.Drift) (report.Drift, error) {
 	var findings []*report.Finding
 	var early []report.Gap
+	tooEarly := fmt.Sprintf("watched for less than the grace period of %s, so findings are still to come", f.options.Grace)
 	coverage, err := f.look(q.Scope, probes{}, func(w *explain.World) error {
 		narrowed := len(q.Nodes) > 0 || q.Selector != ""
 		inScope := make(map[string]bool, len(w.Nodes))
 		for _, obj := range w.Nodes {
 			inScope[obj.Name] = true
-			if n := f.nodes[obj.Name]; n != nil {
-				if gap, ok := f.warmingUp(n, w.Now); ok {
-					early = append(early, gap)
-				}
+			if f.nodes[obj.Name].warmingUp(w.Input(obj)) {
+				early = append(early, report.Gap{Node: obj.Name, Source: port.SourceAgent, Reason: tooEarly})
 			}
 		}
 		there := func(o report.Owner) bool { return o.Namespace == q.Namespace }

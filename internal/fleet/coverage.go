@@ -1,10 +1,10 @@
 package fleet
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
+	"github.com/portdrift/portdrift/internal/ledger"
 	"github.com/portdrift/portdrift/internal/object"
 	"github.com/portdrift/portdrift/internal/port"
 	"github.com/portdrift/portdrift/internal/report"
@@ -74,18 +74,35 @@ func snapshotGaps(snapshot *port.Snapshot) []port.Gap {
 	return gaps
 }
 
-// warmingUp returns a gap while a node has drift that would be a finding by now, had the node been
-// watched for longer. Without it, a restart would look like a clean bill of health.
-func (f *Fleet) warmingUp(n *node, now time.Time) (report.Gap, bool) {
+// sources are all that an answer rests on.
+var sources = append([]port.Source{port.SourceAgent, port.SourceClaims}, port.NodeSources()...)
+
+// sight has a bit for each of the sources that is read in full.
+type sight uint8
+
+func sightOf(in *ledger.Input) (seen sight) {
+	for i, source := range sources {
+		if in.Sees(source) {
+			seen |= 1 << i
+		}
+	}
+	return seen
+}
+
+func (s sight) exceeds(other sight) bool { return s&^other != 0 }
+
+// warmingUp reports whether a node has drift that would be a finding by now, had all of it been in
+// sight for longer. Without that gap, the end of any outage would look like a clean bill of health.
+func (n *node) warmingUp(in ledger.Input) bool {
 	const slack = 2 * time.Second
-	watched := n.past.Since
-	if n.speaker(now) == nil {
-		return report.Gap{}, false
+	if n == nil || !in.ClaimsKnown || in.Snapshot == nil && !in.Object.Unsupported {
+		// The node has a gap already.
+		return false
 	}
-	waiting := watched.IsZero()
 	for _, t := range n.tracked {
-		waiting = waiting || t.ripe == nil && t.risingTo != report.Info && t.rising.Sub(watched) < slack
+		if !t.rising.IsZero() && t.risingTo != report.Info && t.rising.Sub(n.watched) < slack {
+			return true
+		}
 	}
-	reason := fmt.Sprintf("watched for less than the grace period of %s, so findings are still to come", f.options.Grace)
-	return report.Gap{Node: n.name, Source: port.SourceAgent, Reason: reason}, waiting
+	return sightOf(&in).exceeds(n.sight)
 }

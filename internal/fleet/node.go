@@ -22,6 +22,9 @@ type node struct {
 	heard   time.Time
 	network port.Network
 	past    ledger.Past
+	// sight is what was seen of the node at the last reconciling, and watched is when that last grew.
+	sight   sight
+	watched time.Time
 	// keys and entries are the ports in use and the size of the ledgers at the last reconciling.
 	keys    []port.Key
 	entries int
@@ -73,6 +76,10 @@ func (f *Fleet) hear(n *node, agent port.Prober) *link {
 	l, now := n.links[at], time.Now()
 	if now.Sub(l.heard) >= silence {
 		f.touch(n.name)
+	}
+	if n.speaker(now) == nil {
+		// A silence can pass with no reconciling to notice it.
+		n.sight = 0
 	}
 	l.heard, n.heard = now, now
 	return l

@@ -49,9 +49,10 @@ func (f *Fleet) SetNode(node *object.Node) {
 func (f *Fleet) SetPod(pod *object.Pod) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	old := f.store.Pod(pod.Ref())
-	f.store.SetPod(pod)
-	f.podChanged(old, pod)
+	if old := f.store.Pod(pod.Ref()); !reflect.DeepEqual(old, pod) {
+		f.store.SetPod(pod)
+		f.podChanged(old, pod)
+	}
 }
 
 func (f *Fleet) podChanged(old, current *object.Pod) {

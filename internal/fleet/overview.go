@@ -49,7 +49,7 @@ func (f *Fleet) Overview(maxEntries int) Overview {
 	total := 0
 	for _, obj := range nodes {
 		status, in := NodeStatus{Name: obj.Name, State: f.state(obj, now), Joined: obj.Created}, f.input(obj, now)
-		for _, source := range append([]port.Source{port.SourceAgent, port.SourceClaims}, port.NodeSources()...) {
+		for _, source := range sources {
 			if in.Sees(source) {
 				status.Up = append(status.Up, source)
 			}

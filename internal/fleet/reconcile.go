@@ -53,6 +53,7 @@ func (f *Fleet) reconcile(ctx context.Context, n *node) {
 	}
 	n.deleted = time.Time{}
 	in := f.input(obj, p.now)
+	p.watch(sightOf(&in))
 	in.Probe, in.Probed = n.inquiry.probe, n.inquiry.probed
 	ledgers := ledger.Join(in)
 	n.past.Observe(ledgers)
@@ -65,6 +66,17 @@ func (f *Fleet) reconcile(ctx context.Context, n *node) {
 	p.inquire(ctx, ledgers)
 }
 
+// watch notes what is seen of the node, and when the agent that is believed may next change.
+func (p *pass) watch(seen sight) {
+	if seen.exceeds(p.n.sight) {
+		p.n.watched = p.now
+	}
+	p.n.sight = seen
+	if l := p.n.speaker(p.now); l != nil && len(p.n.links) > 1 {
+		p.reached(l.heard.Add(silence))
+	}
+}
+
 func (f *Fleet) scalingUp(workload object.Ref) bool {
 	_, ok := f.scaleUps[workload]
 	return ok
@@ -74,7 +86,7 @@ func (f *Fleet) scalingUp(workload object.Ref) bool {
 func (p *pass) retire() {
 	n := p.n
 	if n.deleted.IsZero() {
-		n.deleted = p.now
+		n.deleted, n.sight = p.now, 0
 	}
 	if p.stale != "" || len(n.open) > 0 && !p.reached(n.deleted.Add(farewell)) {
 		return
@@ -140,7 +152,7 @@ func (p *pass) track(ledgers *ledger.Node, candidates []*report.Finding) {
 		switch {
 		case t.ripe == nil:
 			delete(p.n.tracked, id)
-		case present[id], !drift.Disproves(ledgers, t.ripe):
+		case present[id], !drift.Disproves(ledgers, t.ripe), mayPersist(ledgers, t.ripe):
 			t.gone = time.Time{}
 		default:
 			if t.gone = cmp.Or(t.gone, p.now); p.lasted(t.ripe.Kind, t.gone, linger) {
@@ -149,6 +161,12 @@ func (p *pass) track(ledgers *ledger.Node, candidates []*report.Finding) {
 			}
 		}
 	}
+}
+
+// mayPersist reports whether a finding's socket may still be there, with only its owner's name lost.
+func mayPersist(ledgers *ledger.Node, f *report.Finding) bool {
+	return f.Kind == report.UndeclaredBind && f.Subject.Kind != report.OwnerUnknown &&
+		slices.ContainsFunc(ledgers.Port(f.Key()).Sockets, ledgers.OwnerUnseen)
 }
 
 // advance takes a state's new form at once, unless it is new or worse: that must last first.
