@@ -12,6 +12,7 @@ import (
 
 	"github.com/portdrift/portdrift/internal/query"
 	"github.com/portdrift/portdrift/internal/report"
+	"github.com/portdrift/portdrift/internal/text"
 )
 
 // Client asks an aggregator. An error in the question is a query.Refusal.
@@ -73,10 +74,10 @@ func ask[A query.Answer, Q query.Question](ctx context.Context, c *Client, path 
 	var f failure
 	switch {
 	case decoder.Decode(&f) != nil || f.Error == "":
-		return answer, fmt.Errorf("%s answered %s", path, response.Status)
+		return answer, fmt.Errorf("%s answered %s", path, text.Line(response.Status))
 	case response.StatusCode == http.StatusBadRequest, response.StatusCode == http.StatusRequestEntityTooLarge:
-		return answer, query.Refusal(f.Error)
+		return answer, query.Refusal(text.Line(f.Error))
 	default:
-		return answer, errors.New(f.Error)
+		return answer, errors.New(text.Line(f.Error))
 	}
 }

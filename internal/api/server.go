@@ -2,6 +2,7 @@
 package api
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -19,6 +20,9 @@ import (
 
 const (
 	maxBodyBytes = 32 << 20
+	// maxParts bounds a question's objects and list items. Three bytes of JSON can stand for a struct
+	// of two hundred, so a limit on size alone does not bound memory.
+	maxParts = 500_000
 	// At most maxRunning questions are answered at once. Another waits this long for its turn.
 	maxRunning, maxWait = 4, 10 * time.Second
 )
@@ -84,8 +88,10 @@ func route[Q query.Question, A query.Answer](turns chan struct{}, answer func(co
 			if err != nil {
 				return result, status, err
 			}
-			result, err = answer(r.Context(), question)
-			return result, http.StatusBadRequest, err
+			if result, err = answer(r.Context(), question); errors.As(err, new(query.Refusal)) {
+				return result, http.StatusBadRequest, err
+			}
+			return result, http.StatusInternalServerError, err
 		}()
 		if err != nil {
 			send(w, status, failure{err.Error()})
@@ -101,11 +107,17 @@ func read[Q query.Question](w http.ResponseWriter, r *http.Request) (question Q,
 	}
 	// Only a server that sets no deadlines refuses this.
 	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(maxWait * 3))
-	err = json.NewDecoder(http.MaxBytesReader(w, r.Body, maxBodyBytes)).Decode(&question)
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		return question, http.StatusRequestEntityTooLarge, fmt.Errorf("the question is larger than %d MiB", maxBodyBytes>>20)
 	}
-	if err != nil && !errors.Is(err, io.EOF) {
+	if bytes.Count(body, []byte(","))+bytes.Count(body, []byte("{")) > maxParts {
+		return question, http.StatusRequestEntityTooLarge, fmt.Errorf("the question has more than %d parts; check fewer objects at once", maxParts)
+	}
+	if err == nil && len(body) > 0 {
+		err = json.Unmarshal(body, &question)
+	}
+	if err != nil {
 		return question, http.StatusBadRequest, fmt.Errorf("the question is not valid JSON: %w", err)
 	}
 	return question, http.StatusBadRequest, question.Validate()
