@@ -33,10 +33,10 @@ func newOptions(flags *pflag.FlagSet) *options {
 	flags.StringVarP(&o.selector, "selector", "l", "", "only nodes with these `labels`")
 	flags.StringVarP(&o.overrides.Context.Namespace, "namespace", "n", "", "`namespace` of the objects; narrows drift and ports")
 	flags.BoolVarP(&o.allNamespaces, "all-namespaces", "A", false, "cover all namespaces, as drift and ports do anyway")
-	flags.StringVar(&o.aggregator, "aggregator", "", "ask the aggregator at this `URL`, with no port-forward")
-	flags.StringVar(&o.aggregatorNamespace, "aggregator-namespace", "", "look for the aggregator only in this `namespace`")
+	flags.StringVar(&o.aggregator, "aggregator", "", "ask the aggregator at this `URL` directly")
+	flags.StringVar(&o.aggregatorNamespace, "aggregator-namespace", "", "look for the aggregator only in the namespace `name`")
 	flags.BoolVar(&o.local, "local", false, "read this machine; needs no cluster")
-	flags.StringArrayVar(&o.from, "from", nil, "take pods, nodes and Services from this `file`; repeatable")
+	flags.StringArrayVar(&o.from, "from", nil, "take pods, nodes and Services from a `file` or folder")
 	flags.BoolVar(&o.allowGaps, "allow-gaps", false, "exit 0 rather than 3 when something could not be seen")
 
 	names := clientcmd.RecommendedConfigOverrideFlags("")

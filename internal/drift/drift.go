@@ -70,6 +70,8 @@ const maxPerPort = 16
 func Disproves(n *ledger.Node, f *report.Finding) bool {
 	needs := rules[slices.IndexFunc(rules, func(r rule) bool { return r.kind == f.Kind })].needs
 	switch {
+	case slices.ContainsFunc(n.Port(f.Key()).Sockets, func(s ledger.Socket) bool { return s.Doubtful }):
+		return false
 	case f.Kind == report.ShadowedListener && f.Holders[0].Kind != report.OwnerService:
 		return n.Sees(needs...) && n.Sees(port.SourceForwards)
 	case f.Kind == report.BindConflict && awaitsRetry(n, f):

@@ -148,13 +148,13 @@ func (j *judgement) judgeClaims(p *ledger.Port, bind port.Bind) {
 			continue
 		}
 		who := claim.Who()
-		if !slices.ContainsFunc(j.Holders, func(h report.Owner) bool { return h.Namespace == who.Namespace && h.Name == who.Name }) {
+		named := slices.ContainsFunc(j.Holders, func(h report.Owner) bool { return h.Namespace == who.Namespace && h.Name == who.Name })
+		switch j.blame(report.CauseScheduling); {
+		case claim.State == report.StateUnknown && !named:
+			j.block(report.CauseScheduling, fmt.Sprintf("%s claims %s", who, p.Key), "", who)
+		case j.Verdict != report.Blocked:
+			// Where the port is blocked, a claimant is the holder already, or else its victim.
 			j.blame(report.CauseScheduling, who)
-		}
-		j.blame(report.CauseScheduling)
-		if claim.State == report.StateUnknown {
-			j.block(report.CauseScheduling, fmt.Sprintf("%s claims %s", who, p.Key), "")
-		} else {
 			j.decide(report.VerdictFree, fmt.Sprintf("%s claims %s, so no other pod that declares it is scheduled here", who, p.Key))
 		}
 	}

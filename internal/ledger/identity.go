@@ -3,6 +3,7 @@ package ledger
 import (
 	"cmp"
 	"strings"
+	"time"
 
 	"github.com/portdrift/portdrift/internal/object"
 	"github.com/portdrift/portdrift/internal/port"
@@ -16,6 +17,20 @@ type Identity struct {
 	Pod *object.Pod
 	// Orphaned marks a container or pod that Kubernetes thinks is gone.
 	Orphaned bool
+	// unlisted marks a container that the pod's status does not name: an old run, or a very new one.
+	unlisted bool
+}
+
+// statusLag is how long a pod's status may take to name a container that has started.
+const statusLag = 15 * time.Second
+
+// identifySocket is Identify, and gives a young socket's container the benefit of the doubt.
+func (in *Input) identifySocket(s *port.Socket) Socket {
+	named := Socket{Socket: s, Identity: in.Identify(s.Owner)}
+	if named.unlisted && named.Orphaned && !named.Pod.Finished() && in.Now.Sub(s.Since) < statusLag {
+		named.Orphaned, named.Doubtful = false, true
+	}
+	return named
 }
 
 // Same reports whether two identities are one server: its workers differ in pid alone.
@@ -79,8 +94,8 @@ func (in *Input) identifyPod(owner port.Owner) Identity {
 	}
 	for _, pod := range in.Store.PodsOn(in.Object.Name) {
 		if pod.UID == owner.PodUID || pod.StaticUID == owner.PodUID {
-			name, gone := containerOf(pod, owner.ContainerID)
-			id = Identity{Who: PodOwner(pod, name), Pod: pod, Orphaned: in.ClaimsKnown && (gone || pod.Finished())}
+			name, gone, listed := containerOf(pod, owner.ContainerID)
+			id = Identity{Who: PodOwner(pod, name), Pod: pod, Orphaned: in.ClaimsKnown && (gone || pod.Finished()), unlisted: !listed}
 			break
 		}
 	}
@@ -89,17 +104,17 @@ func (in *Input) identifyPod(owner port.Owner) Identity {
 }
 
 // containerOf names the container that has an id, and says whether that run of it has ended.
-func containerOf(pod *object.Pod, id string) (name string, gone bool) {
+func containerOf(pod *object.Pod, id string) (name string, gone, listed bool) {
 	var restarted []string
 	identified := false
 	for _, c := range pod.Containers {
 		switch {
 		case id == "":
-			return "", false
+			return "", false, false
 		case c.ID == id:
-			return c.Name, c.State != object.Running
+			return c.Name, c.State != object.Running, true
 		case c.PreviousID == id:
-			return c.Name, true
+			return c.Name, true, true
 		case c.Restarts > 0:
 			restarted = append(restarted, c.Name)
 		}
@@ -110,5 +125,5 @@ func containerOf(pod *object.Pod, id string) (name string, gone bool) {
 	if len(restarted) == 1 {
 		name = restarted[0]
 	}
-	return name, identified && len(restarted) > 0
+	return name, identified && len(restarted) > 0, false
 }

@@ -52,6 +52,8 @@ type Socket struct {
 	Identity
 	// Placeholder marks a socket that only keeps others off a forwarded port.
 	Placeholder bool
+	// Doubtful marks a socket that is taken to be of its pod's newest run, and may be a leftover.
+	Doubtful bool
 }
 
 // Failure is a failed bind with its owner and holders named.
@@ -159,7 +161,7 @@ func (j joiner) listed(probed *port.Socket) bool {
 
 func (j joiner) addSocket(s *port.Socket) {
 	p := j.at(s.Key)
-	p.Sockets = append(p.Sockets, Socket{Socket: s, Identity: j.Identify(s.Owner)})
+	p.Sockets = append(p.Sockets, j.identifySocket(s))
 }
 
 func (j joiner) addServiceKeys() {

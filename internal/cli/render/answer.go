@@ -65,7 +65,11 @@ func (p *Page) answer(a report.Answer) {
 			p.line(fmt.Sprintf("  and %s, which -o wide lists", text.Count(len(slices.Concat(groups[i:]...)), "more node")))
 			break
 		}
-		p.nodes(alike, a.Summary, len(groups) == 1)
+		said := ""
+		if alike[0].Verdict == a.Verdict && (len(groups) == 1 || i == 0 && groups[1][0].Verdict != a.Verdict) {
+			said = a.Summary
+		}
+		p.nodes(alike, said, len(groups) == 1)
 	}
 	p.space()
 	for _, note := range a.Notes {
@@ -77,10 +81,10 @@ func (p *Page) answer(a report.Answer) {
 	}
 }
 
-// nodes writes the evidence of the first of some like nodes, less what the summary has said.
-func (p *Page) nodes(alike []report.NodeVerdict, summary string, only bool) {
+// nodes writes the evidence of the first of some like nodes, less what has been said of them.
+func (p *Page) nodes(alike []report.NodeVerdict, said string, only bool) {
 	n := alike[0]
-	reasons := slices.DeleteFunc(slices.Clone(n.Reasons), func(reason string) bool { return only && strings.Contains(summary, reason) })
+	reasons := slices.DeleteFunc(slices.Clone(n.Reasons), func(reason string) bool { return strings.Contains(said, reason) })
 	if only && len(reasons)+len(n.Entries) == 0 {
 		return
 	}
@@ -94,6 +98,9 @@ func (p *Page) nodes(alike []report.NodeVerdict, summary string, only bool) {
 	}
 	var rows [][]string
 	for _, e := range n.Entries {
+		if !p.Wide && e.Owner.Kind == report.OwnerPod {
+			e.Owner.Container, e.Owner.Process = "", ""
+		}
 		owner := withProcess(e.Owner)
 		if e.Detail != "" {
 			owner += ", " + e.Detail

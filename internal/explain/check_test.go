@@ -1,0 +1,100 @@
+package explain_test
+
+import (
+	"slices"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/portdrift/portdrift/internal/explain"
+	"github.com/portdrift/portdrift/internal/object"
+	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/query"
+	"github.com/portdrift/portdrift/internal/testenv/stage"
+)
+
+func deployment(name string, replicas int32, number uint16, edits ...func(*object.Workload)) *object.Workload {
+	w := &object.Workload{
+		Ref: object.Ref{Kind: object.KindDeployment, Namespace: stage.Namespace, Name: name}, Replicas: replicas,
+		Claims: []port.Claim{{Key: stage.TCP(number), ContainerPort: number, Container: "main"}},
+	}
+	for _, edit := range edits {
+		edit(w)
+	}
+	return w
+}
+
+func onHost(w *object.Workload)     { w.HostNetwork = true }
+func everywhere(w *object.Workload) { w.Ref.Kind = object.KindDaemonSet }
+func surging(w *object.Workload)    { w.Surge = 1 }
+
+func apply(workloads ...*object.Workload) query.Check { return query.Check{Workloads: workloads} }
+
+// TestCheck judges the last object of each row.
+func TestCheck(t *testing.T) {
+	empty := func(*stage.Cluster) {}
+	claimed := func(c *stage.Cluster) { c.Serve(c.Pod("web", "n1", 80)) }
+	nginx := func(c *stage.Cluster) { c.Listen("n1", "0.0.0.0:80", stage.Unit("nginx")) }
+	balancer := query.Check{Services: []*object.Service{{
+		Namespace: stage.Namespace, Name: "gateway", Type: corev1.ServiceTypeLoadBalancer, Ports: []object.ServicePort{{Protocol: port.TCP, Port: 80}},
+	}}}
+	const free = "free, n1 free, n2 free"
+	for _, r := range []struct {
+		name  string
+		stage func(*stage.Cluster)
+		check query.Check
+		want  string
+		says  []string
+	}{
+		{"Pending on one node", claimed, apply(deployment("new", 0, 80, everywhere)), "blocked, n1 blocked[scheduling], n2 free", says("port 81/TCP is free")},
+		{"one replica has room", claimed, apply(deployment("new", 1, 80)), "free, n1 blocked[scheduling], n2 free", nil},
+		{"two have not", claimed, apply(deployment("new", 2, 80)), "blocked, n1 blocked[scheduling], n2 free", says("fits on only 1")},
+		{"more replicas than nodes", empty, apply(deployment("new", 3, 80)), "blocked, n1 free, n2 free", says("a node of its own")},
+		{"an upgrade replaces its own pods", claimed, apply(deployment("web", 2, 80)), free, nil},
+		{"a surge with a spare node", claimed, apply(deployment("web", 1, 80, surging)), free, nil},
+		{"a surge with none", claimed, apply(deployment("web", 2, 80, surging)), "blocked, n1 blocked[scheduling], n2 free", says("deadlock", "maxSurge: 0")},
+		{"a failed bind", nginx, apply(deployment("new", 0, 80, everywhere, onHost)), "blocked, n1 blocked[bind], n2 free", says("nginx.service")},
+		{"captured traffic", nginx, apply(deployment("new", 0, 80, everywhere)), "blocked, n1 blocked[capture], n2 free", says("silently take")},
+		{"a node that the scheduler would not avoid", nginx, apply(deployment("new", 1, 80, onHost)), "free, n1 blocked[bind], n2 free", says("may still choose n1")},
+		{"two manifests", empty, apply(deployment("a", 0, 80, everywhere), deployment("b", 1, 80)),
+			"blocked, n1 blocked[scheduling], n2 blocked[scheduling]", says("among these manifests")},
+		{"a sidecar", empty, apply(deployment("new", 1, 80, func(w *object.Workload) { w.Claims[0].Sidecar = true })),
+			"blocked, n1 blocked[other], n2 blocked[other]", says("never forwards")},
+		{"the ephemeral range", empty, apply(deployment("new", 1, 40000, onHost)), free, says("ip_local_reserved_ports")},
+		{"TIME_WAIT passes", func(c *stage.Cluster) { c.Hold("n1", "192.0.2.1:80", port.TimeWait, port.Owner{}) },
+			apply(deployment("new", 0, 80, everywhere, onHost)), free, says("TIME_WAIT")},
+		{"a silent node", func(c *stage.Cluster) { delete(c.Snapshots, "n2") }, apply(deployment("new", 0, 80, everywhere)), "unknown, n1 free, n2 unknown", nil},
+		{"a node port that is taken", func(c *stage.Cluster) { c.NodePort("shop", 30080) },
+			query.Check{Services: []*object.Service{stage.New().NodePort("new", 30080)}}, "blocked, n1 free, n2 free", says("belongs to Service apps/shop")},
+		{"a LoadBalancer on k3s", func(c *stage.Cluster) {
+			c.Serve(c.Pod("svclb-traefik", "n1", 80)).Balances = &object.Ref{Kind: object.KindService, Namespace: "kube-system", Name: "traefik"}
+		}, balancer, "blocked, n1 blocked[scheduling], n2 free", says("Service kube-system/traefik", "--disable=traefik")},
+		{"a LoadBalancer elsewhere", claimed, balancer, "free", nil},
+	} {
+		t.Run(r.name, func(t *testing.T) {
+			c := stage.New("n1", "n2")
+			r.stage(c)
+			results := explain.Check(world(c), r.check)
+			expect(t, results[len(results)-1].Answer, r.want, r.says)
+		})
+	}
+}
+
+func TestFreeSkipsEveryLedger(t *testing.T) {
+	c := stage.New("n1", "n2")
+	c.Pod("web", "n1", 30001)
+	c.Listen("n2", "127.0.0.1:30002", stage.Unit("app"))
+	c.Rule("n1", 30003, c.Nodes[0].Addrs[0])
+	c.NodePort("shop", 30004)
+	c.Hold("n2", "192.0.2.2:30005", port.Connected, stage.Unit("app"))
+	c.Listen("n1", "udp 0.0.0.0:30006", stage.Unit("app"))
+	search := explain.NewSearch(world(c), query.Free{Range: port.Range{From: 30000, To: 30006}})
+	search.Strike(port.Probe{Sockets: c.Hidden["n2"]})
+	var got []uint16
+	for _, free := range search.Ports() {
+		got = append(got, free.Port)
+	}
+	if want := []uint16{30000, 30006}; !slices.Equal(got, want) {
+		t.Errorf("free ports are %v, want %v", got, want)
+	}
+}
