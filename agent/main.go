@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"os"
 	"strings"
@@ -48,13 +49,8 @@ func run(ctx context.Context, client *stream.Client, options host.Options) error
 		// it needs where there is no DNS.
 		client.GiveUp = time.Minute
 	}
-	switch {
-	case len(client.Addresses) == 0:
-		return errors.New("--aggregator is needed outside the aggregator's namespace")
-	case !client.Insecure && (client.CAFile == "" || client.TokenFile == ""):
-		return errors.New("--ca-file and --token-file are needed, or on loopback --insecure")
-	case client.Interval < 10*time.Millisecond:
-		return errors.New("--interval must be at least 10ms")
+	if err := validate(client); err != nil {
+		return err
 	}
 	scanner, err := host.New(options)
 	if err != nil {
@@ -62,4 +58,27 @@ func run(ctx context.Context, client *stream.Client, options host.Options) error
 	}
 	client.Scanner = scanner
 	return errors.Join(client.Run(ctx), scanner.Close())
+}
+
+// validate finds what no retry would cure. The CA file may be missing until the aggregator fills it.
+func validate(client *stream.Client) error {
+	for _, address := range client.Addresses {
+		if _, _, err := net.SplitHostPort(address); err != nil {
+			return fmt.Errorf("--aggregator: %w", err)
+		}
+	}
+	switch {
+	case len(client.Addresses) == 0:
+		return errors.New("--aggregator is needed outside the aggregator's namespace")
+	case !client.Insecure && (client.CAFile == "" || client.TokenFile == ""):
+		return errors.New("--ca-file and --token-file are needed, or on loopback --insecure")
+	case client.Interval < 10*time.Millisecond:
+		return errors.New("--interval must be at least 10ms")
+	case client.Insecure:
+		return nil
+	}
+	if _, err := os.ReadFile(client.TokenFile); err != nil {
+		return fmt.Errorf("--token-file: %w", err)
+	}
+	return nil
 }

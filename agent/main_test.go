@@ -1,0 +1,46 @@
+package main
+
+import (
+	"net"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/portdrift/portdrift/internal/daemon/daemontest"
+	"github.com/portdrift/portdrift/internal/testenv"
+)
+
+func TestMain(m *testing.M) { daemontest.Main(m, main) }
+
+func TestFlags(t *testing.T) { daemontest.PinHelp(t) }
+
+func TestBadCommandLines(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	to := "--aggregator " + listener.Addr().String()
+	daemontest.Refuses(t, map[string]string{
+		"--nonsense":                            "unknown flag",
+		"stray":                                 "unexpected argument",
+		"--log-level loud":                      "loud",
+		"--insecure":                            "--aggregator is needed",
+		to:                                      "--ca-file and --token-file",
+		to + " --insecure --interval 0":         "at least 10ms",
+		to + " --ca-file ca --token-file token": "token: no such file",
+		"--aggregator 127.0.0.1 --ca-file ca --token-file main.go": "missing port",
+	})
+}
+
+func TestLinksNoKubernetesCode(t *testing.T) {
+	out, err := exec.Command(testenv.Tool(t, "go"), "list", "-deps", ".").Output()
+	if err != nil || !strings.Contains(string(out), "internal/stream") {
+		t.Fatalf("go list: %v: %s", err, out)
+	}
+	for path := range strings.FieldsSeq(string(out)) {
+		if strings.Contains(path, "k8s.io/") {
+			t.Errorf("the agent links %s", path)
+		}
+	}
+}

@@ -1,0 +1,1 @@
+{apiVersion: v1, kind: Node, metadata: {name: node1}}
