@@ -58,7 +58,7 @@ func ForClashes(pod *object.Pod, clashes []schedule.Clash, now time.Time) string
 	case pod.Balances != nil || holder.Balances != nil:
 		return ServiceLB
 	case pod.Node != "":
-		return "The pod sets nodeName, which bypasses the scheduler. Select the node by label or affinity instead, or change the port. Then delete the failed pods."
+		return "The pod sets nodeName, which bypasses the scheduler. Select the node by label or affinity instead, or change the port. Delete any failed pods afterwards."
 	case pod.Workload.Name != "" && holder.Workload == pod.Workload:
 		return fmt.Sprintf("Each node can run one pod with port %d. Lower the replicas of %s, add nodes, or use a Service in place of the host port.",
 			clash.Wanted.Port, pod.Workload)

@@ -82,17 +82,17 @@ func TestOnlyANodesOwnAgentMayReport(t *testing.T) {
 		must(t, errors.Join(os.WriteFile(caFile, []byte(ca), 0o600), os.WriteFile(tokenFile, []byte(token), 0o600)))
 		return background(t, inRepo("bin/portdrift-agent"), "--node", node, "--aggregator", address, "--ca-file", caFile, "--token-file", tokenFile)
 	}
-	for name, token := range map[string]string{
-		"no token":                 "",
-		"a made-up token":          "made-up",
-		"another account's token":  podToken(t, impostor, "portdrift"),
-		"another audience's token": podToken(t, own, "vault"),
-		"a token bound to no pod":  kubectl(t, "create", "token", "portdrift-agent", "-n", releaseNamespace, "--audience", "portdrift"),
-		"another node's token":     podToken(t, agentPod(t, node1), "portdrift"),
+	for name, bad := range map[string]struct{ token, refusal string }{
+		"no token":                 {"", "gave no token"},
+		"a made-up token":          {"made-up", "does not accept the token"},
+		"another account's token":  {podToken(t, impostor, "portdrift"), "the token is that of"},
+		"another audience's token": {podToken(t, own, "vault"), "does not accept the token"},
+		"a token bound to no pod":  {kubectl(t, "create", "token", "portdrift-agent", "-n", releaseNamespace, "--audience", "portdrift"), "not bound to a pod"},
+		"another node's token":     {podToken(t, agentPod(t, node1), "portdrift"), "may not report for " + node},
 	} {
 		t.Run(name, func(t *testing.T) {
-			agent := startAgent(t, token)
-			eventually(t, "the refusal", func() error { return mentions(agent.output(), "Unauthenticated|PermissionDenied") })
+			agent := startAgent(t, bad.token)
+			eventually(t, "the refusal", func() error { return mentions(agent.output(), bad.refusal) })
 			must(t, silent(node))
 		})
 	}
