@@ -34,7 +34,7 @@ func (e echo) cover(scope query.Scope) report.Coverage {
 }
 
 func (e echo) Drift(_ context.Context, q query.Drift) (report.Drift, error) {
-	return report.Drift{Coverage: e.cover(q.Scope)}, e.err
+	return report.Drift{Coverage: e.cover(q.Scope), Findings: []*report.Finding{{ID: "[]"}, {ID: "2"}}}, e.err
 }
 
 func (e echo) Ports(_ context.Context, q query.Ports) (report.Ports, error) {

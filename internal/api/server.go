@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/portdrift/portdrift/internal/query"
-	"github.com/portdrift/portdrift/internal/report"
 )
 
 const (
@@ -45,15 +44,15 @@ type failure struct {
 func Handler(answerer query.Answerer) http.Handler {
 	turns := make(chan struct{}, maxRunning)
 	mux := http.NewServeMux()
-	mux.Handle(driftPath, route(turns, answerer.Drift))
-	mux.Handle(portsPath, route(turns, answerer.Ports))
-	mux.Handle(whyPath, route(turns, answerer.Why))
-	mux.Handle(checkPath, route(turns, answerer.Check))
-	mux.Handle(freePath, route(turns, answerer.Free))
+	mux.Handle(driftPath, route(turns, answerer.Drift, encodeDrift))
+	mux.Handle(portsPath, route(turns, answerer.Ports, encodePorts))
+	mux.Handle(whyPath, route(turns, answerer.Why, encode))
+	mux.Handle(checkPath, route(turns, answerer.Check, encode))
+	mux.Handle(freePath, route(turns, answerer.Free, encode))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// A web page could otherwise reach a forwarded port, through a name that it points at loopback.
 		if !isLoopback(r.Host) || r.Header.Get("Origin") != "" {
-			send(w, http.StatusForbidden, failure{"the query API answers only on a loopback Host, and not to web pages"})
+			send(w, http.StatusForbidden, failure{"the query API answers only on a loopback Host, and not to web pages"}, encode)
 			return
 		}
 		mux.ServeHTTP(w, r)
@@ -68,10 +67,12 @@ func isLoopback(host string) bool {
 	return host == "localhost" || err == nil && addr.IsLoopback()
 }
 
-func route[Q query.Question, A query.Answer](turns chan struct{}, answer func(context.Context, Q) (A, error)) http.HandlerFunc {
+func route[Q query.Question, A query.Answer](turns chan struct{}, answer func(context.Context, Q) (A, error),
+	write func(io.Writer, A) error,
+) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if r.Method != http.MethodGet && r.Method != http.MethodPost {
-			send(w, http.StatusMethodNotAllowed, failure{"use GET or POST"})
+			send(w, http.StatusMethodNotAllowed, failure{"use GET or POST"}, encode)
 			return
 		}
 		result, status, err := func() (result A, status int, err error) {
@@ -94,9 +95,9 @@ func route[Q query.Question, A query.Answer](turns chan struct{}, answer func(co
 			return result, http.StatusInternalServerError, err
 		}()
 		if err != nil {
-			send(w, status, failure{err.Error()})
+			send(w, status, failure{err.Error()}, encode)
 		} else {
-			send(w, http.StatusOK, result)
+			send(w, http.StatusOK, result, write)
 		}
 	}
 }
@@ -121,17 +122,4 @@ func read[Q query.Question](w http.ResponseWriter, r *http.Request) (question Q,
 		return question, http.StatusBadRequest, fmt.Errorf("the question is not valid JSON: %w", err)
 	}
 	return question, http.StatusBadRequest, question.Validate()
-}
-
-// reply is the body of any answer.
-type reply interface {
-	report.Drift | report.Ports | report.Why | report.Check | report.Free | failure
-}
-
-func send[R reply](w http.ResponseWriter, status int, body R) {
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	w.WriteHeader(status)
-	// An error here means that the caller has gone.
-	_ = json.NewEncoder(w).Encode(body)
 }

@@ -73,7 +73,7 @@ func (f *Fleet) investigate(ctx context.Context, scope query.Scope, plan func(*e
 
 // Drift implements query.Answerer.
 func (f *Fleet) Drift(_ context.Context, q query.Drift) (report.Drift, error) {
-	var findings []*report.Finding
+	var findings, resolved []*report.Finding
 	var early []report.Gap
 	tooEarly := fmt.Sprintf("watched for less than the grace period of %s, so findings are still to come", f.options.Grace)
 	coverage, err := f.look(q.Scope, probes{}, func(w *explain.World) error {
@@ -86,25 +86,20 @@ func (f *Fleet) Drift(_ context.Context, q query.Drift) (report.Drift, error) {
 			}
 		}
 		there := func(o report.Owner) bool { return o.Namespace == q.Namespace }
-		keep := func(from []*report.Finding) {
-			for _, finding := range from {
-				if (q.All || finding.Severity != report.Info) && (!narrowed || inScope[finding.Node]) &&
-					(q.Namespace == "" || there(finding.Subject) || slices.ContainsFunc(finding.Holders, there)) {
-					findings = append(findings, finding)
-				}
-			}
+		wanted := func(finding *report.Finding) bool {
+			return (q.All || finding.Severity != report.Info) && (!narrowed || inScope[finding.Node]) &&
+				(q.Namespace == "" || there(finding.Subject) || slices.ContainsFunc(finding.Holders, there))
 		}
-		for _, n := range f.nodes {
-			keep(n.open)
-		}
+		findings = f.openFindings(wanted)
 		if q.SinceSeconds > 0 {
-			keep(f.history.since(time.Unix(w.Now.Unix()-min(q.SinceSeconds, w.Now.Unix()), 0)))
+			resolved = f.history.since(time.Unix(w.Now.Unix()-min(q.SinceSeconds, w.Now.Unix()), 0))
+			resolved = slices.DeleteFunc(resolved, func(finding *report.Finding) bool { return !wanted(finding) })
 		}
 		return nil
 	})
 	coverage.Gaps = append(coverage.Gaps, early...)
-	slices.SortFunc(findings, report.WorstFirst)
-	return report.Drift{Findings: append([]*report.Finding{}, findings...), Coverage: coverage}, err
+	slices.SortFunc(resolved, report.WorstFirst)
+	return report.Drift{Findings: append(findings, resolved...), Coverage: coverage}, err
 }
 
 // Ports implements query.Answerer. Asked about one place, it finds sockets in every state.

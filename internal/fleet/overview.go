@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"slices"
 	"time"
 
 	"github.com/portdrift/portdrift/internal/ledger"
@@ -42,10 +41,7 @@ func (f *Fleet) Overview(maxEntries int) Overview {
 	defer f.mu.RUnlock()
 	now, nodes := time.Now(), f.store.SortedNodes()
 	o := Overview{Started: f.started, ClaimsCurrent: f.stale == ""}
-	for _, n := range f.nodes {
-		o.Findings = append(o.Findings, n.open...)
-	}
-	slices.SortFunc(o.Findings, report.WorstFirst)
+	o.Findings = f.openFindings(func(*report.Finding) bool { return true })
 	total := 0
 	for _, obj := range nodes {
 		status, in := NodeStatus{Name: obj.Name, State: f.state(obj, now), Joined: obj.Created}, f.input(obj, now)
