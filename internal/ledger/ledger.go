@@ -211,15 +211,13 @@ func (in *Input) Sees(sources ...port.Source) bool {
 	return true
 }
 
-// Listeners returns the sockets that receive traffic.
+// Listeners returns the sockets that receive traffic. The slice may be the port's own.
 func (p *Port) Listeners() []Socket {
-	var listeners []Socket
-	for _, s := range p.Sockets {
-		if s.State == port.Listen && !s.Placeholder {
-			listeners = append(listeners, s)
-		}
+	deaf := func(s Socket) bool { return s.State != port.Listen || s.Placeholder }
+	if !slices.ContainsFunc(p.Sockets, deaf) {
+		return slices.Clip(p.Sockets)
 	}
-	return listeners
+	return slices.DeleteFunc(slices.Clone(p.Sockets), deaf)
 }
 
 // Near returns the entries that bear on an address. The zero Addr keeps them all.
