@@ -65,6 +65,12 @@ func TestOrphanedBind(t *testing.T) {
 		}, is("warning OrphanedBind 80/TCP pod/web"), is("kill 77")},
 		{"blocks its successor", func(c *stage.Cluster) { stage.Crash(c.Serve(c.HostPod("web", node, 80))) },
 			is("critical OrphanedBind 80/TCP web < web (likely)"), is("left by a dead container")},
+		{"is young, and was seen to block its successor", func(c *stage.Cluster) {
+			pod := stage.Crash(c.HostPod("web", node, 80))
+			s := c.Listen(node, "0.0.0.0:80", stage.Of(pod))
+			s.Owner.ContainerID, s.Since = "first-run", stage.Now
+			c.Fail(pod, "0.0.0.0:80")
+		}, is("critical OrphanedBind 80/TCP web < web"), nil},
 		{"CRI-O keeps a socket for no pod", func(c *stage.Cluster) { c.Listen(node, "0.0.0.0:80", stage.Unit("crio")) },
 			is("warning OrphanedBind 80/TCP crio.service"), is("CRI-O still holds")},
 	})

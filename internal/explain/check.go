@@ -28,7 +28,7 @@ func PlanCheck(w *World, q query.Check) (Plan, error) {
 		for _, claim := range workload.Claims {
 			plan.Ports = append(plan.Ports, above(claim.Port))
 		}
-		if len(workload.Claims) > 0 {
+		if len(workload.Claims) > 0 || w.homeless(workload) {
 			judgements += len(w.candidates(w.newcomer(workload.Pod())))
 		}
 	}
@@ -51,6 +51,14 @@ func PlanCheck(w *World, q query.Check) (Plan, error) {
 	}
 	plan.Ports = plan.Ports.Merged()
 	return plan, nil
+}
+
+// homeless reports whether the workload wants pods, and every node that it could use excludes them.
+func (w *World) homeless(workload *object.Workload) bool {
+	c := w.newcomer(workload.Pod())
+	nodes := w.candidates(c)
+	return (workload.Replicas > 0 || workload.Ref.Kind == object.KindDaemonSet) && len(nodes) > 0 &&
+		!slices.ContainsFunc(nodes, func(node *object.Node) bool { return c.Exclusion(node).None() })
 }
 
 // Check predicts what would become of the manifests. The results are in their order, workloads first.
@@ -80,7 +88,7 @@ func Check(w *World, q query.Check) []report.Result {
 	for _, i := range order {
 		workload := q.Workloads[i]
 		o := outcome{verdict: report.VerdictFree, summary: "Free: it declares no host port."}
-		if len(workload.Claims) > 0 {
+		if len(workload.Claims) > 0 || w.homeless(workload) {
 			o = f.workload(workload)
 			f.suggest(&o, workload)
 		} else if workload.HostNetwork {

@@ -63,6 +63,8 @@ func TestCheck(t *testing.T) {
 		{"the ephemeral range", empty, apply(deployment("new", 1, 40000, onHost)), free, says("ip_local_reserved_ports")},
 		{"TIME_WAIT passes", func(c *stage.Cluster) { c.Hold("n1", "192.0.2.1:80", port.TimeWait, port.Owner{}) },
 			apply(deployment("new", 0, 80, everywhere, onHost)), free, says("TIME_WAIT")},
+		{"no port, and no node that will have it", func(c *stage.Cluster) { c.Nodes[0].Cordoned, c.Nodes[1].Cordoned = true, true },
+			apply(deployment("new", 1, 80, func(w *object.Workload) { w.Claims = nil })), "not-ports, n1 not-ports[taint], n2 not-ports[taint]", nil},
 		{"a silent node", func(c *stage.Cluster) { delete(c.Snapshots, "n2") }, apply(deployment("new", 0, 80, everywhere)), "unknown, n1 free, n2 unknown", nil},
 		{"a node port that is taken", func(c *stage.Cluster) { c.NodePort("shop", 30080) },
 			query.Check{Services: []*object.Service{stage.New().NodePort("new", 30080)}}, "blocked, n1 free, n2 free", says("belongs to Service apps/shop")},

@@ -14,7 +14,7 @@ import (
 	"github.com/portdrift/portdrift/internal/text"
 )
 
-const checked = "Checked: pods' claims, sockets in every state, NAT rules and Services."
+const checked = "Checked: pods' claims, sockets in every state, and forwards (NAT rules and Services)."
 
 // whyPlaces says whether a bind with no options would succeed, and get its traffic.
 func (w *World) whyPlaces(places []query.Place, pasted bool) outcome {

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"time"
 
@@ -27,10 +28,18 @@ const statusLag = 15 * time.Second
 // identifySocket is Identify, and gives a young socket's container the benefit of the doubt.
 func (in *Input) identifySocket(s *port.Socket) Socket {
 	named := Socket{Socket: s, Identity: in.Identify(s.Owner)}
-	if named.unlisted && named.Orphaned && !named.Pod.Finished() && in.Now.Sub(s.Since) < statusLag {
+	if named.unlisted && named.Orphaned && !named.Pod.Finished() && in.Now.Sub(s.Since) < statusLag && !in.blockedItsPod(s) {
 		named.Orphaned, named.Doubtful = false, true
 	}
 	return named
+}
+
+// blockedItsPod reports whether a later container of the socket's pod was seen to fail on it.
+func (in *Input) blockedItsPod(s *port.Socket) bool {
+	return slices.ContainsFunc(in.Snapshot.FailedBinds, func(f port.FailedBind) bool {
+		return f.Key == s.Key && f.Owner.PodUID == s.Owner.PodUID && f.Owner.ContainerID != s.Owner.ContainerID &&
+			slices.ContainsFunc(f.Holders, func(holder port.Socket) bool { return holder.Owner.ContainerID == s.Owner.ContainerID })
+	})
 }
 
 // Same reports whether two identities are one server: its workers differ in pid alone.

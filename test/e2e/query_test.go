@@ -55,15 +55,14 @@ func TestWatchFollowsAFinding(t *testing.T) {
 	watch := background(t, inRepo("bin/portdrift"), "drift", "--watch", "-o", "json")
 	await := func(want report.ChangeKind) {
 		eventually(t, "the watch to say "+string(want), func() error {
-			for decoder := json.NewDecoder(strings.NewReader(watch.output())); ; {
+			// The lines that are not JSON come from standard error.
+			for line := range strings.Lines(watch.output()) {
 				var change report.Change
-				if err := decoder.Decode(&change); err != nil {
-					return fmt.Errorf("%w after:\n%s", err, watch.output())
-				}
-				if change.Kind == want && undeclaredBind(node2, 9030, "passing.service").is(change.Finding) {
+				if json.Unmarshal([]byte(line), &change) == nil && change.Kind == want && undeclaredBind(node2, 9030, "passing.service").is(change.Finding) {
 					return nil
 				}
 			}
+			return errors.New(watch.output())
 		})
 	}
 	s.daemon(node2, "passing", anyIPv4(9030))
