@@ -45,7 +45,7 @@ var culprits = []culprit{
 	},
 	{
 		named("rpcbind"),
-		"If the node mounts no NFSv3, run: systemctl disable --now rpcbind.socket rpcbind.service. " +
+		"If the node mounts no NFSv3, run `systemctl disable --now rpcbind.socket rpcbind.service`. " +
 			"Stopping the service alone leaves the port held, since systemd opens it through socket activation.",
 	},
 	{

@@ -31,7 +31,7 @@ func bindConflict(n Node, p *ledger.Port) []*report.Finding {
 			f.Summary = fmt.Sprintf("%s failed to bind %s and has not tried since. At that time, %s.",
 				v.who.WithContainer(), v.bind.At(v.bind.Addr), f.Cause)
 			f.Cause = "when it last tried, " + f.Cause
-			f.Fix = "The port is free now, so restart the pod: " + advice.DeletePod(v.pod) + ". If it happens again: " + f.Fix
+			f.Fix = "The port is free now, so restart the pod: `" + advice.DeletePod(v.pod) + "`. If it happens again: " + f.Fix
 		case holder.Pod != nil && holder.Pod != v.pod && holder.State == port.Listen && (!p.Declares(v.pod) || !p.Declares(holder.Pod)):
 			f.Fix += " Declaring the port on both would only turn the crash into Pending."
 		}

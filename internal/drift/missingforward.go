@@ -37,7 +37,7 @@ func awaitsForward(n Node, claim ledger.Claim) bool {
 
 func whyNoForward(n Node, p *ledger.Port, claim ledger.Claim) (cause, fix string) {
 	pod := claim.Pod
-	recreate := "Recreate the pod, which writes its rules again: " + advice.DeletePod(pod) + "."
+	recreate := "Recreate the pod, which writes its rules again: `" + advice.DeletePod(pod) + "`."
 	const firewall = " Then find what flushes the NAT table, such as a firewall reload."
 	const portmap = "Chain the portmap plugin, with the capability portMappings, in the node's CNI configuration. "
 	sameFamily := func(ip netip.Addr) bool { return ip.Is4() == claim.Addr().Is4() }

@@ -138,6 +138,7 @@ func nodeNames(judgements []*judgement) string {
 	for _, j := range judgements {
 		names = append(names, j.Node)
 	}
+	slices.Sort(names)
 	return text.List(names, 3)
 }
 
@@ -159,6 +160,7 @@ func conclude(all, deciding []*judgement, whenFree string) outcome {
 	}
 	o := outcome{verdict: worst(deciding), nodes: all}
 	deciding = withVerdict(deciding, o.verdict)
+	slices.SortStableFunc(deciding, func(a, b *judgement) int { return strings.Compare(a.Node, b.Node) })
 	first := deciding[0]
 	headline := first.headline
 	if slices.ContainsFunc(deciding, func(j *judgement) bool { return j.headline != headline }) {
@@ -194,11 +196,18 @@ func merge(outcomes []outcome) outcome {
 	slices.SortStableFunc(outcomes, func(a, b outcome) int { return a.verdict.Rank() - b.verdict.Rank() })
 	merged := outcome{verdict: outcomes[0].verdict, summary: outcomes[0].summary}
 	byNode := map[string]*judgement{}
+	advised := map[string]bool{}
 	for _, o := range outcomes {
-		if o.verdict == merged.verdict {
+		// Pods with the same trouble need the same cure, and one of them will do to show it.
+		if _, trouble, _ := strings.Cut(o.summary, ": "); o.verdict == merged.verdict && !advised[trouble] {
+			advised[trouble] = true
 			merged.advise([]*judgement{{notes: o.notes, fixes: o.fixes}})
 		}
 		for _, j := range o.nodes {
+			if o.verdict == report.VerdictFree && merged.verdict != report.VerdictFree {
+				// That another pod runs well would read as if it were said of the one that does not.
+				j.Reasons, j.headline = slices.DeleteFunc(j.Reasons, func(reason string) bool { return reason == j.headline }), ""
+			}
 			if known := byNode[j.Node]; known != nil {
 				known.absorb(j)
 			} else {

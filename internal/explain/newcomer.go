@@ -100,7 +100,11 @@ func (w *World) blockClashes(j *judgement, c newcomer, node string) []schedule.C
 		for _, clash := range clashes {
 			wanted = append(wanted, clash.Wanted)
 		}
-		reason := fmt.Sprintf("%s is claimed by %s", claimNames(wanted), drift.DescribeHolder(c.Pod, holder, w.Now))
+		verb := "is"
+		if slices.ContainsFunc(wanted, func(claim port.Claim) bool { return claim.Key != wanted[0].Key }) {
+			verb = "are"
+		}
+		reason := fmt.Sprintf("%s %s claimed by %s", claimNames(wanted), verb, drift.DescribeHolder(c.Pod, holder, w.Now))
 		if slices.Contains(c.planned(node), holder) {
 			reason += ", also among these manifests"
 		}

@@ -74,9 +74,9 @@ func (o Owner) String() string {
 	}
 }
 
-// WithContainer is String, with the name of a pod's container where it is known.
+// WithContainer is String, with the name of a pod's container unless the pod is named after it.
 func (o Owner) WithContainer() string {
-	if o.Container == "" || o.Service != "" {
+	if strings.HasPrefix(o.Name, o.Container) || o.Service != "" {
 		return o.String()
 	}
 	return o.String() + " (container " + o.Container + ")"

@@ -53,6 +53,11 @@ func (p *Page) answer(a report.Answer) {
 	p.wrap("", "  ", a.Summary)
 	nodes := slices.Clone(a.Nodes)
 	slices.SortStableFunc(nodes, func(a, b report.NodeVerdict) int { return a.Verdict.Rank() - b.Verdict.Rank() })
+	for i, n := range nodes {
+		if n.Verdict == report.VerdictFree && a.Verdict != report.VerdictFree && len(n.Reasons) == 0 && !p.Wide {
+			nodes[i].Entries = nil
+		}
+	}
 	groups := fold(nodes, func(n report.NodeVerdict) string {
 		if p.Wide {
 			return n.Node
@@ -99,9 +104,9 @@ func (p *Page) nodes(alike []report.NodeVerdict, said string, only bool) {
 	var rows [][]string
 	for _, e := range n.Entries {
 		if !p.Wide && e.Owner.Kind == report.OwnerPod {
-			e.Owner.Container, e.Owner.Process = "", ""
+			e.Owner.Container, e.Owner.Process, e.Owner.Service = "", "", ""
 		}
-		owner := withProcess(e.Owner)
+		owner := withProcess(e)
 		if e.Detail != "" {
 			owner += ", " + e.Detail
 		}

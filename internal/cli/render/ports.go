@@ -15,8 +15,7 @@ func keyOf(e report.Entry) port.Key { return port.Key{Protocol: e.Protocol, Port
 
 // holding is all that one owner has on one port of one node.
 type holding struct {
-	node  string
-	owner report.Owner
+	first report.Entry
 	cells cells
 }
 
@@ -35,15 +34,15 @@ func (p *Page) Ports(answer report.Ports) {
 	case p.Wide:
 		rows := [][]string{{"PORT", "NODE", "LEDGER", "STATE", "ADDRESS", "OWNER", "DETAIL"}}
 		for _, e := range entries {
-			rows = append(rows, []string{keyOf(e).String(), e.Node, string(e.Ledger), string(e.State), cmp.Or(e.Address, "*"), withProcess(e.Owner), e.Detail})
+			rows = append(rows, []string{keyOf(e).String(), e.Node, string(e.Ledger), string(e.State), cmp.Or(e.Address, "*"), withProcess(e), e.Detail})
 		}
 		p.table("", rows)
 	default:
 		rows := [][]string{{"PORT", "NODE", "CLAIM", "SOCKET", "FORWARD", "OWNER"}}
 		for _, alike := range fold(holdings(entries), func(h holding) cells { return h.cells }) {
-			c, nodes := alike[0].cells, names(alike, func(h holding) string { return h.node })
-			if len(alike) == 1 || alike[0].owner.Workload == "" {
-				c.owner = alike[0].owner.String()
+			c, nodes := alike[0].cells, names(alike, func(h holding) string { return h.first.Node })
+			if len(alike) == 1 || alike[0].first.Owner.Workload == "" {
+				c.owner = ownerOf(alike[0].first)
 			}
 			rows = append(rows, []string{c.key.String(), shortList(nodes), c.claim, c.socket, c.forward, c.owner})
 		}
@@ -58,9 +57,9 @@ func holdings(entries []report.Entry) []holding {
 		node, owner string
 	}
 	var all []holding
-	for _, group := range fold(entries, func(e report.Entry) place { return place{keyOf(e), e.Node, e.Owner.String()} }) {
+	for _, group := range fold(entries, func(e report.Entry) place { return place{keyOf(e), e.Node, ownerOf(e)} }) {
 		first := group[0]
-		all = append(all, holding{node: first.Node, owner: first.Owner, cells: cells{
+		all = append(all, holding{first: first, cells: cells{
 			keyOf(first), cell(group, report.Claim), cell(group, report.Socket), cell(group, report.Forward), first.Owner.Stable(),
 		}})
 	}
@@ -83,8 +82,16 @@ func cell(entries []report.Entry, ledger report.Ledger) string {
 	return shortList(words)
 }
 
-// withProcess names an owner down to its process.
-func withProcess(o report.Owner) string {
+func ownerOf(e report.Entry) string {
+	if e.State == report.Stale {
+		return "no live pod"
+	}
+	return e.Owner.String()
+}
+
+// withProcess names an entry's owner down to its process.
+func withProcess(e report.Entry) string {
+	o := e.Owner
 	var details []string
 	if o.Container != "" {
 		details = append(details, "container "+o.Container)
@@ -96,7 +103,7 @@ func withProcess(o report.Owner) string {
 		details = append(details, fmt.Sprint("pid ", o.PID))
 	}
 	if len(details) == 0 {
-		return o.String()
+		return ownerOf(e)
 	}
 	return fmt.Sprintf("%s (%s)", o, strings.Join(details, ", "))
 }
