@@ -32,6 +32,7 @@ const (
 	opPortAtMost    = 3
 
 	attributeV6Only = 11
+	attributeLocals = 12
 	attributeCgroup = 21
 
 	messageSize = 72
@@ -107,7 +108,7 @@ func (q query) dump(conn *wire.Conn, visit func(Entry)) error {
 	for _, request := range q.requests {
 		err := conn.Exchange(request, func(message []byte) {
 			if entry, ok := decode(q.protocol, message); ok {
-				visit(entry)
+				eachAddress(entry, message[messageSize:], visit)
 			} else {
 				malformed = wire.ErrMalformed
 			}
@@ -158,6 +159,30 @@ func decode(protocol port.Protocol, message []byte) (entry Entry, ok bool) {
 		}
 	}
 	return entry, true
+}
+
+// eachAddress visits an entry once for each of its addresses. Only SCTP sockets can have several, which
+// come as an array of struct sockaddr_storage.
+func eachAddress(entry Entry, attributes []byte, visit func(Entry)) {
+	visit(entry)
+	if entry.Protocol != port.SCTP {
+		return
+	}
+	const storageSize = 128
+	for kind, locals := range wire.Attributes(attributes) {
+		for ; kind == attributeLocals && len(locals) >= storageSize; locals = locals[storageSize:] {
+			other := entry
+			if other.Addr = netip.AddrFrom4([4]byte(locals[4:])); binary.NativeEndian.Uint16(locals) == unix.AF_INET6 {
+				other.Addr = netip.AddrFrom16([16]byte(locals[8:])).Unmap()
+			}
+			if other.Addr.Is4() {
+				other.Stack = port.StackUnknown
+			}
+			if other.Addr != entry.Addr {
+				visit(other)
+			}
+		}
+	}
 }
 
 func stateOf(protocol port.Protocol, state uint8) port.State {

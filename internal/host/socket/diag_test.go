@@ -4,6 +4,7 @@ package socket
 
 import (
 	"net/netip"
+	"slices"
 	"testing"
 
 	"github.com/vishvananda/netlink/nl"
@@ -21,12 +22,16 @@ func FuzzDecode(f *testing.F) {
 		f.Fatalf("the seed decodes to %+v", got)
 	}
 	f.Add(listener)
+	f.Add(slices.Concat(listener, nl.NewRtAttr(attributeLocals, make([]byte, 256)).Serialize()))
 	f.Add(listener[:messageSize-1])
 	f.Fuzz(func(t *testing.T, message []byte) {
 		for _, protocol := range port.Protocols() {
-			entry, ok := decode(protocol, message)
-			if ok && (!entry.Addr.IsValid() || entry.Addr.Is4In6() || entry.Addr.Is4() && entry.Stack != port.StackUnknown) {
-				t.Errorf("got %+v", entry)
+			if first, ok := decode(protocol, message); ok {
+				eachAddress(first, message[messageSize:], func(entry Entry) {
+					if !entry.Addr.IsValid() || entry.Addr.Is4In6() || entry.Addr.Is4() && entry.Stack != port.StackUnknown {
+						t.Errorf("got %+v", entry)
+					}
+				})
 			}
 		}
 	})
