@@ -41,14 +41,17 @@ type legacyStore struct {
 	names         string
 	info          legacyInfo
 	// resized paces the reads after a change of size, and routine those that look for any other.
+	// Both wait less than the default grace, so that an old read does not become a finding.
 	resized, routine pace.Budget
+	// owed says that the size has changed since the last read, even if it is now the same again.
+	owed bool
 }
 
 func newLegacyStore(f family) *legacyStore {
 	s := &legacyStore{
 		family: f, domain: unix.AF_INET, level: unix.SOL_IP, names: "/proc/self/net/ip_tables_names",
 		resized: pace.Budget{Burst: 200 * time.Millisecond, OneIn: 500, MaxWait: 10 * time.Second},
-		routine: pace.Budget{OneIn: 2000, MaxWait: time.Minute},
+		routine: pace.Budget{OneIn: 2000, MaxWait: 20 * time.Second},
 	}
 	if f == ipv6 {
 		s.domain, s.level, s.names = unix.AF_INET6, unix.SOL_IPV6, "/proc/self/net/ip6_tables_names"
@@ -78,7 +81,7 @@ func (s *legacyStore) refresh() bool {
 			return s.set(what, nil, err)
 		}
 		start, budget := time.Now(), &s.resized
-		if info == s.info && s.err == nil {
+		if s.owed = s.owed || info != s.info; !s.owed && s.err == nil {
 			budget = &s.routine
 		}
 		if budget.Wait(start) > 0 {
@@ -88,7 +91,7 @@ func (s *legacyStore) refresh() bool {
 		if replaced := errors.Is(err, unix.EAGAIN); replaced && attempt < 3 {
 			continue
 		}
-		s.info = info
+		s.info, s.owed = info, false
 		s.resized.Spend(start, time.Now())
 		s.routine.Spend(start, time.Now())
 		return s.set(what, []hooked{{natPriority, forwards}}, err)
@@ -110,11 +113,14 @@ func (s *legacyStore) inUse() (bool, error) {
 
 func (s *legacyStore) read(fd int, info legacyInfo) ([]port.Forward, error) {
 	// The table can be tens of megabytes. Outside Go's heap they go back to the system at once.
-	buffer, err := unix.Mmap(-1, 0, entriesOffset+int(info.size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_POPULATE)
+	buffer, err := unix.Mmap(-1, 0, entriesOffset+int(info.size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = unix.Munmap(buffer) }()
+	// Page faults are most of the cost. A kernel that refuses either advice is only slower.
+	_ = unix.Madvise(buffer, unix.MADV_HUGEPAGE)
+	_ = unix.Madvise(buffer, unix.MADV_POPULATE_WRITE)
 	copy(buffer, info.name[:])
 	binary.NativeEndian.PutUint32(buffer[len(info.name):], info.size)
 	if err := getsockopt(fd, s.level, getEntries, unsafe.Pointer(&buffer[0]), uintptr(len(buffer))); err != nil {
