@@ -9,6 +9,7 @@ import (
 
 	"github.com/portdrift/portdrift/internal/host/links"
 	"github.com/portdrift/portdrift/internal/host/owner"
+	"github.com/portdrift/portdrift/internal/host/pace"
 	"github.com/portdrift/portdrift/internal/host/socket"
 	"github.com/portdrift/portdrift/internal/port"
 )
@@ -22,11 +23,28 @@ type listeners struct {
 	digest uint64
 	// since is nil for a single scan.
 	since map[socket.Entry]time.Time
+	// crowded paces the reads of more sockets than a snapshot holds, which is a gap in any case.
+	crowded pace.Budget
 
 	sockets []port.Socket
 	total   int
 	doubts  map[owner.Doubt]int
 	err     error
+}
+
+// refresh rereads the sockets if they may have changed, or if forced, and reports whether it did.
+func (l *listeners) refresh(forced bool, table *links.Table, settings settings) bool {
+	if start := time.Now(); l.total > port.MaxSockets {
+		if !forced && l.crowded.Wait(start) > 0 {
+			return false
+		}
+		defer func() { l.crowded.Spend(start, time.Now()) }()
+	}
+	if !forced && l.unchanged() {
+		return false
+	}
+	l.read(table, settings.network().Ephemeral)
+	return true
 }
 
 // unchanged reports whether the last result still holds.

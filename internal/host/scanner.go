@@ -14,6 +14,7 @@ import (
 	"github.com/portdrift/portdrift/internal/host/forward"
 	"github.com/portdrift/portdrift/internal/host/links"
 	"github.com/portdrift/portdrift/internal/host/owner"
+	"github.com/portdrift/portdrift/internal/host/pace"
 	"github.com/portdrift/portdrift/internal/host/socket"
 	"github.com/portdrift/portdrift/internal/port"
 )
@@ -49,9 +50,12 @@ func open(options Options, procOnly bool) *Scanner {
 			reader: socket.Open(procOnly), owners: owners, links: watcher, settings: openSettings(),
 			served: &servedPorts{closed: map[port.Key]time.Time{}},
 		},
-		settings:  openSettings(),
-		forwards:  forward.NewReader(),
-		listeners: listeners{reader: socket.Open(procOnly), owners: owners, seed: maphash.MakeSeed()},
+		settings: openSettings(),
+		forwards: forward.NewReader(),
+		listeners: listeners{
+			reader: socket.Open(procOnly), owners: owners, seed: maphash.MakeSeed(),
+			crowded: pace.Budget{OneIn: 200, MaxWait: 10 * time.Second},
+		},
 	}
 	if !options.Once {
 		s.listeners.since = map[socket.Entry]time.Time{}
@@ -69,11 +73,8 @@ func (s *Scanner) Scan() (snapshot *port.Snapshot, changed bool) {
 	defer func() { s.lastScan.Store(int64(time.Since(start))) }()
 
 	table := s.links.Table()
-	stale := s.settings.refresh() || table != s.table
-	s.table = table
-	if stale || !s.listeners.unchanged() {
-		stale = true
-		s.listeners.read(table, s.settings.network().Ephemeral)
+	stale := s.listeners.refresh(s.settings.refresh() || table != s.table, table, s.settings)
+	if s.table = table; stale {
 		s.prober.served.update(s.listeners.sockets)
 	}
 	if forwards, binds := s.forwards.Refresh(), s.binds.refresh(); !stale && !forwards && !binds {

@@ -244,4 +244,8 @@ func TestTruncatesSixtyThousandPorts(t *testing.T) {
 	if one := scanner.Probe(port.Ranges{port.One(61000)}); len(one.Sockets) != 1 || one.Sockets[0].Owner.Process != "media" {
 		t.Errorf("a probe of a port that was cut gave %+v", one)
 	}
+
+	scan(scanner)
+	hosttest.Listen(t, hosttest.At(port.TCP, "0.0.0.0:65001"))
+	await(t, scanner, "a new listener", func(snapshot *port.Snapshot) bool { return ownerOn(snapshot, 65001).PID != 0 })
 }
