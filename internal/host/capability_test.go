@@ -8,12 +8,21 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/google/nftables"
 	"golang.org/x/sys/unix"
 
 	"github.com/portdrift/portdrift/internal/host/hosttest"
 	"github.com/portdrift/portdrift/internal/port"
 	"github.com/portdrift/portdrift/internal/testenv"
 )
+
+// loadNFTables makes rules possible. Where nf_tables is not loaded, anyone can tell that there are none.
+func loadNFTables(t *testing.T) {
+	t.Helper()
+	if _, err := new(nftables.Conn).ListTables(); err != nil {
+		testenv.Skip(t, "needs nf_tables: "+err.Error())
+	}
+}
 
 // scanWith scans on a thread that has only some capabilities, and that ends afterwards.
 func scanWith(t *testing.T, options Options, capabilities []int) *port.Snapshot {
@@ -43,6 +52,7 @@ func TestEachCapabilityIsNeeded(t *testing.T) {
 	if testenv.Root(t); !hosttest.Isolated(t) {
 		return
 	}
+	loadNFTables(t)
 	root := hosttest.CgroupRoot(t)
 	server := hosttest.Child{Name: "server", Cgroup: hosttest.Cgroup(t, root, "web.service")}.Start(t)
 	server.Do(t, "tcp :80; drop")

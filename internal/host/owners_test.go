@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -99,10 +100,10 @@ func TestSocketActivation(t *testing.T) {
 	root := hosttest.CgroupRoot(t)
 	hosttest.Must(t, os.WriteFile("/proc/self/comm", []byte("systemd"), 0))
 	// Like systemd, make the socket in its unit's cgroup, and keep it elsewhere.
-	enter := func(dir string) { hosttest.Must(t, os.WriteFile(dir+"/cgroup.procs", []byte("0"), 0)) }
-	enter(hosttest.Cgroup(t, root, "system.slice/rpcbind.socket"))
-	listener := hosttest.Listen(t, hosttest.At(port.TCP, "0.0.0.0:111"))
-	enter(root + "/..")
+	var listener *os.File
+	hosttest.Within(t, hosttest.Cgroup(t, root, "system.slice/rpcbind.socket"), func() {
+		listener = hosttest.Listen(t, hosttest.At(port.TCP, "0.0.0.0:111"))
+	})
 
 	scanner := newScanner(t, Options{CgroupRoot: root})
 	idle := port.Owner{PID: 1, Process: "systemd", Activated: true, Unit: "rpcbind.socket"}
@@ -176,6 +177,7 @@ func TestWithoutPrivileges(t *testing.T) {
 	if testenv.Root(t); !hosttest.Isolated(t) {
 		return
 	}
+	loadNFTables(t)
 	hosttest.Child{Name: "sshd"}.Start(t).Do(t, "tcp :22; tcp :23")
 	// Only this thread becomes another user, and it ends with the goroutine.
 	scanned := make(chan *port.Snapshot)
@@ -243,9 +245,31 @@ func TestAnUnchangedScanWalksNothing(t *testing.T) {
 	scanner := newScanner(t, Options{})
 	equal(t, "sockets", len(scan(scanner).Sockets), 4)
 	equal(t, "the first scan walks", walked(), true)
+	hosttest.Child{Name: "newcomer"}.Start(t)
 	// Long enough for each owner to be confirmed twice.
 	for start := time.Now(); time.Since(start) < 3*time.Second; time.Sleep(50 * time.Millisecond) {
 		scan(scanner)
 	}
 	equal(t, "a later scan walks", walked(), false)
+}
+
+func TestFindsAListenerAnywhereAmongDescriptors(t *testing.T) {
+	if !hosttest.IsolatedAsInit(t) {
+		return
+	}
+	null, err := os.Open(os.DevNull)
+	hosttest.Must(t, err)
+	files := slices.Repeat([]*os.File{null}, 300)
+	places := []uint16{1, 150, 299}
+	for _, place := range places {
+		files[place] = hosttest.Listen(t, hosttest.At(port.TCP, fmt.Sprint("0.0.0.0:", place)))
+	}
+	server := hosttest.Child{Name: "server", Files: files}.Start(t)
+	for _, place := range places {
+		files[place].Close()
+	}
+	snapshot := scan(newScanner(t, Options{}))
+	for _, place := range places {
+		equal(t, fmt.Sprint("holder at ", place), ownerOn(snapshot, place).PID, server.PID())
+	}
 }

@@ -165,3 +165,19 @@ func Cgroup(t *testing.T, root, path string) string {
 	}
 	return root
 }
+
+// Within runs work with this process in a cgroup, to which the sockets that it makes then belong.
+func Within(t *testing.T, cgroup string, work func()) {
+	t.Helper()
+	cgroups, err := owner.OpenCgroups("/sys/fs/cgroup")
+	Must(t, err)
+	defer cgroups.Close()
+	lines, err := os.ReadFile("/proc/self/cgroup")
+	Must(t, err)
+	_, home, _ := strings.Cut("\n"+string(lines), "\n0::")
+	home, _, _ = strings.Cut(home, "\n")
+	enter := func(dir string) { Must(t, os.WriteFile(dir+"/cgroup.procs", []byte("0"), 0)) }
+	enter(cgroup)
+	defer enter(cgroups.Dir() + home)
+	work()
+}

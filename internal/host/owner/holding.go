@@ -4,7 +4,7 @@ package owner
 
 import (
 	"hash/maphash"
-	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,6 +19,8 @@ type holding struct {
 	at         descriptor
 	mark       uint64
 	tunnelPort uint16
+	// children are those of init, if it is the holder, at the last look.
+	children []int32
 	// A holding is looked at again when it is due, at growing intervals: a process is most likely
 	// to exec, fork away or change its name soon after it binds.
 	due      time.Time
@@ -34,7 +36,7 @@ func (r *Resolver) current(h *holding, inode uint32, now time.Time) bool {
 		return true
 	}
 	confirmed := h.owner.Kernel && r.tunnel(h.tunnelPort) == h.owner.Link ||
-		h.owner.PID != 0 && h.at.holds(inode) && markOf(h.owner.PID) == h.mark
+		h.owner.PID != 0 && h.at.holds(inode) && markOf(h.owner.PID) == h.mark && (h.owner.PID != initPID || !h.mayBePassedOn(inode))
 	if confirmed {
 		h.schedule(now)
 	}
@@ -56,18 +58,25 @@ func (h *holding) schedule(now time.Time) {
 
 var markSeed = maphash.MakeSeed()
 
-// markOf changes when a process would be named otherwise. For init it also changes with its
-// children, since a new one may be the service that an activated socket was waiting for.
+// markOf changes when a process would be named otherwise.
 func markOf(pid int32) uint64 {
-	facts := readFile(procPath(pid, "comm")) + readFile(procPath(pid, "cgroup"))
-	if pid == initPID {
-		lists, _ := filepath.Glob(procPath(pid, "task/*/children"))
-		if len(lists) == 0 {
-			return uint64(time.Now().UnixNano()) // the kernel keeps no such list, so assume a change
-		}
-		for _, list := range lists {
-			facts += readFile(list)
+	return maphash.String(markSeed, readFile(procPath(pid, "comm"))+readFile(procPath(pid, "cgroup")))
+}
+
+// mayBePassedOn reports whether init may have started a service with a socket that it held alone.
+// It inspects only the children that are new since the last look.
+func (h *holding) mayBePassedOn(inode uint32) (passed bool) {
+	children, listed := childrenOf(initPID)
+	for _, pid := range children {
+		if _, known := slices.BinarySearch(h.children, pid); !known {
+			_ = eachSocket(pid, earliest, func(held uint32, _ descriptor) bool {
+				passed = passed || held == inode
+				return !passed
+			})
 		}
 	}
-	return maphash.String(markSeed, facts)
+	if !passed {
+		h.children = children
+	}
+	return passed || !listed
 }

@@ -5,8 +5,10 @@ package owner
 import (
 	"bytes"
 	"errors"
+	"io"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 
@@ -44,6 +46,16 @@ func allProcesses() []int32 {
 	defer dir.Close()
 	names, _ := dir.Readdirnames(-1)
 	return parsePIDs(names)
+}
+
+// childrenOf fails on a kernel without CONFIG_PROC_CHILDREN.
+func childrenOf(pid int32) (children []int32, listed bool) {
+	lists, _ := filepath.Glob(procPath(pid, "task/*/children"))
+	var names []string
+	for _, list := range lists {
+		names = append(names, strings.Fields(readFile(list))...)
+	}
+	return parsePIDs(names), len(lists) > 0
 }
 
 // exists is the cheapest question about a pid. It needs no privilege and sends no signal.
@@ -123,25 +135,40 @@ func socketAt(dir int, name string) (uint32, error) {
 	return uint32(inode), err
 }
 
-// depth is how far into a process's descriptors a search goes.
-type depth bool
+// extent is the part of a process's descriptors that a search covers.
+type extent uint8
 
 const (
-	// shallow covers the first few dozen. Servers open their listeners early, and systemd passes
+	// earliest is the first few dozen. Servers open their listeners early, and systemd passes
 	// them from descriptor 3, so this finds most at a small part of the cost.
-	shallow depth = false
-	deep    depth = true
+	earliest extent = iota
+	// latest is the last few dozen, where a listener that was opened late tends to be.
+	latest
+	everything
 )
 
+// batch is how many descriptors are listed at a time. Listing one costs the kernel as much as reading it.
+const batch = 32
+
 // eachSocket visits the sockets of a process until visit returns false.
-func eachSocket(pid int32, reach depth, visit func(inode uint32, at descriptor) bool) error {
+func eachSocket(pid int32, reach extent, visit func(inode uint32, at descriptor) bool) error {
 	dir, err := unix.Open(procPath(pid, "fd"), unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(dir)
-	// Listing an entry costs the kernel as much as reading it, so list few at a time.
-	var buffer [768]byte
+	if reach == latest {
+		// From Linux 6.2 the size is the number of descriptors. Descriptor n is at offset n+2.
+		var info unix.Stat_t
+		if err := unix.Fstat(dir, &info); err != nil || info.Size <= batch-2 {
+			return err
+		}
+		if _, err := unix.Seek(dir, info.Size-batch+2, io.SeekStart); err != nil {
+			return err
+		}
+	}
+	const entrySize = 24
+	var buffer [batch * entrySize]byte
 	var names []string
 	for {
 		n, err := unix.Getdents(dir, buffer[:])
@@ -158,7 +185,7 @@ func eachSocket(pid int32, reach depth, visit func(inode uint32, at descriptor) 
 				return nil
 			}
 		}
-		if reach == shallow {
+		if reach != everything {
 			return nil
 		}
 	}

@@ -41,12 +41,15 @@ func (r *Resolver) search(left wanted, recheck Recheck) {
 		s.unfinished = Denied // /proc may hide other users' processes altogether
 	}
 	inInit := s.heldByInit()
+	// Listed before the walk, so that a service that starts during it counts as new.
+	children, _ := childrenOf(initPID)
 	others := allProcesses()
-	s.among(others, "", s.left, shallow)
+	s.among(others, "", s.left, earliest)
 	for inode, at := range inInit {
-		s.creditInit(inode, at)
+		s.creditInit(inode, at, children)
 	}
-	s.among(others, "", s.left, deep)
+	s.among(others, "", s.left, latest)
+	s.among(others, "", s.left, everything)
 	s.dropClosed(recheck)
 	for inode := range s.left {
 		s.record(inode, holding{doubt: s.unfinished})
@@ -65,8 +68,9 @@ func (s *search) inOwnCgroups() {
 	for id, group := range byCgroup {
 		path := s.namer.cgroups.path(id)
 		members := s.namer.cgroups.members(path)
-		s.among(members, path, group, shallow)
-		s.among(members, path, group, deep)
+		for _, reach := range []extent{earliest, latest, everything} {
+			s.among(members, path, group, reach)
+		}
 	}
 }
 
@@ -95,11 +99,11 @@ func (s *search) dropClosed(recheck Recheck) {
 }
 
 // among searches processes other than init for a group of sockets. cgroup is their path, if known.
-func (s *search) among(pids []int32, cgroup string, group wanted, reach depth) {
+func (s *search) among(pids []int32, cgroup string, group wanted, reach extent) {
 	if len(group) == 0 || len(pids) == 0 {
 		return
 	}
-	if start := time.Now(); reach == deep {
+	if start := time.Now(); reach == everything {
 		if s.budget.Wait(start) > 0 {
 			s.unfinished = Postponed
 			return
@@ -162,29 +166,27 @@ func (s *search) describe(pid int32, cgroup string) (holding, bool) {
 
 func (s *search) heldByInit() map[uint32]descriptor {
 	held := map[uint32]descriptor{}
-	s.note(eachSocket(initPID, deep, func(inode uint32, at descriptor) bool {
+	s.note(eachSocket(initPID, everything, func(inode uint32, at descriptor) bool {
 		if _, sought := s.left[inode]; sought {
 			held[inode] = at
 		}
 		return true
 	}))
-	if len(held) > 0 {
-		s.describe(initPID, "") // now, so that a service that starts during the walk changes its mark
-	}
 	return held
 }
 
 // creditInit marks a socket that systemd holds as activated, and gives it to init only if no
 // service has it too. systemd makes such a socket in its .socket unit's cgroup where it can.
-func (s *search) creditInit(inode uint32, at descriptor) {
+func (s *search) creditInit(inode uint32, at descriptor, children []int32) {
 	entry, onlyInit := s.left[inode]
 	if onlyInit && !s.credit(inode, at, "") {
 		return
 	}
+	found := s.cache[inode]
+	found.children = children
 	if state, _ := statusOf(initPID); state.name != "systemd" {
 		return
 	}
-	found := s.cache[inode]
 	found.owner.Activated = true
 	if unit := fromPath(s.namer.cgroups.path(entry.Cgroup)).Unit; strings.HasSuffix(unit, ".socket") {
 		found.owner.Unit = unit

@@ -1,0 +1,38 @@
+//go:build linux
+
+package owner
+
+import (
+	"os"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/portdrift/portdrift/internal/testenv"
+)
+
+func TestExtents(t *testing.T) {
+	var inodes []uint32
+	for range 5 * batch {
+		fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+		var info unix.Stat_t
+		if err != nil || unix.Fstat(fd, &info) != nil {
+			t.Fatal("making a socket:", err)
+		}
+		defer unix.Close(fd)
+		inodes = append(inodes, uint32(info.Ino))
+	}
+	if info, err := os.Stat("/proc/self/fd"); err != nil || info.Size() == 0 {
+		testenv.Skip(t, "needs a kernel that counts descriptors")
+	}
+	for reach, want := range map[extent][3]bool{earliest: {true, false, false}, latest: {false, false, true}, everything: {true, true, true}} {
+		seen := map[uint32]bool{}
+		err := eachSocket(int32(os.Getpid()), reach, func(inode uint32, _ descriptor) bool {
+			seen[inode] = true
+			return true
+		})
+		if got := [3]bool{seen[inodes[0]], seen[inodes[len(inodes)/2]], seen[inodes[len(inodes)-1]]}; got != want || err != nil {
+			t.Errorf("extent %d has the first, middle and last socket: %v, error %v", reach, got, err)
+		}
+	}
+}
