@@ -8,8 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/portdrift/portdrift/internal/host/forward"
 	"github.com/portdrift/portdrift/internal/host/hosttest"
 	"github.com/portdrift/portdrift/internal/port"
@@ -63,30 +61,30 @@ func measureForwards(t *testing.T, iptables string) {
 	}
 	var results table
 	save := median(3, func() { hosttest.Run(t, iptables+"-save -t nat", "") })
-	results.add(iptables+"-save, 10,000 Services", milliseconds(save))
+	results.add(iptables+"-save, 10,000 Services", beside(save, save))
 	results.add("first read", beside(median(5, func() { open().Close() }), save))
 	reader := open()
 	defer reader.Close()
 	results.add("nothing changed", beside(median(501, func() { reader.Refresh() }), save))
 
-	const changes = 3
-	var cost, busy time.Duration
-	for range changes {
+	change := func() {
 		hosttest.Run(t, iptables+"-restore --noflush", "*nat\n-A OUTPUT -p tcp --dport 1 -j RETURN\nCOMMIT\n")
-		// A reader paces itself, so only the refreshes that read count.
-		for reread := false; !reread; time.Sleep(50 * time.Millisecond) {
-			before := processTime(t)
-			reread = reader.Refresh()
-			cost = processTime(t) - before
-		}
-		busy += cost
 	}
-	results.add("processor time after a change", beside(busy/changes, save))
-	results.print()
-}
+	change()
+	// A reader paces itself, so only the refresh that reads counts.
+	var last cost
+	for reread := false; !reread; time.Sleep(50 * time.Millisecond) {
+		last = measure(func() { reread = reader.Refresh() })
+	}
+	results.add("after a change", beside(last, save))
 
-func processTime(t *testing.T) time.Duration {
-	var spent unix.Timespec
-	hosttest.Must(t, unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &spent))
-	return time.Duration(spent.Nano())
+	a := startAggregator(t).startAgent("node", hosttest.CgroupRoot(t), true, hostPorts)
+	a.observe(&results, "agent, a change every 5 s: ", func(window time.Duration) {
+		for start := time.Now(); time.Since(start) < window; {
+			next := time.After(5 * time.Second)
+			change()
+			<-next
+		}
+	})
+	results.print(besideLegend)
 }

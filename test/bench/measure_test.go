@@ -12,19 +12,42 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/portdrift/portdrift/internal/host/hosttest"
 )
 
-// median runs work a number of times.
-func median(runs int, work func()) time.Duration {
-	times := make([]time.Duration, runs)
-	for i := range times {
-		start := time.Now()
-		work()
-		times[i] = time.Since(start)
+// cost is the time that work took on the clock, and on processors, in this process and its children.
+// The second changes less on a busy machine.
+type cost struct {
+	elapsed, processor time.Duration
+}
+
+func measure(work func()) cost {
+	spent := func() time.Duration {
+		var self unix.Timespec
+		var children unix.Rusage
+		_, _ = unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &self), unix.Getrusage(unix.RUSAGE_CHILDREN, &children)
+		return time.Duration(self.Nano() + children.Utime.Nano() + children.Stime.Nano())
 	}
-	slices.Sort(times)
-	return times[runs/2]
+	before, start := spent(), time.Now()
+	work()
+	return cost{time.Since(start), spent() - before}
+}
+
+// median runs work a number of times.
+func median(runs int, work func()) cost {
+	elapsed, processor := make([]time.Duration, runs), make([]time.Duration, runs)
+	for i := range runs {
+		one := measure(work)
+		elapsed[i], processor[i] = one.elapsed, one.processor
+	}
+	return cost{percentile(elapsed, 50), percentile(processor, 50)}
+}
+
+// percentile goes by the nearest rank.
+func percentile(times []time.Duration, percent int) time.Duration {
+	return slices.Sorted(slices.Values(times))[(len(times)*percent+99)/100-1]
 }
 
 func milliseconds(d time.Duration) string {
@@ -34,10 +57,13 @@ func milliseconds(d time.Duration) string {
 	return fmt.Sprintf("%.2f ms", d.Seconds()*1000)
 }
 
-// beside gives a time, and how many times faster it is than the peer's.
-func beside(d, peer time.Duration) string {
-	return fmt.Sprintf("%s (%.1fx)", milliseconds(d), float64(peer)/float64(d))
+// beside gives a cost, and how many times faster it is than the peer's.
+func beside(c, peer cost) string {
+	return fmt.Sprintf("%s %.1fx (%s %.1fx)", milliseconds(c.elapsed), float64(peer.elapsed)/float64(c.elapsed),
+		milliseconds(c.processor), float64(peer.processor)/float64(c.processor))
 }
+
+const besideLegend = "Times are medians: elapsed, and in brackets on processors."
 
 // table is filled one column at a time.
 type table struct {
@@ -55,7 +81,8 @@ func (t *table) add(row, cell string) {
 	t.cells[row] = append(t.cells[row], cell)
 }
 
-func (t *table) print() {
+func (t *table) print(legend string) {
+	fmt.Println(legend)
 	writer := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
 	for _, row := range t.rows {
 		fmt.Fprintln(writer, row+"\t"+strings.Join(t.cells[row], "\t"))

@@ -8,7 +8,9 @@ import (
 	"net/netip"
 	"os"
 	"os/exec"
+	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -24,6 +26,9 @@ const (
 	listeners   = 200
 	firstPort   = 10_000
 )
+
+// sizes are the numbers of connected sockets.
+var sizes = []int{0, 10_000, 100_000}
 
 // node is a busy machine. Each process has a cgroup of its own, as a unit or container has.
 type node struct {
@@ -46,7 +51,10 @@ func newNode(t *testing.T) *node {
 		var listener *os.File
 		if i < listeners {
 			protocol := []port.Protocol{port.TCP, port.TCP, port.TCP, port.UDP}[i%4]
-			listener = hosttest.Listen(t, hosttest.At(protocol, fmt.Sprint([]string{"0.0.0.0:", "[::]:", "127.0.0.1:"}[i%3], firstPort+i)))
+			// A server makes its socket itself, and so in its own cgroup.
+			hosttest.Within(t, hosttest.Cgroup(t, n.root, fmt.Sprint("server", i, ".service")), func() {
+				listener = hosttest.Listen(t, hosttest.At(protocol, fmt.Sprint([]string{"0.0.0.0:", "[::]:", "127.0.0.1:"}[i%3], firstPort+i)))
+			})
 			// Anywhere among the descriptors, though real servers tend to have it early.
 			files[random.IntN(len(files))] = listener
 		}
@@ -64,11 +72,12 @@ func (n *node) spawn(unit string, files []*os.File) {
 
 // connect brings the node to a number of connected sockets, which further processes hold.
 func (n *node) connect(total int) {
-	server := hosttest.Listen(n.t, hosttest.At(port.TCP, "0.0.0.0:999"))
+	number := uint16(900 + n.connections/1000) // earlier connections still hold their server's port
+	server := hosttest.Listen(n.t, hosttest.At(port.TCP, fmt.Sprint("0.0.0.0:", number)))
 	defer server.Close()
 	for ; n.connections < total; n.connections += 1000 {
 		var files []*os.File
-		to := hosttest.Sockaddr(netip.AddrFrom4([4]byte{127, 1, 0, byte(1 + n.connections/1000)}), 999)
+		to := hosttest.Sockaddr(netip.AddrFrom4([4]byte{127, 1, 0, byte(1 + n.connections/1000)}), number)
 		for range 500 {
 			client, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 			hosttest.Must(n.t, err)
@@ -80,6 +89,45 @@ func (n *node) connect(total int) {
 		n.spawn("connections", files)
 		for _, file := range files {
 			file.Close()
+		}
+	}
+}
+
+// bindUDP binds UDP ports, as a media server does.
+func (n *node) bindUDP(count int) {
+	const first, each = 2000, 1000
+	for from := first; from < first+count; from += each {
+		var files []*os.File
+		for number := from; number < from+each; number++ {
+			files = append(files, hosttest.Listen(n.t, hosttest.At(port.UDP, fmt.Sprint("127.0.0.1:", number))))
+		}
+		n.spawn("media", files)
+		for _, file := range files {
+			file.Close()
+		}
+	}
+}
+
+// storm makes 1,000 binds a second fail, on ever other ports, for as long as a function runs.
+func (n *node) storm(during func()) {
+	child := hosttest.Child{Name: "storm", Cgroup: hosttest.Cgroup(n.t, n.root, "storm.service")}.Start(n.t)
+	defer child.Stop()
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		during()
+	}()
+	ticks := time.Tick(100 * time.Millisecond)
+	for round := 0; ; round++ {
+		var orders []string
+		for i := range 100 {
+			orders = append(orders, fmt.Sprint("udp4 192.0.2.1:", 10_000+round%100*100+i)) // no address of this namespace
+		}
+		child.Do(n.t, strings.Join(orders, ";"))
+		select {
+		case <-done:
+			return
+		case <-ticks:
 		}
 	}
 }

@@ -17,8 +17,6 @@ import (
 	"github.com/portdrift/portdrift/internal/testenv"
 )
 
-var sizes = []int{0, 10_000, 100_000}
-
 func TestScan(t *testing.T) {
 	if testenv.Root(t); !hosttest.IsolatedAsInit(t, "ss", "lsof") {
 		return
@@ -49,18 +47,19 @@ func TestScan(t *testing.T) {
 		n.connect(size)
 		ss := median(3, run(`"sleep"`, "ss", "-tulpn"))
 		results.add("connected sockets", fmt.Sprint(size))
-		results.add("ss -tulpn", milliseconds(ss))
+		results.add("ss -tulpn", beside(ss, ss))
 		results.add("lsof -nP -i", beside(median(1, run("sleep", "lsof", "-nP", "-i")), ss))
 		results.add("go-netstat", beside(median(1, func() { listWithNetstat(t) }), ss))
 		results.add("portdrift ports --local (target 5x)", beside(median(5, run(".service", program, "ports", "--local")), ss))
 		results.add("first scan", beside(median(5, func() { open(host.Options{Once: true}).Close() }), ss))
+		results.add("first scan, with no cgroups to go by", beside(median(1, func() { open(host.Options{Once: true, CgroupRoot: t.TempDir()}).Close() }), ss))
 		scanner := open(host.Options{})
 		results.add("unchanged scan (target 500x)", beside(median(501, func() { scanner.Scan() }), ss))
 		results.add("bare sock_diag dump", beside(median(501, func() { hosttest.Must(t, reader.Listeners(func(socket.Entry) {})) }), ss))
 		results.add("probe of one port", beside(median(5, func() { scanner.Probe(port.Ranges{port.One(firstPort)}) }), ss))
 		scanner.Close()
 	}
-	results.print()
+	results.print(besideLegend)
 }
 
 func listWithNetstat(t *testing.T) {

@@ -1,0 +1,147 @@
+//go:build bench && linux
+
+package bench
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/portdrift/portdrift/internal/api"
+	"github.com/portdrift/portdrift/internal/host/hosttest"
+	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/query"
+	"github.com/portdrift/portdrift/internal/report"
+)
+
+// These are on the loopback of the benchmark's own network namespace.
+const agentAddress, metricsAddress, queryAddress = "127.0.0.1:7470", "127.0.0.1:7471", "127.0.0.1:7472"
+
+// aggregator is the real program.
+type aggregator struct {
+	t      *testing.T
+	client *api.Client
+}
+
+func startAggregator(t *testing.T) *aggregator {
+	objects := filepath.Join(t.TempDir(), "cluster.yaml")
+	hosttest.Must(t, os.WriteFile(objects, []byte("{apiVersion: v1, kind: Node, metadata: {name: node}}\n"), 0o600))
+	startDaemon(t, "portdrift-aggregator", "--from", objects,
+		"--agent-address", agentAddress, "--metrics-address", metricsAddress, "--query-address", queryAddress)
+	return &aggregator{t, &api.Client{URL: "http://" + queryAddress, HTTP: &http.Client{Timeout: time.Minute, Transport: &http.Transport{}}}}
+}
+
+func startDaemon(t *testing.T, name string, arguments ...string) *exec.Cmd {
+	command := exec.Command(binary(t, name), append(arguments, "--insecure", "--log-level=error")...)
+	command.Stderr = os.Stderr
+	hosttest.StartIn(t, command, "")
+	return command
+}
+
+// ports names no port, since that would make the agent scan at once.
+func (a *aggregator) ports(node string) (report.Ports, error) {
+	return a.client.Ports(a.t.Context(), query.Ports{Scope: query.Scope{Nodes: []string{node}}})
+}
+
+// agent is the real program.
+type agent struct {
+	*aggregator
+	node    string
+	command *exec.Cmd
+	traffic *counter
+}
+
+// startAgent returns once the aggregator shows at least some entries of the node.
+func (a *aggregator) startAgent(node, cgroupRoot string, hooks bool, entries int) *agent {
+	address, traffic := relay(a.t)
+	command := startDaemon(a.t, "portdrift-agent", "--node", node, "--aggregator", address, "--cgroup-root", cgroupRoot, fmt.Sprint("--bind-hooks=", hooks))
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(50 * time.Millisecond) {
+		answer, err := a.ports(node)
+		if err == nil && len(answer.Ports) >= entries {
+			if answer.Coverage.Lacks(port.SourceOwners, port.SourceForwards) || hooks && answer.Coverage.Lacks(port.SourceBinds) {
+				a.t.Fatalf("a source is off: %+v", answer.Coverage.Gaps)
+			}
+			return &agent{a, node, command, traffic}
+		}
+		if time.Now().After(deadline) {
+			a.t.Fatalf("%d entries of %s, with %+v: %v", len(answer.Ports), node, answer.Coverage, err)
+		}
+	}
+}
+
+// observe adds what the agent costs while a function lets a window of time pass.
+func (a *agent) observe(results *table, prefix string, pass func(window time.Duration)) {
+	// A minute takes in the agent's slowest routine, the confirming of owners.
+	window, err := time.ParseDuration(cmp.Or(os.Getenv("BENCH_WINDOW"), "1m"))
+	hosttest.Must(a.t, err)
+	time.Sleep(3 * time.Second) // for the start to be over
+	start, processor, bytes := time.Now(), a.processorTime(), a.traffic.Load()
+	pass(window)
+	seconds := time.Since(start).Seconds()
+	results.add(prefix+"processor", fmt.Sprintf("%.2f millicores", (a.processorTime()-processor).Seconds()*1000/seconds))
+	results.add(prefix+"traffic, both ways", fmt.Sprintf("%.1f bytes/s", float64(a.traffic.Load()-bytes)/seconds))
+	results.add(prefix+"resident", fmt.Sprintf("%.1f MiB, of which %.1f not from files", a.mebibytes("VmRSS:"), a.mebibytes("RssAnon:")))
+	results.add(prefix+"resident at peak", fmt.Sprintf("%.1f MiB", a.mebibytes("VmHWM:")))
+	if answer, err := a.ports(a.node); err != nil || answer.Coverage.Reporting != 1 {
+		a.t.Fatalf("the agent has stopped reporting: %+v, %v", answer.Coverage, err)
+	}
+}
+
+func (a *agent) processorTime() time.Duration {
+	const scheduledTime = 2 // CPUCLOCK_SCHED, in the clock that clock_getcpuclockid(3) makes of a pid
+	var spent unix.Timespec
+	hosttest.Must(a.t, unix.ClockGettime(^int32(a.command.Process.Pid)<<3|scheduledTime, &spent))
+	return time.Duration(spent.Nano())
+}
+
+func (a *agent) mebibytes(field string) float64 {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", a.command.Process.Pid))
+	hosttest.Must(a.t, err)
+	words := strings.Fields(string(status))
+	var kibibytes float64
+	_, err = fmt.Sscan(words[slices.Index(words, field)+1], &kibibytes)
+	hosttest.Must(a.t, err)
+	return kibibytes / 1024
+}
+
+type counter struct{ atomic.Int64 }
+
+func (c *counter) Write(data []byte) (int, error) {
+	c.Add(int64(len(data)))
+	return len(data), nil
+}
+
+// relay passes connections on to the aggregator, and counts their bytes.
+func relay(t *testing.T) (address string, traffic *counter) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	hosttest.Must(t, err)
+	t.Cleanup(func() { listener.Close() })
+	traffic = &counter{}
+	pump := func(to, from net.Conn) {
+		_, _ = io.Copy(to, io.TeeReader(from, traffic))
+		to.Close()
+	}
+	go func() {
+		for in, err := listener.Accept(); err == nil; in, err = listener.Accept() {
+			if out, err := net.Dial("tcp", agentAddress); err != nil {
+				in.Close()
+			} else {
+				go pump(in, out)
+				go pump(out, in)
+			}
+		}
+	}()
+	return listener.Addr().String(), traffic
+}
