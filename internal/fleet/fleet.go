@@ -5,6 +5,8 @@ package fleet
 
 import (
 	"context"
+	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -21,6 +23,8 @@ const (
 	resync = time.Minute
 	// batch is the number of nodes reconciled without letting anyone else at the state.
 	batch = 100
+	// backlogPerTick paces the nodes that a Pending pod bears on, which may be all of them at each tick.
+	backlogPerTick = 100
 )
 
 // Options configure a Fleet.
@@ -54,7 +58,9 @@ type Fleet struct {
 	nodes    map[string]*node
 	// dirty nodes need reconciling. moved ones have had a change that bears on scheduling too.
 	dirty, moved map[string]struct{}
-	history      history
+	// backlog is the nodes that wait their turn to become dirty, each once.
+	backlog []*node
+	history history
 }
 
 // New returns a fleet that knows of no objects yet.
@@ -86,7 +92,7 @@ func (f *Fleet) Run(ctx context.Context) {
 			return
 		case <-ticker.C:
 			f.sweep()
-			f.reconcileDirty(ctx)
+			f.reconcileDirty(ctx, backlogPerTick)
 		}
 	}
 }
@@ -95,9 +101,9 @@ func (f *Fleet) Run(ctx context.Context) {
 // of Run.
 func (f *Fleet) Settle(ctx context.Context) {
 	f.sweep()
-	f.reconcileDirty(ctx)
+	f.reconcileDirty(ctx, math.MaxInt)
 	f.probes.Wait()
-	f.reconcileDirty(ctx)
+	f.reconcileDirty(ctx, math.MaxInt)
 }
 
 // sweep marks the nodes whose time has come, and forgets what is too old.
@@ -118,11 +124,17 @@ func (f *Fleet) sweep() {
 	f.history.expire(now.Add(-f.options.History))
 }
 
-func (f *Fleet) reconcileDirty(ctx context.Context) {
+func (f *Fleet) reconcileDirty(ctx context.Context, fromBacklog int) {
 	f.mu.Lock()
 	moved := f.moved
 	f.moved = map[string]struct{}{}
-	f.queue.Settle(moved, f.touch)
+	f.queue.Settle(moved, f.postpone)
+	fromBacklog = min(fromBacklog, len(f.backlog))
+	for _, n := range f.backlog[:fromBacklog] {
+		n.postponed = false
+		f.touch(n.name)
+	}
+	f.backlog = slices.Delete(f.backlog, 0, fromBacklog)
 	dirty := f.dirty
 	f.dirty = map[string]struct{}{}
 	done := 0
@@ -137,6 +149,12 @@ func (f *Fleet) reconcileDirty(ctx context.Context) {
 }
 
 func (f *Fleet) touch(name string) { f.dirty[name] = struct{}{} }
+
+func (f *Fleet) postpone(name string) {
+	if n := f.node(name); !n.postponed {
+		n.postponed, f.backlog = true, append(f.backlog, n)
+	}
+}
 
 func (f *Fleet) touchAll() {
 	for name := range f.nodes {

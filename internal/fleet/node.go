@@ -33,6 +33,8 @@ type node struct {
 	open []*report.Finding
 	// due is when the node must be reconciled even if nothing changes.
 	due time.Time
+	// postponed means that it is in the backlog.
+	postponed bool
 	// deleted is when the Node object was found missing.
 	deleted time.Time
 	inquiry inquiry

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"strconv"
 	"testing"
 	"time"
 
@@ -80,6 +81,23 @@ func TestPendingPodFollowsOtherNodes(t *testing.T) {
 		s.after(linger+soon, "resolved SchedulingConflict a:80")
 		s.SetNode(&object.Node{Name: "b", Cordoned: true})
 		s.after(grace+soon, "opened SchedulingConflict a:80")
+	})
+}
+
+func TestPendingPodReachesEveryNodeInTurn(t *testing.T) {
+	play(t, func(t *testing.T, s *scene) {
+		const nodes = 3 * backlogPerTick
+		s.Delete(nodeA)
+		for i := range nodes {
+			name := strconv.Itoa(i)
+			s.SetNode(&object.Node{Name: name})
+			s.SetPod(hostPod(name, name, 80))
+		}
+		s.after(soon)
+		s.SetPod(hostPod("waiting", "", 80))
+		if early, late := len(s.pass(grace+tick)), len(s.pass(2*tick)); early != backlogPerTick || early+late != nodes {
+			t.Errorf("%d findings opened at first, and %d later", early, late)
+		}
 	})
 }
 
