@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"sync/atomic"
 	"time"
 
@@ -41,6 +42,10 @@ type aggregator struct {
 func (c *config) run(ctx context.Context) error {
 	if err := c.validate(); err != nil {
 		return err
+	}
+	if os.Getenv("GOGC") == "" {
+		// The heap is large and mostly idle. By default, garbage would take as much memory again.
+		debug.SetGCPercent(50)
 	}
 	klog.SetSlogLogger(slog.Default())
 	ctx, cancel := context.WithCancel(ctx)

@@ -4,6 +4,7 @@ package metrics
 
 import (
 	"net/http"
+	"regexp"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -28,7 +29,9 @@ type Source interface {
 func Handler(source Source, maxSeries int) http.Handler {
 	maxSeries = max(maxSeries, 0)
 	process := prometheus.NewRegistry()
-	process.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	// The live heap is what a memory limit has to hold. The other figures rise and fall with garbage.
+	live := collectors.WithGoCollectorRuntimeMetrics(collectors.GoRuntimeMetricsRule{Matcher: regexp.MustCompile("^/gc/heap/live:bytes$")})
+	process.MustRegister(collectors.NewGoCollector(live), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	gather := func() ([]*dto.MetricFamily, error) {
 		families, err := process.Gather()
 		return append(families, describe(source.Overview(maxSeries), maxSeries)...), err
