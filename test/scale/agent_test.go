@@ -1,0 +1,96 @@
+//go:build scale && linux
+
+package scale
+
+import (
+	"context"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/pem"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/stream"
+)
+
+// agent is the real client of the stream, with a made-up node behind it.
+type agent struct {
+	node int
+	// pods are those of the DaemonSets.
+	pods     []*corev1.Pod
+	client   stream.Client
+	snapshot atomic.Pointer[port.Snapshot]
+	wake     chan struct{}
+	cancel   context.CancelFunc
+	running  sync.WaitGroup
+}
+
+func (c *cluster) newAgent(node int, pods []*corev1.Pod) *agent {
+	a := &agent{node: node, pods: pods, wake: make(chan struct{}, 1), cancel: func() {}}
+	// Changes wake it, so it needs to tick only for its heartbeats.
+	a.client = stream.Client{
+		Node: nodeName(node), Scanner: a, Interval: time.Minute, Addresses: []string{c.address},
+		CAFile: filepath.Join(c.dir, "tls.crt"), TokenFile: write(c.dir, nodeName(node), []byte(c.api.token(pods[0]))),
+	}
+	a.holds()
+	return a
+}
+
+// holds makes the node a healthy one with some more sockets.
+func (a *agent) holds(more ...port.Socket) {
+	a.snapshot.Store(newSnapshot(a.node, a.pods, more...))
+	select {
+	case a.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (a *agent) Scan() (*port.Snapshot, bool) { return a.snapshot.Load(), false }
+func (a *agent) Wake() <-chan struct{}        { return a.wake }
+
+func (a *agent) Usage() port.Usage {
+	return port.Usage{CPU: time.Duration(a.node+1) * 1234567 * time.Microsecond, ResidentBytes: 20 << 20, Scan: 200 * time.Microsecond}
+}
+
+func (a *agent) Probe(ports port.Ranges) (probe port.Probe) {
+	for _, s := range a.snapshot.Load().Sockets {
+		if ports.Contains(s.Port) {
+			probe.Sockets = append(probe.Sockets, s)
+		}
+	}
+	return probe
+}
+
+func (a *agent) start() {
+	ctx, cancel := context.WithCancel(context.Background())
+	a.cancel = cancel
+	a.running.Go(func() { must(0, a.client.Run(ctx)) })
+}
+
+func (a *agent) stop() {
+	a.cancel()
+	a.running.Wait()
+}
+
+func (c *cluster) startAgents() {
+	for _, a := range c.agents {
+		a.start()
+	}
+}
+
+func (c *cluster) stopAgents() { each(len(c.agents), func(node int) { c.agents[node].stop() }) }
+
+// issueCertificate uses the kind of key that the aggregator would make for itself.
+func issueCertificate(dir string) {
+	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+	template := &x509.Certificate{DNSNames: []string{stream.ServerName}, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().AddDate(0, 0, 1)}
+	write(dir, "tls.crt", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))}))
+	write(dir, "tls.key", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(key))}))
+}

@@ -1,0 +1,126 @@
+//go:build scale && linux
+
+package scale
+
+import (
+	"flag"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/portdrift/portdrift/internal/api"
+	"github.com/portdrift/portdrift/internal/query"
+	"github.com/portdrift/portdrift/internal/report"
+)
+
+var binaryPath = flag.String("aggregator", "../../bin/portdrift-aggregator", "the program to measure")
+
+// The default is what the chart derives from a memory limit of 1Gi.
+var memoryLimit = flag.String("gomemlimit", "921MiB", "the aggregator's GOMEMLIMIT, or off")
+
+// aggregator is the real program, with its default settings.
+type aggregator struct {
+	api.Client
+	t       *testing.T
+	pid     int
+	metrics string
+}
+
+func freeAddresses(count int) (addresses []string) {
+	for range count {
+		listener := must(net.Listen("tcp", "127.0.0.1:0"))
+		defer listener.Close()
+		addresses = append(addresses, listener.Addr().String())
+	}
+	return addresses
+}
+
+// launch runs a program until the test ends.
+func launch(t *testing.T, command *exec.Cmd) {
+	log := must(os.Create(filepath.Join(t.TempDir(), "log")))
+	command.Stdout, command.Stderr = log, log
+	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	if err := command.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		_ = command.Process.Kill()
+		_ = command.Wait()
+		if text := must(os.ReadFile(log.Name())); t.Failed() {
+			t.Logf("the log of %s ends:\n%s", command.Path, text[max(0, len(text)-1000):])
+		}
+		log.Close()
+	})
+}
+
+func (c *cluster) startAggregator() *aggregator {
+	addresses := freeAddresses(2)
+	command := exec.Command(*binaryPath, "--kubeconfig", c.api.kubeconfig(), "--namespace", "portdrift", "--tls-dir", c.dir,
+		"--agent-address", c.address, "--metrics-address", addresses[0], "--query-address", addresses[1])
+	command.Env = []string{"GOMEMLIMIT=" + *memoryLimit}
+	launch(c.t, command)
+	return &aggregator{
+		t: c.t, pid: command.Process.Pid, metrics: "http://" + addresses[0] + "/metrics",
+		Client: api.Client{URL: "http://" + addresses[1], HTTP: &http.Client{Transport: &http.Transport{}, Timeout: time.Minute}},
+	}
+}
+
+// await polls the findings until they are as wanted.
+func (a *aggregator) await(what string, wanted func(report.Drift) bool) {
+	a.t.Helper()
+	eventually(a.t, what, func() bool {
+		drift, err := a.Drift(a.t.Context(), query.Drift{})
+		return err == nil && wanted(drift)
+	})
+}
+
+func (a *aggregator) awaitAgents(count int) {
+	a.t.Helper()
+	a.await(fmt.Sprint(count, " agents"), func(d report.Drift) bool { return d.Coverage.Reporting == count })
+}
+
+// cpu is the time that all of the program's threads have run.
+func (a *aggregator) cpu() time.Duration {
+	// This is what clock_getcpuclockid(3) returns.
+	clock := int32(^a.pid<<3 | 2)
+	var used unix.Timespec
+	must(0, unix.ClockGettime(clock, &used))
+	return time.Duration(used.Nano())
+}
+
+// cost returns the processor time that the program used during some work, and how long that took.
+func (a *aggregator) cost(work func()) (cpu, wall time.Duration) {
+	before, began := a.cpu(), time.Now()
+	work()
+	return a.cpu() - before, time.Since(began)
+}
+
+// mebibytes reads VmRSS or VmHWM.
+func (a *aggregator) mebibytes(name string) int {
+	return int(figure(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/status", a.pid)))), name+":")) >> 10
+}
+
+// scrape asks for gzip, as Prometheus does.
+func (a *aggregator) scrape() string {
+	response := must(a.HTTP.Get(a.metrics))
+	defer response.Body.Close()
+	return string(must(io.ReadAll(response.Body)))
+}
+
+// figure returns the number that follows a name at the start of a line.
+func figure(page, name string) float64 {
+	_, rest, _ := strings.Cut(page, "\n"+name)
+	line, _, _ := strings.Cut(rest, "\n")
+	return must(strconv.ParseFloat(strings.Fields(line)[0], 64))
+}
