@@ -141,6 +141,8 @@ func (s *standing) honestDrift(command func(...string) call, start time.Time) er
 	for _, f := range drift.Findings {
 		switch {
 		case f.Port == sparePort, f.Resolved() && f.ResolvedAt.Before(start):
+		case f.Node == s.gone && f.Kind == report.UndeclaredBind:
+			// On a node that is staged anew, the daemon comes before the pods.
 		case !s.isKnown(f):
 			return errors.New("a false finding:\n" + describeFindings([]*report.Finding{f}))
 		case f.Resolved() && f.Node != s.gone:
