@@ -2,7 +2,9 @@
 # `make demo` takes its claims from here. Try also: portdrift drift --from examples/cluster.yaml
 apiVersion: v1
 kind: Node
-metadata: {name: demo}
+metadata:
+  name: demo
+  labels: {kubernetes.io/os: linux}
 ---
 # It crashes, because the demo holds its port.
 apiVersion: v1

@@ -21,8 +21,10 @@ import (
 	"github.com/portdrift/portdrift/internal/fleet"
 	"github.com/portdrift/portdrift/internal/manifest"
 	"github.com/portdrift/portdrift/internal/object"
+	"github.com/portdrift/portdrift/internal/port"
 	"github.com/portdrift/portdrift/internal/query"
 	"github.com/portdrift/portdrift/internal/report"
+	"github.com/portdrift/portdrift/internal/text"
 )
 
 const (
@@ -43,7 +45,7 @@ type source struct {
 	noCluster error
 	// workloads are those of --from.
 	workloads []*object.Workload
-	// asides are gaps that do not bear on any answer, and so decide no exit code.
+	// asides are gaps that are worth a word, and decide no verdict or exit code.
 	asides []report.Gap
 }
 
@@ -99,11 +101,32 @@ func (s *source) openFiles(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	if s.workloads = set.Workloads; s.local {
+	s.workloads, s.asides = set.Workloads, unplaced(set)
+	if s.local {
 		return s.openLocal(cmd.Context(), &set, "")
 	}
 	s.useClaims(cmd.Context(), set, "", "no agent was asked, since --from reads only files")
 	return nil
+}
+
+// unplaced returns a gap for the templates that declare host ports and have no pod among the objects.
+func unplaced(set object.Set) []report.Gap {
+	placed := map[object.Ref]bool{}
+	for _, pod := range set.Pods {
+		placed[pod.Workload] = true
+	}
+	var names []string
+	for _, w := range set.Workloads {
+		// A dump's ReplicaSets and Jobs are mostly the past of Deployments and CronJobs.
+		lasting := w.Ref.Kind == object.KindDaemonSet || w.Replicas > 0 && (w.Ref.Kind == object.KindDeployment || w.Ref.Kind == object.KindStatefulSet)
+		if lasting && len(w.Claims) > 0 && !placed[w.Ref] {
+			names = append(names, w.Ref.String())
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	return []report.Gap{{Source: port.SourceClaims, Reason: "only pods claim ports, and --from has none of " + text.List(names, 3)}}
 }
 
 func (s *source) openURL() error {

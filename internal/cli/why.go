@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -29,6 +30,9 @@ kubectl logs --previous web-0 | portdrift why -`,
 			subject, err := o.target(cmd, strings.Join(args, " "))
 			if err != nil {
 				return err
+			}
+			if len(subject.Binds) == 0 && o.offline() && len(o.from) == 0 {
+				return errors.New("--local alone knows no pods: add --kubeconfig or --from")
 			}
 			s, err := o.open(cmd)
 			if err != nil {

@@ -102,7 +102,7 @@ func (j *judgement) doubt(n *ledger.Node, sources ...port.Source) {
 			unseen = append(unseen, "connections")
 		}
 	}
-	if len(unseen) > 0 {
+	if len(unseen) > 0 && j.Verdict != report.Blocked {
 		j.decide(report.Unknown, "its "+text.List(unseen, len(unseen))+" could not be seen")
 	}
 }
