@@ -43,10 +43,6 @@ func (c *config) run(ctx context.Context) error {
 	if err := c.validate(); err != nil {
 		return err
 	}
-	if os.Getenv("GOGC") == "" {
-		// The heap is large and mostly idle. By default, garbage would take as much memory again.
-		debug.SetGCPercent(50)
-	}
 	klog.SetSlogLogger(slog.Default())
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -72,6 +68,16 @@ func (a *aggregator) spawn(ctx context.Context, run func(context.Context)) {
 		run(ctx)
 		return nil
 	})
+}
+
+// becomeReady ends the first listing, which makes nearly all of the garbage that there will be. From
+// here on the heap is large and mostly idle, and by default garbage would take as much memory again.
+func (a *aggregator) becomeReady() {
+	a.ready.Store(true)
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(35)
+	}
+	go debug.FreeOSMemory()
 }
 
 func (a *aggregator) announce(change report.Change) {
@@ -105,7 +111,7 @@ func (a *aggregator) loadFiles(context.Context) error {
 		return err
 	}
 	a.fleet.Load(set)
-	a.ready.Store(true)
+	a.becomeReady()
 	return nil
 }
 
@@ -127,7 +133,7 @@ func (a *aggregator) watchCluster(ctx context.Context) error {
 		a.recorder = cluster.NewEvents(client, a.fleet.PodUID)
 		a.spawn(ctx, a.recorder.Run)
 	}
-	a.group.Go(func() error { return client.Watch(ctx, a.fleet, func() { a.ready.Store(true) }) })
+	a.group.Go(func() error { return client.Watch(ctx, a.fleet, a.becomeReady) })
 	return nil
 }
 

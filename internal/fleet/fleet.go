@@ -19,8 +19,6 @@ import (
 const (
 	// tick is the longest that a change waits to be reconciled.
 	tick = 250 * time.Millisecond
-	// resync is how often an unchanged node is reconciled, since some rules depend on the time.
-	resync = time.Minute
 	// batch is the number of nodes reconciled without letting anyone else at the state.
 	batch = 100
 	// backlogPerTick paces the nodes that a Pending pod bears on, which may be all of them at each tick.

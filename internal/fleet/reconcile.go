@@ -3,7 +3,6 @@ package fleet
 import (
 	"cmp"
 	"context"
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -44,8 +43,7 @@ type pass struct {
 
 func (f *Fleet) reconcile(ctx context.Context, n *node) {
 	p := pass{Fleet: f, n: n, now: time.Now(), ended: map[string]time.Time{}}
-	// The jitter keeps nodes that joined together from being due together.
-	n.due = p.now.Add(resync/2 + rand.N(resync/2))
+	n.due = within(p.now, calmResync)
 	obj := f.store.Node(n.name)
 	if obj == nil {
 		p.retire()
@@ -61,7 +59,11 @@ func (f *Fleet) reconcile(ctx context.Context, n *node) {
 	for _, entry := range ledgers.Ports {
 		n.keys, n.entries = append(n.keys, entry.Key), n.entries+chartedSize(ledgers, entry)
 	}
-	p.track(ledgers, drift.Candidates(drift.Node{Node: ledgers, Queue: f.queue, ScalingUp: f.scalingUp}))
+	candidates := drift.Candidates(drift.Node{Node: ledgers, Queue: f.queue, ScalingUp: f.scalingUp})
+	if !calm(ledgers, candidates) {
+		p.reached(within(p.now, resync))
+	}
+	p.track(ledgers, candidates)
 	p.publish(obj.Labels)
 	p.inquire(ctx, ledgers)
 }

@@ -70,6 +70,17 @@ func TestWorseningNeedsItsOwnGrace(t *testing.T) {
 	})
 }
 
+func TestTimeAloneOpensAFinding(t *testing.T) {
+	play(t, func(t *testing.T, s *scene) {
+		slow := hostPod("slow", "a", 80)
+		slow.Containers[0].Ready, slow.Containers[0].Started = false, time.Now()
+		s.SetPod(slow)
+		s.join("a")
+		s.after(2 * time.Minute)
+		s.after(resync+grace+soon, "opened UnboundClaim a:80")
+	})
+}
+
 func TestPendingPodFollowsOtherNodes(t *testing.T) {
 	play(t, func(t *testing.T, s *scene) {
 		holder := hostPod("holder", "a", 80)

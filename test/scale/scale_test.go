@@ -13,8 +13,9 @@ import (
 	"github.com/portdrift/portdrift/internal/report"
 )
 
-// The default takes in one of the garbage collections that Go makes every two minutes.
-var idleFor = flag.Duration("idle", 2*time.Minute, "how long to measure an idle aggregator")
+// The default takes in a garbage collection, which Go makes every two minutes, and the time at which
+// calm nodes begin to be reconciled again.
+var idleFor = flag.Duration("idle", 3*time.Minute, "how long to measure an idle aggregator")
 
 const (
 	// grace is the aggregator's default.
