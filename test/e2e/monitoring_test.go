@@ -60,9 +60,9 @@ func TestMonitoring(t *testing.T) {
 		"Failed binds":                  {"node=node1 " + positive, `node=node2 \S+`},
 		"Nodes":                         {"state=reporting 2", "state=silent 1", "state=unsupported 0"},
 		"Nodes lacking a source": {
-			"source=agent 1", "source=claims 0", "source=sockets 1", "source=owners 1", "source=forwards 1", "source=binds 1",
+			"source=agent 1", "source=claims 1", "source=sockets 1", "source=owners 1", "source=forwards 1", "source=binds 1",
 		},
-		"Gaps": {"node=ghost source=agent 0", "node=ghost source=sockets 0", "node=ghost source=owners 0", "node=ghost source=forwards 0"},
+		"Gaps": {"node=ghost source=agent 0", "node=ghost source=claims 0", "node=ghost source=sockets 0", "node=ghost source=owners 0", "node=ghost source=forwards 0"},
 		"Claimed": {
 			".*node=node1 owner=monitored/Deployment/victim port=9701 protocol=TCP state=unmet 1",
 			".*node=node2 owner=monitored/Deployment/idle port=9703 protocol=TCP state=unmet 1",
@@ -150,6 +150,8 @@ scrape_configs:
 // addSilentNode registers a node with no kubelet. It has no label, so it is given no agent's pod.
 func addSilentNode(t *testing.T, name string) {
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	// The node controller would set this after a minute.
+	node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionUnknown}}
 	_, err := kube.CoreV1().Nodes().Create(t.Context(), node, metav1.CreateOptions{})
 	must(t, err)
 	t.Cleanup(func() {
