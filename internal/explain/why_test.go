@@ -100,7 +100,8 @@ func TestWhyPending(t *testing.T) {
 	}
 	const pod, both = "pod/new-pending", "blocked, n1 blocked[scheduling], n2 blocked[scheduling]"
 	runWhy(t, []whyRow{
-		{"claimed everywhere", pod, full, both, says("pod apps/old-n1", "pod apps/old-n2", "containerPort counts as a hostPort", "Waiting will not help")},
+		{"claimed everywhere", pod, full, both, says("Blocked on n1 and n2: 9092/TCP is claimed by Deployment/old in apps.",
+			"pod apps/old-n1", "pod apps/old-n2", "containerPort counts as a hostPort", "Waiting will not help")},
 		{"by its workload", "deploy/new", full, both, nil},
 		{"by its message", portsMessage, full, both, says("pod apps/new-pending", "sockets play no part")},
 		{"a message that no pod has", portsMessage, func(*stage.Cluster) {}, "unknown", nil},
