@@ -169,7 +169,7 @@ func (w *world) compare(scanner *Scanner, key port.Key, verdicts map[port.Overla
 }
 
 func TestOverlapRuleAgainstTheKernel(t *testing.T) {
-	if !hosttest.Isolated(t) {
+	if !hosttest.IsolatedAsInit(t) {
 		return
 	}
 	w, scanner, verdicts := newWorld(t), probing(t), map[port.Overlap]int{}
@@ -189,7 +189,7 @@ func TestOverlapRuleAgainstTheKernel(t *testing.T) {
 }
 
 func TestRandomSocketsAgainstTheKernel(t *testing.T) {
-	if !hosttest.Isolated(t) {
+	if !hosttest.IsolatedAsInit(t) {
 		return
 	}
 	w, scanner, verdicts := newWorld(t), probing(t), map[port.Overlap]int{}

@@ -78,7 +78,7 @@ func isTaken(t *testing.T, bind port.Bind) bool {
 }
 
 func TestWhyAndFreeAgainstTheKernel(t *testing.T) {
-	if !hosttest.Isolated(t) {
+	if !hosttest.IsolatedAsInit(t) {
 		return
 	}
 	w, scanner := newWorld(t), newScanner(t, Options{})

@@ -3,9 +3,7 @@
 package owner
 
 import (
-	"bytes"
 	"errors"
-	"io"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -107,88 +105,6 @@ func proxyTarget(commandLine string) netip.AddrPort {
 		return netip.AddrPort{}
 	}
 	return netip.AddrPortFrom(addr.Unmap().WithZone(""), number)
-}
-
-// descriptor is the place where a process holds a socket.
-type descriptor struct {
-	pid    int32
-	number string
-}
-
-func (d descriptor) holds(inode uint32) bool {
-	found, _ := socketAt(unix.AT_FDCWD, procPath(d.pid, "fd/"+d.number))
-	return found == inode
-}
-
-// socketAt is the inode of the socket that a link in /proc/PID/fd stands for, or zero.
-func socketAt(dir int, name string) (uint32, error) {
-	var buffer [32]byte
-	n, err := unix.Readlinkat(dir, name, buffer[:])
-	if err != nil {
-		return 0, err
-	}
-	digits, isSocket := bytes.CutPrefix(buffer[:n], []byte("socket:["))
-	if !isSocket {
-		return 0, nil
-	}
-	inode, err := strconv.ParseUint(string(bytes.TrimSuffix(digits, []byte("]"))), 10, 32)
-	return uint32(inode), err
-}
-
-// extent is the part of a process's descriptors that a search covers.
-type extent uint8
-
-const (
-	// earliest is the first few dozen. Servers open their listeners early, and systemd passes
-	// them from descriptor 3, so this finds most at a small part of the cost.
-	earliest extent = iota
-	// latest is the last few dozen, where a listener that was opened late tends to be.
-	latest
-	everything
-)
-
-// batch is how many descriptors are listed at a time. Listing one costs the kernel as much as reading it.
-const batch = 32
-
-// eachSocket visits the sockets of a process until visit returns false.
-func eachSocket(pid int32, reach extent, visit func(inode uint32, at descriptor) bool) error {
-	dir, err := unix.Open(procPath(pid, "fd"), unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(dir)
-	if reach == latest {
-		// From Linux 6.2 the size is the number of descriptors. Descriptor n is at offset n+2.
-		var info unix.Stat_t
-		if err := unix.Fstat(dir, &info); err != nil || info.Size <= batch-2 {
-			return err
-		}
-		if _, err := unix.Seek(dir, info.Size-batch+2, io.SeekStart); err != nil {
-			return err
-		}
-	}
-	const entrySize = 24
-	var buffer [batch * entrySize]byte
-	var names []string
-	for {
-		n, err := unix.Getdents(dir, buffer[:])
-		if n <= 0 {
-			return err
-		}
-		_, _, names = unix.ParseDirent(buffer[:n], -1, names[:0])
-		for _, name := range names {
-			inode, err := socketAt(dir, name)
-			if errors.Is(err, os.ErrPermission) {
-				return err
-			}
-			if inode != 0 && !visit(inode, descriptor{pid, name}) {
-				return nil
-			}
-		}
-		if reach != everything {
-			return nil
-		}
-	}
 }
 
 func isRoot() bool { return os.Geteuid() == 0 }

@@ -3,10 +3,11 @@
 package owner
 
 import (
-	"errors"
 	"maps"
-	"os"
+	"runtime"
+	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/portdrift/portdrift/internal/host/socket"
@@ -40,38 +41,84 @@ func (r *Resolver) search(left wanted, recheck Recheck) {
 	if !isRoot() {
 		s.unfinished = Denied // /proc may hide other users' processes altogether
 	}
-	inInit := s.heldByInit()
+	var inInit finds
+	inInit.locate(s.left, []int32{initPID}, earliest)
+	inInit.locate(s.left, []int32{initPID}, rest)
 	// Listed before the walk, so that a service that starts during it counts as new.
 	children, _ := childrenOf(initPID)
-	others := allProcesses()
-	s.among(others, "", s.left, earliest)
-	for inode, at := range inInit {
+	others := withoutInit(allProcesses())
+	s.among(others, earliest)
+	for inode, at := range inInit.at {
 		s.creditInit(inode, at, children)
 	}
-	s.among(others, "", s.left, latest)
-	s.among(others, "", s.left, everything)
+	s.among(others, latest)
+	if start := time.Now(); len(s.left) > 0 && s.budget.Wait(start) > 0 {
+		s.unfinished = max(s.unfinished, Postponed)
+	} else if len(s.left) > 0 {
+		s.among(others, rest)
+		s.budget.Spend(start, time.Now())
+	}
+	if inInit.denied {
+		s.unfinished = Denied
+	}
 	s.dropClosed(recheck)
 	for inode := range s.left {
 		s.record(inode, holding{doubt: s.unfinished})
 	}
 }
 
+// maxWorkers bounds the processors that a search takes at once.
+const maxWorkers = 4
+
 // inOwnCgroups looks in the cgroup where each socket was made, which its holder has rarely left.
 func (s *search) inOwnCgroups() {
-	byCgroup := map[uint64]wanted{}
+	type job struct {
+		sought wanted
+		path   string
+		finds
+		// deep is the time spent beyond the first and last descriptors.
+		deep time.Duration
+	}
+	jobs := map[uint64]*job{}
+	queue := make(chan uint64, len(s.left))
 	for inode, entry := range s.left {
-		if byCgroup[entry.Cgroup] == nil {
-			byCgroup[entry.Cgroup] = wanted{}
+		if jobs[entry.Cgroup] == nil {
+			jobs[entry.Cgroup] = &job{sought: wanted{}}
+			queue <- entry.Cgroup
 		}
-		byCgroup[entry.Cgroup][inode] = entry
+		jobs[entry.Cgroup].sought[inode] = entry
 	}
-	for id, group := range byCgroup {
-		path := s.namer.cgroups.path(id)
-		members := s.namer.cgroups.members(path)
-		for _, reach := range []extent{earliest, latest, everything} {
-			s.among(members, path, group, reach)
+	close(queue)
+	mayGoDeep := s.budget.Wait(time.Now()) <= 0
+	var workers sync.WaitGroup
+	work := func() {
+		for id := range queue {
+			j := jobs[id]
+			j.path = s.namer.cgroups.path(id)
+			members := withoutInit(s.namer.cgroups.members(j.path))
+			j.locate(j.sought, members, earliest)
+			j.locate(j.sought, members, latest)
+			if start := time.Now(); mayGoDeep {
+				j.locate(j.sought, members, rest)
+				j.deep = time.Since(start)
+			}
 		}
 	}
+	for range min(len(jobs), runtime.GOMAXPROCS(0), maxWorkers) - 1 {
+		workers.Go(work)
+	}
+	work()
+	workers.Wait()
+	for _, j := range jobs {
+		s.take(j.finds, j.path)
+		now := time.Now()
+		s.budget.Spend(now.Add(-j.deep), now)
+	}
+}
+
+// withoutInit leaves init for last, since it shares its sockets with the services that they are for.
+func withoutInit(pids []int32) []int32 {
+	return slices.DeleteFunc(pids, func(pid int32) bool { return pid == initPID })
 }
 
 func (s *search) inTunnels() {
@@ -98,36 +145,21 @@ func (s *search) dropClosed(recheck Recheck) {
 	}
 }
 
-// among searches processes other than init for a group of sockets. cgroup is their path, if known.
-func (s *search) among(pids []int32, cgroup string, group wanted, reach extent) {
-	if len(group) == 0 || len(pids) == 0 {
-		return
-	}
-	if start := time.Now(); reach == everything {
-		if s.budget.Wait(start) > 0 {
-			s.unfinished = Postponed
-			return
-		}
-		defer func() { s.budget.Spend(start, time.Now()) }()
-	}
-	for _, pid := range pids {
-		if pid == initPID {
-			continue
-		}
-		s.note(eachSocket(pid, reach, func(inode uint32, at descriptor) bool {
-			if _, sought := group[inode]; sought && s.credit(inode, at, cgroup) {
-				delete(group, inode)
-			}
-			return len(group) > 0
-		}))
-		if len(group) == 0 {
-			return
-		}
-	}
+// among searches processes for all the sockets that are left.
+func (s *search) among(pids []int32, reach extent) {
+	var found finds
+	found.locate(s.left, pids, reach)
+	s.take(found, "")
 }
 
-func (s *search) note(err error) {
-	if errors.Is(err, os.ErrPermission) {
+// take credits the holders that were found. cgroup is their path, if known.
+func (s *search) take(found finds, cgroup string) {
+	for inode, at := range found.at {
+		if !s.credit(inode, at, cgroup) {
+			s.unfinished = max(s.unfinished, Postponed) // it has just ended, and may have left an heir
+		}
+	}
+	if found.denied {
 		s.unfinished = Denied
 	}
 }
@@ -162,17 +194,6 @@ func (s *search) describe(pid int32, cgroup string) (holding, bool) {
 		s.processes[pid] = holding{owner: s.namer.name(pid, state, cgroup), mark: mark}
 	}
 	return s.processes[pid], ok
-}
-
-func (s *search) heldByInit() map[uint32]descriptor {
-	held := map[uint32]descriptor{}
-	s.note(eachSocket(initPID, everything, func(inode uint32, at descriptor) bool {
-		if _, sought := s.left[inode]; sought {
-			held[inode] = at
-		}
-		return true
-	}))
-	return held
 }
 
 // creditInit marks a socket that systemd holds as activated, and gives it to init only if no

@@ -3,7 +3,9 @@
 package owner
 
 import (
+	"maps"
 	"os"
+	"slices"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -25,14 +27,19 @@ func TestExtents(t *testing.T) {
 	if info, err := os.Stat("/proc/self/fd"); err != nil || info.Size() == 0 {
 		testenv.Skip(t, "needs a kernel that counts descriptors")
 	}
-	for reach, want := range map[extent][3]bool{earliest: {true, false, false}, latest: {false, false, true}, everything: {true, true, true}} {
+	all := map[uint32]bool{}
+	for reach, want := range map[extent][3]bool{earliest: {true, false, false}, latest: {false, false, true}, rest: {false, true, true}} {
 		seen := map[uint32]bool{}
 		err := eachSocket(int32(os.Getpid()), reach, func(inode uint32, _ descriptor) bool {
 			seen[inode] = true
 			return true
 		})
+		maps.Copy(all, seen)
 		if got := [3]bool{seen[inodes[0]], seen[inodes[len(inodes)/2]], seen[inodes[len(inodes)-1]]}; got != want || err != nil {
 			t.Errorf("extent %d has the first, middle and last socket: %v, error %v", reach, got, err)
 		}
+	}
+	if missed := slices.IndexFunc(inodes, func(inode uint32) bool { return !all[inode] }); missed >= 0 {
+		t.Errorf("no extent has socket %d", missed)
 	}
 }
