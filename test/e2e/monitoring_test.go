@@ -212,10 +212,11 @@ func (s promSeries) String() string {
 	for _, name := range slices.Sorted(maps.Keys(s.Metric)) {
 		words = append(words, name+"="+s.Metric[name])
 	}
+	last := s.Value
 	if len(s.Values) > 0 {
-		s.Value = s.Values[len(s.Values)-1]
+		last = s.Values[len(s.Values)-1]
 	}
-	return strings.Join(append(words, s.Value[1].String()), " ")
+	return strings.Join(append(words, last[1].String()), " ")
 }
 
 func (q panelQuery) run(variables *strings.Replacer) ([]promSeries, error) {
