@@ -139,8 +139,9 @@ func (f *Fleet) reconcileDirty(ctx context.Context, fromBacklog int) {
 	for name := range dirty {
 		f.reconcile(ctx, f.node(name))
 		if done++; done%batch == 0 {
+			// The gap lets queries and agents in.
 			f.mu.Unlock()
-			f.mu.Lock() //nolint:staticcheck // The gap lets queries and agents in.
+			f.mu.Lock()
 		}
 	}
 	f.mu.Unlock()

@@ -28,9 +28,9 @@ const (
 // An agent spends one token on each message that it was not asked for, and one more on each 64 KiB.
 // It holds itself to this rate, and the aggregator refuses it at a multiple of that.
 const (
-	sendRate  rate.Limit = 20
-	sendBurst            = 100
-	tolerance            = 3
+	sendRate  = rate.Limit(20)
+	sendBurst = 100
+	tolerance = 3
 )
 
 func cost(message proto.Message) int { return 1 + proto.Size(message)>>16 }
