@@ -3,6 +3,7 @@ package fleet
 import (
 	"errors"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -75,6 +76,28 @@ func TestProbesByItselfForAFailingPod(t *testing.T) {
 
 		a.with(func() { a.hidden = nil })
 		s.after(urgentRepeat+linger+soon, "resolved BindConflict a:10254")
+	})
+}
+
+func TestOwnProbesAreBounded(t *testing.T) {
+	play(t, func(t *testing.T, s *scene) {
+		var agents []*agent
+		for i := range 2 * maxInquiries {
+			name := strconv.Itoa(i)
+			s.SetNode(&object.Node{Name: name})
+			s.SetPod(crashing(name, name, 10254))
+			a := s.join(name)
+			a.with(func() { a.hidden, a.frozen = []port.Socket{connection(10254)}, true })
+			agents = append(agents, a)
+		}
+		s.after(soon)
+		asked := 0
+		for _, a := range agents {
+			a.with(func() { asked, a.frozen = asked+a.probes, false })
+		}
+		if opened := len(s.pass(time.Minute)); asked != maxInquiries || opened != len(agents) {
+			t.Errorf("%d nodes were asked at once, and %d findings opened in the end", asked, opened)
+		}
 	})
 }
 

@@ -58,7 +58,9 @@ type Fleet struct {
 	dirty, moved map[string]struct{}
 	// backlog is the nodes that wait their turn to become dirty, each once.
 	backlog []*node
-	history history
+	// inquiries is the number of the fleet's own probes under way.
+	inquiries int
+	history   history
 }
 
 // New returns a fleet that knows of no objects yet.

@@ -19,6 +19,8 @@ const (
 	probeTimeout = 3 * time.Second
 	// A port is probed again this soon while a pod is failing on it, and this late otherwise.
 	urgentRepeat, calmRepeat = 10 * time.Second, 5 * time.Minute
+	// maxInquiries bounds the fleet's own probes under way. After a restart every node wants one at once.
+	maxInquiries = 256
 )
 
 // inquiry is the probing that the fleet does by itself, for one node.
@@ -58,13 +60,17 @@ func (p *pass) inquire(ctx context.Context, ledgers *ledger.Node) {
 	if l == nil || n.inquiry.running || len(ports) == 0 && !p.wantsWord {
 		return
 	}
-	n.inquiry.running = true
 	f := p.Fleet
+	if f.inquiries == maxInquiries {
+		f.postpone(n.name)
+		return
+	}
+	n.inquiry.running, f.inquiries = true, f.inquiries+1
 	f.probes.Go(func() {
 		probe, err := ask(ctx, l.agent, ports)
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		n.inquiry.running = false
+		n.inquiry.running, f.inquiries = false, f.inquiries-1
 		f.touch(n.name)
 		if err != nil {
 			return

@@ -14,11 +14,13 @@ type page []*family
 type family struct {
 	dto.MetricFamily
 	labels []string
+	// last is the latest series. The next one shares what it has in common with it.
+	last *dto.Metric
 }
 
 // gauge adds a family. Its labels are given in alphabetical order, as a registry would print them.
 func (p *page) gauge(name, help string, labels ...string) *family {
-	added := &family{dto.MetricFamily{Name: &name, Help: &help, Type: dto.MetricType_GAUGE.Enum()}, labels}
+	added := &family{MetricFamily: dto.MetricFamily{Name: &name, Help: &help, Type: dto.MetricType_GAUGE.Enum()}, labels: labels}
 	*p = append(*p, added)
 	return added
 }
@@ -40,20 +42,24 @@ func (p *page) families() []*dto.MetricFamily {
 	return filled
 }
 
-// add appends a series, and keeps the slice of label values.
 func (f *family) add(value float64, labelValues ...string) {
 	series := &dto.Metric{Label: make([]*dto.LabelPair, len(f.labels))}
-	pairs := make([]dto.LabelPair, len(f.labels))
-	for i := range pairs {
-		pairs[i].Name, pairs[i].Value = &f.labels[i], &labelValues[i]
-		series.Label[i] = &pairs[i]
+	for i, text := range labelValues {
+		if f.last != nil && f.last.Label[i].GetValue() == text {
+			series.Label[i] = f.last.Label[i]
+		} else {
+			series.Label[i] = &dto.LabelPair{Name: &f.labels[i], Value: new(text)}
+		}
 	}
-	if f.GetType() == dto.MetricType_COUNTER {
-		series.Counter = &dto.Counter{Value: &value}
-	} else {
-		series.Gauge = &dto.Gauge{Value: &value}
+	switch {
+	case f.GetType() == dto.MetricType_COUNTER:
+		series.Counter = &dto.Counter{Value: new(value)}
+	case f.last != nil && f.last.Gauge.GetValue() == value:
+		series.Gauge = f.last.Gauge
+	default:
+		series.Gauge = &dto.Gauge{Value: new(value)}
 	}
-	f.Metric = append(f.Metric, series)
+	f.Metric, f.last = append(f.Metric, series), series
 }
 
 // cappedSet fills a family whose series say only that something exists. Equal label sets become

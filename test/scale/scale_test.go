@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"log/slog"
+	"slices"
 	"testing"
 	"time"
 
@@ -80,12 +81,12 @@ func (c *cluster) coldStart() (a *aggregator) {
 
 // rest returns the cores that are used while nothing changes. Scrapes count towards memory alone.
 func (c *cluster) rest(a *aggregator) float64 {
-	var resident int
+	var resident []int
 	var scraping time.Duration
 	var page string
 	cpu, wall := a.cost(func() {
 		paced(1, *idleFor+time.Second, func(second int) {
-			if resident = max(resident, a.mebibytes("VmRSS")); second%int(scrapeEvery.Seconds()) == 0 && second < int(idleFor.Seconds()) {
+			if resident = append(resident, a.mebibytes("VmRSS")); second%int(scrapeEvery.Seconds()) == 0 && second < int(idleFor.Seconds()) {
 				used, _ := a.cost(func() { page = a.scrape() })
 				scraping += used
 			}
@@ -94,7 +95,8 @@ func (c *cluster) rest(a *aggregator) float64 {
 	idle := float64(cpu-scraping) / float64(wall)
 	show("idle", fmt.Sprintf("%.1f millicores", 1000*idle), "at most 100")
 	show("idle, with a scrape every "+scrapeEvery.String(), fmt.Sprintf("%.1f millicores", 1000*float64(cpu)/float64(wall)), "")
-	show("resident while idle, at most", fmt.Sprint(resident, " MiB"), "at most 750")
+	slices.Sort(resident)
+	show("resident while idle", fmt.Sprintf("%d MiB (median), %d at most", resident[len(resident)/2], slices.Max(resident)), "at most 750")
 	show("live heap and stacks", fmt.Sprintf("%.0f + %.0f MiB", figure(page, liveHeap)/(1<<20), figure(page, "go_memstats_stack_inuse_bytes")/(1<<20)), "")
 	return idle
 }
