@@ -53,7 +53,7 @@ func (c *Cgroups) path(id uint64) string {
 	if c == nil || id == 0 {
 		return ""
 	}
-	const kernfsHandle = 0xfe // FILEID_KERNFS of linux/exportfs.h: a cgroup's id is its file handle
+	const kernfsHandle = 0xfe // FILEID_KERNFS: a cgroup's id is its file handle
 	handle := unix.NewFileHandle(kernfsHandle, binary.NativeEndian.AppendUint64(nil, id))
 	fd, err := unix.OpenByHandleAt(c.fd, handle, unix.O_PATH|unix.O_CLOEXEC)
 	if err != nil {

@@ -13,7 +13,7 @@ import (
 
 func TestSplit(t *testing.T) {
 	part := Request(20, unix.NLM_F_MULTI, []byte("part"))
-	denied := int32(-int32(unix.EPERM))
+	denied := -int32(unix.EPERM)
 	for name, test := range map[string]struct {
 		data     []byte
 		sequence uint32
