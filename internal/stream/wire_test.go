@@ -20,7 +20,7 @@ import (
 	pb "github.com/portdrift/portdrift/proto/portdrift/v1"
 )
 
-var alike = cmp.Options{cmpopts.EquateComparable(netip.Addr{}, netip.AddrPort{}), cmpopts.EquateApproxTime(time.Minute)}
+var alike = cmp.Options{cmpopts.EquateComparable(netip.Addr{}, netip.AddrPort{}), cmpopts.EquateApproxTime(time.Minute), cmpopts.EquateEmpty()}
 
 // sample sets every field, with name for all text.
 func sample(name string) *port.Snapshot {

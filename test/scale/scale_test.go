@@ -106,6 +106,8 @@ const liveHeap = "go_gc_heap_live_bytes"
 // change opens or closes a socket on one node after another, none twice within a second.
 func (c *cluster) change(a *aggregator, idle float64) {
 	const perSecond, duration = 500, 20 * time.Second
+	allocated := func() float64 { return figure(a.scrape(), "go_memstats_alloc_bytes_total") }
+	first, before := allocated(), allocated()
 	cpu, wall := a.cost(func() {
 		paced(perSecond, duration, func(i int) {
 			if agent := c.agents[i%len(c.agents)]; i/len(c.agents)%2 == 0 {
@@ -116,8 +118,9 @@ func (c *cluster) change(a *aggregator, idle float64) {
 		})
 		time.Sleep(time.Second)
 	})
-	each := (cpu.Seconds() - idle*wall.Seconds()) / (perSecond * duration.Seconds())
-	show("one node's change", fmt.Sprintf("%.0f µs of CPU", each*1e6), "the same at 500 nodes as at 5,000")
+	changes, byScrape := perSecond*duration.Seconds(), before-first
+	micros, kibibytes := (cpu.Seconds()-idle*wall.Seconds())*1e6/changes, (allocated()-before-byScrape)/1024/changes
+	show("one node's change", fmt.Sprintf("%.0f µs of CPU, %.0f KiB allocated", micros, kibibytes), "the same at 500 nodes as at 5,000")
 }
 
 // reconnect ends every stream, and opens them all again in the same instant.
