@@ -25,8 +25,8 @@ import (
 // The aggregator's side runs with the rights that the chart gives it, and no more.
 func TestCluster(t *testing.T) {
 	p := startPlane(t)
-	p.kubectl(t, "", "apply", "--validate=false", "-f", "../../deploy/install.yaml")
-	p.kubectl(t, "", "apply", "--validate=false", "-f", "testdata/cluster.yaml")
+	p.Kubectl(t, "", "apply", "--validate=false", "-f", "../../deploy/install.yaml")
+	p.Kubectl(t, "", "apply", "--validate=false", "-f", "testdata/cluster.yaml")
 	client := p.clientAs(t, "portdrift-aggregator")
 	for _, test := range []struct {
 		name string
@@ -49,8 +49,8 @@ func background(t *testing.T, run func(context.Context)) (stop func()) {
 	return stop
 }
 
-func (p *plane) testWorkload(t *testing.T, _ *cluster.Client) {
-	client := must(cluster.Connect(p.config))
+func (p *admin) testWorkload(t *testing.T, _ *cluster.Client) {
+	client := must(cluster.Connect(p.Config))
 	for _, kind := range []object.Kind{object.KindDeployment, object.KindCronJob, object.KindPod} {
 		w, err := client.Workload(t.Context(), object.Ref{Kind: kind, Namespace: "default", Name: "web"})
 		check(t, err)
@@ -64,9 +64,9 @@ func (p *plane) testWorkload(t *testing.T, _ *cluster.Client) {
 	}
 }
 
-func (p *plane) testReview(t *testing.T, client *cluster.Client) {
+func (p *admin) testReview(t *testing.T, client *cluster.Client) {
 	token := func(args string) string {
-		return p.kubectl(t, "", strings.Fields("-n portdrift create token "+args)...)
+		return p.Kubectl(t, "", strings.Fields("-n portdrift create token "+args)...)
 	}
 	const bound = " --bound-object-kind Pod --bound-object-name "
 	reviewer := cluster.NewReviewer(client, "portdrift", "portdrift-agent")
@@ -93,8 +93,8 @@ func (p *plane) testReview(t *testing.T, client *cluster.Client) {
 	}
 }
 
-func (p *plane) testAuthority(t *testing.T, client *cluster.Client) {
-	secret := p.kubectl(t, "", "-n", "portdrift", "get", "secrets", "-o", "jsonpath={.items[0].metadata.name}")
+func (p *admin) testAuthority(t *testing.T, client *cluster.Client) {
+	secret := p.Kubectl(t, "", "-n", "portdrift", "get", "secrets", "-o", "jsonpath={.items[0].metadata.name}")
 	const configMap, serverName = "portdrift-ca", "portdrift-aggregator"
 	// Two aggregators overlap in a rollout, and must end up with one CA.
 	pair := []*cluster.Authority{
@@ -111,8 +111,8 @@ func (p *plane) testAuthority(t *testing.T, client *cluster.Client) {
 	}
 	starting.Wait()
 	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM([]byte(p.kubectl(t, "", "-n", "portdrift", "get", "configmap", configMap, "-o", `jsonpath={.data.ca\.crt}`)))
-	p.kubectl(t, "", "-n", "portdrift", "patch", "secret", secret, "--type=merge", "-p", `{"data": null}`)
+	roots.AppendCertsFromPEM([]byte(p.Kubectl(t, "", "-n", "portdrift", "get", "configmap", configMap, "-o", `jsonpath={.data.ca\.crt}`)))
+	p.Kubectl(t, "", "-n", "portdrift", "patch", "secret", secret, "--type=merge", "-p", `{"data": null}`)
 	check(t, pair[0].Ensure(t.Context()))
 	restarted := cluster.NewAuthority(client, "portdrift", secret, configMap, serverName)
 	check(t, restarted.Ensure(t.Context()))
@@ -122,7 +122,7 @@ func (p *plane) testAuthority(t *testing.T, client *cluster.Client) {
 	}
 }
 
-func (p *plane) testEvents(t *testing.T, client *cluster.Client) {
+func (p *admin) testEvents(t *testing.T, client *cluster.Client) {
 	set, _, err := client.List(t.Context())
 	check(t, err)
 	store := object.NewStore(set)
@@ -135,7 +135,7 @@ func (p *plane) testEvents(t *testing.T, client *cluster.Client) {
 	}
 	described := func(name, want string) {
 		t.Helper()
-		eventually(t, fmt.Sprintf("%q under %s", want, name), func() bool { return strings.Contains(p.kubectl(t, "", "describe", name), want) })
+		eventually(t, fmt.Sprintf("%q under %s", want, name), func() bool { return strings.Contains(p.Kubectl(t, "", "describe", name), want) })
 	}
 	dnsmasq := report.Owner{Kind: report.OwnerUnit, Name: "dnsmasq.service"}
 	finding := func(id string, kind report.Kind, subject report.Owner) *report.Finding {
@@ -161,12 +161,12 @@ func (p *plane) testEvents(t *testing.T, client *cluster.Client) {
 	}
 }
 
-func (p *plane) testTunnel(t *testing.T, _ *cluster.Client) {
+func (p *admin) testTunnel(t *testing.T, _ *cluster.Client) {
 	user := p.clientAs(t, "user")
 	if _, err := user.Tunnel(t.Context(), ""); err == nil || !strings.Contains(err.Error(), "Role portdrift-query in namespace portdrift") {
 		t.Errorf("with no rights: got %v, want the Role named", err)
 	}
-	p.kubectl(t, "", "-n", "portdrift", "create", "rolebinding", "user", "--role=portdrift-query", "--serviceaccount=portdrift:user")
+	p.Kubectl(t, "", "-n", "portdrift", "create", "rolebinding", "user", "--role=portdrift-query", "--serviceaccount=portdrift:user")
 	eventually(t, "ErrNoAggregator while the pod is not ready", func() bool {
 		_, err := user.Tunnel(t.Context(), "")
 		return errors.Is(err, cluster.ErrNoAggregator)
@@ -196,7 +196,7 @@ func (s *storeSink) SetVersion(version string)    { s.locked(func() { s.store.Ve
 func (s *storeSink) SetStale(reason string)       { s.locked(func() { s.stale = reason }) }
 func (s *storeSink) NoteScaleUp(pod object.Ref)   { s.locked(func() { s.scaledUp = pod }) }
 
-func (p *plane) testWatch(t *testing.T, client *cluster.Client) {
+func (p *admin) testWatch(t *testing.T, client *cluster.Client) {
 	sink, synced := &storeSink{store: object.NewStore(object.Set{})}, false
 	background(t, func(ctx context.Context) {
 		_ = client.Watch(ctx, sink, func() { sink.locked(func() { synced = true }) })
@@ -213,9 +213,9 @@ func (p *plane) testWatch(t *testing.T, client *cluster.Client) {
 		"involvedObject": {"kind": "Pod", "namespace": "default", "name": "web"}}`)
 	await("the autoscaler's notice", func() bool { return sink.scaledUp == web })
 
-	check(t, p.server.Process.Signal(syscall.SIGSTOP))
+	check(t, p.Server.Signal(syscall.SIGSTOP))
 	await("the hung server to be noticed", func() bool { return strings.Contains(sink.stale, "did not answer") })
-	check(t, p.server.Process.Signal(syscall.SIGCONT))
+	check(t, p.Server.Signal(syscall.SIGCONT))
 	check(t, p.send(http.MethodDelete, podsPath+"/web?gracePeriodSeconds=0", nil, nil))
 	await("the sink to catch up", func() bool { return sink.stale == "" && sink.store.Pod(web) == nil })
 }

@@ -33,7 +33,7 @@ const podsPath = "/api/v1/namespaces/default/pods"
 func TestPlacementAgreesWithTheScheduler(t *testing.T) {
 	p := startPlane(t)
 	all := p.stageCases(t, dice{rand.New(rand.NewPCG(*seed, 0))})
-	client := must(cluster.Connect(p.config))
+	client := must(cluster.Connect(p.Config))
 	before, version, err := client.List(t.Context())
 	check(t, err)
 	store := object.NewStore(before)
@@ -41,7 +41,7 @@ func TestPlacementAgreesWithTheScheduler(t *testing.T) {
 
 	// Started only now, the scheduler never sees a holder finish. It would then forget the port even
 	// if a second holder on the node still claimed it.
-	p.start(t, "kube-scheduler", "--kubeconfig", p.kubeconfig, "--leader-elect=false", "--secure-port=0", "--kube-api-qps=2000", "--kube-api-burst=2000")
+	p.Run(t, "kube-scheduler", "--kubeconfig", p.Kubeconfig, "--leader-elect=false", "--secure-port=0", "--kube-api-qps=2000", "--kube-api-burst=2000")
 	var after *object.Store
 	eventually(t, "the scheduler to try every pod", func() bool {
 		time.Sleep(time.Second)
@@ -77,7 +77,7 @@ func TestPlacementAgreesWithTheScheduler(t *testing.T) {
 	}
 }
 
-func (p *plane) stageCases(t *testing.T, d dice) (all []schedulingCase) {
+func (p *admin) stageCases(t *testing.T, d dice) (all []schedulingCase) {
 	var pools [][]*corev1.Node
 	for number := range 40 {
 		pools = append(pools, d.pool(number))
@@ -99,7 +99,7 @@ func (p *plane) stageCases(t *testing.T, d dice) (all []schedulingCase) {
 	return all
 }
 
-func (p *plane) stageHolder(h holder) error {
+func (p *admin) stageHolder(h holder) error {
 	path := podsPath + "/" + h.pod.Name
 	err := p.send(http.MethodPost, podsPath, h.pod, nil)
 	if err == nil && h.terminating {

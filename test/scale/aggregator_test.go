@@ -6,7 +6,6 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -22,6 +21,7 @@ import (
 	"github.com/portdrift/portdrift/internal/api"
 	"github.com/portdrift/portdrift/internal/query"
 	"github.com/portdrift/portdrift/internal/report"
+	"github.com/portdrift/portdrift/test/internal/plane"
 )
 
 var binaryPath = flag.String("aggregator", "../../bin/portdrift-aggregator", "the program to measure")
@@ -35,15 +35,6 @@ type aggregator struct {
 	t       *testing.T
 	pid     int
 	metrics string
-}
-
-func freeAddresses(count int) (addresses []string) {
-	for range count {
-		listener := must(net.Listen("tcp", "127.0.0.1:0"))
-		defer listener.Close()
-		addresses = append(addresses, listener.Addr().String())
-	}
-	return addresses
 }
 
 // launch runs a program until the test ends.
@@ -65,7 +56,7 @@ func launch(t *testing.T, command *exec.Cmd) {
 }
 
 func (c *cluster) startAggregator() *aggregator {
-	addresses := freeAddresses(2)
+	addresses := plane.FreeAddresses(c.t, 2)
 	command := exec.Command(*binaryPath, "--kubeconfig", c.api.kubeconfig(), "--namespace", "portdrift", "--tls-dir", c.dir,
 		"--agent-address", c.address, "--metrics-address", addresses[0], "--query-address", addresses[1])
 	command.Env = []string{"GOMEMLIMIT=" + *memoryLimit}

@@ -3,7 +3,6 @@
 package scale
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -11,6 +10,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/portdrift/portdrift/test/internal/plane"
 )
 
 // apiServer is the simulated one or the real one.
@@ -35,7 +36,7 @@ type cluster struct {
 
 // newCluster has two Services for each node, and spreads the pods evenly.
 func newCluster(t *testing.T, api apiServer, nodes, pods int) *cluster {
-	c := &cluster{t: t, api: api, dir: t.TempDir(), address: freeAddresses(1)[0], agents: make([]*agent, nodes)}
+	c := &cluster{t: t, api: api, dir: t.TempDir(), address: plane.FreeAddresses(t, 1)[0], agents: make([]*agent, nodes)}
 	issueCertificate(c.dir)
 	perNode := pods / nodes
 	each(nodes, func(node int) {
@@ -86,12 +87,6 @@ func must[T any](value T, err error) T {
 func write(dir, name string, content []byte) string {
 	path := filepath.Join(dir, name)
 	return must(path, os.WriteFile(path, content, 0o600))
-}
-
-func writeKubeconfig(dir, server, caFile, token string) string {
-	return write(dir, "kubeconfig", fmt.Appendf(nil, `{apiVersion: v1, kind: Config, current-context: c,
-  clusters: [{name: c, cluster: {server: %q, certificate-authority: %q}}],
-  users: [{name: u, user: {token: %q}}], contexts: [{name: c, context: {cluster: c, user: u}}]}`, server, caFile, token))
 }
 
 func eventually(t *testing.T, what string, done func() bool) {

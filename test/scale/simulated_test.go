@@ -23,6 +23,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/portdrift/portdrift/test/internal/plane"
 )
 
 // simulated is an API server over HTTP/2 and TLS. It keeps its objects in protobuf, so as to leave
@@ -53,7 +55,7 @@ func newSimulated(t *testing.T, streams bool) *simulated {
 	server.StartTLS()
 	t.Cleanup(server.Close)
 	dir := t.TempDir()
-	s.config = writeKubeconfig(dir, server.URL, write(dir, "ca.crt", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})), "none")
+	s.config = plane.Kubeconfig(t, server.URL, write(dir, "ca.crt", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})), "none")
 	return s
 }
 
