@@ -8,9 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"strings"
 	"time"
-	"unicode"
 
 	appsv1 "k8s.io/api/apps/v1"
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -21,6 +19,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/rest"
+
+	"github.com/portdrift/portdrift/internal/text"
 )
 
 // requestTimeout bounds every request but a watch.
@@ -98,24 +98,18 @@ func brief(err error) error {
 func (e briefError) Unwrap() error { return e.error }
 
 func (e briefError) Error() string {
-	text := e.error.Error()
+	message := e.error.Error()
 	if failed, ok := errors.AsType[*url.Error](e.error); ok {
-		text = "the API server cannot be reached: " + failed.Err.Error()
+		message = "the API server cannot be reached: " + failed.Err.Error()
 	}
 	if errors.Is(e.error, context.DeadlineExceeded) {
-		text = "the API server did not answer in time"
+		message = "the API server did not answer in time"
 	}
-	return plainLine(text, 500)
+	return plainLine(message, 500)
 }
 
 // plainLine makes one line of printable text, of at most so many bytes.
-func plainLine(text string, most int) string {
-	text = strings.Join(strings.FieldsFunc(text, func(char rune) bool { return char == ' ' || !unicode.IsPrint(char) }), " ")
-	if len(text) > most {
-		return strings.ToValidUTF8(text[:most-3], "") + "..."
-	}
-	return text
-}
+func plainLine(message string, most int) string { return text.Clip(text.Line(message), most) }
 
 // sleep reports false if the context ends first.
 func sleep(ctx context.Context, duration time.Duration) bool {

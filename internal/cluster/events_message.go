@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/portdrift/portdrift/internal/report"
+	"github.com/portdrift/portdrift/internal/text"
 )
 
 // maxMessage is the limit of the Events API.
@@ -14,7 +15,7 @@ const maxMessage = 1024
 
 // sentences take the port, the node, the subject and the holders.
 var sentences = map[report.Kind]string{
-	report.SchedulingConflict: "%[3]s cannot be placed on %[2]s: %[1]s is claimed by %[4]s.",
+	report.SchedulingConflict: "%[3]s cannot be placed on %[2]s: it wants %[1]s, claimed by %[4]s.",
 	report.OrphanedBind:       "%[1]s on %[2]s is held by a leftover process of %[4]s.",
 	report.BindConflict:       "%[3]s cannot bind %[1]s on %[2]s: it is held by %[4]s.",
 	report.StaleForward:       "A leftover NAT rule takes the traffic for %[1]s on %[2]s.",
@@ -103,8 +104,5 @@ func some(names []string) string {
 		seen[name] = true
 		return repeat
 	})
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
-	}
-	return strings.Join(names, ", ")
+	return text.List(names, most)
 }

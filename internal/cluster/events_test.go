@@ -99,7 +99,7 @@ func TestOneEventForAWorkloadAcrossPodsPortsAndRestarts(t *testing.T) {
 		}
 	}
 	events, stop := s.start(t, time.Hour, conflict(80, "web-0"), conflict(443, "web-0"))
-	s.await(t, "one Event for two ports", only("web-0", "80/TCP, 443/TCP is claimed by pod apps/old-1."))
+	s.await(t, "one Event for two ports", only("web-0", "80/TCP and 443/TCP, claimed by pod apps/old-1."))
 	events.Record(report.Change{Kind: report.Resolved, Finding: conflict(443, "web-0")})
 	for i := range 47 {
 		events.Record(report.Change{Kind: report.Changed, Finding: conflict(80, fmt.Sprint("web-", i+1))})
@@ -150,7 +150,7 @@ func TestAnEventIsOneBoundedLine(t *testing.T) {
 	f := finding(report.BindConflict, report.Critical, 53, podOwner("apps", "dns"), report.Owner{Kind: report.OwnerProcess, Name: "a\x1b[2J\nb"})
 	f.Fix = strings.Repeat("é", maxMessage)
 	message := eventMessage([]*report.Finding{f}, "apps")
-	if len(message) > maxMessage || !strings.Contains(message, "process a [2J b. Fix: éé") || !strings.HasSuffix(message, "é...") {
+	if len(message) > maxMessage || !strings.Contains(message, "process a?[2J b. Fix: éé") || !strings.HasSuffix(message, "é...") {
 		t.Errorf("got %q", message)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/portdrift/portdrift/internal/host/owner"
 	"github.com/portdrift/portdrift/internal/host/witness"
 	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/text"
 )
 
 // binds is the part of a snapshot that comes from the bind hooks.
@@ -34,7 +35,7 @@ func (n witnessed) LinkName(index uint32) string {
 	if index == 0 {
 		return ""
 	}
-	return clean(n.prober.links.Table().Name(index))
+	return text.Clean(n.prober.links.Table().Name(index))
 }
 
 func (n witnessed) Holders(ranges port.Ranges) []port.Socket { return n.prober.probe(ranges).Sockets }

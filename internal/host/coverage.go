@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/text"
 )
 
 // coverage gathers how well one source was read. An empty reason or a nil error adds nothing.
@@ -35,7 +36,7 @@ func (c *coverage) fail(err error) {
 	}
 }
 
-func (c *coverage) reason() string { return clean(strings.Join(c.reasons, "; ")) }
+func (c *coverage) reason() string { return text.Clean(strings.Join(c.reasons, "; ")) }
 
 func (c *coverage) report(snapshot *port.Snapshot) {
 	if !c.incomplete {

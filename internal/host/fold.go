@@ -11,12 +11,13 @@ import (
 	"github.com/portdrift/portdrift/internal/host/links"
 	"github.com/portdrift/portdrift/internal/host/socket"
 	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/text"
 )
 
 func socketOf(entry socket.Entry, holder port.Owner, table *links.Table) port.Socket {
 	return port.Socket{
 		Key: entry.Key, Addr: entry.Addr, State: entry.State, Stack: entry.Stack, UID: entry.UID, Count: 1,
-		Device: clean(table.Name(entry.Link)), Peer: entry.Peer, Expires: entry.Expires, Owner: cleanOwner(holder),
+		Device: text.Clean(table.Name(entry.Link)), Peer: entry.Peer, Expires: entry.Expires, Owner: cleanOwner(holder),
 	}
 }
 
@@ -74,4 +75,10 @@ func mostUseful(entries []socket.Entry, ephemeral port.Range) []socket.Entry {
 		return cmp.Or(cmp.Compare(rank(&a), rank(&b)), cmp.Compare(a.Inode, b.Inode))
 	})
 	return entries[:port.MaxSockets]
+}
+
+// cleanOwner makes harmless the names that any user of the node may have chosen.
+func cleanOwner(owner port.Owner) port.Owner {
+	owner.Process, owner.Unit, owner.Link = text.Clean(owner.Process), text.Clean(owner.Unit), text.Clean(owner.Link)
+	return owner
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/portdrift/portdrift/internal/host/forward"
 	"github.com/portdrift/portdrift/internal/host/links"
 	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/text"
 )
 
 // ciliumLink exists on every node that runs Cilium.
@@ -25,7 +26,7 @@ func reportForwards(snapshot *port.Snapshot, reader *forward.Reader, table *link
 		forwards = forwards[:port.MaxForwards]
 	}
 	for i := range forwards {
-		forwards[i].Chain, forwards[i].Sandbox = clean(forwards[i].Chain), clean(forwards[i].Sandbox)
+		forwards[i].Chain, forwards[i].Sandbox = text.Clean(forwards[i].Chain), text.Clean(forwards[i].Sandbox)
 	}
 	snapshot.Forwards = forwards
 	seen.report(snapshot)

@@ -132,10 +132,10 @@ func TestHostileProcessNames(t *testing.T) {
 		return
 	}
 	for name, want := range map[string]string{
-		"\x1b[2Jx\ny\r":   "[2Jxy",
+		"\x1b[2Jx\ny\r":   "?[2Jx?y?",
 		"a) S 1 (b":       "a) S 1 (b",
-		"\xff\xfe'\"$(x)": "?'\"$(x)",
-		"a\u202eb\u009b":  "ab",
+		"\xff\xfe'\"$(x)": "??'\"$(x)",
+		"a\u202eb\u009b":  "a?b?",
 		"éééééééé":        "ééééééé?", // the kernel cuts it in the middle of a character
 	} {
 		child := hosttest.Child{Name: name}.Start(t)

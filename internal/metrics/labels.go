@@ -4,10 +4,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/portdrift/portdrift/internal/port"
 	"github.com/portdrift/portdrift/internal/report"
+	"github.com/portdrift/portdrift/internal/text"
 )
 
 const (
@@ -19,18 +19,7 @@ const (
 
 // plain makes text fit for a label: short, printable and valid UTF-8. One invalid byte would make
 // Prometheus drop the whole scrape.
-func plain(text string) string {
-	printable := strings.Map(func(r rune) rune {
-		if unicode.IsPrint(r) {
-			return r
-		}
-		return unicode.ReplacementChar
-	}, text)
-	if len(printable) > maxLabelBytes {
-		return strings.ToValidUTF8(printable[:maxLabelBytes], "")
-	}
-	return printable
-}
+func plain(value string) string { return text.Clip(text.Clean(value), maxLabelBytes) }
 
 // ownerLabel is the same on every node, so that alerts can group by it. That takes dropping the
 // node's name, which the kubelet appends to a static pod's.

@@ -168,7 +168,7 @@ func TestHostileNamesStayText(t *testing.T) {
 			}
 		}
 	}
-	want := []string{"a\"} 1\ufffdforged{x=\"", "\ufffd[2J", "bad\ufffd", `back\`, strings.Repeat("€", 82)}
+	want := []string{"a\"} 1?forged{x=\"", "?[2J", "bad?", `back\`, strings.Repeat("€", 81) + "..."}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("subjects (-want +got):\n%s", diff)
 	}

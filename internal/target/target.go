@@ -9,6 +9,7 @@ import (
 
 	"github.com/portdrift/portdrift/internal/object"
 	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/text"
 )
 
 // Target is the subject of a question. Exactly one of Binds, Object and Scheduling is set.
@@ -26,9 +27,9 @@ type Target struct {
 var ErrNoPort = errors.New("this bind error names no port")
 
 // Parse reads a command-line argument.
-func Parse(text string) (Target, error) {
-	text = strings.TrimSpace(strings.TrimPrefix(text, "\ufeff"))
-	words := strings.Fields(text)
+func Parse(argument string) (Target, error) {
+	argument = strings.TrimSpace(strings.TrimPrefix(argument, "\ufeff"))
+	words := strings.Fields(argument)
 	if len(words) == 0 {
 		return Target{}, errors.New("the target is empty: " + forms)
 	}
@@ -38,12 +39,12 @@ func Parse(text string) (Target, error) {
 			return Target{Object: ref}, err
 		}
 	}
-	bind, portErr := ParsePort(text)
+	bind, portErr := ParsePort(argument)
 	if portErr == nil {
 		return Target{Binds: []port.Bind{bind}}, nil
 	}
-	target, err := ParseLog(strings.NewReader(text))
-	if err != nil && strings.Contains(text, "\n") {
+	target, err := ParseLog(strings.NewReader(argument))
+	if err != nil && strings.Contains(argument, "\n") {
 		// A terminal or a chat window may have wrapped the line.
 		target, err = ParseLog(strings.NewReader(strings.Join(words, " ")))
 	}
@@ -51,23 +52,17 @@ func Parse(text string) (Target, error) {
 	case !errors.Is(err, errNothing):
 		return target, err
 	case len(words) > 1:
-		return Target{}, fmt.Errorf("%q is no bind error or FailedScheduling message: %s", clip(text), forms)
-	case looksLikePort(text):
+		return Target{}, fmt.Errorf("%q is no bind error or FailedScheduling message: %s", clip(argument), forms)
+	case looksLikePort(argument):
 		return Target{}, portErr
-	case strings.Contains(text, "/"):
-		kind, _, _ := strings.Cut(text, "/")
+	case strings.Contains(argument, "/"):
+		kind, _, _ := strings.Cut(argument, "/")
 		return Target{}, fmt.Errorf("kind %q is not one of pod, ds, deploy, sts, rs, rc, job, cronjob and svc", clip(kind))
 	}
-	return Target{}, fmt.Errorf("%q is not a target: %s", clip(text), forms)
+	return Target{}, fmt.Errorf("%q is not a target: %s", clip(argument), forms)
 }
 
 const forms = "give a port (53/udp), an address (127.0.0.1:53), an object (pod/NAME) or an error line"
 
 // clip shortens text that an error repeats.
-func clip(text string) string {
-	const most = 60
-	if len(text) <= most {
-		return text
-	}
-	return strings.ToValidUTF8(text[:most], "") + "..."
-}
+func clip(given string) string { return text.Clip(given, 60) }

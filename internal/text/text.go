@@ -22,6 +22,14 @@ func Clean(s string) string {
 // Line is Clean for text that may span lines, which it joins.
 func Line(s string) string { return Clean(strings.Join(strings.Fields(s), " ")) }
 
+// Clip shortens text to at most so many bytes, of which the last three are then dots.
+func Clip(s string, most int) string {
+	if len(s) <= most {
+		return s
+	}
+	return strings.ToValidUTF8(s[:most-3], "") + "..."
+}
+
 var plainWord = regexp.MustCompile(`^[\w@%+:,./][\w@%+=:,./-]*$`)
 
 // Quote makes s one word of a POSIX shell command.
