@@ -363,7 +363,7 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           resources:
             limits:
-              memory: 1280Mi
+              memory: 1Gi
             requests:
               cpu: 20m
               memory: 128Mi
@@ -381,7 +381,7 @@ spec:
               valueFrom:
                 fieldRef: {fieldPath: metadata.namespace}
             - name: GOMEMLIMIT
-              value: "1207959552"
+              value: "966367641"
           ports:
             - {name: agents, containerPort: 7470, protocol: TCP}
             - {name: metrics, containerPort: 7471, protocol: TCP}

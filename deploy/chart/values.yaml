@@ -60,7 +60,7 @@ aggregator:
   maxSeries: 10000
   resources:
     requests: {cpu: 20m, memory: 128Mi}
-    limits: {memory: 1280Mi}
+    limits: {memory: 1Gi}
   priorityClassName: ""
   nodeSelector:
     kubernetes.io/os: linux

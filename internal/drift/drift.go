@@ -76,6 +76,9 @@ func Disproves(n *ledger.Node, f *report.Finding) bool {
 		return n.Sees(needs...) && n.Sees(port.SourceForwards)
 	case f.Kind == report.BindConflict && awaitsRetry(n, f):
 		return false
+	case f.Kind == report.UndeclaredBind && f.Subject.Kind != report.OwnerUnknown && slices.ContainsFunc(n.Port(f.Key()).Sockets, n.OwnerUnseen):
+		// The socket may still be there, with only its owner's name lost.
+		return false
 	case f.Subject.Kind == report.OwnerPod:
 		return n.Sees(needs...) && n.ClaimsKnown && !slices.ContainsFunc(n.Port(f.Key()).Sockets, n.OwnerUnseen)
 	default:

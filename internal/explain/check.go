@@ -2,7 +2,6 @@ package explain
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"github.com/portdrift/portdrift/internal/object"
@@ -10,9 +9,6 @@ import (
 	"github.com/portdrift/portdrift/internal/query"
 	"github.com/portdrift/portdrift/internal/report"
 )
-
-// MaxJudgements bounds the pairs of a port-declaring object and a node in one check.
-const MaxJudgements = 250_000
 
 // lookAhead is how many ports above a blocked one are tried for a suggestion.
 const lookAhead = 16
@@ -29,7 +25,7 @@ func PlanCheck(w *World, q query.Check) (Plan, error) {
 			plan.Ports = append(plan.Ports, above(claim.Port))
 		}
 		if len(workload.Claims) > 0 || w.homeless(workload) {
-			judgements += len(w.candidates(w.newcomer(workload.Pod())))
+			judgements += work(len(workload.Claims), len(w.candidates(w.newcomer(workload.Pod()))))
 		}
 	}
 	balancer := w.serviceLB()
@@ -42,15 +38,11 @@ func PlanCheck(w *World, q query.Check) (Plan, error) {
 			plan.Ports = append(plan.Ports, claimedPorts(pods.Claims)...)
 		}
 		if len(plan.Ports) > before {
-			judgements += len(w.Nodes)
+			judgements += work(len(plan.Ports)-before, len(w.Nodes))
 		}
 	}
-	if judgements > MaxJudgements {
-		return Plan{}, query.Refusal(fmt.Sprintf("these manifests make %d pairs of an object with host ports and a node, and the limit is %d; "+
-			"check fewer at once, or select nodes with -l", judgements, MaxJudgements))
-	}
 	plan.Ports = plan.Ports.Merged()
-	return plan, nil
+	return plan, limitWork(judgements)
 }
 
 // homeless reports whether the workload wants pods, and every node that it could use excludes them.

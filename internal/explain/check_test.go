@@ -2,6 +2,7 @@ package explain_test
 
 import (
 	"slices"
+	"strconv"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -98,5 +99,19 @@ func TestFreeSkipsEveryLedger(t *testing.T) {
 	}
 	if want := []uint16{30000, 30006}; !slices.Equal(got, want) {
 		t.Errorf("free ports are %v, want %v", got, want)
+	}
+}
+
+func TestTooMuchWorkIsRefused(t *testing.T) {
+	c, huge := stage.New(), deployment("huge", 1, 1)
+	for i := range 2000 {
+		c.Nodes = append(c.Nodes, &object.Node{Name: strconv.Itoa(i)})
+		huge.Claims = append(huge.Claims, port.Claim{Key: stage.TCP(uint16(i + 2))})
+	}
+	_, check := explain.PlanCheck(world(c), apply(huge))
+	_, why := explain.PlanWhy(world(c), query.Why{Object: huge.Ref, Workload: huge})
+	_, usual := explain.PlanCheck(world(c), apply(deployment("usual", 1, 80)))
+	if check == nil || why == nil || usual != nil {
+		t.Errorf("2,000 ports gave %v and %v, and one port gave %v", check, why, usual)
 	}
 }

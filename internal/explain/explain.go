@@ -3,6 +3,7 @@
 package explain
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/portdrift/portdrift/internal/ledger"
 	"github.com/portdrift/portdrift/internal/object"
 	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/query"
 	"github.com/portdrift/portdrift/internal/text"
 )
 
@@ -27,6 +29,22 @@ type World struct {
 type Plan struct {
 	Nodes []*object.Node
 	Ports port.Ranges
+	// SkipsTCP means that the question is about other protocols alone.
+	SkipsTCP bool
+}
+
+// maxJudgements bounds the work of one question, during which the fleet takes no news.
+const maxJudgements = 250_000
+
+// work is the number of judgements that so many ports on so many nodes count as.
+func work(ports, nodes int) int { return (1 + ports/8) * nodes }
+
+func limitWork(judgements int) error {
+	if judgements <= maxJudgements {
+		return nil
+	}
+	return query.Refusal(fmt.Sprintf("this takes %d judgements of up to eight ports on a node, and the limit is %d; "+
+		"ask about less at once, or select nodes with -l", judgements, maxJudgements))
 }
 
 // node returns a selected node, or nil.

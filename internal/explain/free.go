@@ -53,7 +53,7 @@ func NewSearch(w *World, q query.Free) *Search {
 	if len(candidates) == 0 {
 		candidates = s.candidates(4*q.Count, nil)
 	}
-	s.plan.Ports = candidates
+	s.plan.Ports, s.plan.SkipsTCP = candidates, s.question.Protocol != port.TCP
 	return s
 }
 

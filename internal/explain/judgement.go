@@ -77,7 +77,7 @@ func (j *judgement) doubt(n *ledger.Node, sources ...port.Source) {
 		case !n.Sees(source):
 			unseen = append(unseen, string(source))
 		case source == port.SourceSockets && (n.Probe == nil || n.Probe.Gap != ""):
-			unseen = append(unseen, "connections")
+			unseen = append(unseen, "sockets that do not listen")
 		}
 	}
 	if len(unseen) > 0 && j.Verdict != report.Blocked {

@@ -12,10 +12,10 @@ import (
 )
 
 // PlanWhy gives the probes that Why needs.
-func PlanWhy(w *World, q query.Why) Plan {
-	plan := Plan{Nodes: w.Nodes}
+func PlanWhy(w *World, q query.Why) (Plan, error) {
+	plan := Plan{Nodes: w.Nodes, SkipsTCP: len(q.Places) > 0}
 	for _, place := range q.Places {
-		plan.Ports = append(plan.Ports, port.One(place.Port))
+		plan.Ports, plan.SkipsTCP = append(plan.Ports, port.One(place.Port)), plan.SkipsTCP && place.SkipsTCP()
 	}
 	pods := w.podsOf(q.Object)
 	everywhere := len(q.Places) > 0 || q.Object.Kind != object.KindPod
@@ -44,7 +44,11 @@ func PlanWhy(w *World, q query.Why) Plan {
 		plan.Nodes = pinned
 	}
 	plan.Ports = plan.Ports.Merged()
-	return plan
+	ports := 0
+	for _, r := range plan.Ports {
+		ports += int(r.To-r.From) + 1
+	}
+	return plan, limitWork(work(ports, len(plan.Nodes)))
 }
 
 func (w *World) failedPorts(pod *object.Pod, node *object.Node) port.Ranges {

@@ -108,7 +108,9 @@ func (f *Fleet) Ports(ctx context.Context, q query.Ports) (answer report.Ports, 
 	plan := func(*explain.World) (explain.Plan, error) { return explain.Plan{}, nil }
 	if q.Place != nil {
 		ports = port.Ranges{port.One(q.Place.Port)}
-		plan = func(w *explain.World) (explain.Plan, error) { return explain.Plan{Nodes: w.Nodes, Ports: ports}, nil }
+		plan = func(w *explain.World) (explain.Plan, error) {
+			return explain.Plan{Nodes: w.Nodes, Ports: ports, SkipsTCP: q.Place.SkipsTCP()}, nil
+		}
 	}
 	answer.Ports = []report.Entry{}
 	answer.Coverage, err = f.investigate(ctx, q.Scope, plan, nil, func(w *explain.World) error {
@@ -136,7 +138,7 @@ func (f *Fleet) Ports(ctx context.Context, q query.Ports) (answer report.Ports, 
 
 // Why implements query.Answerer.
 func (f *Fleet) Why(ctx context.Context, q query.Why) (answer report.Why, err error) {
-	plan := func(w *explain.World) (explain.Plan, error) { return explain.PlanWhy(w, q), nil }
+	plan := func(w *explain.World) (explain.Plan, error) { return explain.PlanWhy(w, q) }
 	answer.Coverage, err = f.investigate(ctx, q.Scope, plan, nil, func(w *explain.World) (err error) {
 		answer.Answer, err = explain.Why(w, q)
 		return err

@@ -48,6 +48,20 @@ func TestAnswersRestOnProbes(t *testing.T) {
 	})
 }
 
+func TestAnOldKernelCastsDoubtOnTCPAlone(t *testing.T) {
+	play(t, func(t *testing.T, s *scene) {
+		a := s.join("a")
+		a.with(func() { a.tcpGap = "bound sockets are invisible" })
+		for protocol, want := range map[port.Protocol]report.Verdict{"": report.Unknown, port.TCP: report.Unknown, port.UDP: report.VerdictFree} {
+			why := must(s.Why(t.Context(), query.Why{Places: []query.Place{{Protocol: protocol, Port: 53}}}))
+			free := must(s.Free(t.Context(), query.Free{Protocol: protocol, Count: 1}))
+			if why.Verdict != want || free.Coverage.Lacks(port.SourceSockets) != (want == report.Unknown) {
+				t.Errorf("%q: why says %s, and free has the gaps %v", protocol, why.Verdict, free.Coverage.Gaps)
+			}
+		}
+	})
+}
+
 func TestProbesByItselfForAFailingPod(t *testing.T) {
 	play(t, func(t *testing.T, s *scene) {
 		healthy := hostPod("web", "a", 80)

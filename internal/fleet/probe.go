@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -106,6 +107,8 @@ func (f *Fleet) probe(ctx context.Context, plan explain.Plan, digest func(*port.
 			probe, err := ask(ctx, l.agent, plan.Ports)
 			if err != nil {
 				probe = port.Probe{Gap: err.Error()}
+			} else if !plan.SkipsTCP {
+				probe.Gap = cmp.Or(probe.Gap, probe.TCPGap)
 			}
 			mu.Lock()
 			defer mu.Unlock()

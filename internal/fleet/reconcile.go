@@ -154,7 +154,7 @@ func (p *pass) track(ledgers *ledger.Node, candidates []*report.Finding) {
 		switch {
 		case t.ripe == nil:
 			delete(p.n.tracked, id)
-		case present[id], !drift.Disproves(ledgers, t.ripe), mayPersist(ledgers, t.ripe):
+		case present[id], !drift.Disproves(ledgers, t.ripe):
 			t.gone = time.Time{}
 		default:
 			if t.gone = cmp.Or(t.gone, p.now); p.lasted(t.ripe.Kind, t.gone, linger) {
@@ -163,12 +163,6 @@ func (p *pass) track(ledgers *ledger.Node, candidates []*report.Finding) {
 			}
 		}
 	}
-}
-
-// mayPersist reports whether a finding's socket may still be there, with only its owner's name lost.
-func mayPersist(ledgers *ledger.Node, f *report.Finding) bool {
-	return f.Kind == report.UndeclaredBind && f.Subject.Kind != report.OwnerUnknown &&
-		slices.ContainsFunc(ledgers.Port(f.Key()).Sockets, ledgers.OwnerUnseen)
 }
 
 // advance takes a state's new form at once, unless it is new or worse: that must last first.

@@ -106,6 +106,7 @@ type agent struct {
 	snapshot, sent *port.Snapshot
 	// hidden are the sockets that only a probe finds.
 	hidden       []port.Socket
+	tcpGap       string
 	frozen, gone bool
 	probes       int
 }
@@ -153,7 +154,7 @@ func (a *agent) leave() { a.with(func() { a.gone = true; a.s.Leave(a.node, a) })
 func (a *agent) Probe(ctx context.Context, ports port.Ranges) (probe port.Probe, err error) {
 	var frozen bool
 	a.with(func() {
-		frozen, a.probes = a.frozen, a.probes+len(ports)
+		frozen, a.probes, probe.TCPGap = a.frozen, a.probes+len(ports), a.tcpGap
 		probe.Sockets = slices.DeleteFunc(slices.Concat(a.snapshot.Sockets, a.hidden), func(s port.Socket) bool { return !ports.Contains(s.Port) })
 	})
 	if frozen {

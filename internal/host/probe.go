@@ -58,9 +58,6 @@ func (p *prober) probe(ranges port.Ranges) port.Probe {
 	if overflow || len(entries) > port.MaxSockets {
 		gaps.miss(fmt.Sprintf("truncated to %d sockets: ask about fewer ports", port.MaxSockets))
 	}
-	if !p.reader.ShowsBound() {
-		gaps.miss("TCP sockets that are bound and do not listen can be seen only through sock_diag, from Linux 6.8")
-	}
 	entries = mostUseful(entries, ephemeral)
 
 	var sockets []port.Socket
@@ -72,7 +69,11 @@ func (p *prober) probe(ranges port.Ranges) port.Probe {
 		next.Accepted = isAccepted(entries[i], ephemeral, p.served)
 		sockets = append(sockets, next)
 	}
-	return port.Probe{Sockets: fold(sockets), Gap: gaps.reason()}
+	probe := port.Probe{Sockets: fold(sockets), Gap: gaps.reason()}
+	if !p.reader.ShowsBound() {
+		probe.TCPGap = "TCP sockets that are bound and do not listen can be seen only through sock_diag, from Linux 6.8"
+	}
+	return probe
 }
 
 func (p *prober) count(ranges port.Ranges) (tallies map[socket.Entry]*tally, overflow bool, err error) {

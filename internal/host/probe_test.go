@@ -24,7 +24,7 @@ import (
 func probing(t *testing.T) *Scanner {
 	t.Helper()
 	scanner := newScanner(t, Options{})
-	if gap := scanner.Probe(port.Ranges{port.One(1)}).Gap; gap != "" {
+	if gap := scanner.Probe(port.Ranges{port.One(1)}).TCPGap; gap != "" {
 		testenv.Skip(t, gap)
 	}
 	return scanner

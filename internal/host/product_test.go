@@ -112,7 +112,7 @@ func TestWhyAndFreeAgainstTheKernel(t *testing.T) {
 		w.clear()
 	}
 	t.Log(verdicts)
-	if gap := scanner.Probe(port.Ranges{port.One(1)}).Gap; gap != "" {
+	if gap := scanner.Probe(port.Ranges{port.One(1)}).TCPGap; gap != "" {
 		testenv.Skip(t, "no answer was wrong, but this kernel allows no verdict of free: "+gap)
 	}
 	if 10*verdicts[report.Unknown] > min(verdicts[report.VerdictFree], verdicts[report.Blocked]) {

@@ -89,6 +89,8 @@ type Probe struct {
 	Sockets []Socket
 	// Gap is empty, or says why there may be sockets that are not listed.
 	Gap string
+	// TCPGap is the same, for what does not bear on a question about another protocol.
+	TCPGap string
 }
 
 // Prober reads one node on request. The node's snapshot is brought up to date before it answers,

@@ -51,6 +51,9 @@ func (p Place) Covers(key port.Key) bool {
 	return p.Port == key.Port && (p.Protocol == "" || p.Protocol == key.Protocol)
 }
 
+// SkipsTCP reports whether the place is on another protocol.
+func (p Place) SkipsTCP() bool { return p.Protocol != "" && p.Protocol != port.TCP }
+
 // Drift asks for findings.
 type Drift struct {
 	Scope

@@ -7,7 +7,6 @@ import (
 	"math"
 	"net/netip"
 	"slices"
-	"strings"
 	"time"
 	"unique"
 
@@ -84,7 +83,7 @@ func decodeSnapshot(in *pb.Snapshot) (*port.Snapshot, error) {
 
 func decodeProbe(in *pb.ProbeResult) (port.Probe, error) {
 	d := decoder{now: time.Now()}
-	probe := port.Probe{Sockets: d.sockets(in.GetSockets(), port.MaxSockets), Gap: clean(in.GetGap())}
+	probe := port.Probe{Sockets: d.sockets(in.GetSockets(), port.MaxSockets), Gap: clean(in.GetGap()), TCPGap: clean(in.GetTcpGap())}
 	if d.unknown {
 		probe.Gap = newerAgent
 	}
@@ -202,13 +201,7 @@ func duration(count uint64, unit time.Duration) time.Duration {
 	return time.Duration(min(count, uint64(math.MaxInt64/unit))) * unit
 }
 
-func clean(s string) string {
-	if len(s) > maxText {
-		// The copy lets go of the rest.
-		s = strings.Clone(s[:maxText])
-	}
-	return text.Clean(s)
-}
+func clean(s string) string { return text.Clean(text.Clip(s, maxText)) }
 
 // shared is clean for the names that most nodes have in common.
 func shared(s string) string { return unique.Make(clean(s)).Value() }

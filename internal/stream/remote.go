@@ -50,7 +50,7 @@ func (r *remote) Probe(ctx context.Context, ports port.Ranges) (port.Probe, erro
 		return port.Probe{}, errGone
 	case <-mine.done:
 	}
-	probe := port.Probe{Gap: mine.result.Gap}
+	probe := port.Probe{Gap: mine.result.Gap, TCPGap: mine.result.TCPGap}
 	for _, s := range mine.result.Sockets {
 		if ports.Contains(s.Port) {
 			probe.Sockets = append(probe.Sockets, s)

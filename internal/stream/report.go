@@ -13,8 +13,9 @@ import (
 )
 
 // After a probe the agent rests nine times as long as it took, within these bounds. So probes take
-// a tenth of one core at most, unless a single one takes longer than a fifth of a second.
-const minRest, maxRest = 20 * time.Millisecond, 2 * time.Second
+// a tenth of one core at most, unless a single one takes longer than a ninth of a second. A longer
+// rest would make the next caller time out on a node whose processors are merely busy.
+const minRest, maxRest = 20 * time.Millisecond, time.Second
 
 // reporter is the agent's side of one accepted stream. One goroutine scans and sends, so that a scan
 // that hangs also stops the heartbeats that would vouch for it.
@@ -122,7 +123,7 @@ func (r *reporter) respond(ctx context.Context, request *pb.ReportResponse) (tim
 			result.Gap = "the agent refused the probe: " + d.err.Error()
 		} else if len(ports) > 0 {
 			probe := r.Scanner.Probe(ports)
-			result.Sockets, result.Gap = encodeSockets(probe.Sockets), valid(probe.Gap)
+			result.Sockets, result.Gap, result.TcpGap = encodeSockets(probe.Sockets), valid(probe.Gap), valid(probe.TCPGap)
 		}
 		return time.Since(began), r.stream.Send(&pb.ReportRequest{Message: &pb.ReportRequest_ProbeResult{ProbeResult: result}})
 	}

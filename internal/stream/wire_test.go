@@ -69,7 +69,7 @@ func TestSampleSetsEveryField(t *testing.T) {
 
 func TestRoundTrip(t *testing.T) {
 	r, s := onLoopback(t), newScanner(sample("dnsmasq"))
-	found := port.Probe{Sockets: sample("curl").Sockets, Gap: "cut short"}
+	found := port.Probe{Sockets: sample("curl").Sockets, Gap: "cut short", TCPGap: "old kernel"}
 	s.probe = func(port.Ranges) port.Probe { return found }
 	first := r.join("node1", s)
 	if diff := cmp.Diff(sample("dnsmasq"), first.snapshot, alike); diff != "" {

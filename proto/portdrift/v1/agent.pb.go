@@ -752,7 +752,9 @@ type ProbeResult struct {
 	Id      uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
 	Sockets []*Socket              `protobuf:"bytes,2,rep,name=sockets,proto3" json:"sockets,omitempty"`
 	// Why the list may be incomplete.
-	Gap           string `protobuf:"bytes,3,opt,name=gap,proto3" json:"gap,omitempty"`
+	Gap string `protobuf:"bytes,3,opt,name=gap,proto3" json:"gap,omitempty"`
+	// Why it may lack TCP sockets, even with no gap.
+	TcpGap        string `protobuf:"bytes,4,opt,name=tcp_gap,json=tcpGap,proto3" json:"tcp_gap,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -804,6 +806,13 @@ func (x *ProbeResult) GetSockets() []*Socket {
 func (x *ProbeResult) GetGap() string {
 	if x != nil {
 		return x.Gap
+	}
+	return ""
+}
+
+func (x *ProbeResult) GetTcpGap() string {
+	if x != nil {
+		return x.TcpGap
 	}
 	return ""
 }
@@ -1556,11 +1565,12 @@ const file_portdrift_v1_agent_proto_rawDesc = "" +
 	"\ffailed_binds\x18\x04 \x01(\x04R\vfailedBinds\"M\n" +
 	"\fProbeRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12-\n" +
-	"\x05ports\x18\x02 \x03(\v2\x17.portdrift.v1.PortRangeR\x05ports\"_\n" +
+	"\x05ports\x18\x02 \x03(\v2\x17.portdrift.v1.PortRangeR\x05ports\"x\n" +
 	"\vProbeResult\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12.\n" +
 	"\asockets\x18\x02 \x03(\v2\x14.portdrift.v1.SocketR\asockets\x12\x10\n" +
-	"\x03gap\x18\x03 \x01(\tR\x03gap\"\x0e\n" +
+	"\x03gap\x18\x03 \x01(\tR\x03gap\x12\x17\n" +
+	"\atcp_gap\x18\x04 \x01(\tR\x06tcpGap\"\x0e\n" +
 	"\fTokenRequest\"\xcd\x03\n" +
 	"\x06Socket\x122\n" +
 	"\bprotocol\x18\x01 \x01(\x0e2\x16.portdrift.v1.ProtocolR\bprotocol\x12,\n" +
