@@ -104,7 +104,7 @@ func TestOneEventForAWorkloadAcrossPodsPortsAndRestarts(t *testing.T) {
 	for i := range 47 {
 		events.Record(report.Change{Kind: report.Changed, Finding: conflict(80, fmt.Sprint("web-", i+1))})
 	}
-	s.await(t, "the Event to follow the pods", only("web-47", "node1: 80/TCP is"))
+	s.await(t, "the Event to follow the pods", only("web-47", "it wants 80/TCP,"))
 	stop()
 	s.start(t, time.Hour, conflict(80, "web-48"))
 	s.await(t, "the same Event after a restart", only("web-48", "80/TCP"))

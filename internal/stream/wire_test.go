@@ -95,7 +95,7 @@ func TestHostileTextArrivesHarmless(t *testing.T) {
 		"a\x1b[2J\nb\x00":          "a?[2J?b?",
 		"\xff\xfe'\"$(x)":          "?'\"$(x)",
 		"a\u202eb":                 "a?b",
-		strings.Repeat("é", 9_000): strings.Repeat("é", maxText/2),
+		strings.Repeat("é", 9_000): strings.Repeat("é", (maxText-3)/2) + "...",
 	} {
 		if diff := cmp.Diff(sample(want), r.join("node1", newScanner(sample(hostile))).snapshot, alike); diff != "" {
 			t.Error(diff)
