@@ -22,10 +22,11 @@ const (
 	queryRole        = "portdrift-query"
 )
 
-// ErrNoAggregator is wrapped by the error for a cluster where none is installed, or none is ready.
+// ErrNoAggregator is wrapped by the error for a cluster where none is installed, or none is running.
 var ErrNoAggregator = errors.New("no aggregator")
 
-// findAggregator returns the newest ready aggregator pod.
+// findAggregator returns the newest running aggregator pod, and a ready one if there is any. One that
+// is not ready may still answer: an outage of the API server leaves pods marked so for a while.
 func (c *Client) findAggregator(ctx context.Context, namespace string) (object.Ref, error) {
 	first := cmp.Or(namespace, usualNamespace)
 	found, err := c.aggregators(ctx, first)
@@ -46,7 +47,8 @@ func (c *Client) findAggregator(ctx context.Context, namespace string) (object.R
 	for i := range found {
 		pod := object.FromPod(&found[i])
 		namespaces[pod.Namespace] = true
-		if pod.Phase == corev1.PodRunning && pod.Ready && !pod.Terminating() && (newest == nil || pod.Created.After(newest.Created)) {
+		better := newest == nil || pod.Ready && !newest.Ready || pod.Ready == newest.Ready && pod.Created.After(newest.Created)
+		if pod.Phase == corev1.PodRunning && !pod.Terminating() && better {
 			newest = pod
 		}
 	}
@@ -55,7 +57,7 @@ func (c *Client) findAggregator(ctx context.Context, namespace string) (object.R
 			strings.Join(slices.Sorted(maps.Keys(namespaces)), ", "))
 	}
 	if newest == nil {
-		return object.Ref{}, fmt.Errorf("%w is ready in namespace %s", ErrNoAggregator, found[0].Namespace)
+		return object.Ref{}, fmt.Errorf("%w is running in namespace %s", ErrNoAggregator, found[0].Namespace)
 	}
 	return newest.Ref(), nil
 }

@@ -16,7 +16,8 @@ import (
 	"k8s.io/streaming/pkg/httpstream/spdy"
 )
 
-// aggregatorsIn lists a pod for each namespace. The one in "starting" is not ready.
+// aggregatorsIn lists a pod for each namespace. The one in "starting" is Pending, and the one in
+// "unready" runs and is not ready.
 func aggregatorsIn(forbidden string, namespaces ...string) *http.ServeMux {
 	list := func(w http.ResponseWriter, r *http.Request) {
 		asked := r.PathValue("namespace")
@@ -27,7 +28,9 @@ func aggregatorsIn(forbidden string, namespaces ...string) *http.ServeMux {
 		var found corev1.PodList
 		for _, namespace := range namespaces {
 			pod := corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "aggregator"}, Status: corev1.PodStatus{Phase: corev1.PodRunning}}
-			if namespace != "starting" {
+			if namespace == "starting" {
+				pod.Status.Phase = corev1.PodPending
+			} else if namespace != "unready" {
 				pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
 			}
 			if asked == "" || asked == namespace {
@@ -53,7 +56,8 @@ func TestFindAggregator(t *testing.T) {
 		{aggregatorsIn("", "a"), "b", "no aggregator is installed in namespace b"},
 		{aggregatorsIn(""), "", "no aggregator is installed in any namespace"},
 		{aggregatorsIn("cluster", "a"), "", "no aggregator is installed in namespace portdrift"},
-		{aggregatorsIn("", "starting"), "", "no aggregator is ready in namespace starting"},
+		{aggregatorsIn("", "starting"), "", "no aggregator is running in namespace starting"},
+		{aggregatorsIn("", "unready"), "", "unready"},
 		{aggregatorsIn("", "b", "a"), "", "there are aggregators in the namespaces a, b: choose one with --aggregator-namespace"},
 		{aggregatorsIn("all"), "", "looking for the aggregator needs the Role portdrift-query in namespace portdrift: Forbidden by the test"},
 	} {

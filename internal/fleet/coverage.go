@@ -52,12 +52,12 @@ func (f *Fleet) coverage(nodes []*object.Node, probed probes, now time.Time) rep
 			}
 		case f.options.NoAgents != "":
 		case n == nil || n.heard.IsZero():
-			gap(obj.Name, port.SourceAgent, "no agent has reported from it")
+			gap(obj.Name, port.SourceAgent, "no agent has reported")
 		default:
-			gap(obj.Name, port.SourceAgent, "its agent was last heard at "+text.Time(n.heard))
+			gap(obj.Name, port.SourceAgent, "the agent was last heard at "+text.Time(n.heard))
 		}
 		if obj.KubeletSilent {
-			gap(obj.Name, port.SourceClaims, "its kubelet has stopped reporting, so its pods' status may be out of date")
+			gap(obj.Name, port.SourceClaims, "the kubelet has stopped reporting, so pods' status may be out of date")
 		}
 	}
 	return c

@@ -167,7 +167,7 @@ func (p *admin) testTunnel(t *testing.T, _ *cluster.Client) {
 		t.Errorf("with no rights: got %v, want the Role named", err)
 	}
 	p.Kubectl(t, "", "-n", "portdrift", "create", "rolebinding", "user", "--role=portdrift-query", "--serviceaccount=portdrift:user")
-	eventually(t, "ErrNoAggregator while the pod is not ready", func() bool {
+	eventually(t, "ErrNoAggregator while the pod is Pending", func() bool {
 		_, err := user.Tunnel(t.Context(), "")
 		return errors.Is(err, cluster.ErrNoAggregator)
 	})

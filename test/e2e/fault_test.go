@@ -85,6 +85,8 @@ func doubleAgent(t *testing.T, s *standing) {
 func partitionAndFreeze(t *testing.T, s *standing) {
 	defer s.guard(t, portdrift)()
 	unseen := newScene(t, "unseen", sparePort)
+	// The last snapshots must not show an earlier fault's daemon.
+	unseen.why(free, fmt.Sprint(sparePort))
 	frozen := agentPod(t, s.home)
 	signalContainer(t, frozen, "STOP")
 	lab(t, "partition", s.away)
