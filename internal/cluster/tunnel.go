@@ -47,7 +47,9 @@ func (c *Client) Tunnel(ctx context.Context, namespace string) (dial func(ctx co
 				return nil, err
 			}
 		}
-		if conn, err = c.forward(ctx, pod); err != nil {
+		if conn, err = c.forward(ctx, pod); errors.Is(err, context.DeadlineExceeded) {
+			return nil, fmt.Errorf("port-forwarding to pod %s timed out; its node may be down", pod.Name)
+		} else if err != nil {
 			return nil, explainAccess("port-forwarding to pod "+pod.Name, pod.Namespace, brief(err))
 		}
 		return conn, nil

@@ -108,7 +108,7 @@ func TestTunnel(t *testing.T) {
 		"port-forwarding to pod aggregator needs the Role portdrift-query in namespace portdrift: Forbidden by the test": func(w http.ResponseWriter, _ *http.Request) {
 			refuse(w, http.StatusForbidden, metav1.StatusReasonForbidden)
 		},
-		"port-forwarding to pod aggregator: the API server did not answer in time": func(http.ResponseWriter, *http.Request) { <-release },
+		"port-forwarding to pod aggregator timed out; its node may be down": func(http.ResponseWriter, *http.Request) { <-release },
 	} {
 		api := aggregatorsIn("", "portdrift")
 		api.Handle("POST /api/v1/namespaces/portdrift/pods/aggregator/portforward", handler)

@@ -69,6 +69,7 @@ func TestWatchFollowsAFinding(t *testing.T) {
 	await(report.Opened)
 	lab(t, "stop-unit", node2, "passing")
 	await(report.Resolved)
+	s.why(answer{verdict: report.VerdictFree, says: []string{`passing\.service held TCP 0\.0\.0\.0:9030 until`}}, "9030")
 	s.verify(mentions(kubectl(t, "logs", "-n", releaseNamespace, aggregatorPod(t).Name),
 		`finding opened[^\n]*passing\.service`, `finding resolved[^\n]*passing\.service`))
 }
