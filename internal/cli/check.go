@@ -8,6 +8,7 @@ import (
 
 	"github.com/portdrift/portdrift/internal/cli/render"
 	"github.com/portdrift/portdrift/internal/manifest"
+	"github.com/portdrift/portdrift/internal/port"
 	"github.com/portdrift/portdrift/internal/query"
 	"github.com/portdrift/portdrift/internal/report"
 )
@@ -48,6 +49,11 @@ func (o *options) check(cmd *cobra.Command, files []string) error {
 		return err
 	}
 	answer.Coverage.Gaps = append(answer.Coverage.Gaps, s.asides...)
+	for _, ref := range set.Unread {
+		answer.Coverage.Gaps = append(answer.Coverage.Gaps, report.Gap{
+			Source: port.SourceClaims, Reason: ref.String() + " uses host ports or the host network, and is of a kind that cannot be checked",
+		})
+	}
 	if err := show(cmd, o, answer, (*render.Page).Check); err != nil {
 		return err
 	}
@@ -55,7 +61,7 @@ func (o *options) check(cmd *cobra.Command, files []string) error {
 		return exitFound
 	}
 	// The scheduler may choose a node that was not seen, even where the others would do.
-	return o.gapExit(slices.ContainsFunc(answer.Results, func(r report.Result) bool {
+	return o.gapExit(len(set.Unread) > 0 || slices.ContainsFunc(answer.Results, func(r report.Result) bool {
 		return r.Verdict == report.Unknown || slices.ContainsFunc(r.Nodes, func(n report.NodeVerdict) bool { return n.Verdict == report.Unknown })
 	}))
 }

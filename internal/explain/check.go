@@ -88,7 +88,7 @@ func Check(w *World, q query.Check) []report.Result {
 		}
 		results[i] = result(workload.Ref, o)
 	}
-	for _, service := range q.Services {
+	for _, service := range f.services {
 		results = append(results, result(service.Ref(), f.service(service)))
 	}
 	return results

@@ -29,6 +29,10 @@ func onHost(w *object.Workload)     { w.HostNetwork = true }
 func everywhere(w *object.Workload) { w.Ref.Kind = object.KindDaemonSet }
 func surging(w *object.Workload)    { w.Surge = 1 }
 
+func at(hostIP string) func(*object.Workload) {
+	return func(w *object.Workload) { w.Claims[0].HostIP = hostIP }
+}
+
 func apply(workloads ...*object.Workload) query.Check { return query.Check{Workloads: workloads} }
 
 // TestCheck judges the last object of each row.
@@ -72,6 +76,20 @@ func TestCheck(t *testing.T) {
 		{"a LoadBalancer on k3s", func(c *stage.Cluster) {
 			c.Serve(c.Pod("svclb-traefik", "n1", 80)).Balances = &object.Ref{Kind: object.KindService, Namespace: "kube-system", Name: "traefik"}
 		}, balancer, "blocked, n1 blocked[scheduling], n2 free", says("Service kube-system/traefik", "--disable=traefik")},
+		{"OnDelete keeps its old pods", claimed,
+			apply(deployment("web", 1, 81, func(w *object.Workload) { w.KeepsPods = true }), deployment("new", 0, 80, everywhere)),
+			"blocked, n1 blocked[scheduling], n2 free", nil},
+		{"two spellings of one address", empty, apply(deployment("a", 0, 80, everywhere, onHost, at("fd00::1")), deployment("b", 0, 80, everywhere, onHost, at("fd00:0::1"))),
+			"blocked, n1 blocked[bind], n2 blocked[bind]", says("takes to be apart")},
+		{"two addresses", empty, apply(deployment("a", 0, 80, everywhere, at("fd00::1")), deployment("b", 0, 80, everywhere, at("fd00::2"))), free, nil},
+		{"a higher priority", claimed, apply(deployment("new", 0, 80, everywhere, func(w *object.Workload) { w.Priority = 9 })),
+			"blocked, n1 blocked[scheduling], n2 free", says("may evict")},
+		{"an update keeps its node port", func(c *stage.Cluster) { c.NodePort("shop", 30080) },
+			query.Check{Services: []*object.Service{stage.New().NodePort("shop", 0), stage.New().NodePort("new", 30080)}},
+			"blocked, n1 free, n2 free", says("belongs to Service apps/shop")},
+		{"a LoadBalancer with ServiceLB off", func(c *stage.Cluster) {
+			c.Nodes[0].KubeletVersion, c.NodePort("other", 0).Type = "v1.34.3+k3s1", corev1.ServiceTypeLoadBalancer
+		}, balancer, "free", says("taken to be disabled")},
 		{"a LoadBalancer elsewhere", claimed, balancer, "free", nil},
 	} {
 		t.Run(r.name, func(t *testing.T) {
@@ -114,4 +132,33 @@ func TestTooMuchWorkIsRefused(t *testing.T) {
 	if check == nil || why == nil || usual != nil {
 		t.Errorf("2,000 ports gave %v and %v, and one port gave %v", check, why, usual)
 	}
+}
+
+func TestCheckSeesServicesAsTheyWillBe(t *testing.T) {
+	c := stage.New("n1")
+	c.NodePort("shop", 30500)
+	moved := stage.New().NodePort("shop", 30501)
+	moved.Selector, moved.Ports[0].Target = map[string]string{"app": "shop"}, 30501
+	selected := func(w *object.Workload) { w.Endpoint = &object.Endpoint{Labels: []string{"app=shop"}} }
+	for _, r := range []struct {
+		workload *object.Workload
+		want     string
+	}{
+		{deployment("heir", 1, 30500, onHost), "free, n1 free"},
+		{deployment("rival", 1, 30501, onHost), "blocked, n1 blocked[capture]"},
+		{deployment("rival", 1, 30501), "blocked, n1 blocked[capture]"},
+		{deployment("shop", 1, 30501, onHost, selected), "free, n1 free"},
+	} {
+		expect(t, explain.Check(world(c), query.Check{Workloads: []*object.Workload{r.workload}, Services: []*object.Service{moved}})[0].Answer, r.want, nil)
+	}
+}
+
+func TestNodesLeftOutAreNoShortage(t *testing.T) {
+	c, two := stage.New("n1", "n2"), apply(deployment("new", 2, 80))
+	narrowed := world(c)
+	narrowed.Nodes = narrowed.Nodes[:1]
+	expect(t, explain.Check(narrowed, two)[0].Answer, "free, n1 free", nil)
+	c = stage.New("n1")
+	c.Nodes[0].Implied = true
+	expect(t, explain.Check(world(c), two)[0].Answer, "unknown, n1 free", says("Node objects"))
 }

@@ -47,6 +47,9 @@ func limitWork(judgements int) error {
 		"ask about less at once, or select nodes with -l", judgements, maxJudgements))
 }
 
+// narrowed reports whether some nodes are left out.
+func (w *World) narrowed() bool { return len(w.Nodes) < w.Store.NodeCount() }
+
 // node returns a selected node, or nil.
 func (w *World) node(name string) *object.Node {
 	if at, found := slices.BinarySearchFunc(w.Nodes, name, func(n *object.Node, name string) int { return strings.Compare(n.Name, name) }); found {

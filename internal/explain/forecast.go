@@ -15,7 +15,11 @@ import (
 // forecast is the cluster as the manifests judged so far will leave it.
 type forecast struct {
 	*World
-	applied  map[object.Ref]bool
+	// applied is true for the objects that replace what they have now, and false for those that keep their pods.
+	applied map[object.Ref]bool
+	// services are those of the manifests, as the API server will complete them.
+	services []*object.Service
+	exposed  map[port.Key][]*object.Service
 	planned  map[placedPort][]*object.Pod
 	declared map[port.Key]bool
 	// nodePorts are those of the Services judged so far.
@@ -31,16 +35,20 @@ type placedPort struct {
 func (w *World) newForecast(workloads []*object.Workload, services []*object.Service) *forecast {
 	f := &forecast{
 		World: w, applied: map[object.Ref]bool{}, planned: map[placedPort][]*object.Pod{},
-		declared: map[port.Key]bool{}, nodePorts: map[uint16]*object.Service{},
+		declared: map[port.Key]bool{}, nodePorts: map[uint16]*object.Service{}, exposed: map[port.Key][]*object.Service{},
 	}
 	for _, workload := range workloads {
-		f.applied[workload.Ref] = true
+		f.applied[workload.Ref] = !workload.KeepsPods
 		for _, claim := range workload.Claims {
 			f.declared[claim.Key] = true
 		}
 	}
 	for _, service := range services {
-		f.applied[service.Ref()] = true
+		service = keepNodePorts(service, w.Store.Service(service.Ref()))
+		f.applied[service.Ref()], f.services = true, append(f.services, service)
+		for _, key := range service.HostKeys() {
+			f.declared[key], f.exposed[key] = true, append(f.exposed[key], service)
+		}
 	}
 	if len(services) > 0 {
 		f.balancer = w.serviceLB()
@@ -57,7 +65,16 @@ func (f *forecast) place(workload *object.Workload, pod *object.Pod) outcome {
 	c := f.newcomer(pod)
 	c.forecast = true
 	c.replaced = func(old *object.Pod) bool {
-		return slices.ContainsFunc(refsOf(old), func(ref object.Ref) bool { return f.applied[ref] })
+		return slices.ContainsFunc(refsOf(old), func(ref object.Ref) bool { return f.applied[ref] || ref == workload.Ref })
+	}
+	c.exposures = func(n *ledger.Node, p *ledger.Port) []ledger.Exposure {
+		// What k3s runs for a Service is that Service's own.
+		own := func(service *object.Service) bool { return pod.Balances != nil && *pod.Balances == service.Ref() }
+		exposures := where(p.Exposures, func(e ledger.Exposure) bool { return !f.applied[e.Service.Ref()] })
+		for _, service := range slices.DeleteFunc(slices.Clone(f.exposed[p.Key]), own) {
+			exposures = append(exposures, n.Exposures(service, p)...)
+		}
+		return exposures
 	}
 	c.planned = func(node string) []*object.Pod {
 		var pods []*object.Pod
@@ -81,7 +98,7 @@ func (f *forecast) place(workload *object.Workload, pod *object.Pod) outcome {
 		o = f.replicas(workload, c, judgements, usable)
 	}
 	if workload.Surge > 0 && workload.Unavailable == 0 && o.verdict != report.Blocked && len(workload.Claims) > 0 &&
-		(workload.Ref.Kind == object.KindDaemonSet || len(unblocked(usable)) == int(workload.Replicas)) {
+		(workload.Ref.Kind == object.KindDaemonSet || !f.narrowed() && len(unblocked(usable)) == int(workload.Replicas)) {
 		o.notes = append(o.notes, "Its next rollout will deadlock: the surge pod has no node where the old one does not hold the port.")
 		o.fixes = append(o.fixes, advice.ForSurge(workload.Ref))
 	}
@@ -134,7 +151,10 @@ func (f *forecast) replicas(workload *object.Workload, c newcomer, judgements, u
 		need = min(need, 1)
 	}
 	open := unblocked(usable)
-	if workload.Unavailable == 0 && len(open) == need {
+	if f.narrowed() {
+		// The other replicas, and a surge, may have room on the nodes that were left out.
+		need = min(need, len(usable))
+	} else if workload.Unavailable == 0 && len(open) == need {
 		f.blockSurge(workload, c, open)
 		open = unblocked(usable)
 	}
@@ -152,6 +172,9 @@ func (f *forecast) replicas(workload *object.Workload, c newcomer, judgements, u
 		return o
 	case len(open) >= need:
 		return conclude(judgements, open, fits)
+	case !f.narrowed() && slices.ContainsFunc(f.Nodes, func(node *object.Node) bool { return node.Implied }) && len(usable) < need:
+		return outcome{verdict: report.Unknown, nodes: judgements, summary: fmt.Sprintf(
+			"Unknown: it needs %s, and only %d could be seen. Add the Node objects to --from.", text.Count(need, "node"), len(usable))}
 	case len(blocked) > 0:
 		o := conclude(judgements, blocked, "")
 		if len(open) > 0 {

@@ -20,15 +20,18 @@ type newcomer struct {
 	replaced func(*object.Pod) bool
 	// planned gives the pods that other manifests will have put on a node.
 	planned func(node string) []*object.Pod
+	// exposures gives the holds that Services will have on a port by then.
+	exposures func(*ledger.Node, *ledger.Port) []ledger.Exposure
 	// forecast means that it is only a manifest, so that what passes by itself does not block it.
 	forecast bool
 }
 
 func (w *World) newcomer(pod *object.Pod) newcomer {
 	return newcomer{
-		Request:  schedule.NewRequest(w.Store, pod),
-		replaced: func(*object.Pod) bool { return false },
-		planned:  func(string) []*object.Pod { return nil },
+		Request:   schedule.NewRequest(w.Store, pod),
+		replaced:  func(*object.Pod) bool { return false },
+		planned:   func(string) []*object.Pod { return nil },
+		exposures: func(_ *ledger.Node, p *ledger.Port) []ledger.Exposure { return p.Exposures },
 	}
 }
 
@@ -69,6 +72,11 @@ func (w *World) judgeNewcomer(c newcomer, node *object.Node) *judgement {
 	for _, claim := range c.Pod.Claims {
 		p := n.Port(claim.Key)
 		j.Entries = appendNew(j.Entries, n.Entries(p)...)
+		p = new(*p)
+		p.Exposures = where(c.exposures(n, p), func(e ledger.Exposure) bool {
+			return !e.Service.LeadsTo(c.Pod, port.Key{Protocol: claim.Protocol, Port: claim.ContainerPort})
+		})
+		j.predictOverlap(c, claim)
 		if c.Pod.HostNetwork {
 			j.predictBind(n, p, c, claim, ignored)
 		} else {
@@ -116,6 +124,9 @@ func (w *World) blockClashes(j *judgement, c newcomer, node string) []schedule.C
 		if !c.forecast {
 			j.note(w.waiting(c.Pod, holder))
 		}
+		if c.Pod.Priority > holder.Priority && c.Pod.Node == "" && holder.Name != "" {
+			j.note("It has a higher priority than the holder, so the scheduler may evict the holder to make room.")
+		}
 		j.note(w.narrowerBinds(holder, clashes[0].Held))
 	}
 	if c.Pod.HostNetwork && len(holders) > 0 {
@@ -153,58 +164,4 @@ func (w *World) narrowerBinds(pod *object.Pod, claim port.Claim) string {
 	}
 	return fmt.Sprintf("The claim of %s is wider than its real binds: it claims port %d on every address, and binds only %s. "+
 		"With that as its hostIP, pods that declare another address could share the node.", pod.Group(), claim.Port, sockets[0].Addr)
-}
-
-// predictBind judges the socket that a hostNetwork container would open.
-func (j *judgement) predictBind(n *ledger.Node, p *ledger.Port, c newcomer, claim port.Claim, ignored func(*object.Pod) bool) {
-	// The pod that it replaces shows which addresses the program really binds.
-	var binds []port.Bind
-	for _, s := range p.Listeners() {
-		if s.Pod != nil && s.Is(s.Pod) && s.Pod.Group() == c.Pod.Group() && !claim.Addr().IsValid() {
-			binds = append(binds, port.Bind{Key: p.Key, Addr: s.Addr, Stack: s.Stack, Device: s.Device})
-		}
-	}
-	if len(binds) == 0 {
-		binds = []port.Bind{{Key: p.Key, Addr: claim.Addr()}}
-	}
-	others := &ledger.Port{Key: p.Key, Forwards: p.Forwards}
-	others.Exposures = where(p.Exposures, func(e ledger.Exposure) bool {
-		return !slices.ContainsFunc(p.Sockets, func(s ledger.Socket) bool { return s.Pod != nil && c.replaced(s.Pod) && !e.Captures(s) })
-	})
-	for _, s := range p.Sockets {
-		switch {
-		case s.Pod != nil && !s.Orphaned && ignored(s.Pod):
-		case c.forecast && s.State == port.TimeWait:
-			j.mention(ledger.Holds([]ledger.Socket{s}))
-			j.note(fmt.Sprintf("Port %d is in TIME_WAIT on %s, which passes within a minute.", p.Port, j.Node))
-		default:
-			others.Sockets = append(others.Sockets, s)
-		}
-	}
-	for _, bind := range binds {
-		j.blockBind(n, j.inTheWay(others, bind))
-		j.blockCapture(others, bind, ignored)
-	}
-	if n.Snapshot != nil && n.Snapshot.Network.IsEphemeral(p.Port) {
-		j.mention(fmt.Sprintf("port %d lies in its unreserved ephemeral range %s", p.Port, n.Snapshot.Network.Ephemeral))
-		j.note(ephemeral(p.Port, &n.Snapshot.Network))
-	}
-}
-
-// predictForward judges the rule that a hostPort on the pod network would get.
-func (j *judgement) predictForward(p *ledger.Port, claim port.Claim, ignored func(*object.Pod) bool) {
-	if claim.Sidecar {
-		j.block(report.CauseOther, fmt.Sprintf("the sidecar %s declares hostPort %s, which the kubelet never forwards", claim.Container, p.Key), advice.Sidecar)
-		return
-	}
-	lost := where(p.Sockets, func(s ledger.Socket) bool {
-		placeholder := s.Placeholder && s.Who.Kind != report.OwnerContainer
-		return s.State == port.Listen && !placeholder && ledger.Receives(s.Socket, claim.Addr()) && (s.Pod == nil || !ignored(s.Pod))
-	})
-	for _, sockets := range ledger.ByOwner(lost) {
-		j.block(report.CauseCapture, ledger.Holds(sockets)+", and the hostPort would silently take its traffic",
-			fmt.Sprintf("Use another hostPort, or first move %s off port %d.", sockets[0].Who, p.Port), sockets[0].Who)
-	}
-	// Rules that are there already come before the new one.
-	j.blockCapture(p, port.Bind{Key: p.Key, Addr: claim.Addr(), Stack: port.V6Only}, ignored)
 }

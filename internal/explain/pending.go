@@ -56,11 +56,16 @@ func passedOver(pod *object.Pod, judgements, open []*judgement) outcome {
 		}
 	}
 	reason, fix := fmt.Sprintf("the scheduler says: %q", strings.Join(quotes, ", ")), ""
+	const stale = "If the pod stays Pending for more than a few minutes, restart kube-scheduler: that is the known cure for a stale view."
 	switch {
 	case len(quotes) > 0:
+		everyNodeOpen := parsed && len(open) == len(judgements) && len(open) == message.Total
+		if everyNodeOpen && message.Has(report.CauseScheduling) {
+			fix = "The scheduler also blames ports that no pod claims, so its view may be stale. " + stale
+		}
 	case message.Has(report.CauseScheduling):
 		reason = "the scheduler blames ports that no pod there claims, so its view may be stale"
-		fix = "If the pod stays Pending for more than a few minutes, restart kube-scheduler: that is the known cure for a stale view."
+		fix = stale
 	default:
 		reason = fmt.Sprintf("the scheduler has not tried again since it said: %q", pod.Stuck.Message)
 	}
@@ -127,7 +132,11 @@ var meanings = map[report.Cause]string{
 func (w *World) whyMessage(q query.Why) outcome {
 	var notes []string
 	for _, part := range q.Scheduling.Parts {
-		notes = append(notes, fmt.Sprintf("%q on %s means: %s.", part.Text, text.Count(part.Nodes, "node"), meanings[part.Cause]))
+		quote := fmt.Sprintf("%q", part.Text)
+		if part.Nodes > 0 {
+			quote += " on " + text.Count(part.Nodes, "node")
+		}
+		notes = append(notes, fmt.Sprintf("%s means: %s.", quote, meanings[part.Cause]))
 	}
 	pods := w.podsTold(q)
 	if len(pods) == 0 {

@@ -17,7 +17,8 @@ import (
 const checked = "Checked: pods' claims, sockets in every state, and forwards (NAT rules and Services)."
 
 // whyPlaces says whether a bind with no options would succeed, and get its traffic.
-func (w *World) whyPlaces(places []query.Place, pasted bool) outcome {
+func (w *World) whyPlaces(q query.Why) outcome {
+	places, pasted := q.Places, q.Pasted
 	var ports port.Ranges
 	var names []string
 	for _, place := range places {
@@ -41,11 +42,37 @@ func (w *World) whyPlaces(places []query.Place, pasted bool) outcome {
 		whenFree = fmt.Sprintf("a bind would succeed, but on %s %s", judgements[at].Node, judgements[at].headline)
 	}
 	o := conclude(judgements, judgements, whenFree)
-	if pasted && o.verdict == report.VerdictFree {
+	switch reason, fix := w.otherFailure(q); {
+	case !pasted:
+	case o.verdict == report.Blocked && places[0].Protocol == "":
+		o.notes = append(o.notes, "The error names no protocol, so a holder of any is shown.")
+	case o.verdict == report.VerdictFree && reason != "":
+		o.verdict, o.summary, o.notes, o.fixes = report.NotPorts, "Not ports: nothing holds the port, and "+reason+".", []string{checked}, []string{fix}
+		for _, j := range judgements {
+			j.divert(report.CauseOther, reason, "")
+		}
+	case o.verdict == report.VerdictFree:
 		o.notes = append(o.notes, checked, "So this is no host port conflict now. The holder may have gone, or the pod is not on the "+
 			"host network, and the port is taken inside its own network namespace. `portdrift why pod/NAME` tells which.")
 	}
 	return o
+}
+
+// otherFailure says why a bind that met no holder failed, if that is plain on every node.
+func (w *World) otherFailure(q query.Why) (reason, fix string) {
+	place := q.Places[0]
+	if q.Denied {
+		return "the bind was denied", fmt.Sprintf("A privileged port takes root or the capability NET_BIND_SERVICE. If %d is none, "+
+			"look for a security policy such as SELinux.", place.Port)
+	}
+	if slices.ContainsFunc(w.Nodes, func(node *object.Node) bool {
+		snapshot := w.Input(node).Snapshot
+		return snapshot != nil && !lacksAddr(&snapshot.Network, port.Bind{Addr: place.Address})
+	}) {
+		return "", ""
+	}
+	return fmt.Sprintf("%s is no address of the node", place.Address),
+		"Bind an address that the node has. If it is a pod's own address, the holder is inside that pod."
 }
 
 func placeName(place query.Place) string {
@@ -64,11 +91,11 @@ func (j *judgement) judgePlace(n *ledger.Node, place query.Place, pasted bool) {
 	ports := where(n.Ports, func(p *ledger.Port) bool { return place.Covers(p.Key) })
 	for _, p := range ports {
 		j.Entries = appendNew(j.Entries, n.Entries(p)...)
-		holders = append(holders, j.inTheWay(p, port.Bind{Key: p.Key, Addr: place.Address})...)
+		holders = append(holders, j.inTheWay(p, place.Bind(p.Key))...)
 	}
 	j.blockBind(n, holders)
 	for _, p := range ports {
-		bind := port.Bind{Key: p.Key, Addr: place.Address}
+		bind := place.Bind(p.Key)
 		j.blockCapture(p, bind, func(*object.Pod) bool { return false })
 		j.judgeClaims(p, bind)
 		for _, f := range where(p.Failures, func(f ledger.Failure) bool { return !f.MovedOn }) {

@@ -156,6 +156,11 @@ func (j *judgement) judgeHealth(n *ledger.Node, pod *object.Pod) {
 		return
 	case j.servesAll(pod.Ref()):
 		j.decide(report.VerdictFree, fmt.Sprintf("the pod runs on %s and holds its ports (%s)", j.Node, claimNames(pod.Claims)))
+	case slices.ContainsFunc(j.Entries, func(e report.Entry) bool { return e.Ledger == report.Claim && e.State == report.StateUnknown }):
+		j.decide(report.VerdictFree, fmt.Sprintf("the pod runs on %s and declares %s", j.Node, claimNames(pod.Claims)))
+		if at := slices.IndexFunc(pod.Claims, func(claim port.Claim) bool { return claim.Sidecar }); at >= 0 && !pod.HostNetwork {
+			j.note(fmt.Sprintf("The sidecar %s declares hostPort %s, which the kubelet never forwards. %s", pod.Claims[at].Container, pod.Claims[at].Key, advice.Sidecar))
+		}
 	default:
 		j.decide(report.VerdictFree, fmt.Sprintf("the pod runs on %s and nothing is in its way, but it does not serve all of %s", j.Node, claimNames(pod.Claims)))
 	}

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/portdrift/portdrift/internal/advice"
 	"github.com/portdrift/portdrift/internal/ledger"
 	"github.com/portdrift/portdrift/internal/object"
@@ -31,19 +33,48 @@ func (f *forecast) service(service *object.Service) outcome {
 			fixes: []string{"Choose another nodePort, or leave it out to be given a free one."},
 		})
 	}
-	if workload := f.balancer.podsFor(service); workload != nil {
+	workload := f.balancer.podsFor(service)
+	if workload != nil {
 		pod := workload.Pod()
 		pod.Balances = new(service.Ref())
 		o := f.place(workload, pod)
 		o.notes = append(o.notes, "On k3s, a LoadBalancer Service claims its ports as hostPorts on every node, through an svclb DaemonSet.")
 		outcomes = append(outcomes, o)
 	}
-	return f.withExposure(outcomes, service, func(pod *object.Pod) bool { return f.applied[pod.Group()] })
+	o := f.withExposure(outcomes, service, func(pod *object.Pod) bool { return f.applied[pod.Group()] })
+	if workload == nil && f.balancer.k3s && isBalanced(service) {
+		o.notes = append(o.notes, "k3s ServiceLB is taken to be disabled, since no LoadBalancer Service has svclb pods.")
+	}
+	return o
+}
+
+// keepNodePorts gives a Service the node ports that it has now, where its manifest names none.
+func keepNodePorts(service, live *object.Service) *object.Service {
+	if live == nil || service.Type != corev1.ServiceTypeNodePort && service.Type != corev1.ServiceTypeLoadBalancer {
+		return service
+	}
+	updated := *service
+	updated.Ports = slices.Clone(service.Ports)
+	for i, p := range service.Ports {
+		for _, old := range live.Ports {
+			if p.NodePort == 0 && old.Port == p.Port && old.Protocol == p.Protocol && !slices.Contains(nodePortsOf(service), old.NodePort) {
+				updated.Ports[i].NodePort = old.NodePort
+			}
+		}
+	}
+	return &updated
 }
 
 // nodePortClash finds a node port that another Service has. The API server hands them out by
 // number, whatever the protocol.
 func (f *forecast) nodePortClash(service *object.Service) string {
+	for i, a := range service.Ports {
+		if slices.ContainsFunc(service.Ports[:i], func(b object.ServicePort) bool {
+			return a.NodePort != 0 && a.NodePort == b.NodePort && a.Protocol == b.Protocol
+		}) {
+			return fmt.Sprintf("it has node port %d twice", a.NodePort)
+		}
+	}
 	numbers := nodePortsOf(service)
 	for _, number := range numbers {
 		other := f.nodePorts[number]

@@ -16,7 +16,7 @@ const (
 
 // serviceLB is the load balancer that k3s bundles.
 type serviceLB struct {
-	active bool
+	k3s, active bool
 	// labelled means that it uses only the nodes that have opted in.
 	labelled bool
 }
@@ -29,6 +29,7 @@ func (w *World) serviceLB() serviceLB {
 		_, labelled := node.Labels[enableLabel]
 		lb.active, lb.labelled = lb.active || strings.Contains(node.KubeletVersion, "k3s"), lb.labelled || labelled
 	}
+	lb.k3s = lb.active
 	for service := range w.Store.Services() {
 		lb.active = lb.active && !isBalanced(service)
 	}

@@ -67,7 +67,7 @@ func (w *World) failedPorts(pod *object.Pod, node *object.Node) port.Ranges {
 func Why(w *World, q query.Why) (report.Answer, error) {
 	switch pods := w.podsOf(q.Object); {
 	case len(q.Places) > 0:
-		return w.whyPlaces(q.Places, q.Pasted).answer(), nil
+		return w.whyPlaces(q).answer(), nil
 	case q.Scheduling != nil:
 		return w.whyMessage(q).answer(), nil
 	case q.Object.Name == "":

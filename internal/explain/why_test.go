@@ -29,7 +29,7 @@ func question(t *testing.T, text string) query.Why {
 	if err != nil {
 		t.Fatal(err)
 	}
-	q := query.Why{Object: subject.Object, Scheduling: subject.Scheduling, Pasted: subject.Pasted}
+	q := query.Why{Object: subject.Object, Scheduling: subject.Scheduling, Pasted: subject.Pasted, Denied: subject.Denied}
 	q.Object.Namespace = stage.Namespace
 	for _, bind := range subject.Binds {
 		q.Places = append(q.Places, query.PlaceOf(bind))
@@ -77,6 +77,14 @@ func TestWhyPort(t *testing.T) {
 			delete(c.Snapshots, "n2")
 			c.Nodes[1].Unsupported = true
 		}, "free, n1 free", nil},
+		{"Go's IPv4 wildcard is dual-stack", "listen tcp 0.0.0.0:7000: bind: address already in use",
+			func(c *stage.Cluster) { c.Listen("n1", "[::1]:7000", stage.Unit("app")) }, held, nil},
+		{"its tcp6 is not", "listen tcp6 [::]:7000: bind: address already in use",
+			func(c *stage.Cluster) { c.Listen("n1", "127.0.0.1:7000", stage.Unit("app")) }, free, nil},
+		{"a missing address", "listen tcp 203.0.113.9:7000: bind: cannot assign requested address", func(*stage.Cluster) {},
+			"not-ports, n1 not-ports[other], n2 not-ports[other]", says("no address of the node")},
+		{"a denied bind", "listen tcp :81: bind: permission denied", func(*stage.Cluster) {},
+			"not-ports, n1 not-ports[other], n2 not-ports[other]", says("NET_BIND_SERVICE")},
 		{"an error, and no holder", "listen tcp :80: bind: address already in use", func(*stage.Cluster) {}, free, says("Checked:", "privileged port", "its own network namespace")},
 	})
 }
@@ -126,6 +134,14 @@ func TestWhyPending(t *testing.T) {
 				MatchFields: []corev1.NodeSelectorRequirement{{Key: "metadata.name", Operator: corev1.NodeSelectorOpIn, Values: []string{"n1"}}},
 			}}}
 		}, "not-ports, n1 not-ports[other]", says(`the scheduler says: "Insufficient memory"`)},
+		{"stale, beside another reason", pod, func(c *stage.Cluster) {
+			refused(c.Pod("new", "", 80), "0/2 nodes are available: 1 Insufficient cpu, 1 node(s) didn't have free ports for the requested pod ports.")
+		}, "not-ports, n1 not-ports[other], n2 not-ports[other]", says("Insufficient cpu", "may be stale")},
+		{"a sibling that runs unseen hides nothing", "deploy/new", func(c *stage.Cluster) {
+			clear(c.Snapshots)
+			c.Pod("new", "n1", 80)
+			refused(c.Pod("new", "", 80), "0/2 nodes are available: 1 Insufficient memory, 1 node(s) didn't have free ports for the requested pod ports.")
+		}, "not-ports, n1 blocked[scheduling], n2 not-ports[other]", says("Not ports: no claim keeps the pod off n2")},
 		{"taints", pod, func(c *stage.Cluster) {
 			refused(c.Pod("new", ""), "")
 			taint(c.Nodes[0], "CriticalAddonsOnly")
@@ -167,7 +183,8 @@ func TestWhyResident(t *testing.T) {
 		{"on a silent node", pod, func(c *stage.Cluster) {
 			c.Pod("web", "n1", 80)
 			delete(c.Snapshots, "n1")
-		}, "unknown, n1 unknown", nil},
+			c.Pods[0].Claims[0].Sidecar = true
+		}, "unknown, n1 unknown", says("runs on n1 and declares 80/TCP", "never forwards")},
 		{"a Service over a listener", "svc/shop", func(c *stage.Cluster) {
 			c.NodePort("shop", 30080)
 			c.Listen("n2", "0.0.0.0:30080", stage.Unit("legacy"))

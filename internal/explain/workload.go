@@ -24,7 +24,16 @@ func (w *World) whyWorkload(ref object.Ref, template *object.Workload, pods []*o
 	for _, pod := range pods {
 		outcomes = append(outcomes, w.whyPod(pod))
 	}
+	stuck := where(outcomes, func(o outcome) bool { return o.verdict == report.NotPorts })
 	o := merge(outcomes)
+	switch {
+	case o.verdict != report.Unknown || len(stuck) == 0:
+	case pods[0].Workload.Kind == object.KindDaemonSet:
+		o.summary, o.fixes = stuck[0].summary+" "+o.summary, append(o.fixes, stuck[0].fixes...)
+	default:
+		// That the pods which run could not be seen to serve is not why the others do not run.
+		o.verdict, o.summary, o.notes, o.fixes = report.NotPorts, stuck[0].summary, stuck[0].notes, stuck[0].fixes
+	}
 	if template != nil && template.Ref.Kind == object.KindDaemonSet {
 		w.addPodless(&o, template)
 	}

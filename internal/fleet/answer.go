@@ -85,7 +85,7 @@ func (f *Fleet) Drift(_ context.Context, q query.Drift) (report.Drift, error) {
 				early = append(early, report.Gap{Node: obj.Name, Source: port.SourceAgent, Reason: tooEarly})
 			}
 		}
-		there := func(o report.Owner) bool { return o.Namespace == q.Namespace }
+		there := func(o report.Owner) bool { return o.In(q.Namespace) }
 		wanted := func(finding *report.Finding) bool {
 			return (q.All || finding.Severity != report.Info) && (!narrowed || inScope[finding.Node]) &&
 				(q.Namespace == "" || there(finding.Subject) || slices.ContainsFunc(finding.Holders, there))
@@ -124,7 +124,7 @@ func (f *Fleet) Ports(ctx context.Context, q query.Ports) (answer report.Ports, 
 					p = p.Near(q.Place.Address)
 				}
 				answer.Ports = append(answer.Ports, slices.DeleteFunc(n.Entries(p), func(e report.Entry) bool {
-					return q.Namespace != "" && e.Owner.Namespace != q.Namespace
+					return q.Namespace != "" && !e.Owner.In(q.Namespace)
 				})...)
 			}
 			if len(answer.Ports) > maxEntries {

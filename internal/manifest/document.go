@@ -2,9 +2,11 @@ package manifest
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -111,8 +113,16 @@ func (d *document) object(head header, raw []byte) error {
 	case head.builtIn() && bearsOnPorts(head.kind):
 		return d.add(object.Kind(head.kind), raw)
 	}
+	if d.Apply && usesHost.Match(raw) {
+		var named struct{ Metadata struct{ Name string } }
+		_ = json.Unmarshal(raw, &named) // It is named only if it can be.
+		d.set.Unread = append(d.set.Unread, object.Ref{Kind: object.Kind(head.kind), Name: cmp.Or(named.Metadata.Name, "(unnamed)")})
+	}
 	return d.skip(head)
 }
+
+// usesHost finds a pod's fields in a kind whose shape is not known. A schema has an object in their place.
+var usesHost = regexp.MustCompile(`"hostPort":\s*[1-9]|"hostNetwork":\s*true`)
 
 // innerList reads the items that are still in a list, as they are in a List within a List.
 func (d *document) innerList(head header, raw []byte) error {

@@ -85,6 +85,9 @@ func FromWorkload(in API) *Workload {
 		Replicas: 1, NodeName: spec.NodeName, HostNetwork: spec.HostNetwork, Priority: priorityOf(spec),
 		Claims: claimsOf(spec), Placement: placementOf(template.Annotations, spec),
 	}
+	if len(w.Claims) > 0 && len(template.Labels) > 0 {
+		w.Endpoint = endpointOf(&corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: *spec})
+	}
 	w.admit()
 	switch in := in.(type) {
 	case *appsv1.DaemonSet:
@@ -97,6 +100,7 @@ func FromWorkload(in API) *Workload {
 		w.Replicas = ptr.Deref(in.Spec.Replicas, 1)
 	case *appsv1.StatefulSet:
 		w.Replicas = ptr.Deref(in.Spec.Replicas, 1)
+		w.KeepsPods = in.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType
 		rolling := ptr.Deref(in.Spec.UpdateStrategy.RollingUpdate, appsv1.RollingUpdateStatefulSetStrategy{})
 		w.Unavailable = max(1, scaled(rolling.MaxUnavailable, "0%", w.Replicas, false))
 	case *batchv1.Job:
@@ -121,14 +125,14 @@ func (w *Workload) admit() {
 }
 
 func (w *Workload) setDaemonSet(strategy appsv1.DaemonSetUpdateStrategy) {
-	w.Replicas = 0
+	w.Replicas, w.KeepsPods = 0, strategy.Type == appsv1.OnDeleteDaemonSetStrategyType
 	w.tolerate(corev1.TaintEffectNoExecute, corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable)
 	w.tolerate(corev1.TaintEffectNoSchedule, corev1.TaintNodeDiskPressure, corev1.TaintNodeMemoryPressure,
 		corev1.TaintNodePIDPressure, corev1.TaintNodeUnschedulable)
 	if w.HostNetwork {
 		w.tolerate(corev1.TaintEffectNoSchedule, corev1.TaintNodeNetworkUnavailable)
 	}
-	if strategy.Type != appsv1.OnDeleteDaemonSetStrategyType && strategy.RollingUpdate != nil {
+	if !w.KeepsPods && strategy.RollingUpdate != nil {
 		// Percentages are of a number of nodes that is not known here, and round up.
 		w.Surge = scaled(strategy.RollingUpdate.MaxSurge, "0%", 1, true)
 		w.Unavailable = scaled(strategy.RollingUpdate.MaxUnavailable, "0%", 1, true)

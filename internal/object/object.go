@@ -43,6 +43,8 @@ type Set struct {
 	Pods      []*Pod
 	Services  []*Service
 	Workloads []*Workload
+	// Unread are manifests of other kinds that ask for a host port or the host network.
+	Unread []Ref
 }
 
 // Sink receives a cluster's objects as they change. Its methods may be called concurrently.

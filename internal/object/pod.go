@@ -49,8 +49,8 @@ type Pod struct {
 // Endpoint is what Services know a pod by.
 type Endpoint struct {
 	// Labels are "name=value", sorted. A map would be several times as large.
-	Labels []string
-	Ports  []NamedPort
+	Labels []string    `json:"labels,omitempty"`
+	Ports  []NamedPort `json:"ports,omitempty"`
 }
 
 // NamedPort is a containerPort that has a name.

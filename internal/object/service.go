@@ -41,7 +41,7 @@ type ServicePort struct {
 // Ref names the Service.
 func (s *Service) Ref() Ref { return Ref{Kind: KindService, Namespace: s.Namespace, Name: s.Name} }
 
-// LeadsTo reports whether the Service sends traffic to this port of a hostNetwork pod.
+// LeadsTo reports whether the Service sends traffic to this port of a pod whose Endpoint is known.
 func (s *Service) LeadsTo(pod *Pod, key port.Key) bool {
 	if pod.Endpoint == nil || pod.Namespace != s.Namespace || len(s.Selector) == 0 {
 		return false

@@ -57,6 +57,9 @@ func (s *Store) Node(name string) *Node { return s.nodes[name] }
 // Nodes yields every node, in no order.
 func (s *Store) Nodes() iter.Seq[*Node] { return maps.Values(s.nodes) }
 
+// NodeCount is the number of nodes.
+func (s *Store) NodeCount() int { return len(s.nodes) }
+
 // SortedNodes returns every node, by name.
 func (s *Store) SortedNodes() []*Node {
 	return slices.SortedFunc(s.Nodes(), func(a, b *Node) int { return cmp.Compare(a.Name, b.Name) })

@@ -39,11 +39,23 @@ type Place struct {
 	Protocol port.Protocol `json:"protocol,omitempty"`
 	Address  netip.Addr    `json:"address,omitzero"`
 	Port     uint16        `json:"port"`
+	// V6Only and Device are the options of a bind, as far as they are known.
+	V6Only bool   `json:"v6Only,omitempty"`
+	Device string `json:"device,omitempty"`
 }
 
 // PlaceOf converts a parsed target.
 func PlaceOf(bind port.Bind) Place {
-	return Place{Protocol: bind.Protocol, Address: bind.Addr, Port: bind.Port}
+	return Place{Protocol: bind.Protocol, Address: bind.Addr, Port: bind.Port, V6Only: bind.Stack == port.V6Only, Device: bind.Device}
+}
+
+// Bind is the place as a bind of one protocol.
+func (p Place) Bind(key port.Key) port.Bind {
+	bind := port.Bind{Key: key, Addr: p.Address, Device: p.Device}
+	if p.V6Only {
+		bind.Stack = port.V6Only
+	}
+	return bind
 }
 
 // Covers reports whether the place is on that protocol and port.
@@ -74,7 +86,9 @@ type Why struct {
 	Scope
 	Places []Place `json:"places,omitempty"`
 	// Pasted means that the places come from a bind error, so that a bind did fail somewhere.
-	Pasted bool       `json:"pasted,omitempty"`
+	Pasted bool `json:"pasted,omitempty"`
+	// Denied means that the error was one of permission.
+	Denied bool       `json:"denied,omitempty"`
 	Object object.Ref `json:"object,omitzero"`
 	// Workload is the Object's template. Without it, the answer rests on the pods alone.
 	Workload   *object.Workload   `json:"workload,omitempty"`

@@ -106,6 +106,11 @@ func (o Owner) Stable() string {
 	}
 }
 
+// In reports whether the owner is in the namespace, or runs for a Service that is.
+func (o Owner) In(namespace string) bool {
+	return o.Namespace == namespace || strings.HasPrefix(o.Service, namespace+"/")
+}
+
 func (o Owner) qualified(name string) string {
 	if o.Namespace == "" {
 		return name

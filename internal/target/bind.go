@@ -33,6 +33,8 @@ var (
 	protocolText = regexp.MustCompile(`(?:^|[^\w./-]|\d/)(tcp|udp|sctp)(?:v?([46]))?(?:$|[^\w.-])`)
 	// Node's listen and asyncio's create_server make only stream sockets.
 	streamText = regexp.MustCompile(`listen e(?:addr|acces)|attempting to bind on address \(`)
+	goListen   = regexp.MustCompile(`^listen (?:tcp|udp) `)
+	deniedText = regexp.MustCompile(`permission denied|eacces`)
 	sourceFile = regexp.MustCompile(`\.(?:go|c|cc|cpp|h|py|js|ts|java|rs|rb|cfg|conf|ya?ml)$`)
 )
 
@@ -109,6 +111,9 @@ func (s spelling) bind(line string, match []string) (bind port.Bind, ok bool) {
 	switch {
 	case family == "4" && !bind.Addr.IsValid():
 		bind.Addr = netip.IPv4Unspecified()
+	case family == "" && host == "0.0.0.0" && goListen.MatchString(match[0]):
+		// Go makes a dual-stack socket of the IPv4 wildcard.
+		bind.Addr = netip.Addr{}
 	case family == "6" && host == "":
 		bind.Addr = netip.IPv6Unspecified()
 	}

@@ -37,7 +37,7 @@ func ParseLog(r io.Reader) (Target, error) {
 	case lines.Err() != nil:
 		return Target{}, fmt.Errorf("reading the log: %w", lines.Err())
 	case len(found.binds) > 0:
-		return Target{Binds: found.binds, Pasted: true}, nil
+		return Target{Binds: found.binds, Pasted: true, Denied: !found.undenied}, nil
 	case found.scheduling != nil:
 		return Target{Scheduling: found.scheduling, Pasted: true}, nil
 	case found.failed:
@@ -57,8 +57,10 @@ func splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
 
 // findings is what a log has shown so far.
 type findings struct {
-	binds      []port.Bind
-	failed     bool
+	binds  []port.Bind
+	failed bool
+	// undenied means that one of the binds failed for another reason than permission.
+	undenied   bool
 	scheduling *Scheduling
 	// folded is a scheduling message that may go on in the next line, as in `kubectl get -o yaml`.
 	folded string
@@ -82,6 +84,7 @@ func (f *findings) read(line string) {
 	for part := range strings.Lines(plain) {
 		binds, failed := parseBinds(strings.ToLower(part))
 		f.failed = f.failed || failed
+		f.undenied = f.undenied || len(binds) > 0 && !deniedText.MatchString(strings.ToLower(part))
 		for _, bind := range binds {
 			if len(f.binds) < maxBinds && !slices.Contains(f.binds, bind) {
 				f.binds = append(f.binds, bind)

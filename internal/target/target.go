@@ -21,6 +21,8 @@ type Target struct {
 	Scheduling *Scheduling
 	// Pasted means that the target came from an error line.
 	Pasted bool
+	// Denied means that the error was one of permission.
+	Denied bool
 }
 
 // ErrNoPort is wrapped by the error for a failed bind whose message does not say which port.
