@@ -107,12 +107,13 @@ func TestTwoPodsBindOneUndeclaredPort(t *testing.T) {
 	s.whyOf(blocked(node1, report.CauseBind, s.own("DaemonSet/csi-node"), "9808", "declar.*Pending"), "deploy/csi-controller")
 }
 
-// It runs alone, because other tests' ports would be in the wider ephemeral range too.
+// It runs alone, because it changes the node's ephemeral range.
 func TestOutgoingConnectionHoldsThePort(t *testing.T) {
 	s := newScene(t, "ephemeral", 10254)
-	const setting = "/proc/sys/net/ipv4/ip_local_port_range"
-	s.undo(node1, fmt.Sprintf("echo '%s' >%s", on(t, node1, "cat "+setting), setting))
-	on(t, node1, "echo 1024 65535 >"+setting)
+	const setting, reserved = "/proc/sys/net/ipv4/ip_local_port_range", "/proc/sys/net/ipv4/ip_local_reserved_ports"
+	s.undo(node1, fmt.Sprintf("echo '%s' >%s; echo >%s", on(t, node1, "cat "+setting), setting, reserved))
+	// Without the reservation, the node's own connections would leave TIME_WAIT on later tests' ports.
+	on(t, node1, "echo 1024-10253,10255-32767 >"+reserved+"; echo 1024 65535 >"+setting)
 	ingress := hostNetworkApp("ingress", node1, 10254).daemonSet()
 	s.check(answer{verdict: report.VerdictFree, says: []string{"ip_local_reserved_ports"}}, ingress)
 
