@@ -191,6 +191,7 @@ func TestAnotherServerIsNoAllClear(t *testing.T) {
 		{200, "{}", "not a portdrift aggregator"},
 		{200, "<html>", "not a portdrift aggregator"},
 		{200, `{"coverage": {"since": "2026-01-02T12:00:00Z"}, "findings": [`, "cut short"},
+		{200, `{"coverage": {"since": "2026-01-02T12:00:00Z"}, "findings": {}}`, "not a portdrift aggregator"},
 		{404, "<html>", "404 Not Found"},
 		{400, "{}", "400 Bad Request"},
 		{503, `{"error": "still\u001b[2J\nlisting"}`, "still?[2J listing"},

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"strings"
@@ -23,30 +24,32 @@ type Client struct {
 
 // Drift implements query.Answerer.
 func (c *Client) Drift(ctx context.Context, q query.Drift) (report.Drift, error) {
-	return ask[report.Drift](ctx, c, driftPath, q)
+	return ask(ctx, c, driftPath, q, decodeDrift)
 }
 
 // Ports implements query.Answerer.
 func (c *Client) Ports(ctx context.Context, q query.Ports) (report.Ports, error) {
-	return ask[report.Ports](ctx, c, portsPath, q)
+	return ask(ctx, c, portsPath, q, decodePorts)
 }
 
 // Why implements query.Answerer.
 func (c *Client) Why(ctx context.Context, q query.Why) (report.Why, error) {
-	return ask[report.Why](ctx, c, whyPath, q)
+	return ask(ctx, c, whyPath, q, decode[report.Why])
 }
 
 // Check implements query.Answerer.
 func (c *Client) Check(ctx context.Context, q query.Check) (report.Check, error) {
-	return ask[report.Check](ctx, c, checkPath, q)
+	return ask(ctx, c, checkPath, q, decode[report.Check])
 }
 
 // Free implements query.Answerer.
 func (c *Client) Free(ctx context.Context, q query.Free) (report.Free, error) {
-	return ask[report.Free](ctx, c, freePath, q)
+	return ask(ctx, c, freePath, q, decode[report.Free])
 }
 
-func ask[A query.Answer, Q query.Question](ctx context.Context, c *Client, path string, question Q) (answer A, err error) {
+func ask[A query.Answer, Q query.Question](ctx context.Context, c *Client, path string, question Q,
+	read func(io.Reader, *A) error,
+) (answer A, err error) {
 	body, err := json.Marshal(question)
 	if err != nil {
 		return answer, err
@@ -63,17 +66,16 @@ func ask[A query.Answer, Q query.Question](ctx context.Context, c *Client, path 
 		return answer, err
 	}
 	defer response.Body.Close()
-	decoder := json.NewDecoder(response.Body)
 	if response.StatusCode == http.StatusOK {
 		// Every real answer has a coverage. Without this, any JSON at all would read as an all-clear.
-		if err := decoder.Decode(&answer); err != nil || answer.Covered().Since.IsZero() {
+		if err := read(response.Body, &answer); err != nil || answer.Covered().Since.IsZero() {
 			return answer, errors.New("what answered is not a portdrift aggregator, or its answer was cut short")
 		}
 		return answer, nil
 	}
 	var f failure
 	switch {
-	case decoder.Decode(&f) != nil || f.Error == "":
+	case decode(response.Body, &f) != nil || f.Error == "":
 		return answer, fmt.Errorf("%s answered %s", path, text.Line(response.Status))
 	case response.StatusCode == http.StatusBadRequest, response.StatusCode == http.StatusRequestEntityTooLarge:
 		return answer, query.Refusal(text.Line(f.Error))
