@@ -3,7 +3,9 @@
 package scale
 
 import (
+	"flag"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"testing"
 	"time"
@@ -14,6 +16,8 @@ import (
 	"github.com/portdrift/portdrift/internal/query"
 	"github.com/portdrift/portdrift/internal/report"
 )
+
+var soakFor = flag.Duration("soak", 5*time.Minute, "how long the soak lasts, in whole minutes")
 
 // churn is a cluster in which nothing stays the same, and nothing piles up.
 type churn struct {
@@ -58,7 +62,11 @@ func (c *churn) next() {
 }
 
 func TestSoak(t *testing.T) {
-	const stepsPerSecond, minutes = 50, 5
+	const stepsPerSecond = 50
+	minutes := int(*soakFor / time.Minute)
+	if minutes < 5 {
+		t.Fatalf("-soak %s is too short to compare its start with its end: give 5m or more", *soakFor)
+	}
 	server := newSimulated(t, true)
 	c := &churn{cluster: newCluster(t, server, 5000, 150_000), server: server, random: rand.New(rand.NewPCG(1, 1))}
 	a := c.coldStart()
@@ -78,10 +86,15 @@ func TestSoak(t *testing.T) {
 	}
 	// A leak raises the least of several samples. Work under way raises only some.
 	least := func(pages []string, name string) float64 {
-		return min(figure(pages[0], name), figure(pages[1], name), figure(pages[2], name))
+		lowest := math.Inf(1)
+		for _, page := range pages {
+			lowest = min(lowest, figure(page, name))
+		}
+		return lowest
 	}
+	third := len(pages) / 3
 	for name, tolerance := range map[string]float64{liveHeap: 1.05, "go_goroutines": 1.005, "process_open_fds": 1.005} {
-		if early, late := least(pages[1:], name), least(pages[len(pages)-3:], name); late > early*tolerance {
+		if early, late := least(pages[1:1+third], name), least(pages[len(pages)-third:], name); late > early*tolerance {
 			t.Errorf("%s grew from %.0f to %.0f", name, early, late)
 		}
 	}
