@@ -69,9 +69,9 @@ func (f *forecast) place(workload *object.Workload, pod *object.Pod) outcome {
 	}
 	c.exposures = func(n *ledger.Node, p *ledger.Port) []ledger.Exposure {
 		// What k3s runs for a Service is that Service's own.
-		own := func(service *object.Service) bool { return pod.Balances != nil && *pod.Balances == service.Ref() }
+		foreign := func(service *object.Service) bool { return pod.Balances == nil || *pod.Balances != service.Ref() }
 		exposures := where(p.Exposures, func(e ledger.Exposure) bool { return !f.applied[e.Service.Ref()] })
-		for _, service := range slices.DeleteFunc(slices.Clone(f.exposed[p.Key]), own) {
+		for _, service := range where(f.exposed[p.Key], foreign) {
 			exposures = append(exposures, n.Exposures(service, p)...)
 		}
 		return exposures

@@ -64,7 +64,8 @@ func (w *World) judgeNewcomer(c newcomer, node *object.Node) *judgement {
 		return j
 	}
 	n := ledger.JoinPorts(w.Input(node), claimedPorts(c.Pod.Claims))
-	clashes := w.blockClashes(j, c, node.Name)
+	planned := c.planned(node.Name)
+	clashes := w.blockClashes(j, c, node.Name, planned)
 	// Whoever is blamed for a claim is not blamed again for its socket or rule.
 	ignored := func(pod *object.Pod) bool {
 		return c.replaced(pod) || slices.ContainsFunc(clashes, func(clash schedule.Clash) bool { return clash.Holder == pod })
@@ -76,7 +77,7 @@ func (w *World) judgeNewcomer(c newcomer, node *object.Node) *judgement {
 		p.Exposures = where(c.exposures(n, p), func(e ledger.Exposure) bool {
 			return !e.Service.LeadsTo(c.Pod, port.Key{Protocol: claim.Protocol, Port: claim.ContainerPort})
 		})
-		j.predictOverlap(c, claim)
+		j.predictOverlap(c.Pod, claim, planned)
 		if c.Pod.HostNetwork {
 			j.predictBind(n, p, c, claim, ignored)
 		} else {
@@ -95,9 +96,9 @@ func (w *World) judgeNewcomer(c newcomer, node *object.Node) *judgement {
 	return j
 }
 
-func (w *World) blockClashes(j *judgement, c newcomer, node string) []schedule.Clash {
+func (w *World) blockClashes(j *judgement, c newcomer, node string, planned []*object.Pod) []schedule.Clash {
 	all := slices.DeleteFunc(c.Clashes(node), func(clash schedule.Clash) bool { return c.replaced(clash.Holder) })
-	all = append(all, c.ClashesWith(c.planned(node))...)
+	all = append(all, c.ClashesWith(planned)...)
 	var holders []*object.Pod
 	for _, clash := range all {
 		holders = appendNew(holders, clash.Holder)
@@ -113,7 +114,7 @@ func (w *World) blockClashes(j *judgement, c newcomer, node string) []schedule.C
 			verb = "are"
 		}
 		reason := fmt.Sprintf("%s %s claimed by %s", claimNames(wanted), verb, drift.DescribeHolder(c.Pod, holder, w.Now))
-		if slices.Contains(c.planned(node), holder) {
+		if slices.Contains(planned, holder) {
 			reason += ", also among these manifests"
 		}
 		if c.forecast && advice.Leaving(holder, w.Now) {

@@ -2,6 +2,7 @@ package explain
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 	"strconv"
 
@@ -42,18 +43,21 @@ func (w *World) whyPlaces(q query.Why) outcome {
 		whenFree = fmt.Sprintf("a bind would succeed, but on %s %s", judgements[at].Node, judgements[at].headline)
 	}
 	o := conclude(judgements, judgements, whenFree)
-	switch reason, fix := w.otherFailure(q); {
+	switch {
 	case !pasted:
 	case o.verdict == report.Blocked && places[0].Protocol == "":
 		o.notes = append(o.notes, "The error names no protocol, so a holder of any is shown.")
-	case o.verdict == report.VerdictFree && reason != "":
+	case o.verdict == report.VerdictFree:
+		reason, fix := w.otherFailure(q)
+		if reason == "" {
+			o.notes = append(o.notes, checked, "So this is no host port conflict now. The holder may have gone, or the pod is not on the "+
+				"host network, and the port is taken inside its own network namespace. `portdrift why pod/NAME` tells which.")
+			break
+		}
 		o.verdict, o.summary, o.notes, o.fixes = report.NotPorts, "Not ports: nothing holds the port, and "+reason+".", []string{checked}, []string{fix}
 		for _, j := range judgements {
 			j.divert(report.CauseOther, reason, "")
 		}
-	case o.verdict == report.VerdictFree:
-		o.notes = append(o.notes, checked, "So this is no host port conflict now. The holder may have gone, or the pod is not on the "+
-			"host network, and the port is taken inside its own network namespace. `portdrift why pod/NAME` tells which.")
 	}
 	return o
 }
@@ -67,7 +71,7 @@ func (w *World) otherFailure(q query.Why) (reason, fix string) {
 	}
 	if slices.ContainsFunc(w.Nodes, func(node *object.Node) bool {
 		snapshot := w.Input(node).Snapshot
-		return snapshot != nil && !lacksAddr(&snapshot.Network, port.Bind{Addr: place.Address})
+		return snapshot != nil && !lacksAddr(&snapshot.Network, place.Address)
 	}) {
 		return "", ""
 	}
@@ -206,7 +210,7 @@ func (j *judgement) recall(n *ledger.Node, place query.Place, pasted bool) {
 		}
 	}
 	network := &n.Snapshot.Network
-	if lacksAddr(network, port.Bind{Addr: place.Address}) {
+	if lacksAddr(network, place.Address) {
 		j.mention(fmt.Sprintf("%s is no address of this node, so a bind to it fails with \"cannot assign requested address\"", place.Address))
 	}
 	if pasted && place.Port < network.UnprivilegedStart {
@@ -217,8 +221,7 @@ func (j *judgement) recall(n *ledger.Node, place query.Place, pasted bool) {
 	}
 }
 
-func lacksAddr(network *port.Network, bind port.Bind) bool {
-	addr := bind.Addr
+func lacksAddr(network *port.Network, addr netip.Addr) bool {
 	return addr.IsValid() && !addr.IsUnspecified() && !addr.IsLoopback() && !addr.IsMulticast() &&
 		(addr.Is4() || !addr.IsLinkLocalUnicast()) && len(network.Addrs) > 0 && !slices.Contains(network.Addrs, addr)
 }

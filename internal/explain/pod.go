@@ -114,7 +114,7 @@ func (j *judgement) judgeFailures(n *ledger.Node, p *ledger.Port, pod *object.Po
 		}
 		j.note(checked)
 		switch {
-		case lacksAddr(network, f.Bind):
+		case lacksAddr(network, f.Addr):
 			j.divert(report.CauseOther, fmt.Sprintf("%s, and nothing holds the port: %s is no address of the node", failed, f.Addr),
 				"Bind an address that the node has, or add the missing address to one of its links.")
 		case f.Port < network.UnprivilegedStart:
@@ -159,7 +159,7 @@ func (j *judgement) judgeHealth(n *ledger.Node, pod *object.Pod) {
 	case slices.ContainsFunc(j.Entries, func(e report.Entry) bool { return e.Ledger == report.Claim && e.State == report.StateUnknown }):
 		j.decide(report.VerdictFree, fmt.Sprintf("the pod runs on %s and declares %s", j.Node, claimNames(pod.Claims)))
 		if at := slices.IndexFunc(pod.Claims, func(claim port.Claim) bool { return claim.Sidecar }); at >= 0 && !pod.HostNetwork {
-			j.note(fmt.Sprintf("The sidecar %s declares hostPort %s, which the kubelet never forwards. %s", pod.Claims[at].Container, pod.Claims[at].Key, advice.Sidecar))
+			j.note(fmt.Sprintf("The %s. %s", unforwardedSidecar(pod.Claims[at]), advice.Sidecar))
 		}
 	default:
 		j.decide(report.VerdictFree, fmt.Sprintf("the pod runs on %s and nothing is in its way, but it does not serve all of %s", j.Node, claimNames(pod.Claims)))

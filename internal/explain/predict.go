@@ -55,7 +55,7 @@ func (j *judgement) predictBind(n *ledger.Node, p *ledger.Port, c newcomer, clai
 // predictForward judges the rule that a hostPort on the pod network would get.
 func (j *judgement) predictForward(p *ledger.Port, claim port.Claim, ignored func(*object.Pod) bool) {
 	if claim.Sidecar {
-		j.block(report.CauseOther, fmt.Sprintf("the sidecar %s declares hostPort %s, which the kubelet never forwards", claim.Container, p.Key), advice.Sidecar)
+		j.block(report.CauseOther, "the "+unforwardedSidecar(claim), advice.Sidecar)
 		return
 	}
 	lost := where(p.Sockets, func(s ledger.Socket) bool {
@@ -70,16 +70,20 @@ func (j *judgement) predictForward(p *ledger.Port, claim port.Claim, ignored fun
 	j.blockCapture(p, port.Bind{Key: p.Key, Addr: claim.Addr(), Stack: port.V6Only}, ignored)
 }
 
+func unforwardedSidecar(claim port.Claim) string {
+	return fmt.Sprintf("sidecar %s declares hostPort %s, which the kubelet never forwards", claim.Container, claim.Key)
+}
+
 // predictOverlap finds another manifest's claim that the scheduler takes to be on another address,
 // and the node does not.
-func (j *judgement) predictOverlap(c newcomer, claim port.Claim) {
-	for _, other := range c.planned(j.Node) {
+func (j *judgement) predictOverlap(pod *object.Pod, claim port.Claim, planned []*object.Pod) {
+	for _, other := range planned {
 		for _, held := range other.Claims {
 			if held.Key != claim.Key || held.Clashes(claim) {
 				continue
 			}
 			cause, meets := report.CauseCapture, port.AddrsMeet(held.Addr(), claim.Addr())
-			if other.HostNetwork && c.Pod.HostNetwork {
+			if other.HostNetwork && pod.HostNetwork {
 				holder := port.Socket{Key: held.Key, Addr: held.Addr(), State: port.Listen, Stack: port.DualStack}
 				cause, meets = report.CauseBind, port.Bind{Key: claim.Key, Addr: claim.Addr()}.Against(&holder) == port.Overlaps
 			}

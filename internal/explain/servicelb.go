@@ -27,9 +27,9 @@ func (w *World) serviceLB() serviceLB {
 	var lb serviceLB
 	for node := range w.Store.Nodes() {
 		_, labelled := node.Labels[enableLabel]
-		lb.active, lb.labelled = lb.active || strings.Contains(node.KubeletVersion, "k3s"), lb.labelled || labelled
+		lb.k3s, lb.labelled = lb.k3s || strings.Contains(node.KubeletVersion, "k3s"), lb.labelled || labelled
 	}
-	lb.k3s = lb.active
+	lb.active = lb.k3s
 	for service := range w.Store.Services() {
 		lb.active = lb.active && !isBalanced(service)
 	}

@@ -82,9 +82,10 @@ func (f *findings) read(line string) {
 	}
 	plain := colour.ReplaceAllString(unescape.ReplaceAllStringFunc(line, unescaped), "")
 	for part := range strings.Lines(plain) {
-		binds, failed := parseBinds(strings.ToLower(part))
+		lower := strings.ToLower(part)
+		binds, failed := parseBinds(lower)
 		f.failed = f.failed || failed
-		f.undenied = f.undenied || len(binds) > 0 && !deniedText.MatchString(strings.ToLower(part))
+		f.undenied = f.undenied || len(binds) > 0 && !deniedText.MatchString(lower)
 		for _, bind := range binds {
 			if len(f.binds) < maxBinds && !slices.Contains(f.binds, bind) {
 				f.binds = append(f.binds, bind)
