@@ -47,6 +47,8 @@ func startBinds(options Options, node witnessed, cgroups *owner.Cgroups, err err
 		return binds{absent: errors.New("failed binds are seen only by a running agent")}
 	case !options.BindHooks:
 		return binds{absent: errors.New("the bind hooks are turned off")}
+	case err == nil && cgroups.RootHasPods():
+		return binds{absent: errors.New("pods run in the root of the cgroup v2 hierarchy, where hooks could break other programs")}
 	case err == nil:
 		b.witness, err = witness.Start(cgroups.Dir(), node)
 	}
@@ -62,6 +64,7 @@ func (b binds) report(snapshot *port.Snapshot) {
 	seen := coverage{source: port.SourceBinds}
 	seen.fail(b.absent)
 	if b.witness != nil {
+		seen.miss(b.witness.Gap())
 		var lossy bool
 		if snapshot.FailedBinds, lossy = b.witness.Failures(); lossy {
 			seen.caveat("a program binds so many ports that only some of its attempts are recorded")

@@ -27,6 +27,8 @@ type hooked struct {
 func withHooks(t *testing.T) *hooked {
 	t.Helper()
 	root := hosttest.CgroupRoot(t)
+	hosttest.Cgroup(t, root, "system.slice")
+	hosttest.Cgroup(t, root, "kubepods")
 	scanner := newScanner(t, Options{CgroupRoot: root, BindHooks: true})
 	if gap := gapOf(scan(scanner), port.SourceBinds); gap != "" {
 		testenv.Skip(t, gap)
@@ -37,7 +39,7 @@ func withHooks(t *testing.T) *hooked {
 }
 
 func (h *hooked) unit(name string) *hosttest.Child {
-	return hosttest.Child{Name: name, Cgroup: hosttest.Cgroup(h.t, h.root, name+".service")}.Start(h.t)
+	return hosttest.Child{Name: name, Cgroup: hosttest.Cgroup(h.t, h.root, "system.slice/"+name+".service")}.Start(h.t)
 }
 
 // failures waits until all binds so far are judged, which happens in order, by making one more fail.

@@ -39,6 +39,12 @@ func OpenCgroups(root string) (*Cgroups, error) {
 // Dir is the directory of the hierarchy's root.
 func (c *Cgroups) Dir() string { return c.dir }
 
+// RootHasPods reports whether pods have no v2 cgroup of their own, as in the hybrid layout with a
+// runtime that manages only v1. It judges by this process, if that is a pod's.
+func (c *Cgroups) RootHasPods() bool {
+	return fromProcFile(readFile("/proc/self/cgroup")).PodUID != "" && slices.Contains(c.members("/"), int32(os.Getpid()))
+}
+
 // Close releases the hierarchy.
 func (c *Cgroups) Close() error {
 	if c == nil {

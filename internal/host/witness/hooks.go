@@ -7,44 +7,45 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"slices"
 
 	"github.com/cilium/ebpf"
-	"github.com/cilium/ebpf/link"
 	"github.com/cilium/ebpf/ringbuf"
 	"golang.org/x/sys/unix"
 )
 
-//go:generate bpf/compile bpf/hooks.o
+//go:generate ../../../tools/compile-bpf.sh bpf/hooks.c bpf/hooks.o
 
 //go:embed bpf/hooks.o
 var object []byte
 
-// hooks is the attached programs. They are held by links alone, and so go when this process does.
+// hooks is the loaded programs, with their maps.
 type hooks struct {
 	collection *ebpf.Collection
 	events     *ringbuf.Reader
-	closers    []io.Closer
+	cgroups    *attacher
 }
 
-func attach(cgroup string) (*hooks, error) {
+// attach loads the programs, and keeps them attached to every child of the root cgroup.
+func attach(root string) (*hooks, error) {
 	h := &hooks{}
-	err := h.load(cgroup)
-	if err == nil {
-		return h, nil
-	}
-	h.detach()
-	h.close()
+	err := h.load()
 	var rejected *ebpf.VerifierError
 	if errors.Is(err, os.ErrPermission) && !errors.As(err, &rejected) {
-		return nil, errors.New("they need root, with CAP_BPF, CAP_PERFMON and CAP_NET_ADMIN")
+		err = errors.New("they need root, with CAP_BPF, CAP_PERFMON and CAP_NET_ADMIN")
 	}
-	return nil, err
+	if err == nil {
+		h.cgroups, err = startAttacher(root, h.collection.Programs)
+	}
+	if err != nil {
+		h.detach()
+		h.close()
+		return nil, err
+	}
+	return h, nil
 }
 
-func (h *hooks) load(cgroup string) error {
+func (h *hooks) load() error {
 	cookie, err := namespaceCookie()
 	if err != nil {
 		return err
@@ -60,27 +61,8 @@ func (h *hooks) load(cgroup string) error {
 	if h.collection, err = ebpf.NewCollection(spec); err != nil {
 		return err
 	}
-	if h.events, err = ringbuf.NewReader(h.collection.Maps["events"]); err != nil {
-		return err
-	}
-	h.closers = append(h.closers, h.events)
-	dir, err := os.Open(cgroup)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	// While an attempt is seen and its success is not, every bind looks like a failure.
-	for _, name := range []string{"post_bind4", "post_bind6", "bind4", "bind6"} {
-		// link.AttachCgroup would fall back to an attachment that outlives the process.
-		attached, err := link.AttachRawLink(link.RawLinkOptions{
-			Target: int(dir.Fd()), Program: h.collection.Programs[name], Attach: spec.Programs[name].AttachType,
-		})
-		if err != nil {
-			return fmt.Errorf("attaching %s to %s: %w", name, cgroup, err)
-		}
-		h.closers = append(h.closers, attached)
-	}
-	return nil
+	h.events, err = ringbuf.NewReader(h.collection.Maps["events"])
+	return err
 }
 
 func namespaceCookie() (uint64, error) {
@@ -98,8 +80,11 @@ func namespaceCookie() (uint64, error) {
 
 // detach removes the programs and ends the stream of events.
 func (h *hooks) detach() {
-	for _, closer := range slices.Backward(h.closers) {
-		closer.Close()
+	if h.cgroups != nil {
+		h.cgroups.stop()
+	}
+	if h.events != nil {
+		h.events.Close()
 	}
 }
 

@@ -12,9 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cilium/ebpf"
-	"github.com/cilium/ebpf/link"
-
 	"github.com/portdrift/portdrift/internal/host/hosttest"
 	"github.com/portdrift/portdrift/internal/testenv"
 )
@@ -34,27 +31,13 @@ func TestMain(m *testing.M) {
 	}
 }
 
-func programsOn(t *testing.T, cgroup string) (count int) {
-	t.Helper()
-	dir, err := os.Open(cgroup)
-	hosttest.Must(t, err)
-	defer dir.Close()
-	for _, point := range []ebpf.AttachType{
-		ebpf.AttachCGroupInet4Bind, ebpf.AttachCGroupInet6Bind, ebpf.AttachCGroupInet4PostBind, ebpf.AttachCGroupInet6PostBind,
-	} {
-		result, err := link.QueryPrograms(link.QueryOptions{Target: int(dir.Fd()), Attach: point})
-		hosttest.Must(t, err)
-		count += len(result.Programs)
-	}
-	return count
-}
-
 func TestHooksGoWithAKilledProcess(t *testing.T) {
-	cgroup := hosttest.CgroupRoot(t)
+	root := hosttest.CgroupRoot(t)
+	cgroup := hosttest.Cgroup(t, root, "system.slice")
 	program, err := os.Executable()
 	hosttest.Must(t, err)
 	agent := exec.Command(program)
-	agent.Env = []string{attachVariable + "=" + cgroup}
+	agent.Env = []string{attachVariable + "=" + root}
 	_, err = agent.StdinPipe()
 	hosttest.Must(t, err)
 	output, err := agent.StdoutPipe()
@@ -63,11 +46,11 @@ func TestHooksGoWithAKilledProcess(t *testing.T) {
 	if line, _ := bufio.NewReader(output).ReadString('\n'); line != "<nil>\n" {
 		testenv.Skip(t, "needs the hooks: "+line)
 	}
-	if count := programsOn(t, cgroup); count != 4 {
+	if count := hosttest.BindPrograms(t, cgroup); count != 4 {
 		t.Fatalf("%d programs are attached", count)
 	}
 	hosttest.Stop(agent)
-	for deadline := time.Now().Add(20 * time.Second); programsOn(t, cgroup) > 0; time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(20 * time.Second); hosttest.BindPrograms(t, cgroup) > 0; time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatal("the hooks outlive their process")
 		}
@@ -80,6 +63,7 @@ func TestFullHooksDenyNothing(t *testing.T) {
 		return
 	}
 	root := hosttest.CgroupRoot(t)
+	slice := hosttest.Cgroup(t, root, "system.slice")
 	attached, err := attach(root)
 	if err != nil {
 		testenv.Skip(t, "needs the hooks: "+err.Error())
@@ -90,7 +74,7 @@ func TestFullHooksDenyNothing(t *testing.T) {
 	const cgroups, failures, successes = 12, 400, 200
 	number := 2000
 	for i := range cgroups {
-		child := hosttest.Child{Name: "storm", Cgroup: hosttest.Cgroup(t, root, fmt.Sprint(i))}.Start(t)
+		child := hosttest.Child{Name: "storm", Cgroup: hosttest.Cgroup(t, slice, fmt.Sprint(i))}.Start(t)
 		child.Do(t, strings.Repeat("udp4 192.0.2.1:9;", failures))
 		for range successes {
 			number++

@@ -19,7 +19,7 @@ func TestObjectMatchesItsSource(t *testing.T) {
 	testenv.Tool(t, "clang-14")
 	testenv.Tool(t, "llvm-strip-14")
 	path := filepath.Join(t.TempDir(), "hooks.o")
-	if output, err := exec.Command("bpf/compile", path).CombinedOutput(); err != nil {
+	if output, err := exec.Command("../../../tools/compile-bpf.sh", "bpf/hooks.c", path).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
 	if compiled, _ := os.ReadFile(path); !bytes.Equal(compiled, object) {

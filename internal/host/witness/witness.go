@@ -1,6 +1,6 @@
 //go:build linux
 
-// Package witness sees binds fail, through eBPF hooks on a cgroup. The hooks never deny a bind, and
+// Package witness sees binds fail, through eBPF hooks on cgroups. The hooks never deny a bind, and
 // run on no other system call.
 package witness
 
@@ -56,11 +56,12 @@ type Witness struct {
 	lost    uint64
 	lostAt  time.Time
 	lossy   bool
+	gap     string
 }
 
-// Start attaches the hooks to a v2 cgroup, given by its directory, and so to all beneath it.
-func Start(cgroup string, node Node) (*Witness, error) {
-	attached, err := attach(cgroup)
+// Start watches all the v2 cgroups beneath a root, given by its directory, and not the root itself.
+func Start(root string, node Node) (*Witness, error) {
+	attached, err := attach(root)
 	if err != nil {
 		return nil, err
 	}
@@ -87,7 +88,7 @@ func (w *Witness) Close() {
 // Wake fires after binds have succeeded or failed, a few times a second at most.
 func (w *Witness) Wake() <-chan struct{} { return w.wake }
 
-// Refresh reports whether Failures may answer otherwise than at the last Refresh.
+// Refresh reports whether Failures or Gap may answer otherwise than at the last Refresh.
 func (w *Witness) Refresh() bool {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
@@ -96,8 +97,9 @@ func (w *Witness) Refresh() bool {
 		w.lost, w.lostAt = lost, now
 	}
 	lossy := now.Sub(w.lostAt) < lossMemory || now.Sub(w.journal.evicted) < lossMemory
-	changed := w.journal.expire(now) || w.changed || lossy != w.lossy
-	w.changed, w.lossy = false, lossy
+	gap := w.hooks.cgroups.gap()
+	changed := w.journal.expire(now) || w.changed || lossy != w.lossy || gap != w.gap
+	w.changed, w.lossy, w.gap = false, lossy, gap
 	return changed
 }
 
@@ -106,6 +108,13 @@ func (w *Witness) Failures() (failures []port.FailedBind, lossy bool) {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	return w.journal.list(), w.lossy
+}
+
+// Gap says which cgroups had no hooks at the last Refresh, and why. It is empty if all had them.
+func (w *Witness) Gap() string {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	return w.gap
 }
 
 // Total counts the failed binds since the start.

@@ -1,0 +1,89 @@
+//go:build linux
+
+package witness
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"structs"
+	"unsafe"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/link"
+	"golang.org/x/sys/unix"
+)
+
+// hookPoints are in the order of attaching: while an attempt is seen and its success is not, every
+// bind looks like a failure.
+var hookPoints = []struct {
+	program string
+	attach  ebpf.AttachType
+}{
+	{"post_bind4", ebpf.AttachCGroupInet4PostBind},
+	{"post_bind6", ebpf.AttachCGroupInet6PostBind},
+	{"bind4", ebpf.AttachCGroupInet4Bind},
+	{"bind6", ebpf.AttachCGroupInet6Bind},
+}
+
+func exclusive(hook string) error {
+	return fmt.Errorf("another eBPF program has the %s hook to itself (it was attached without BPF_F_ALLOW_MULTI)", hook)
+}
+
+// links hold the programs on one cgroup. Nothing else does, so they go when this process does.
+type links []*link.RawLink
+
+// linkAll attaches all the programs to a cgroup, or none.
+func linkAll(cgroup string, programs map[string]*ebpf.Program) (links, error) {
+	dir, err := os.Open(cgroup)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	var made links
+	for _, point := range hookPoints {
+		// link.AttachCgroup would fall back to an attachment that outlives the process.
+		next, err := link.AttachRawLink(link.RawLinkOptions{Target: int(dir.Fd()), Program: programs[point.program], Attach: point.attach})
+		if errors.Is(err, unix.EPERM) {
+			// Loading the programs took every capability that attaching does.
+			err = exclusive(point.program)
+		}
+		if err != nil {
+			made.close()
+			return nil, err
+		}
+		made = append(made, next)
+	}
+	return made, nil
+}
+
+func (l links) close() {
+	for _, attached := range slices.Backward(l) {
+		attached.Close()
+	}
+}
+
+// progQuery mirrors the part of union bpf_attr for BPF_PROG_QUERY. The library's call drops the flags.
+type progQuery struct {
+	_                                structs.HostLayout
+	target, attach, _, attachedFlags uint32
+	_                                uint64
+	count                            uint32
+	_                                [9]uint32
+}
+
+// checkShared fails if a cgroup has a program that does not share its hook. The kernel runs such a
+// program only for descendants that have none, so hooks beneath it would turn it off.
+func checkShared(cgroup *os.File) error {
+	for _, point := range hookPoints {
+		query := progQuery{target: uint32(cgroup.Fd()), attach: uint32(point.attach)}
+		if _, _, errno := unix.Syscall(unix.SYS_BPF, unix.BPF_PROG_QUERY, uintptr(unsafe.Pointer(&query)), unsafe.Sizeof(query)); errno != 0 {
+			return fmt.Errorf("other programs could not be listed: %w", errno)
+		}
+		if query.count > 0 && query.attachedFlags&unix.BPF_F_ALLOW_MULTI == 0 {
+			return exclusive(point.program)
+		}
+	}
+	return nil
+}
