@@ -6,6 +6,9 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"fmt"
+	"math"
+	"runtime/debug"
 	"time"
 	"unsafe"
 
@@ -80,6 +83,10 @@ func (s *legacyStore) refresh() bool {
 		if err := getsockopt(fd, s.level, getInfo, unsafe.Pointer(&info), unsafe.Sizeof(info)); err != nil {
 			return s.set(what, nil, err)
 		}
+		if err := checkSize(info.size); err != nil {
+			s.info = legacyInfo{}
+			return s.set(what, nil, err)
+		}
 		start, budget := time.Now(), &s.resized
 		if s.owed = s.owed || info != s.info; !s.owed && s.err == nil {
 			budget = &s.routine
@@ -96,6 +103,22 @@ func (s *legacyStore) refresh() bool {
 		s.routine.Spend(start, time.Now())
 		return s.set(what, []hooked{{natPriority, forwards}}, err)
 	}
+}
+
+// checkSize refuses a table that would not fit in memory: one of more than half of GOMEMLIMIT, or
+// without that of more than 64 MiB.
+func checkSize(size uint32) error {
+	const mebibyte = 1 << 20
+	most := int64(64 * mebibyte)
+	if limit := debug.SetMemoryLimit(-1); limit != math.MaxInt64 {
+		most = limit / 2
+	}
+	if int64(size) <= most {
+		return nil
+	}
+	// The size itself is left out, so that the gap does not change with every Service.
+	return fmt.Errorf("the nat table is over the limit of %d MiB, and the kernel gives it only as a whole; "+
+		"the limit is half of GOMEMLIMIT, which the chart derives from agent.resources.limits.memory", most/mebibyte)
 }
 
 func (s *legacyStore) inUse() (bool, error) {
