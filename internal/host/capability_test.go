@@ -24,27 +24,35 @@ func loadNFTables(t *testing.T) {
 	}
 }
 
-// scanWith scans on a thread that has only some capabilities, and that ends afterwards.
-func scanWith(t *testing.T, options Options, capabilities []int) *port.Snapshot {
+// withCapabilities runs work on a thread that has only some capabilities, and that ends afterwards.
+func withCapabilities(t *testing.T, capabilities []int, work func()) {
 	t.Helper()
 	var sets [2]unix.CapUserData
 	for _, capability := range capabilities {
 		sets[capability/32].Effective |= 1 << (capability % 32)
 		sets[capability/32].Permitted |= 1 << (capability % 32)
 	}
-	var snapshot *port.Snapshot
 	done := make(chan error)
 	go func() {
 		runtime.LockOSThread()
 		err := unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0])
 		if err == nil {
-			scanner := open(options, false)
-			snapshot = scan(scanner)
-			err = scanner.Close()
+			work()
 		}
 		done <- err
 	}()
 	hosttest.Must(t, <-done)
+}
+
+func scanWith(t *testing.T, options Options, capabilities []int) (snapshot *port.Snapshot) {
+	t.Helper()
+	var err error
+	withCapabilities(t, capabilities, func() {
+		scanner := open(options, false)
+		snapshot = scan(scanner)
+		err = scanner.Close()
+	})
+	hosttest.Must(t, err)
 	return snapshot
 }
 

@@ -80,5 +80,6 @@ func mostUseful(entries []socket.Entry, ephemeral port.Range) []socket.Entry {
 // cleanOwner makes harmless the names that any user of the node may have chosen.
 func cleanOwner(owner port.Owner) port.Owner {
 	owner.Process, owner.Unit, owner.Link = text.Clean(owner.Process), text.Clean(owner.Unit), text.Clean(owner.Link)
+	owner.Cgroup = text.Clean(owner.Cgroup)
 	return owner
 }

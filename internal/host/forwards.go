@@ -27,6 +27,7 @@ func reportForwards(snapshot *port.Snapshot, reader *forward.Reader, table *link
 	}
 	for i := range forwards {
 		forwards[i].Chain, forwards[i].Sandbox = text.Clean(forwards[i].Chain), text.Clean(forwards[i].Sandbox)
+		forwards[i].Network = text.Clean(forwards[i].Network)
 	}
 	snapshot.Forwards = forwards
 	seen.report(snapshot)

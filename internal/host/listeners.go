@@ -82,7 +82,10 @@ func (l *listeners) read(table *links.Table, ephemeral port.Range) {
 		if result.Doubt == owner.Closed {
 			continue
 		}
-		l.doubts[result.Doubt]++
+		// Under kind and k3d, Docker's resolver listens on loopback from outside. Nothing depends on its name.
+		if result.Doubt != owner.NoProcess || !entries[i].Addr.IsLoopback() {
+			l.doubts[result.Doubt]++
+		}
 		next := socketOf(entries[i], result.Owner, table)
 		if l.since != nil {
 			if next.Since = l.since[entries[i]]; next.Since.IsZero() {
@@ -122,6 +125,6 @@ func (l *listeners) report(snapshot *port.Snapshot) {
 	}
 	owners.miss(unknown(owner.Denied, "inspecting other users' processes needs root, with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH"))
 	owners.miss(unknown(owner.Postponed, "sockets change too fast to search all descriptors each time"))
-	owners.caveat(unknown(owner.NoProcess, "no visible process has a descriptor, as with the kernel's own (NFS) or another pid namespace"))
+	owners.caveat(unknown(owner.NoProcess, "no visible process has a descriptor, and no cgroup tells of one outside this pid namespace"))
 	owners.report(snapshot)
 }

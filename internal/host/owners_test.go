@@ -158,21 +158,6 @@ func TestKernelSocket(t *testing.T) {
 	equal(t, "gap", gapOf(scan(scanner), port.SourceOwners), "")
 }
 
-func TestSocketThatNoProcessHolds(t *testing.T) {
-	if !hosttest.IsolatedAsInit(t) {
-		return
-	}
-	// A socket on its way between two processes is in no table of descriptors.
-	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_DGRAM, 0)
-	hosttest.Must(t, err)
-	listener := hosttest.Listen(t, hosttest.At(port.TCP, "0.0.0.0:80"))
-	hosttest.Must(t, unix.Sendmsg(pair[0], []byte{0}, unix.UnixRights(int(listener.Fd())), nil, 0))
-	listener.Close()
-	snapshot := scan(newScanner(t, Options{}))
-	equal(t, "owner", snapshot.Sockets[0].Owner, port.Owner{})
-	wantGap(t, snapshot, port.SourceOwners, true, "the owner of 1 socket is unknown: no visible process")
-}
-
 func TestWithoutPrivileges(t *testing.T) {
 	if testenv.Root(t); !hosttest.Isolated(t) {
 		return

@@ -19,6 +19,7 @@ import (
 type prober struct {
 	mutex  sync.Mutex
 	reader *socket.Reader
+	bound  boundSockets
 	owners *owner.Resolver
 	links  *links.Watcher
 	served *servedPorts
@@ -51,8 +52,10 @@ func (p *prober) probe(ranges port.Ranges) port.Probe {
 	p.settings.refresh()
 	ephemeral, table := p.settings.network().Ephemeral, p.links.Table()
 
-	var gaps coverage
-	tallies, overflow, err := p.count(ranges)
+	var gaps, tcpGaps coverage
+	list, err := p.lister(ranges)
+	tcpGaps.fail(err)
+	tallies, overflow, err := count(list)
 	gaps.fail(err)
 	entries := withoutAccepted(tallies)
 	if overflow || len(entries) > port.MaxSockets {
@@ -61,24 +64,41 @@ func (p *prober) probe(ranges port.Ranges) port.Probe {
 	entries = mostUseful(entries, ephemeral)
 
 	var sockets []port.Socket
-	recheck := func(visit func(socket.Entry)) error { return p.reader.OnPorts(ranges, visit) }
-	for i, result := range p.owners.Others(entries, recheck) {
+	for i, result := range p.owners.Others(entries, list) {
 		// A socket that was closed meanwhile stays: it held the port when asked, and a TIME_WAIT may follow.
 		next, counted := socketOf(entries[i], result.Owner, table), tallies[likeness(entries[i])]
 		next.Count, next.Expires = counted.count, counted.expires
 		next.Accepted = isAccepted(entries[i], ephemeral, p.served)
 		sockets = append(sockets, next)
 	}
-	probe := port.Probe{Sockets: fold(sockets), Gap: gaps.reason()}
-	if !p.reader.ShowsBound() {
-		probe.TCPGap = "TCP sockets that are bound and do not listen can be seen only through sock_diag, from Linux 6.8"
-	}
-	return probe
+	return port.Probe{Sockets: fold(sockets), Gap: gaps.reason(), TCPGap: tcpGaps.reason()}
 }
 
-func (p *prober) count(ranges port.Ranges) (tallies map[socket.Entry]*tally, overflow bool, err error) {
+// lister returns a function that lists the sockets on some ports. The error says why it may miss
+// TCP sockets that are only bound. Where those take a walk, that comes first: a socket that starts
+// to listen meanwhile then shows in the dump.
+func (p *prober) lister(ranges port.Ranges) (list owner.Recheck, err error) {
+	var bound []socket.Entry
+	if !p.reader.ShowsBound() {
+		bound, err = p.bound.onPorts(ranges, p.owners.HasOutsiders())
+	}
+	again := false
+	return func(visit func(socket.Entry)) error {
+		// A later call asks whether sockets are still there, so with none there is no need to walk.
+		if again && len(bound) > 0 {
+			bound, _ = p.bound.onPorts(ranges, false)
+		}
+		again = true
+		for _, entry := range bound {
+			visit(entry)
+		}
+		return p.reader.OnPorts(ranges, visit)
+	}, err
+}
+
+func count(list owner.Recheck) (tallies map[socket.Entry]*tally, overflow bool, err error) {
 	tallies = map[socket.Entry]*tally{}
-	err = p.reader.OnPorts(ranges, func(entry socket.Entry) {
+	err = list(func(entry socket.Entry) {
 		counted := tallies[likeness(entry)]
 		if counted == nil {
 			if len(tallies) == maxTallies {

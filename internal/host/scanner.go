@@ -60,6 +60,10 @@ func open(options Options, procOnly bool) *Scanner {
 	if !options.Once {
 		s.listeners.since = map[socket.Entry]time.Time{}
 	}
+	if !options.Once && !s.prober.reader.ShowsBound() {
+		// On a slow node, loading would take the first probe past its deadline.
+		s.prober.bound.load()
+	}
 	s.binds = startBinds(options, witnessed{namer, s.prober}, cgroups, noCgroups)
 	return s
 }
@@ -113,5 +117,5 @@ func (s *Scanner) Close() error {
 	s.forwards.Close()
 	s.settings.close()
 	s.prober.settings.close()
-	return errors.Join(s.listeners.reader.Close(), s.prober.reader.Close(), s.links.Close(), s.cgroups.Close())
+	return errors.Join(s.listeners.reader.Close(), s.prober.reader.Close(), s.prober.bound.close(), s.links.Close(), s.cgroups.Close())
 }

@@ -147,7 +147,7 @@ func TestFallsBackToProcNet(t *testing.T) {
 	defer fallback.Close()
 	equal(t, "sockets", scan(fallback).Sockets, want)
 	wantGap(t, scan(fallback), port.SourceSockets, true, "/proc/net")
-	if probe := fallback.Probe(port.Ranges{port.One(8000)}); len(probe.Sockets) == 0 || !strings.Contains(probe.TCPGap, "bound") {
+	if probe := fallback.Probe(port.Ranges{port.One(8000)}); len(probe.Sockets) == 0 || probe.Gap != "" {
 		t.Errorf("a probe through /proc/net gave %+v", probe)
 	}
 }

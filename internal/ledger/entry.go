@@ -66,6 +66,7 @@ func (n *Node) socketDetail(s Socket) string {
 	detail.add(s.Addr == netip.IPv6Unspecified() && s.Stack == port.DualStack, "IPv4 too")
 	detail.add(s.Device != "", "on "+s.Device)
 	detail.add(s.Owner.Activated, "socket activation")
+	detail.add(s.Owner.Cgroup != "", "known by its cgroup "+s.Owner.Cgroup)
 	detail.add(s.Placeholder, "placeholder")
 	detail.add(s.Orphaned, "left by a dead container")
 	if s.Peer.IsValid() {

@@ -34,6 +34,8 @@ type Forward struct {
 	Chain string
 	// Sandbox is the id of the pod sandbox as the rule's comment gives it, if it does.
 	Sandbox string
+	// Network is the name of the CNI network, which portmap gives only in iptables.
+	Network string
 	// Reached is false when nothing leads traffic from outside to the rule.
 	Reached bool
 }

@@ -59,7 +59,7 @@ type Socket struct {
 type Owner struct {
 	// PID is zero when no process was found, or it has ended.
 	PID int32
-	// Kernel marks a socket that no process holds.
+	// Kernel marks a socket that no process holds, such as a tunnel's or that of NFS's lockd.
 	Kernel bool
 	// Activated marks a socket that systemd opened and holds on behalf of a unit.
 	Activated bool
@@ -74,6 +74,9 @@ type Owner struct {
 	ContainerID string
 	// Link is the network device behind a kernel socket, such as vxlan0.
 	Link string
+	// Cgroup is set only for a process outside the agent's pid namespace, which is known by that alone.
+	// If it names no pod, container or unit, its last part stands in for Process.
+	Cgroup string
 	// ProxyTo is the container address for which docker-proxy holds the socket.
 	ProxyTo netip.AddrPort
 }

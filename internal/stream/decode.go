@@ -61,7 +61,7 @@ func decodeSnapshot(in *pb.Snapshot) (*port.Snapshot, error) {
 		key, addr := d.local(f.GetProtocol(), f.GetLocal())
 		forward := port.Forward{
 			Key: key, Addr: addr, Target: d.endpoint(f.GetTarget()), Writer: writers.decode(f.GetWriter()), Store: stores.decode(f.GetStore()),
-			Chain: clean(f.GetChain()), Sandbox: clean(f.GetSandbox()), Reached: f.GetReached(),
+			Chain: clean(f.GetChain()), Sandbox: clean(f.GetSandbox()), Network: shared(f.GetNetwork()), Reached: f.GetReached(),
 		}
 		if d.known(key.Protocol != "" && forward.Writer != "" && forward.Store != "") {
 			s.Forwards = append(s.Forwards, forward)
@@ -136,6 +136,7 @@ func (d *decoder) owner(o *pb.Owner) port.Owner {
 	return port.Owner{
 		PID: max(0, o.GetPid()), Kernel: o.GetKernel(), Activated: o.GetActivated(), Process: shared(o.GetProcess()), Unit: shared(o.GetUnit()),
 		PodUID: clean(o.GetPodUid()), ContainerID: clean(o.GetContainerId()), Link: clean(o.GetLink()), ProxyTo: d.endpoint(o.GetProxyTo()),
+		Cgroup: shared(o.GetCgroup()),
 	}
 }
 

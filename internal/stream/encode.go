@@ -20,7 +20,8 @@ func encodeSnapshot(s *port.Snapshot) *pb.Snapshot {
 	for _, f := range s.Forwards {
 		out.Forwards = append(out.Forwards, &pb.Forward{
 			Protocol: protocols.encode(f.Protocol), Local: encodeLocal(f.Addr, f.Port), Target: encodeEndpoint(f.Target),
-			Writer: writers.encode(f.Writer), Store: stores.encode(f.Store), Chain: valid(f.Chain), Sandbox: valid(f.Sandbox), Reached: f.Reached,
+			Writer: writers.encode(f.Writer), Store: stores.encode(f.Store), Chain: valid(f.Chain), Sandbox: valid(f.Sandbox),
+			Network: valid(f.Network), Reached: f.Reached,
 		})
 	}
 	for _, f := range s.FailedBinds {
@@ -59,6 +60,7 @@ func encodeOwner(o port.Owner) *pb.Owner {
 	return &pb.Owner{
 		Pid: o.PID, Kernel: o.Kernel, Activated: o.Activated, Process: valid(o.Process), Unit: valid(o.Unit),
 		PodUid: valid(o.PodUID), ContainerId: valid(o.ContainerID), Link: valid(o.Link), ProxyTo: encodeEndpoint(o.ProxyTo),
+		Cgroup: valid(o.Cgroup),
 	}
 }
 

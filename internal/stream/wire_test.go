@@ -25,14 +25,16 @@ var alike = cmp.Options{cmpopts.EquateComparable(netip.Addr{}, netip.AddrPort{})
 // sample sets every field, with name for all text.
 func sample(name string) *port.Snapshot {
 	key, addr, peer := port.Key{Protocol: port.UDP, Port: 53}, netip.MustParseAddr("fd00::1"), netip.MustParseAddrPort("10.0.0.7:8080")
-	owner := port.Owner{PID: 812, Kernel: true, Activated: true, Process: name, Unit: name, PodUID: name, ContainerID: name, Link: name, ProxyTo: peer}
+	owner := port.Owner{
+		PID: 812, Kernel: true, Activated: true, Process: name, Unit: name, PodUID: name, ContainerID: name, Link: name, Cgroup: name, ProxyTo: peer,
+	}
 	socket := port.Socket{
 		Key: key, Addr: addr, State: port.Listen, Stack: port.V6Only, Accepted: true, UID: 7, Count: 2, Device: name, Peer: peer,
 		Expires: time.Second, Since: time.Now().Add(-3 * time.Hour), Owner: owner,
 	}
 	return &port.Snapshot{
 		Sockets:  []port.Socket{socket},
-		Forwards: []port.Forward{{Key: key, Addr: addr, Target: peer, Writer: port.CRIO, Store: port.NFTables, Chain: name, Sandbox: name, Reached: true}},
+		Forwards: []port.Forward{{Key: key, Addr: addr, Target: peer, Writer: port.CRIO, Store: port.NFTables, Chain: name, Sandbox: name, Network: name, Reached: true}},
 		FailedBinds: []port.FailedBind{{
 			Bind: port.Bind{Key: key, Addr: addr, Stack: port.DualStack, Device: name}, Owner: owner, UID: 8, Count: 4,
 			Last: time.Now().Add(-10 * time.Minute), MovedOn: true, Holders: []port.Socket{socket},

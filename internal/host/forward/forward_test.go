@@ -4,8 +4,10 @@ package forward
 
 import (
 	"fmt"
+	"math"
 	"net"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -268,5 +270,45 @@ func TestMayHaveSymbol(t *testing.T) {
 		if got := mayHaveSymbol(table, "nft_do_chain"); got != want {
 			t.Errorf("in %q: got %t", content, got)
 		}
+	}
+}
+
+func TestTheNetworkOfARuleIsRead(t *testing.T) {
+	eachIPTables(t, func(t iptables) {
+		t.load("portmap.rules")
+		t.reader.Refresh()
+		if forwards, err := t.reader.Forwards(); err != nil || forwards[0].Network != "net" || forwards[0].Sandbox != "1111" {
+			t.Errorf("got %+v (%v)", forwards, err)
+		}
+	})
+}
+
+func TestALegacyTableThatWouldNotFitIsAGap(t *testing.T) {
+	if !hosttest.Isolated(t, "iptables-legacy", "nft") {
+		return
+	}
+	legacy := iptables{t, port.IPTablesLegacy, NewReader()}
+	legacy.load("portmap.rules")
+	hosttest.Run(t, "nft -f -", fixture(t, "docker.nft"))
+	const filler = "-A KUBE-SERVICES -p tcp -m comment --comment endpoint -j DNAT --to-destination 10.244.0.1:80\n"
+	hosttest.Run(t, "iptables-legacy-restore --noflush", "*nat\n"+strings.Repeat(filler, 20_000)+"COMMIT\n") // 9 MiB
+	read := func(memoryLimit int64) ([]port.Forward, error) {
+		defer debug.SetMemoryLimit(debug.SetMemoryLimit(memoryLimit))
+		legacy.reader.Refresh()
+		return legacy.reader.Forwards()
+	}
+	forwards, err := read(16 << 20)
+	if err == nil || !strings.Contains(err.Error(), "over the limit of 8 MiB") || len(forwards) != 1 || forwards[0].Store != port.NFTables {
+		t.Errorf("past the limit, got %v with:\n%s", err, render(forwards))
+	}
+	if forwards, err := read(32 << 20); err != nil || len(forwards) != 5 {
+		t.Errorf("within the limit, got %v with:\n%s", err, render(forwards))
+	}
+}
+
+func TestWithNoMemoryLimitALegacyTableMayHave64MiB(t *testing.T) {
+	defer debug.SetMemoryLimit(debug.SetMemoryLimit(math.MaxInt64))
+	if checkSize(64<<20) != nil || checkSize(64<<20+1) == nil {
+		t.Error("the limit is another")
 	}
 }

@@ -70,19 +70,22 @@ func isKubeProxys(chain []byte) bool {
 }
 
 var (
-	portmapComment = regexp.MustCompile(`^dnat name: .* id: \\?"([^"\\]+)`)
+	portmapComment = regexp.MustCompile(`^dnat name: \\?"([^"\\]*).* id: \\?"([^"\\]+)`)
 	crioComment    = regexp.MustCompile(` hostport (\d+)$`)
 )
 
-// sandboxIn finds the sandbox's id in a comment. Only portmap writes it there.
-func (l layout) sandboxIn(comment string) string {
+// sandbox is what a rule was made for.
+type sandbox struct{ id, network string }
+
+// sandboxIn finds the sandbox in a comment. Only portmap writes it there.
+func (l layout) sandboxIn(comment string) sandbox {
 	if l.writer == port.Portmap {
-		return comment
+		return sandbox{id: comment}
 	}
 	if match := portmapComment.FindStringSubmatch(comment); match != nil {
-		return match[1]
+		return sandbox{id: match[2], network: match[1]}
 	}
-	return ""
+	return sandbox{}
 }
 
 // portIn finds the port in CRI-O's comment, which is all there is once the jump to a chain is gone.

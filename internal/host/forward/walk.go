@@ -56,17 +56,17 @@ const isReached = -1
 // may exist with no jump to them.
 func walk(t table, l layout, f family, live bool, leaves []string) ([]port.Forward, error) {
 	w := walker{table: t, layout: l, family: f, live: live, chains: map[string][]rule{}, found: map[place]int{}}
-	w.follow(l.hook, nil, "", 0)
+	w.follow(l.hook, nil, sandbox{}, 0)
 	w.live = false
 	for _, name := range slices.Concat(l.roots, leaves) {
 		if _, seen := w.chains[name]; !seen {
-			w.follow(name, nil, "", 0)
+			w.follow(name, nil, sandbox{}, 0)
 		}
 	}
 	return append(w.reached, slices.DeleteFunc(w.unreached, func(f port.Forward) bool { return f.Reached })...), w.err
 }
 
-func (w *walker) follow(name string, path []step, sandbox string, depth int) {
+func (w *walker) follow(name string, path []step, madeFor sandbox, depth int) {
 	rules, seen := w.chains[name]
 	if !seen {
 		var err error
@@ -82,15 +82,15 @@ func (w *walker) follow(name string, path []step, sandbox string, depth int) {
 		switch r.action {
 		case jump, goTo:
 			if !isKubeProxys([]byte(r.name)) {
-				w.follow(r.name, append(path, step{r.match, true}), cmp.Or(w.sandboxIn(r.comment), sandbox), depth+1)
+				w.follow(r.name, append(path, step{r.match, true}), cmp.Or(w.sandboxIn(r.comment), madeFor), depth+1)
 			}
 		case translate:
-			w.add(name, index, r, path, cmp.Or(w.sandboxIn(r.comment), sandbox))
+			w.add(name, index, r, path, cmp.Or(w.sandboxIn(r.comment), madeFor))
 		case translateByMap:
 			elements, err := w.elements(r.name)
 			w.err = cmp.Or(w.err, err)
 			for i, element := range elements {
-				w.add(r.name, i, element, append(path, step{r.match, true}), "")
+				w.add(r.name, i, element, append(path, step{r.match, true}), sandbox{})
 			}
 		}
 		if r.action == goTo || r.action == leaveChain || r.action == leaveTable {
@@ -100,7 +100,7 @@ func (w *walker) follow(name string, path []step, sandbox string, depth int) {
 }
 
 // add records a translation. What the rule does not say of the port, the jumps to it do.
-func (w *walker) add(chain string, index int, r rule, path []step, sandbox string) {
+func (w *walker) add(chain string, index int, r rule, path []step, madeFor sandbox) {
 	for _, s := range slices.Backward(path) {
 		if s.taken {
 			r.protocol, r.addr = cmp.Or(r.protocol, s.protocol), cmp.Or(r.addr, s.addr)
@@ -124,7 +124,7 @@ func (w *walker) add(chain string, index int, r rule, path []step, sandbox strin
 			Key:    port.Key{Protocol: protocol, Port: ports.From},
 			Addr:   cmp.Or(r.addr, w.family.wildcard()),
 			Target: netip.AddrPortFrom(r.target.Addr(), cmp.Or(r.target.Port(), ports.From)),
-			Writer: writer, Store: w.store, Chain: chain, Sandbox: sandbox,
+			Writer: writer, Store: w.store, Chain: chain, Sandbox: madeFor.id, Network: madeFor.network,
 		}
 		forward.Reached = w.live && isOpen(path, forward)
 		w.record(place{chain, index, forward.Key}, forward)

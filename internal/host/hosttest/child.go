@@ -20,6 +20,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/portdrift/portdrift/internal/host/owner"
+	"github.com/portdrift/portdrift/internal/port"
 	"github.com/portdrift/portdrift/internal/testenv"
 )
 
@@ -54,6 +55,9 @@ func obey(order string) (io.Closer, error) {
 		// Like a server that was started as another user, and so owns its files in /proc.
 		const nobody = 65534
 		return nil, cmp.Or(syscall.Setuid(nobody), unix.Prctl(unix.PR_SET_DUMPABLE, 1, 0, 0, 0))
+	case "bind":
+		fd, err := Bind(At(port.TCP, argument))
+		return os.NewFile(uintptr(fd), argument), err
 	case "dial":
 		return net.DialTimeout("tcp", argument, 10*time.Second)
 	case "udp", "udp4", "udp6":
@@ -119,8 +123,8 @@ func Stop(command *exec.Cmd) {
 	_ = command.Wait()
 }
 
-// Do has the child carry out orders such as "tcp4 :80; udp [::1]:53; rename x; drop", and reports whether
-// the last one worked.
+// Do has the child carry out orders such as "tcp4 :80; udp [::1]:53; bind 0.0.0.0:81; rename x; drop", and reports
+// whether the last one worked.
 func (c *Child) Do(t *testing.T, orders string) bool {
 	t.Helper()
 	_, err := fmt.Fprintln(c.orders, orders)

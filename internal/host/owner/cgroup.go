@@ -4,6 +4,7 @@ package owner
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -56,20 +57,48 @@ func (c *Cgroups) Close() error {
 // path is the path of a cgroup below the root, as in "/system.slice/ssh.service". It is empty for
 // the root, for a cgroup that is gone or elsewhere, and without CAP_DAC_READ_SEARCH.
 func (c *Cgroups) path(id uint64) string {
+	path, _ := c.locate(id)
+	return path
+}
+
+// placement is where a cgroup lies.
+type placement uint8
+
+const (
+	// unplaced is outside the hierarchy, or not known.
+	unplaced placement = iota
+	atRoot
+	belowRoot
+	removed
+)
+
+// locate is path, and says why that is empty.
+func (c *Cgroups) locate(id uint64) (string, placement) {
 	if c == nil || id == 0 {
-		return ""
+		return "", unplaced
 	}
 	const kernfsHandle = 0xfe // FILEID_KERNFS: a cgroup's id is its file handle
 	handle := unix.NewFileHandle(kernfsHandle, binary.NativeEndian.AppendUint64(nil, id))
 	fd, err := unix.OpenByHandleAt(c.fd, handle, unix.O_PATH|unix.O_CLOEXEC)
-	if err != nil {
-		return ""
+	if errors.Is(err, unix.ESTALE) {
+		return "", removed
+	} else if err != nil {
+		return "", unplaced
 	}
 	defer unix.Close(fd)
-	if path, below := strings.CutPrefix(pathOfDescriptor(fd), c.dir+"/"); below {
-		return "/" + strings.TrimSuffix(path, " (deleted)")
+	dir := pathOfDescriptor(fd)
+	if path, below := strings.CutPrefix(dir, c.dir+"/"); below {
+		return "/" + strings.TrimSuffix(path, " (deleted)"), belowRoot
 	}
-	return ""
+	if dir == c.dir {
+		return "", atRoot
+	}
+	return "", unplaced
+}
+
+// hasOutsiders reports whether a cgroup has a process outside this pid namespace, which it lists as 0.
+func (c *Cgroups) hasOutsiders(path string) bool {
+	return slices.Contains(strings.Fields(readFile(c.dir+path+"/cgroup.procs")), "0")
 }
 
 // members lists the processes in a cgroup, lowest pid first.

@@ -19,6 +19,10 @@ type holding struct {
 	at         descriptor
 	mark       uint64
 	tunnelPort uint16
+	// unheld marks a verdict that rests on having found no holder, which only a whole walk confirms.
+	unheld bool
+	// servesFromOutside marks such a socket that is neither the kernel's nor on loopback.
+	servesFromOutside bool
 	// children are those of init, if it is the holder, at the last look.
 	children []int32
 	// A holding is looked at again when it is due, at growing intervals: a process is most likely
@@ -35,7 +39,7 @@ func (r *Resolver) current(h *holding, inode uint32, now time.Time) bool {
 	if now.Before(h.due) {
 		return true
 	}
-	confirmed := h.owner.Kernel && r.tunnel(h.tunnelPort) == h.owner.Link ||
+	confirmed := h.owner.Link != "" && r.tunnel(h.tunnelPort) == h.owner.Link ||
 		h.owner.PID != 0 && h.at.holds(inode) && markOf(h.owner.PID) == h.mark && (h.owner.PID != initPID || !h.mayBePassedOn(inode))
 	if confirmed {
 		h.schedule(now)
@@ -48,7 +52,7 @@ func (h *holding) schedule(now time.Time) {
 	switch {
 	case h.doubt == Closed, h.doubt == Postponed, strings.HasPrefix(h.owner.Process, "runc:["):
 		h.interval = firstLook // runc is about to become the container's program
-	case h.doubt != Certain:
+	case h.unheld, h.doubt != Certain:
 		h.interval = min(max(32*h.interval, 4*firstLook), time.Hour) // each look is a whole walk
 	default:
 		h.interval = min(max(4*h.interval, firstLook), time.Minute)

@@ -21,7 +21,8 @@ const (
 	Certain Doubt = iota
 	// Closed is for a socket that went away during the search.
 	Closed
-	// NoProcess means that every process was inspected, and none holds the socket.
+	// NoProcess means that no visible process holds the socket, and that its cgroup does not tell
+	// whether the kernel does or a process outside this pid namespace.
 	NoProcess
 	// Postponed means that the search has used up its share of the processor for now.
 	Postponed
@@ -95,6 +96,18 @@ func (r *Resolver) Stale() bool {
 	now := time.Now()
 	for inode, found := range r.cache {
 		if !r.current(found, inode, now) {
+			return true
+		}
+	}
+	return false
+}
+
+// HasOutsiders reports whether a process outside this pid namespace serves anything but loopback.
+func (r *Resolver) HasOutsiders() bool {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	for _, found := range r.cache {
+		if found.servesFromOutside {
 			return true
 		}
 	}

@@ -62,9 +62,20 @@ func (r *Resolver) search(left wanted, recheck Recheck) {
 		s.unfinished = Denied
 	}
 	s.dropClosed(recheck)
-	for inode := range s.left {
-		s.record(inode, holding{doubt: s.unfinished})
+	for inode, entry := range s.left {
+		s.record(inode, s.notFound(entry))
 	}
+}
+
+// notFound is the verdict on a socket that the search has not found.
+func (s *search) notFound(entry socket.Entry) holding {
+	// An earlier walk's verdict stands until there is time for another.
+	earlier := s.cache[entry.Inode]
+	if s.unfinished == Denied || s.unfinished == Postponed && (earlier == nil || !earlier.unheld) {
+		return holding{doubt: s.unfinished}
+	}
+	result := s.namer.ofUnheld(entry)
+	return holding{owner: result.Owner, doubt: result.Doubt, unheld: true, servesFromOutside: !result.Owner.Kernel && !entry.Addr.IsLoopback()}
 }
 
 // maxWorkers bounds the processors that a search takes at once.

@@ -150,10 +150,7 @@ func decode(protocol port.Protocol, message []byte) (entry Entry, ok bool) {
 	for kind, value := range wire.Attributes(message[messageSize:]) {
 		switch {
 		case kind == attributeV6Only && len(value) == 1 && entry.Addr.Is6():
-			entry.Stack = port.DualStack
-			if value[0] != 0 {
-				entry.Stack = port.V6Only
-			}
+			entry.Stack = stackOf(value[0])
 		case kind == attributeCgroup && len(value) == 8:
 			entry.Cgroup = binary.NativeEndian.Uint64(value)
 		}
@@ -183,6 +180,13 @@ func eachAddress(entry Entry, attributes []byte, visit func(Entry)) {
 			}
 		}
 	}
+}
+
+func stackOf(v6Only uint8) port.Stack {
+	if v6Only != 0 {
+		return port.V6Only
+	}
+	return port.DualStack
 }
 
 func stateOf(protocol port.Protocol, state uint8) port.State {

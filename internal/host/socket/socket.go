@@ -1,7 +1,7 @@
 //go:build linux
 
 // Package socket lists the sockets of the caller's network namespace through sock_diag, or from
-// /proc/net for a protocol that sock_diag does not serve.
+// /proc/net for a protocol that sock_diag does not serve. An eBPF iterator finds those that neither shows.
 package socket
 
 import (
@@ -32,7 +32,7 @@ type Entry struct {
 	Inode uint32
 	// PID is set only in entries from /proc/net.
 	PID int32
-	// Cgroup is the id of the v2 cgroup in which the socket was made, or zero.
+	// Cgroup is the id of the v2 cgroup in which the socket was made, or of its holder's, or zero.
 	Cgroup  uint64
 	Expires time.Duration
 }
@@ -92,7 +92,7 @@ func (r *Reader) Caveat() string {
 }
 
 // ShowsBound reports whether OnPorts sees TCP sockets that are bound and do not listen.
-func (r *Reader) ShowsBound() bool { return r.showsBound && r.proc[port.TCP] == nil }
+func (r *Reader) ShowsBound() bool { return r.showsBound && r.conn != nil && r.proc[port.TCP] == nil }
 
 func (r *Reader) read(queries []query, fresh bool, visit func(Entry)) error {
 	var failure error

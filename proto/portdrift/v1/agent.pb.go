@@ -986,16 +986,18 @@ func (x *Socket) GetOwner() *Owner {
 }
 
 type Owner struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Pid           int32                  `protobuf:"varint,1,opt,name=pid,proto3" json:"pid,omitempty"`
-	Kernel        bool                   `protobuf:"varint,2,opt,name=kernel,proto3" json:"kernel,omitempty"`
-	Activated     bool                   `protobuf:"varint,3,opt,name=activated,proto3" json:"activated,omitempty"`
-	Process       string                 `protobuf:"bytes,4,opt,name=process,proto3" json:"process,omitempty"`
-	Unit          string                 `protobuf:"bytes,5,opt,name=unit,proto3" json:"unit,omitempty"`
-	PodUid        string                 `protobuf:"bytes,6,opt,name=pod_uid,json=podUid,proto3" json:"pod_uid,omitempty"`
-	ContainerId   string                 `protobuf:"bytes,7,opt,name=container_id,json=containerId,proto3" json:"container_id,omitempty"`
-	Link          string                 `protobuf:"bytes,8,opt,name=link,proto3" json:"link,omitempty"`
-	ProxyTo       *Endpoint              `protobuf:"bytes,9,opt,name=proxy_to,json=proxyTo,proto3" json:"proxy_to,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Pid         int32                  `protobuf:"varint,1,opt,name=pid,proto3" json:"pid,omitempty"`
+	Kernel      bool                   `protobuf:"varint,2,opt,name=kernel,proto3" json:"kernel,omitempty"`
+	Activated   bool                   `protobuf:"varint,3,opt,name=activated,proto3" json:"activated,omitempty"`
+	Process     string                 `protobuf:"bytes,4,opt,name=process,proto3" json:"process,omitempty"`
+	Unit        string                 `protobuf:"bytes,5,opt,name=unit,proto3" json:"unit,omitempty"`
+	PodUid      string                 `protobuf:"bytes,6,opt,name=pod_uid,json=podUid,proto3" json:"pod_uid,omitempty"`
+	ContainerId string                 `protobuf:"bytes,7,opt,name=container_id,json=containerId,proto3" json:"container_id,omitempty"`
+	Link        string                 `protobuf:"bytes,8,opt,name=link,proto3" json:"link,omitempty"`
+	ProxyTo     *Endpoint              `protobuf:"bytes,9,opt,name=proxy_to,json=proxyTo,proto3" json:"proxy_to,omitempty"`
+	// Only for a process outside the agent's pid namespace.
+	Cgroup        string `protobuf:"bytes,10,opt,name=cgroup,proto3" json:"cgroup,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1093,16 +1095,25 @@ func (x *Owner) GetProxyTo() *Endpoint {
 	return nil
 }
 
+func (x *Owner) GetCgroup() string {
+	if x != nil {
+		return x.Cgroup
+	}
+	return ""
+}
+
 type Forward struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Protocol      Protocol               `protobuf:"varint,1,opt,name=protocol,proto3,enum=portdrift.v1.Protocol" json:"protocol,omitempty"`
-	Local         *Endpoint              `protobuf:"bytes,2,opt,name=local,proto3" json:"local,omitempty"`
-	Target        *Endpoint              `protobuf:"bytes,3,opt,name=target,proto3" json:"target,omitempty"`
-	Writer        Writer                 `protobuf:"varint,4,opt,name=writer,proto3,enum=portdrift.v1.Writer" json:"writer,omitempty"`
-	Store         Store                  `protobuf:"varint,5,opt,name=store,proto3,enum=portdrift.v1.Store" json:"store,omitempty"`
-	Chain         string                 `protobuf:"bytes,6,opt,name=chain,proto3" json:"chain,omitempty"`
-	Sandbox       string                 `protobuf:"bytes,7,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
-	Reached       bool                   `protobuf:"varint,8,opt,name=reached,proto3" json:"reached,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Protocol Protocol               `protobuf:"varint,1,opt,name=protocol,proto3,enum=portdrift.v1.Protocol" json:"protocol,omitempty"`
+	Local    *Endpoint              `protobuf:"bytes,2,opt,name=local,proto3" json:"local,omitempty"`
+	Target   *Endpoint              `protobuf:"bytes,3,opt,name=target,proto3" json:"target,omitempty"`
+	Writer   Writer                 `protobuf:"varint,4,opt,name=writer,proto3,enum=portdrift.v1.Writer" json:"writer,omitempty"`
+	Store    Store                  `protobuf:"varint,5,opt,name=store,proto3,enum=portdrift.v1.Store" json:"store,omitempty"`
+	Chain    string                 `protobuf:"bytes,6,opt,name=chain,proto3" json:"chain,omitempty"`
+	Sandbox  string                 `protobuf:"bytes,7,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
+	Reached  bool                   `protobuf:"varint,8,opt,name=reached,proto3" json:"reached,omitempty"`
+	// The name of the CNI network.
+	Network       string `protobuf:"bytes,9,opt,name=network,proto3" json:"network,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1191,6 +1202,13 @@ func (x *Forward) GetReached() bool {
 		return x.Reached
 	}
 	return false
+}
+
+func (x *Forward) GetNetwork() string {
+	if x != nil {
+		return x.Network
+	}
+	return ""
 }
 
 type FailedBind struct {
@@ -1587,7 +1605,7 @@ const file_portdrift_v1_agent_proto_rawDesc = "" +
 	"\n" +
 	"age_millis\x18\v \x01(\x04H\x00R\tageMillis\x88\x01\x01\x12)\n" +
 	"\x05owner\x18\f \x01(\v2\x13.portdrift.v1.OwnerR\x05ownerB\r\n" +
-	"\v_age_millis\"\x80\x02\n" +
+	"\v_age_millis\"\x98\x02\n" +
 	"\x05Owner\x12\x10\n" +
 	"\x03pid\x18\x01 \x01(\x05R\x03pid\x12\x16\n" +
 	"\x06kernel\x18\x02 \x01(\bR\x06kernel\x12\x1c\n" +
@@ -1597,7 +1615,9 @@ const file_portdrift_v1_agent_proto_rawDesc = "" +
 	"\apod_uid\x18\x06 \x01(\tR\x06podUid\x12!\n" +
 	"\fcontainer_id\x18\a \x01(\tR\vcontainerId\x12\x12\n" +
 	"\x04link\x18\b \x01(\tR\x04link\x121\n" +
-	"\bproxy_to\x18\t \x01(\v2\x16.portdrift.v1.EndpointR\aproxyTo\"\xbe\x02\n" +
+	"\bproxy_to\x18\t \x01(\v2\x16.portdrift.v1.EndpointR\aproxyTo\x12\x16\n" +
+	"\x06cgroup\x18\n" +
+	" \x01(\tR\x06cgroup\"\xd8\x02\n" +
 	"\aForward\x122\n" +
 	"\bprotocol\x18\x01 \x01(\x0e2\x16.portdrift.v1.ProtocolR\bprotocol\x12,\n" +
 	"\x05local\x18\x02 \x01(\v2\x16.portdrift.v1.EndpointR\x05local\x12.\n" +
@@ -1606,7 +1626,8 @@ const file_portdrift_v1_agent_proto_rawDesc = "" +
 	"\x05store\x18\x05 \x01(\x0e2\x13.portdrift.v1.StoreR\x05store\x12\x14\n" +
 	"\x05chain\x18\x06 \x01(\tR\x05chain\x12\x18\n" +
 	"\asandbox\x18\a \x01(\tR\asandbox\x12\x18\n" +
-	"\areached\x18\b \x01(\bR\areached\"\xee\x02\n" +
+	"\areached\x18\b \x01(\bR\areached\x12\x18\n" +
+	"\anetwork\x18\t \x01(\tR\anetwork\"\xee\x02\n" +
 	"\n" +
 	"FailedBind\x122\n" +
 	"\bprotocol\x18\x01 \x01(\x0e2\x16.portdrift.v1.ProtocolR\bprotocol\x12,\n" +
