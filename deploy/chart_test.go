@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/portdrift/portdrift/internal/expected"
 	"github.com/portdrift/portdrift/internal/report"
 	"github.com/portdrift/portdrift/internal/testenv"
 )
@@ -187,6 +188,60 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 			t.Errorf("%s: want an error that names %s, got %v: %.300s", values, named, err, out)
 		}
 	}
+}
+
+// What the chart lets through must be what the aggregator takes, and the other way round.
+func TestChartAndAggregatorAgreeOnEntries(t *testing.T) {
+	for fields, good := range map[string]bool{
+		"reason: r, ports: [1, 65535, 80-80, 1-65535, ephemeral], severity: warning, owner: {pid: 4194304}": true,
+		"reason: r, address: 0.0.0.0":           true,
+		"reason: r, address: '::'":              true,
+		"reason: r, address: 'fd00:ec2::23'":    true,
+		"reason: r, address: 10.0.0.0/16":       true,
+		"reason: r, address: 'fd00::/64'":       true,
+		"reason: r, address: node":              true,
+		"reason: r, nodeSelector: {role: ''}":   true,
+		"reason: ' '":                           false,
+		"reason: r, ports: [9-1]":               false,
+		"reason: r, ports: [1-70000]":           false,
+		"reason: r, ports: ['0']":               false,
+		"reason: r, ports: ['70000']":           false,
+		"reason: r, ports: [random]":            false,
+		"reason: r, ports: []":                  false,
+		"reason: r, ports: [null]":              false,
+		"reason: r, kinds: []":                  false,
+		"reason: r, owner: {}":                  false,
+		"reason: r, owner: {unit: ''}":          false,
+		"reason: r, owner: {workload: web}":     false,
+		"reason: r, nodeSelector: {}":           false,
+		"reason: r, severity: info":             false,
+		"reason: r, address: 10.0.0.256":        false,
+		"reason: r, address: 10.0.0.1/33":       false,
+		"reason: r, address: '10.0.0.1:80'":     false,
+		"reason: r, address: 'fd00::1::2'":      false,
+		"reason: r, address: node1.example.org": false,
+	} {
+		values := "expected: [{reason: fine}, {" + fields + "}]"
+		out, err := helmTemplate(t, values, "--show-only", "templates/expected.yaml")
+		if (err == nil) != good {
+			t.Errorf("%s: the chart gives %v: %.300s", fields, err, out)
+		} else if good {
+			values = decode[corev1.ConfigMap](t, out).Data["expected.yaml"]
+		}
+		if file, err := expected.Parse([]byte(values)); err != nil || (len(file.Invalid) == 0) != good {
+			t.Errorf("%s: the aggregator gives %+v (%v)", fields, file, err)
+		}
+	}
+}
+
+func TestUnprivilegedAgentIsUnconfinedOnEveryVersion(t *testing.T) {
+	const annotation = "container.apparmor.security.beta.kubernetes.io/agent"
+	old := render(t, "agent: {privileged: false, podAnnotations: {a: b}}", "--kube-version", "1.29.4")
+	equal(t, "before 1.30", old.agent(t).Annotations, map[string]string{"a": "b", annotation: "unconfined"})
+	equal(t, "the aggregator's", old.aggregator(t).Annotations, nil)
+	agent := render(t, "agent: {privileged: false}", "--kube-version", "1.30.0").agent(t)
+	equal(t, "from 1.30", agent.Annotations, nil)
+	equal(t, "its profile", agent.Spec.Containers[0].SecurityContext.AppArmorProfile.Type, corev1.AppArmorProfileTypeUnconfined)
 }
 
 func TestSchemaKnowsEveryKind(t *testing.T) {

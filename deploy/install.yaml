@@ -19,7 +19,7 @@ metadata:
     app.kubernetes.io/component: agent
     app.kubernetes.io/instance: portdrift
     app.kubernetes.io/name: portdrift
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   hard: {pods: 100k}
   scopeSelector:
@@ -35,7 +35,7 @@ metadata:
     app.kubernetes.io/component: agent
     app.kubernetes.io/instance: portdrift
     app.kubernetes.io/name: portdrift
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 automountServiceAccountToken: false
 ---
 apiVersion: v1
@@ -47,7 +47,7 @@ metadata:
     app.kubernetes.io/component: aggregator
     app.kubernetes.io/instance: portdrift
     app.kubernetes.io/name: portdrift
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 ---
 # The aggregator fills this in. With no data here, an upgrade or a second apply leaves it alone.
 apiVersion: v1
@@ -59,7 +59,7 @@ metadata:
     app.kubernetes.io/component: aggregator
     app.kubernetes.io/instance: portdrift
     app.kubernetes.io/name: portdrift
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 type: Opaque
 ---
 apiVersion: v1
@@ -71,7 +71,7 @@ metadata:
     app.kubernetes.io/component: aggregator
     app.kubernetes.io/instance: portdrift
     app.kubernetes.io/name: portdrift
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 data:
   expected.yaml: |
     expected: []
@@ -86,7 +86,7 @@ metadata:
     app.kubernetes.io/component: aggregator
     app.kubernetes.io/instance: portdrift
     app.kubernetes.io/name: portdrift
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -96,7 +96,7 @@ metadata:
     app.kubernetes.io/component: aggregator
     app.kubernetes.io/instance: portdrift
     app.kubernetes.io/name: portdrift
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
   # Events tell when an autoscaler is adding a node for a Pending pod.
   - apiGroups: [""]
@@ -117,7 +117,7 @@ metadata:
     app.kubernetes.io/component: aggregator
     app.kubernetes.io/instance: portdrift
     app.kubernetes.io/name: portdrift
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -136,7 +136,7 @@ metadata:
     app.kubernetes.io/component: aggregator
     app.kubernetes.io/instance: portdrift
     app.kubernetes.io/name: portdrift
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
   # Before Kubernetes 1.30, a token names an agent's pod but not its node.
   - apiGroups: [""]
@@ -161,7 +161,7 @@ metadata:
     app.kubernetes.io/component: aggregator
     app.kubernetes.io/instance: portdrift
     app.kubernetes.io/name: portdrift
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
   - apiGroups: [""]
     resources: [pods]
@@ -180,7 +180,7 @@ metadata:
     app.kubernetes.io/component: aggregator
     app.kubernetes.io/instance: portdrift
     app.kubernetes.io/name: portdrift
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -199,7 +199,7 @@ metadata:
     app.kubernetes.io/component: aggregator
     app.kubernetes.io/instance: portdrift
     app.kubernetes.io/name: portdrift
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   selector:
     app.kubernetes.io/name: portdrift
@@ -217,7 +217,7 @@ metadata:
     app.kubernetes.io/component: agent
     app.kubernetes.io/instance: portdrift
     app.kubernetes.io/name: portdrift
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   selector:
     matchLabels:
@@ -233,7 +233,7 @@ spec:
         app.kubernetes.io/component: agent
         app.kubernetes.io/instance: portdrift
         app.kubernetes.io/name: portdrift
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.2.0
     spec:
       serviceAccountName: portdrift-agent
       affinity:
@@ -263,7 +263,7 @@ spec:
       terminationGracePeriodSeconds: 10
       containers:
         - name: agent
-          image: "portdrift.invalid/portdrift-agent:0.1.0"
+          image: "portdrift.invalid/portdrift-agent:0.2.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           resources:
@@ -317,7 +317,7 @@ metadata:
     app.kubernetes.io/component: aggregator
     app.kubernetes.io/instance: portdrift
     app.kubernetes.io/name: portdrift
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   # Each agent reports to one aggregator, so a second one would split the picture.
   replicas: 1
@@ -331,7 +331,7 @@ spec:
         app.kubernetes.io/component: aggregator
         app.kubernetes.io/instance: portdrift
         app.kubernetes.io/name: portdrift
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.2.0
     spec:
       serviceAccountName: portdrift-aggregator
       nodeSelector:
@@ -358,7 +358,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: aggregator
-          image: "portdrift.invalid/portdrift-aggregator:0.1.0"
+          image: "portdrift.invalid/portdrift-aggregator:0.2.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           resources:

@@ -12,11 +12,12 @@ imagePullSecrets: []
 commonLabels: {}
 logLevel: info
 
-# Findings to lower to info. `portdrift drift -o expected` prints entries for today's findings.
+# Findings to lower to info. `portdrift drift -o expected` prints entries for today's warnings.
 #   - reason: the backup agent runs on every storage node
 #     owner: {unit: bacula-fd.service}
 #     protocol: TCP
-#     ports: [9102, 9200-9210]
+#     address: 0.0.0.0
+#     ports: [9102, 9200-9210, ephemeral]
 #     nodeSelector: {role: storage}
 expected: []
 
@@ -96,7 +97,7 @@ networkPolicy:
   # NetworkPolicy peers that may scrape. Empty allows all.
   metricsFrom: []
   # The ports that the aggregator may dial: that of the kubernetes Service and of its endpoints.
-  apiServerPorts: [443, 6443, 8443]
+  apiServerPorts: [443, 6443, 8443, 16443]
 
 # GKE admits the system-* priority classes outside kube-system only under a quota.
 resourceQuota:

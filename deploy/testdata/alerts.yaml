@@ -195,3 +195,21 @@ tests:
               summary: 12 findings are missing from the metrics
               description: The mildest findings raise no alert while the cap is reached. `portdrift drift` still lists them.
               runbook_url: docs/alerts.md#portdriftfindingscapped
+
+  - name: an entry of the expected list is bad
+    interval: 1m
+    input_series:
+      - *started
+      - *claims
+      - {series: 'portdrift_expected_entries{state="unmatched"}', values: 3x100}
+      - {series: 'portdrift_expected_entries{state="invalid"}', values: 0x19 2x80}
+    alert_rule_test:
+      - {alertname: PortdriftExpectedInvalid, eval_time: 30m, exp_alerts: []}
+      - alertname: PortdriftExpectedInvalid
+        eval_time: 36m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: 2 entries of the expected list are ignored
+              description: What they were meant to accept raises alerts. `portdrift drift` names each, with the cause.
+              runbook_url: docs/alerts.md#portdriftexpectedinvalid

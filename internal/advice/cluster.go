@@ -7,6 +7,7 @@ import (
 
 	"github.com/portdrift/portdrift/internal/ledger"
 	"github.com/portdrift/portdrift/internal/object"
+	"github.com/portdrift/portdrift/internal/platform"
 	"github.com/portdrift/portdrift/internal/port"
 	"github.com/portdrift/portdrift/internal/schedule"
 	"github.com/portdrift/portdrift/internal/text"
@@ -15,9 +16,20 @@ import (
 // Sidecar is the cure for a hostPort that a sidecar declares.
 const Sidecar = "Declare the port on a regular container of the pod; they share one network. Recreating the pod will not help."
 
-// DeletePod is the command that deletes a pod.
-func DeletePod(pod *object.Pod) string {
+func deletePod(pod *object.Pod) string {
 	return fmt.Sprintf("kubectl delete pod -n %s %s", text.Quote(pod.Namespace), text.Quote(pod.Name))
+}
+
+// Recreate says how to replace a pod with a new one. Deleting it does that only if it has a controller.
+func Recreate(pod *object.Pod) string {
+	switch {
+	case pod.StaticUID != "":
+		return "on the node, move its manifest out of the kubelet's folder, and back once the pod has gone"
+	case pod.Workload.Name == "":
+		return fmt.Sprintf("`kubectl get pod -n %s %s -o yaml | kubectl replace --force -f -`", text.Quote(pod.Namespace), text.Quote(pod.Name))
+	default:
+		return "`" + deletePod(pod) + "`"
+	}
 }
 
 // Logs is the command that prints the log of a pod's last run.
@@ -52,20 +64,32 @@ func ForClashes(pod *object.Pod, clashes []schedule.Clash, now time.Time) string
 	switch holder := clash.Holder; {
 	case holder.Terminating():
 		return fmt.Sprintf("The holder is stuck terminating. Check its node's kubelet and its finalizers. Once its containers have stopped: %s --force",
-			DeletePod(holder))
+			deletePod(holder))
 	case OldRevision(pod, holder):
 		return ForSurge(pod.Workload)
 	case pod.Balances != nil || holder.Balances != nil:
-		return ServiceLB
+		return forServiceLB(holder)
 	case pod.Node != "":
 		return "The pod sets nodeName, which bypasses the scheduler. Select the node by label or affinity instead, or change the port. Delete any failed pods afterwards."
 	case pod.Workload.Name != "" && holder.Workload == pod.Workload:
 		return fmt.Sprintf("Each node can run one pod with port %d. Lower the replicas of %s, add nodes, or use a Service in place of the host port.",
 			clash.Wanted.Port, pod.Workload)
+	case PodSide(holder, port.Owner{}).Standing > platform.Ordinary:
+		return Separate(PodSide(holder, port.Owner{}), PodSide(pod, port.Owner{}), clash.Wanted.Port)
 	default:
 		return fmt.Sprintf("Give one of the two another port than %d, or keep them on different nodes, or remove %s.",
 			clash.Wanted.Port, holder.Group())
 	}
+}
+
+// forServiceLB is the cure for a port that a k3s svclb pod claims or wants.
+func forServiceLB(holder *object.Pod) string {
+	const cure = "k3s ServiceLB claims a LoadBalancer Service's ports on every node. Change one of the two ports, or " +
+		"give the Service its own nodes (label svccontroller.k3s.cattle.io/lbpool)."
+	if service := holder.Balances; service != nil && service.Namespace == "kube-system" && service.Name == "traefik" {
+		return cure + " If the bundled Traefik is not used, start k3s with --disable=traefik."
+	}
+	return cure
 }
 
 // ForStale says how to remove a rule that leads nowhere.
@@ -93,7 +117,7 @@ func ForStale(f ledger.Forward) string {
 // ForExposure says how to stop a Service from taking a port's traffic.
 func ForExposure(e ledger.Exposure, number uint16) string {
 	if e.Via == ledger.ExternalAddr {
-		return fmt.Sprintf("Take the node's address %s off %s, or move one of the two off port %d.", e.Addr, ledger.ServiceOwner(e.Service), number)
+		return fmt.Sprintf("Take the node's address %s off %s, or move the Service off port %d.", e.Addr, ledger.ServiceOwner(e.Service), number)
 	}
 	return fmt.Sprintf("Give %s another node port than %d, and keep host ports out of the node port range.", ledger.ServiceOwner(e.Service), number)
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/portdrift/portdrift/internal/cli/render"
 	"github.com/portdrift/portdrift/internal/expected"
-	"github.com/portdrift/portdrift/internal/port"
 	"github.com/portdrift/portdrift/internal/query"
 	"github.com/portdrift/portdrift/internal/report"
 )
@@ -27,7 +26,7 @@ func driftCommand(o *options) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "drift", Short: "List where claims, sockets and forwards disagree",
 		Long: `Lists the findings, worst first. The same finding on many nodes is shown once.
-With -o expected, it prints entries that accept today's findings, for the chart value "expected".`,
+With -o expected, it prints entries that accept today's warnings, for the chart value "expected".`,
 		Example: `portdrift drift
 portdrift drift --since 1h -n kube-system
 portdrift drift --fail-on warning -o json
@@ -60,7 +59,7 @@ func (d *driftOptions) run(cmd *cobra.Command, _ []string) error {
 	if d.watch {
 		return watch(cmd.Context(), s, q, answer)
 	}
-	unseen := answer.Coverage.Lacks(port.SourceAgent, port.SourceClaims, port.SourceSockets, port.SourceOwners, port.SourceForwards)
+	unseen := answer.Coverage.HidesDrift()
 	answer.Coverage.Gaps = append(answer.Coverage.Gaps, s.asides...)
 	if err := d.show(cmd, answer); err != nil || d.failOn == "" {
 		return err
@@ -76,6 +75,6 @@ func (d *driftOptions) show(cmd *cobra.Command, answer report.Drift) error {
 		return show(cmd, d.options, answer, (*render.Page).Drift)
 	}
 	aside := d.page(os.Stderr)
-	aside.Gaps(answer.Coverage)
+	aside.NotPrinted(answer)
 	return errors.Join(expected.For(answer.Findings).Write(cmd.OutOrStdout()), aside.Flush())
 }

@@ -2,8 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
-	"net/netip"
 	"os"
 	"slices"
 	"strings"
@@ -46,14 +44,16 @@ func (s *source) openLocal(ctx context.Context, set *object.Set, version string)
 	default:
 		s.asides = []report.Gap{{Source: port.SourceClaims, Reason: unread + ", but this machine shows no sign of being a Kubernetes node"}}
 	}
-	if len(s.nodes) == 0 {
-		name, err := ownName(objects.Nodes, snapshot.Network.Addrs)
-		if err != nil {
-			return err
-		}
-		s.nodes = []string{name}
+	hostname, err := os.Hostname()
+	if err != nil {
+		return err
 	}
-	m.node, s.answerer, s.live = s.nodes[0], m, true
+	name, err := ownName(strings.Join(s.nodes, ""), hostname, objects, snapshot) // There is one at most.
+	if err != nil {
+		return err
+	}
+	s.nodes = []string{name}
+	m.node, s.answerer, s.live = name, m, true
 	m.take(ctx, snapshot)
 	return nil
 }
@@ -86,29 +86,8 @@ func looksLikeNode(snapshot *port.Snapshot) bool {
 	kubernetesPorts := []uint16{10248, 10249, 10250, 10256}
 	return slices.ContainsFunc(snapshot.Sockets, func(s port.Socket) bool {
 		return s.Owner.PodUID != "" || s.Owner.Process == "kubelet" || slices.Contains(kubernetesPorts, s.Port)
-	}) || slices.ContainsFunc(snapshot.Forwards, func(f port.Forward) bool { return f.Writer != port.Docker })
-}
-
-// ownName finds this machine among the nodes.
-func ownName(nodes []*object.Node, addrs []netip.Addr) (string, error) {
-	hostname, err := os.Hostname()
-	if err != nil {
-		return "", fmt.Errorf("name this machine with --node: %w", err)
-	}
-	hostname = strings.ToLower(hostname)
-	for _, isThis := range []func(*object.Node) bool{
-		func(n *object.Node) bool { return n.Name == hostname },
-		func(n *object.Node) bool {
-			return slices.ContainsFunc(n.Addrs, func(addr netip.Addr) bool { return slices.Contains(addrs, addr) })
-		},
-		func(*object.Node) bool { return len(nodes) == 1 },
-	} {
-		if at := slices.IndexFunc(nodes, isThis); at >= 0 {
-			return nodes[at].Name, nil
-		}
-	}
-	if len(nodes) > 0 {
-		return "", fmt.Errorf("none of the %d nodes has this machine's name (%s) or address; say which it is with --node", len(nodes), hostname)
-	}
-	return hostname, nil
+	}) || slices.ContainsFunc(snapshot.Forwards, func(f port.Forward) bool {
+		engine, _ := f.Engine()
+		return f.Writer != port.Docker && engine == ""
+	})
 }

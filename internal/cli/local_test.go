@@ -1,9 +1,10 @@
 package cli
 
 import (
+	"fmt"
 	"net"
 	"net/netip"
-	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -24,22 +25,41 @@ func listen(ts *testscript.TestScript, _ bool, args []string) {
 }
 
 func TestOwnName(t *testing.T) {
-	hostname, _ := os.Hostname()
-	hostname = strings.ToLower(hostname)
-	two := stage.New("a.example", "b.example").Nodes
+	const stranger = "a pod of another cluster"
 	for name, r := range map[string]struct {
-		nodes []*object.Node
-		addrs []netip.Addr
-		want  string
+		// nodes are the cluster's. This machine has the address of addressOf, and the pod of podOf.
+		nodes, given, hostname, addressOf, podOf string
+		want, refusal                            string
 	}{
-		"no nodes":     {nil, nil, hostname},
-		"by name":      {stage.New("a.example", hostname).Nodes, two[0].Addrs, hostname},
-		"by address":   {two, two[1].Addrs, "b.example"},
-		"the only one": {two[:1], nil, "a.example"},
-		"no match":     {two, nil, ""},
+		"no nodes":                        {hostname: "Here", want: "here"},
+		"no nodes, and a name":            {given: "a", hostname: "here", podOf: stranger, want: "a"},
+		"by name":                         {nodes: "a b", hostname: "b", addressOf: "a", want: "b"},
+		"by address":                      {nodes: "a b", addressOf: "b", want: "b"},
+		"by its pods":                     {nodes: "a b", hostname: "a", podOf: "b", want: "b"},
+		"the only one":                    {nodes: "a", want: "a"},
+		"no match":                        {nodes: "a b", refusal: "say which it is with --node"},
+		"told, with nothing against it":   {nodes: "a b", given: "b", want: "b"},
+		"told rightly":                    {nodes: "a b", given: "b", hostname: "a", podOf: "b", want: "b"},
+		"told against its name":           {nodes: "a b", given: "b", hostname: "a", refusal: "the node a (it has that name) and not b"},
+		"told against its address":        {nodes: "a b", given: "b", addressOf: "a", refusal: "the node a (it has that node's address)"},
+		"told against its pods":           {nodes: "a b", given: "b", podOf: "a", refusal: "the node a (it runs that node's pods)"},
+		"told a name that no node has":    {nodes: "a b", given: "typo", addressOf: "a", refusal: "and not typo"},
+		"told a node of another cluster":  {nodes: "a b", given: "b", podOf: stranger, refusal: "another cluster"},
+		"beside a cluster of one":         {nodes: "a", podOf: stranger, refusal: "another cluster"},
+		"itself, with only a leftover on": {nodes: "a b", addressOf: "a", podOf: stranger, want: "a"},
 	} {
-		if got, err := ownName(r.nodes, r.addrs); got != r.want || (err != nil) != (r.want == "") {
-			t.Errorf("%s: got %q (%v), want %q", name, got, err, r.want)
+		c, here := stage.New(strings.Fields(r.nodes)...), &port.Snapshot{}
+		if at := slices.IndexFunc(c.Nodes, func(n *object.Node) bool { return n.Name == r.addressOf }); at >= 0 {
+			here.Network.Addrs = c.Nodes[at].Addrs
+		}
+		if r.podOf == stranger {
+			here.Sockets = []port.Socket{{Owner: port.Owner{PodUID: "1-2-3"}}}
+		} else if r.podOf != "" {
+			here.Sockets = []port.Socket{{Owner: stage.Of(c.HostPod("web", r.podOf))}}
+		}
+		got, err := ownName(r.given, r.hostname, c.Set, here)
+		if got != r.want || (err != nil) != (r.refusal != "") || !strings.Contains(fmt.Sprint(err), r.refusal) {
+			t.Errorf("%s: got %q (%v), want %q (%s)", name, got, err, r.want, r.refusal)
 		}
 	}
 }
@@ -48,6 +68,7 @@ func TestSignsOfANode(t *testing.T) {
 	c := stage.New("plain", "kubelet", "portmap")
 	c.Listen("plain", "0.0.0.0:22", stage.Unit("sshd"))
 	c.Rule("plain", 80, c.Nodes[0].Addrs[0]).Writer = port.Docker
+	c.Rule("plain", 81, c.Nodes[0].Addrs[0]).Network = "podman"
 	c.Listen("kubelet", "0.0.0.0:10250", port.Owner{})
 	c.Rule("portmap", 80, c.Nodes[0].Addrs[0])
 	for name, snapshot := range c.Snapshots {

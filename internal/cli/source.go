@@ -54,13 +54,20 @@ func (o *options) open(cmd *cobra.Command) (*source, error) {
 	if err := o.validate(cmd); err != nil {
 		return nil, err
 	}
-	defer progress("Connecting")()
 	ctx, s := cmd.Context(), &source{options: o}
-	if o.offline() {
-		return s, s.openFiles(cmd)
+	if !o.offline() {
+		s.client, s.noCluster = o.connect()
 	}
-	s.client, s.noCluster = o.connect()
+	// This comes before the progress line, which would write over the login's own prompt.
+	if s.client != nil && o.aggregator == "" {
+		if err := s.client.LogIn(ctx); err != nil {
+			return nil, err
+		}
+	}
+	defer progress("Connecting")()
 	switch {
+	case o.offline():
+		return s, s.openFiles(cmd)
 	case o.aggregator != "":
 		return s, s.openURL()
 	case s.client == nil:
@@ -197,6 +204,9 @@ func (s *source) template(ctx context.Context, ref object.Ref) (*object.Workload
 	}
 	if s.client == nil || ref.Kind == object.KindPod || ref.Kind == object.KindService {
 		return nil, nil
+	}
+	if err := s.client.LogIn(ctx); err != nil {
+		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, sideTimeout)
 	defer cancel()

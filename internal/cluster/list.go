@@ -63,6 +63,9 @@ func (c *Client) each(ctx context.Context, of resource, visit func(runtime.Objec
 
 // List reads the cluster's nodes, pods and Services once, and the API server's version.
 func (c *Client) List(ctx context.Context) (set object.Set, version string, err error) {
+	if err := c.LogIn(ctx); err != nil {
+		return object.Set{}, "", err
+	}
 	if version, err = c.version(ctx); err != nil {
 		return object.Set{}, "", err
 	}

@@ -38,6 +38,10 @@ func (c *Client) Tunnel(ctx context.Context, namespace string) (dial func(ctx co
 	}
 	var used atomic.Bool
 	return func(ctx context.Context) (conn net.Conn, err error) {
+		// A watch outlasts its credentials.
+		if err := c.LogIn(ctx); err != nil {
+			return nil, err
+		}
 		ctx, cancel := context.WithTimeout(ctx, tunnelTimeout)
 		defer cancel()
 		pod := first

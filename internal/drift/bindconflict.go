@@ -25,13 +25,13 @@ func bindConflict(n Node, p *ledger.Port) []*report.Finding {
 		}
 		f.Cause = ledger.AllHold(v.holders)
 		f.Summary = fmt.Sprintf("%s %s: %s.", v.who.WithContainer(), attempt, f.Cause)
-		f.Fix = advice.ForHolder(v.holders[0], &n.Snapshot.Network)
+		f.Fix = advice.ForHolder(n.Node, v.holders[0], v.side())
 		switch holder := v.holders[0]; {
 		case v.released:
 			f.Summary = fmt.Sprintf("%s failed to bind %s and has not tried since. At that time, %s.",
 				v.who.WithContainer(), v.bind.At(v.bind.Addr), f.Cause)
 			f.Cause = "when it last tried, " + f.Cause
-			f.Fix = "The port is free now, so restart the pod: `" + advice.DeletePod(v.pod) + "`. If it happens again: " + f.Fix
+			f.Fix = "The port is free now, so restart the pod: " + advice.Recreate(v.pod) + ". If it happens again: " + f.Fix
 		case holder.Pod != nil && holder.Pod != v.pod && holder.State == port.Listen && (!p.Declares(v.pod) || !p.Declares(holder.Pod)):
 			f.Fix += " Declaring the port on both would only turn the crash into Pending."
 		}
@@ -49,6 +49,12 @@ type victim struct {
 	holders    []ledger.Socket
 	// released means that the holders have gone since the bind failed.
 	released bool
+}
+
+func (v victim) side() advice.Side {
+	side := advice.PodSide(v.pod, port.Owner{Process: v.who.Process})
+	side.Addr = v.bind.Addr
+	return side
 }
 
 // victims lists the pods that were seen to fail, and then those that are likely to have.

@@ -53,6 +53,8 @@ func Candidates(n Node) []*report.Finding {
 			for _, f := range r.find(n, p) {
 				f.Kind, f.Node, f.Protocol, f.Port = r.kind, n.Object.Name, p.Protocol, p.Port
 				f.ID = identify(f)
+				f.Ephemeral = n.Snapshot != nil && n.Snapshot.Network.IsEphemeral(p.Port)
+				f.NodeAddresses = nodeAddresses(n.Object, f)
 				if !slices.ContainsFunc(findings[max(0, len(findings)-maxPerPort):], func(g *report.Finding) bool { return g.ID == f.ID }) {
 					findings = append(findings, f)
 				}
@@ -60,6 +62,15 @@ func Candidates(n Node) []*report.Finding {
 		}
 	}
 	return findings
+}
+
+func nodeAddresses(node *object.Node, f *report.Finding) (own []string) {
+	for _, address := range append([]string{f.Address}, f.OtherAddresses...) {
+		if addr, err := netip.ParseAddr(address); err == nil && slices.Contains(node.Addrs, addr) {
+			own = append(own, address)
+		}
+	}
+	return own
 }
 
 // maxPerPort is more than the rules find on one port in practice.

@@ -1,12 +1,14 @@
 package drift
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
 
 	"github.com/portdrift/portdrift/internal/advice"
 	"github.com/portdrift/portdrift/internal/ledger"
+	"github.com/portdrift/portdrift/internal/port"
 	"github.com/portdrift/portdrift/internal/report"
 	"github.com/portdrift/portdrift/internal/text"
 )
@@ -23,7 +25,9 @@ func missingForward(n Node, p *ledger.Port) []*report.Finding {
 			f.Summary, f.Fix = fmt.Sprintf("%s gets no traffic on hostPort %s: %s.", f.Subject, p.Key, cause), fix
 			f.Cause = fmt.Sprintf("hostPort %s gets no traffic: %s", p.Key, cause)
 			findings = append(findings, f)
-		} else if f := outrunByService(n, p, claim); f != nil {
+		} else if claim.Pod.HostNetwork || claim.State != report.Met || claim.Pod.Terminating() || !n.ClaimsKnown {
+			continue
+		} else if f := cmp.Or(outrunByService(p, claim), outrunByContainer(p, claim)); f != nil {
 			findings = append(findings, f)
 		}
 	}
@@ -37,7 +41,7 @@ func awaitsForward(n Node, claim ledger.Claim) bool {
 
 func whyNoForward(n Node, p *ledger.Port, claim ledger.Claim) (cause, fix string) {
 	pod := claim.Pod
-	recreate := "Recreate the pod, which writes its rules again: `" + advice.DeletePod(pod) + "`."
+	recreate := "Recreate the pod, which writes its rules again: " + advice.Recreate(pod) + "."
 	const firewall = " Then find what flushes the NAT table, such as a firewall reload."
 	const portmap = "Chain the portmap plugin, with the capability portMappings, in the node's CNI configuration. "
 	sameFamily := func(ip netip.Addr) bool { return ip.Is4() == claim.Addr().Is4() }
@@ -63,10 +67,7 @@ func whyNoForward(n Node, p *ledger.Port, claim ledger.Claim) (cause, fix string
 
 // outrunByService finds a hostPort whose rule exists, but competes with a Service's. kube-proxy puts
 // its rules first, though in nftables that is a matter of luck.
-func outrunByService(n Node, p *ledger.Port, claim ledger.Claim) *report.Finding {
-	if claim.Pod.HostNetwork || claim.State != report.Met || claim.Pod.Terminating() || !n.ClaimsKnown {
-		return nil
-	}
+func outrunByService(p *ledger.Port, claim ledger.Claim) *report.Finding {
 	for _, e := range p.Exposures {
 		if e.Via == ledger.NodePort && e.Diverts(claim.Addr()) {
 			f := finding(report.Critical, claim.Addr(), claim.Who(), ledger.ServiceOwner(e.Service))
@@ -74,6 +75,26 @@ func outrunByService(n Node, p *ledger.Port, claim ledger.Claim) *report.Finding
 			f.Summary = fmt.Sprintf("%s loses the traffic of hostPort %s to %s, which has the same node port.", f.Subject, p.Key, f.Holders[0])
 			return f
 		}
+	}
+	return nil
+}
+
+// outrunByContainer finds a hostPort whose rule comes after that of a container outside Kubernetes.
+func outrunByContainer(p *ledger.Port, claim ledger.Claim) *report.Finding {
+	for i, own := range p.Forwards {
+		at := slices.IndexFunc(p.Forwards[:i], func(other ledger.Forward) bool {
+			// One that is published on loopback takes nothing that comes from outside.
+			reachable := !other.Addr.IsLoopback() || other.Addr == own.Addr
+			return other.Reached && other.Who.Kind == report.OwnerContainer && reachable && port.AddrsMeet(other.Addr, own.Addr)
+		})
+		if own.Pod != claim.Pod || !own.Reached || at < 0 {
+			continue
+		}
+		first := p.Forwards[at]
+		f := finding(report.Critical, claim.Addr(), claim.Who(), first.Who)
+		f.Summary = fmt.Sprintf("%s loses the traffic to %s to %s, whose rule comes first.", f.Subject, p.At(first.Addr), first.Who)
+		f.Fix = advice.Separate(advice.RuleSide(first), advice.RuleSide(own), p.Port)
+		return f
 	}
 	return nil
 }

@@ -20,7 +20,7 @@ func orphanedBind(n Node, p *ledger.Port) []*report.Finding {
 	orphan := p.Sockets[at]
 	f := finding(report.Warning, orphan.Addr, orphan.Who)
 	holds := ledger.Holds([]ledger.Socket{orphan})
-	f.Fix = advice.ForHolder(orphan, &n.Snapshot.Network)
+	f.Fix = advice.ForHolder(n.Node, orphan, advice.Side{})
 	if !orphan.Orphaned {
 		holds = fmt.Sprintf("CRI-O still holds %s for a hostPort that no pod declares", orphan.At(orphan.Addr))
 		f.Fix = "Restart crio.service on the node, which leaves containers running. CRI-O 1.31 and later hold no such sockets."
@@ -39,5 +39,5 @@ func orphanedBind(n Node, p *ledger.Port) []*report.Finding {
 
 // leakedByRuntime reports whether the socket is one that CRI-O opened for a pod that has gone.
 func leakedByRuntime(n Node, s ledger.Socket) bool {
-	return s.Owner.Process == "crio" && n.ClaimsKnown && !s.Placeholder && !s.Addr.IsLoopback() && baseline(s, n) == ""
+	return s.Owner.Process == "crio" && n.ClaimsKnown && !s.Placeholder && !s.Addr.IsLoopback() && n.Baseline(s) == ""
 }

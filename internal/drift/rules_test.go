@@ -2,6 +2,7 @@ package drift_test
 
 import (
 	"net/netip"
+	"strings"
 	"testing"
 	"time"
 
@@ -82,6 +83,10 @@ func TestBindConflict(t *testing.T) {
 			c.Listen(node, "0.0.0.0:53", stage.Unit("dnsmasq"))
 			c.Fail(stage.Crash(c.HostPod("dns", node, 53)), "169.254.25.10:53")
 		}, is("critical BindConflict 53/TCP dns < dnsmasq.service"), is("169.254.25.10:53", "0.0.0.0:53", "interface=NAME together with bind-interfaces")},
+		{"a wildcard bind, which limiting dnsmasq does not help", func(c *stage.Cluster) {
+			c.Listen(node, "0.0.0.0:53", stage.Unit("dnsmasq"))
+			c.Fail(stage.Crash(c.HostPod("dns", node, 53)), "0.0.0.0:53")
+		}, is("critical BindConflict 53/TCP dns < dnsmasq.service"), is("Bind one address of its own")},
 		{"undeclared on both sides", func(c *stage.Cluster) {
 			c.Listen(node, "0.0.0.0:9808", stage.Of(c.HostPod("plugin", node)))
 			c.Fail(stage.Crash(c.HostPod("controller", node)), "0.0.0.0:9808")
@@ -150,9 +155,56 @@ func TestStaleForward(t *testing.T) {
 	})
 }
 
+func TestRulesOfOtherEngines(t *testing.T) {
+	id := strings.Repeat("1a2b", 16)
+	rule := func(c *stage.Cluster, network, sandbox string) *port.Forward {
+		f := c.Rule(node, 80, netip.MustParseAddr("10.4.0.2"))
+		f.Network, f.Sandbox = network, sandbox
+		return f
+	}
+	shadows := func(network, sandbox string) func(*stage.Cluster) {
+		return func(c *stage.Cluster) {
+			c.Listen(node, "0.0.0.0:80", stage.Unit("nginx"))
+			rule(c, network, sandbox)
+		}
+	}
+	const shadowed = "critical ShadowedListener 80/TCP nginx.service < container/"
+	run(t, []row{
+		{"a sandbox of Kubernetes", func(c *stage.Cluster) { rule(c, "cbr0", id) }, is("warning StaleForward 80/TCP unknown"), nil},
+		{"alone", func(c *stage.Cluster) { rule(c, "bridge", "default-"+id) }, nil, nil},
+		{"nerdctl", shadows("bridge", "my-space-"+id), is(shadowed + "nerdctl"), is("the nerdctl container 1a2b1a2b1a2b")},
+		{"Nomad", shadows("", "0f4a7c1e-52b3-4d6a-9c8e-7b1d2e3f4a5b"), is(shadowed + "Nomad"), is("the Nomad allocation 0f4a7c1e")},
+		{"Podman", shadows("podman", id), is(shadowed + "Podman"), is("the Podman container 1a2b1a2b1a2b")},
+		{"anyone else", shadows("vms", "vm-7"), is(shadowed + "CNI"), is("the CNI container vm-7")},
+		{"Podman on a network of any name", func(c *stage.Cluster) {
+			rule(c, "shop_default", id)
+			c.Listen(node, "0.0.0.0:80", port.Owner{PID: 9, Process: "conmon"})
+		}, is("warning UndeclaredBind 80/TCP container/Podman"), nil},
+		{"the socket with which nerdctl reserves the port", func(c *stage.Cluster) {
+			rule(c, "bridge", "default-"+id)
+			c.Listen(node, "0.0.0.0:80", port.Owner{PID: 9, Process: "sleep", Unit: "containerd.service"})
+			stage.Crash(c.HostPod("web", node, 80))
+		}, is("critical BindConflict 80/TCP web < container/nerdctl (likely)"), is("Stop the nerdctl container 1a2b1a2b1a2b")},
+		{"before a pod's rule", func(c *stage.Cluster) {
+			rule(c, "podman", id)
+			c.Serve(c.Pod("web", node, 80))
+		}, is("critical MissingForward 80/TCP web < container/Podman"), is("whose rule comes first", "another port")},
+		{"after a pod's rule", func(c *stage.Cluster) {
+			c.Serve(c.Pod("web", node, 80))
+			rule(c, "podman", id)
+		}, nil, nil},
+		{"on loopback, before a pod's rule", func(c *stage.Cluster) {
+			rule(c, "podman", id).Addr = netip.MustParseAddr("127.0.0.1")
+			c.Serve(c.Pod("web", node, 80))
+		}, nil, nil},
+	})
+}
+
 func TestMissingForward(t *testing.T) {
 	run(t, []row{
 		{"no rule", func(c *stage.Cluster) { c.Pod("web", node, 80) }, is("critical MissingForward 80/TCP web"), is("kubectl delete pod", "portmap")},
+		{"a pod that nothing would replace", func(c *stage.Cluster) { c.Pod("web", node, 80).Workload = object.Ref{} },
+			is("critical MissingForward 80/TCP apps/Pod/web-n1"), is("kubectl get pod -n apps web-n1 -o yaml | kubectl replace --force -f -")},
 		{"no jump to the rule", func(c *stage.Cluster) { c.Rule(node, 80, c.Pod("web", node, 80).IPs[0]).Reached = false },
 			is("critical MissingForward 80/TCP web"), is("the jump that leads to it")},
 		{"a sidecar", func(c *stage.Cluster) { c.Pod("web", node, 80).Claims[0].Sidecar = true }, is("warning MissingForward 80/TCP web"), is("will not help")},

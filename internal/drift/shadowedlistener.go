@@ -23,7 +23,7 @@ func shadowedListener(n Node, p *ledger.Port) []*report.Finding {
 		}
 		if f := shadowedByService(p, sockets); f != nil {
 			findings = append(findings, f)
-		} else if f := shadowedByRule(p, sockets); f != nil {
+		} else if f := shadowedByRule(n, p, sockets); f != nil {
 			findings = append(findings, f)
 		}
 	}
@@ -43,7 +43,7 @@ func shadowedByService(p *ledger.Port, sockets []ledger.Socket) *report.Finding 
 	return nil
 }
 
-func shadowedByRule(p *ledger.Port, sockets []ledger.Socket) *report.Finding {
+func shadowedByRule(n Node, p *ledger.Port, sockets []ledger.Socket) *report.Finding {
 	var f *report.Finding
 	var taken []netip.Addr
 	var first ledger.Forward
@@ -71,7 +71,7 @@ func shadowedByRule(p *ledger.Port, sockets []ledger.Socket) *report.Finding {
 	}
 	f.Summary = fmt.Sprintf("%s listens on %s, but the host port of %s takes %s and sends it to %s.",
 		victim.Name(), p.At(victim.Addr), first.Who, traffic(taken, sockets), first.Target)
-	f.Fix = fmt.Sprintf("Move one of the two off port %d, or keep them on different nodes. If the listener is not needed, stop it.", p.Port)
+	f.Fix = advice.Separate(advice.RuleSide(first), advice.SocketSide(n.Node, victim), p.Port)
 	return f
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/portdrift/portdrift/internal/ledger"
+	"github.com/portdrift/portdrift/internal/platform"
 	"github.com/portdrift/portdrift/internal/port"
 	"github.com/portdrift/portdrift/internal/report"
 )
@@ -25,16 +26,23 @@ func undeclaredBind(n Node, p *ledger.Port) []*report.Finding {
 	})
 	var findings []*report.Finding
 	for _, sockets := range ledger.ByOwner(undeclared) {
-		exposed := slices.IndexFunc(sockets, func(s ledger.Socket) bool { return !s.Addr.IsLoopback() })
-		s := sockets[max(exposed, 0)]
+		exposed, s := widest(sockets), sockets[0]
+		if len(exposed) > 0 {
+			s = exposed[0]
+		}
 		f := finding(report.Info, s.Addr, s.Who)
+		for _, other := range exposed {
+			if address := other.Addr.String(); other.Addr != s.Addr && !slices.Contains(f.OtherAddresses, address) {
+				f.OtherAddresses = append(f.OtherAddresses, address)
+			}
+		}
 		f.Summary = ledger.Holds(sockets) + " without declaring it, so the scheduler takes the port for free."
 		if len(p.Claims) > 0 {
 			f.Summary = ledger.Holds(sockets) + " without declaring it."
 		}
-		switch f.Expected = baseline(s, n); {
+		switch f.Expected = baseline(n, s); {
 		case f.Expected != "":
-		case exposed < 0:
+		case len(exposed) == 0:
 			f.Expected = "loopback only"
 		case p.Protocol == port.UDP && n.Snapshot.Network.Ephemeral.Contains(p.Port):
 			f.Expected = "UDP in the ephemeral range"
@@ -44,21 +52,45 @@ func undeclaredBind(n Node, p *ledger.Port) []*report.Finding {
 		if n.OwnerUnseen(s) {
 			f.Confidence = report.Likely
 		}
-		f.Fix = undeclaredFix(s, f.Severity)
+		f.Fix = undeclaredFix(n, s, f.Severity)
 		findings = append(findings, f)
 	}
 	return findings
 }
 
-func undeclaredFix(s ledger.Socket, severity report.Severity) string {
+// widest returns the first of the sockets that is on a wildcard, or else all that are not on loopback.
+func widest(sockets []ledger.Socket) []ledger.Socket {
+	if at := slices.IndexFunc(sockets, func(s ledger.Socket) bool { return s.Addr.IsUnspecified() }); at >= 0 {
+		return sockets[at : at+1]
+	}
+	return filter(sockets, func(s ledger.Socket) bool { return !s.Addr.IsLoopback() })
+}
+
+// baseline says why the socket is to be expected on a node, or returns "".
+func baseline(n Node, s ledger.Socket) string {
+	switch component := n.Baseline(s); {
+	case s.Who.Kind == report.OwnerKernel:
+		return "baseline: a kernel socket"
+	case component == "":
+		return ""
+	case n.OwnerUnseen(s):
+		return "baseline: by its port alone"
+	default:
+		return "baseline: " + component
+	}
+}
+
+func undeclaredFix(n Node, s ledger.Socket, severity report.Severity) string {
+	const accept = "pods off this port, and accept it in the chart value `expected` (`portdrift drift -o expected` prints the entry)."
 	switch {
 	case severity == report.Info:
 		return "None is needed. Keep pods off this port."
 	case s.Pod != nil:
 		return fmt.Sprintf("Add {containerPort: %d, protocol: %s} to the ports of %s, so that the scheduler keeps other pods off it.",
 			s.Port, s.Protocol, s.Pod.Group())
+	case s.Who.Kind == report.OwnerUnknown, !s.Placeholder && n.Party(s).Standing(s.Port) > platform.Ordinary:
+		return "Keep " + accept
 	default:
-		return "Stop it if it is not needed. Otherwise keep pods off this port, and accept it in the chart value `expected` " +
-			"(`portdrift drift -o expected` prints the entry)."
+		return "Stop it if it is not needed. Otherwise keep " + accept
 	}
 }

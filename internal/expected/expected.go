@@ -3,6 +3,7 @@ package expected
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
 
 	"github.com/portdrift/portdrift/internal/port"
@@ -14,12 +15,17 @@ type List []Entry
 
 // Entry accepts the findings that match all of the fields that it gives.
 type Entry struct {
-	Reason string `yaml:"reason"`
+	// Position is its place in the file, from 1.
+	Position int    `yaml:"-"`
+	Reason   string `yaml:"reason"`
 	// Kinds defaults to UndeclaredBind.
-	Kinds        []report.Kind     `yaml:"kinds,omitempty,flow"`
+	Kinds []report.Kind `yaml:"kinds,omitempty,flow"`
+	// Severity is the worst that is accepted.
+	Severity     report.Severity   `yaml:"severity,omitempty"`
 	Owner        Owner             `yaml:"owner,omitempty,flow"`
 	Protocol     port.Protocol     `yaml:"protocol,omitempty"`
-	Ports        []Ports           `yaml:"ports,omitempty,flow"`
+	Address      Address           `yaml:"address,omitempty"`
+	Ports        Ports             `yaml:"ports,omitempty"`
 	NodeSelector map[string]string `yaml:"nodeSelector,omitempty,flow"`
 }
 
@@ -35,26 +41,57 @@ type Owner struct {
 	PID       int32            `yaml:"pid,omitempty"`
 }
 
-// Reason returns the reason of the first entry that accepts the finding, or "".
+// Ports is the ports of an entry.
+type Ports port.Spans
+
+// Address is an IP address, a CIDR block, or NodeAddress.
+type Address string
+
+// NodeAddress stands for the addresses of each node in the API.
+const NodeAddress Address = "node"
+
+// Reason returns the reason of the first entry that accepts the finding, or "". A finding about
+// several addresses is accepted only if each of them is, by any entry.
 func (l List) Reason(f *report.Finding, nodeLabels map[string]string) string {
-	for i := range l {
-		if l[i].accepts(f, nodeLabels) {
-			return l[i].Reason
-		}
+	first := func(address string) int {
+		return slices.IndexFunc(l, func(e Entry) bool { return e.accepts(f, address, nodeLabels) })
 	}
-	return ""
+	at := first(f.Address)
+	if at < 0 || slices.ContainsFunc(f.OtherAddresses, func(address string) bool { return first(address) < 0 }) {
+		return ""
+	}
+	return l[at].Reason
 }
 
-func (e *Entry) accepts(f *report.Finding, nodeLabels map[string]string) bool {
+// Matching lists the indexes of the entries that match any of the findings, at any of its addresses.
+func (l List) Matching(findings []*report.Finding, nodeLabels map[string]string) (indexes []int) {
+	for i := range l {
+		if slices.ContainsFunc(findings, func(f *report.Finding) bool {
+			accepts := func(address string) bool { return l[i].accepts(f, address, nodeLabels) }
+			return accepts(f.Address) || slices.ContainsFunc(f.OtherAddresses, accepts)
+		}) {
+			indexes = append(indexes, i)
+		}
+	}
+	return indexes
+}
+
+func (e *Entry) accepts(f *report.Finding, address string, nodeLabels map[string]string) bool {
+	matches := (slices.Contains(e.Kinds, f.Kind) || len(e.Kinds) == 0 && f.Kind == report.UndeclaredBind) &&
+		(len(e.Ports) == 0 || port.Spans(e.Ports).Contains(f.Port, f.Ephemeral)) &&
+		is(e.Protocol, f.Protocol) &&
+		(e.Severity == "" || f.Severity.Rank() <= e.Severity.Rank()) &&
+		(e.Owner.matches(f.Subject) || slices.ContainsFunc(f.Holders, e.Owner.matches)) &&
+		e.Address.matches(f, address)
+	if !matches {
+		return false
+	}
 	for key, value := range e.NodeSelector {
 		if actual, ok := nodeLabels[key]; !ok || actual != value {
 			return false
 		}
 	}
-	return (slices.Contains(e.Kinds, f.Kind) || len(e.Kinds) == 0 && f.Kind == report.UndeclaredBind) &&
-		is(e.Protocol, f.Protocol) &&
-		(len(e.Ports) == 0 || slices.ContainsFunc(e.Ports, func(p Ports) bool { return port.Range(p).Contains(f.Port) })) &&
-		(e.Owner.matches(f.Subject) || slices.ContainsFunc(f.Holders, e.Owner.matches))
+	return true
 }
 
 func (o Owner) matches(who report.Owner) bool {
@@ -65,43 +102,23 @@ func (o Owner) matches(who report.Owner) bool {
 // is reports whether a field is either not given, or equal.
 func is[T comparable](given, actual T) bool { return cmp.Or(given, actual) == actual }
 
-// For returns entries that accept the open warnings and criticals, naming each owner in a way that
-// outlasts its restarts.
-func For(findings []*report.Finding) List {
-	type group struct {
-		kind     report.Kind
-		owner    Owner
-		protocol port.Protocol
+func (a Address) matches(f *report.Finding, address string) bool {
+	switch a {
+	case "":
+		return true
+	case NodeAddress:
+		return slices.Contains(f.NodeAddresses, address)
 	}
-	list, places := List{}, map[group]int{}
-	for _, f := range findings {
-		if f.Resolved() || f.Severity == report.Info {
-			continue
-		}
-		key := group{f.Kind, lasting(f.Subject), f.Protocol}
-		at, seen := places[key]
-		if !seen {
-			at, places[key] = len(list), len(list)
-			list = append(list, Entry{
-				Reason: "accepted for " + f.Subject.Stable(), Kinds: []report.Kind{f.Kind}, Owner: key.owner, Protocol: f.Protocol,
-			})
-		}
-		if ports := Ports(port.One(f.Port)); !slices.Contains(list[at].Ports, ports) {
-			list[at].Ports = append(list[at].Ports, ports)
-		}
-	}
-	return list
+	// What does not parse is the zero value, which contains nothing and is in nothing.
+	block, _ := a.block()
+	addr, _ := netip.ParseAddr(address)
+	return block.Contains(addr)
 }
 
-func lasting(who report.Owner) Owner {
-	switch {
-	case who.Workload != "":
-		return Owner{Namespace: who.Namespace, Workload: who.Workload}
-	case who.Kind == report.OwnerUnit:
-		return Owner{Unit: who.Unit}
-	case who.Namespace == "" && who.Process != "":
-		return Owner{Kind: who.Kind, Process: who.Process}
-	default:
-		return Owner{Kind: who.Kind, Namespace: who.Namespace, Name: who.Name}
+// block is the addresses that are meant, unless those are the node's.
+func (a Address) block() (netip.Prefix, error) {
+	if addr, err := netip.ParseAddr(string(a)); err == nil {
+		return addr.Unmap().Prefix(addr.Unmap().BitLen())
 	}
+	return netip.ParsePrefix(string(a))
 }

@@ -81,7 +81,7 @@ func (w *World) judgeNewcomer(c newcomer, node *object.Node) *judgement {
 		if c.Pod.HostNetwork {
 			j.predictBind(n, p, c, claim, ignored)
 		} else {
-			j.predictForward(p, claim, ignored)
+			j.predictForward(n, p, claim, ignored)
 		}
 	}
 	if !j.excluded {

@@ -97,7 +97,7 @@ func (j *judgement) judgePlace(n *ledger.Node, place query.Place, pasted bool) {
 		j.Entries = appendNew(j.Entries, n.Entries(p)...)
 		holders = append(holders, j.inTheWay(p, place.Bind(p.Key))...)
 	}
-	j.blockBind(n, holders)
+	j.blockBind(n, holders, advice.Side{Addr: place.Address})
 	for _, p := range ports {
 		bind := place.Bind(p.Key)
 		j.blockCapture(p, bind, func(*object.Pod) bool { return false })
@@ -128,9 +128,13 @@ func (j *judgement) inTheWay(p *ledger.Port, bind port.Bind) []ledger.Socket {
 	return holders
 }
 
-func (j *judgement) blockBind(n *ledger.Node, holders []ledger.Socket) {
+func (j *judgement) blockBind(n *ledger.Node, holders []ledger.Socket, wanter advice.Side) {
 	for _, sockets := range ledger.ByOwner(holders) {
-		j.block(report.CauseBind, ledger.Holds(sockets), advice.ForHolder(sockets[0], &n.Snapshot.Network), sockets[0].Who)
+		fix := advice.ForHolder(n, sockets[0], wanter)
+		if slices.ContainsFunc(sockets, func(s ledger.Socket) bool { return n.Port(s.Key).Diverted(s) }) {
+			fix = "" // It is a victim itself, and the fix is that of whoever takes its traffic.
+		}
+		j.block(report.CauseBind, ledger.Holds(sockets), fix, sockets[0].Who)
 	}
 	j.noteLoopback(holders)
 }
@@ -158,7 +162,7 @@ func (j *judgement) blockCapture(p *ledger.Port, bind port.Bind, ignored func(*o
 			j.block(report.CauseCapture, staleRule(f), advice.ForStale(f), f.Who)
 		default:
 			j.block(report.CauseCapture, fmt.Sprintf("traffic to %s goes to %s, at %s", f.At(f.Addr), f.Who, f.Target),
-				fmt.Sprintf("Use another port, or move %s off host port %d.", f.Who, p.Port), f.Who)
+				advice.ForTaken(advice.RuleSide(f), p.Port), f.Who)
 		}
 	}
 	for _, e := range p.Exposures {

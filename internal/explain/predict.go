@@ -38,12 +38,14 @@ func (j *judgement) predictBind(n *ledger.Node, p *ledger.Port, c newcomer, clai
 		}
 	}
 	for _, bind := range binds {
-		j.blockBind(n, j.inTheWay(others, bind))
+		wanter := advice.PodSide(c.Pod, port.Owner{})
+		wanter.Addr = bind.Addr
+		j.blockBind(n, j.inTheWay(others, bind), wanter)
 		j.blockCapture(others, bind, ignored)
 	}
 	for _, e := range p.Exposures {
 		if who := ledger.ServiceOwner(e.Service); e.Via == ledger.HealthCheck {
-			j.block(report.CauseBind, fmt.Sprintf("kube-proxy binds %s for the health check of %s", p.Key, who), advice.ForExposure(e, p.Port), who)
+			j.block(report.CauseBind, fmt.Sprintf("the Service proxy binds %s for the health check of %s", p.Key, who), advice.ForExposure(e, p.Port), who)
 		}
 	}
 	if n.Snapshot != nil && n.Snapshot.Network.IsEphemeral(p.Port) {
@@ -53,7 +55,7 @@ func (j *judgement) predictBind(n *ledger.Node, p *ledger.Port, c newcomer, clai
 }
 
 // predictForward judges the rule that a hostPort on the pod network would get.
-func (j *judgement) predictForward(p *ledger.Port, claim port.Claim, ignored func(*object.Pod) bool) {
+func (j *judgement) predictForward(n *ledger.Node, p *ledger.Port, claim port.Claim, ignored func(*object.Pod) bool) {
 	if claim.Sidecar {
 		j.block(report.CauseOther, "the "+unforwardedSidecar(claim), advice.Sidecar)
 		return
@@ -64,7 +66,7 @@ func (j *judgement) predictForward(p *ledger.Port, claim port.Claim, ignored fun
 	})
 	for _, sockets := range ledger.ByOwner(lost) {
 		j.block(report.CauseCapture, ledger.Holds(sockets)+", and the hostPort would silently take its traffic",
-			fmt.Sprintf("Use another hostPort, or first move %s off port %d.", sockets[0].Who, p.Port), sockets[0].Who)
+			advice.ForTaken(advice.SocketSide(n, sockets[0]), p.Port), sockets[0].Who)
 	}
 	// Rules that are there already come before the new one.
 	j.blockCapture(p, port.Bind{Key: p.Key, Addr: claim.Addr(), Stack: port.V6Only}, ignored)

@@ -134,8 +134,8 @@ func (j *judgement) judgeExposure(n *ledger.Node, p *ledger.Port, e ledger.Expos
 	j.Entries = appendNew(j.Entries, n.Entries(p)...)
 	fix := advice.ForExposure(e, p.Port)
 	for _, sockets := range ledger.ByOwner(p.Listeners()) {
-		if e.Via == ledger.HealthCheck && sockets[0].Who.Process != "kube-proxy" {
-			j.block(report.CauseBind, ledger.Holds(sockets)+", so kube-proxy cannot serve the Service's health check", fix, sockets[0].Who)
+		if e.Via == ledger.HealthCheck && !n.Party(sockets[0]).ServesHealthChecks() {
+			j.block(report.CauseBind, ledger.Holds(sockets)+", so the Service proxy cannot serve the Service's health check", fix, sockets[0].Who)
 		} else if lost := where(sockets, e.Captures); len(lost) > 0 && (lost[0].Pod == nil || !replaced(lost[0].Pod)) {
 			j.block(report.CauseCapture, fmt.Sprintf("%s, and the Service's %s takes or rejects its traffic", ledger.Holds(lost), e.Via), fix, lost[0].Who)
 		}

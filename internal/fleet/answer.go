@@ -75,6 +75,7 @@ func (f *Fleet) investigate(ctx context.Context, scope query.Scope, plan func(*e
 func (f *Fleet) Drift(_ context.Context, q query.Drift) (report.Drift, error) {
 	var findings, resolved []*report.Finding
 	var early []report.Gap
+	var list *report.ExpectedList
 	tooEarly := fmt.Sprintf("watched for less than the grace period of %s, so findings are still to come", f.options.Grace)
 	coverage, err := f.look(q.Scope, probes{}, func(w *explain.World) error {
 		narrowed := len(q.Nodes) > 0 || q.Selector != ""
@@ -91,6 +92,10 @@ func (f *Fleet) Drift(_ context.Context, q query.Drift) (report.Drift, error) {
 				(q.Namespace == "" || there(finding.Subject) || slices.ContainsFunc(finding.Holders, there))
 		}
 		findings = f.openFindings(wanted)
+		if list = f.expectedState(w.Now); list != nil && (narrowed || q.Namespace != "") {
+			// Entries are for the whole cluster, and so no answer to a question about a part.
+			list.Unmatched = list.Unmatched[:0]
+		}
 		if q.SinceSeconds > 0 {
 			resolved = f.history.since(time.Unix(w.Now.Unix()-min(q.SinceSeconds, w.Now.Unix()), 0))
 			resolved = slices.DeleteFunc(resolved, func(finding *report.Finding) bool { return !wanted(finding) })
@@ -99,7 +104,7 @@ func (f *Fleet) Drift(_ context.Context, q query.Drift) (report.Drift, error) {
 	})
 	coverage.Gaps = append(coverage.Gaps, early...)
 	slices.SortFunc(resolved, report.WorstFirst)
-	return report.Drift{Findings: append(findings, resolved...), Coverage: coverage}, err
+	return report.Drift{Findings: append(findings, resolved...), Coverage: coverage, Expected: list}, err
 }
 
 // Ports implements query.Answerer. Asked about one place, it finds sockets in every state.

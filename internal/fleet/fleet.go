@@ -52,7 +52,7 @@ type Fleet struct {
 	// stale says why the objects cannot be trusted, or is empty.
 	stale    string
 	scaleUps map[object.Ref]time.Time
-	expected expected.List
+	expected *expected.File
 	nodes    map[string]*node
 	// dirty nodes need reconciling. moved ones have had a change that bears on scheduling too.
 	dirty, moved map[string]struct{}
@@ -69,16 +69,9 @@ func New(options Options) *Fleet {
 	return &Fleet{
 		options: options, started: time.Now(), store: store, queue: schedule.NewQueue(store),
 		stale: "pods, nodes and Services have not been listed yet", scaleUps: map[object.Ref]time.Time{},
-		nodes: map[string]*node{}, dirty: map[string]struct{}{}, moved: map[string]struct{}{},
+		expected: &expected.File{},
+		nodes:    map[string]*node{}, dirty: map[string]struct{}{}, moved: map[string]struct{}{},
 	}
-}
-
-// SetExpected replaces the list of accepted drift.
-func (f *Fleet) SetExpected(list expected.List) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.expected = list
-	f.touchAll()
 }
 
 // Run keeps the findings current until the context ends.

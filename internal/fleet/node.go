@@ -31,6 +31,8 @@ type node struct {
 	tracked map[string]*tracked
 	// open is what is reported.
 	open []*report.Finding
+	// matches is the accepted drift that it had at the last reconciling.
+	matches matches
 	// due is when the node must be reconciled even if nothing changes.
 	due time.Time
 	// postponed means that it is in the backlog.

@@ -16,6 +16,8 @@ type Overview struct {
 	// Findings are the open ones of every severity, worst first.
 	Findings []*report.Finding
 	Nodes    []NodeStatus
+	// Expected is nil where there is no list.
+	Expected *report.ExpectedList
 	// Entries are the ledgers without sockets on ephemeral ports that nobody declares. Ports
 	// that have a finding come first. EntriesOmitted counts those past the limit.
 	Entries        []report.Entry
@@ -40,7 +42,7 @@ func (f *Fleet) Overview(maxEntries int) Overview {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
 	now, nodes := time.Now(), f.store.SortedNodes()
-	o := Overview{Started: f.started, ClaimsCurrent: f.stale == ""}
+	o := Overview{Started: f.started, ClaimsCurrent: f.stale == "", Expected: f.expectedState(now)}
 	o.Findings = f.openFindings(func(*report.Finding) bool { return true })
 	total := 0
 	for _, obj := range nodes {

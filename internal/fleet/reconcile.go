@@ -65,6 +65,8 @@ func (f *Fleet) reconcile(ctx context.Context, n *node) {
 	}
 	p.track(ledgers, candidates)
 	p.publish(obj.Labels)
+	// The open findings count too, since they outlast a gap.
+	n.matches = matches{f.expected, f.expected.List.Matching(append(candidates, n.open...), obj.Labels)}
 	p.inquire(ctx, ledgers)
 }
 
@@ -88,7 +90,7 @@ func (f *Fleet) scalingUp(workload object.Ref) bool {
 func (p *pass) retire() {
 	n := p.n
 	if n.deleted.IsZero() {
-		n.deleted, n.sight = p.now, 0
+		n.deleted, n.sight, n.matches = p.now, 0, matches{}
 	}
 	if p.stale != "" || len(n.open) > 0 && !p.reached(n.deleted.Add(farewell)) {
 		return
@@ -203,7 +205,7 @@ func (p *pass) publish(nodeLabels map[string]string) {
 		before[f.ID] = f
 	}
 	previous := p.n.open
-	p.n.open = drift.Choose(ripe, p.expected, nodeLabels)
+	p.n.open = drift.Choose(ripe, p.expected.List, nodeLabels)
 	for _, f := range p.n.open {
 		if old := before[f.ID]; old == nil {
 			p.announce(report.Opened, f)

@@ -49,7 +49,7 @@ func TestTheWalkFindsExactlyTheBoundSockets(t *testing.T) {
 
 	number := uint16(2000)
 	for _, protocol := range []port.Protocol{port.TCP, port.UDP} {
-		for _, bind := range allBinds(port.Key{Protocol: protocol}) {
+		for _, bind := range w.allBinds(port.Key{Protocol: protocol}) {
 			for as := range shapes {
 				number++
 				bind.Port = number

@@ -90,7 +90,7 @@ func TestWhyAndFreeAgainstTheKernel(t *testing.T) {
 	for number := uint16(2000); number < 2250; number++ {
 		keys := []port.Key{{Protocol: port.TCP, Port: number}, {Protocol: port.UDP, Port: number}}
 		for range random.IntN(5) {
-			binds := allBinds(keys[random.IntN(2)])
+			binds := w.allBinds(keys[random.IntN(2)])
 			w.hold(binds[random.IntN(len(binds))], shape(random.IntN(int(shapes))))
 		}
 		f := local(t, scanner)

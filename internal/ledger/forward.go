@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/portdrift/portdrift/internal/object"
@@ -29,6 +30,8 @@ func (n *Node) settleForwards(p *Port) {
 		if f.Writer == port.Docker {
 			f.Who = report.Owner{Kind: report.OwnerContainer, Name: f.Target.String(), Process: dockerProxy}
 			f.State = report.Live
+		} else if engine, container := engineOf(p, f.Forward); engine != "" {
+			f.Who, f.State = report.Owner{Kind: report.OwnerContainer, Name: container, Engine: engine}, report.Live
 		} else if !n.ClaimsKnown {
 			f.State = report.StateUnknown
 		}
@@ -46,6 +49,19 @@ func (n *Node) settleForwards(p *Port) {
 			}
 		}
 	}
+}
+
+// engineOf is Forward.Engine, with the port's sockets as evidence too. Podman's ids look like those of
+// Kubernetes, and its networks can have any name, but its monitor holds each port that it publishes.
+func engineOf(p *Port, f *port.Forward) (engine port.Engine, container string) {
+	engine, container = f.Engine()
+	reserved := func(s Socket) bool {
+		return s.Owner.Process == reservers[port.Podman] && port.AddrsMeet(s.Addr, f.Addr)
+	}
+	if engine == "" && f.Writer == port.Portmap && slices.ContainsFunc(p.Sockets, reserved) {
+		return port.Podman, cmp.Or(port.ShortID(f.Sandbox), f.Target.String())
+	}
+	return engine, container
 }
 
 // Captures reports whether the rule takes traffic that the socket would otherwise receive from

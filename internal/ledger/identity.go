@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/portdrift/portdrift/internal/object"
+	"github.com/portdrift/portdrift/internal/platform"
 	"github.com/portdrift/portdrift/internal/port"
 	"github.com/portdrift/portdrift/internal/report"
 )
@@ -73,7 +74,6 @@ func ServiceOwner(service *object.Service) report.Owner {
 
 // Identify names what a node knows of an owner.
 func (in *Input) Identify(owner port.Owner) Identity {
-	const shortID = 12
 	who := report.Owner{Unit: owner.Unit, Process: owner.Process, PID: owner.PID}
 	switch {
 	case owner.PodUID != "":
@@ -83,7 +83,7 @@ func (in *Input) Identify(owner port.Owner) Identity {
 	case owner.ProxyTo.IsValid():
 		who.Kind, who.Name = report.OwnerContainer, owner.ProxyTo.String()
 	case owner.ContainerID != "":
-		who.Kind, who.Name = report.OwnerContainer, owner.ContainerID[:min(shortID, len(owner.ContainerID))]
+		who.Kind, who.Name = report.OwnerContainer, port.ShortID(owner.ContainerID)
 	case owner.Unit != "":
 		who.Kind, who.Name = report.OwnerUnit, owner.Unit
 	case owner.Process != "":
@@ -95,18 +95,17 @@ func (in *Input) Identify(owner port.Owner) Identity {
 }
 
 func (in *Input) identifyPod(owner port.Owner) Identity {
-	// A static pod runs whether or not its mirror has reached the API.
-	static := !strings.Contains(owner.PodUID, "-")
-	id := Identity{
-		Who:      report.Owner{Kind: report.OwnerPod, Name: owner.PodUID},
-		Orphaned: in.ClaimsKnown && !static,
-	}
+	id := Identity{Who: report.Owner{Kind: report.OwnerPod, Name: owner.PodUID}}
 	for _, pod := range in.Store.PodsOn(in.Object.Name) {
 		if pod.UID == owner.PodUID || pod.StaticUID == owner.PodUID {
 			name, gone, listed := containerOf(pod, owner.ContainerID)
 			id = Identity{Who: PodOwner(pod, name), Pod: pod, Orphaned: in.ClaimsKnown && (gone || pod.Finished()), unlisted: !listed}
 			break
 		}
+	}
+	if id.Pod == nil && in.ClaimsKnown {
+		// A static pod runs whether or not its mirror has reached the API. Its UID has dashes only on OpenShift.
+		id.Orphaned = strings.Contains(owner.PodUID, "-") && !platform.Party{Owner: owner}.MayBeStatic()
 	}
 	id.Who.Process, id.Who.PID = owner.Process, owner.PID
 	return id

@@ -18,7 +18,7 @@ type Via string
 const (
 	NodePort     Via = "node port"
 	ExternalAddr Via = "external address"
-	// HealthCheck is a listener of kube-proxy. No rule diverts its traffic.
+	// HealthCheck is a listener of the Service proxy. No rule diverts its traffic.
 	HealthCheck Via = "health-check node port"
 )
 

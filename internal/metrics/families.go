@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 
@@ -25,6 +26,7 @@ func describe(overview fleet.Overview, maxSeries int) []*dto.MetricFamily {
 	omitted := p.gauge("portdrift_series_omitted", "Series left out of a metric because it reached its cap.", "metric")
 	omitted.add(float64(findings.omitted()), findings.family.GetName())
 	omitted.add(float64(entries.omitted()+overview.EntriesOmitted), entries.family.GetName())
+	p.expected(cmp.Or(overview.Expected, &report.ExpectedList{}))
 	p.coverage(overview.Nodes)
 	p.agents(overview.Nodes)
 	return p.families()
@@ -73,6 +75,13 @@ func (p *page) entries(entries []report.Entry, limit int) cappedSet {
 			strconv.Itoa(int(entry.Port)), string(entry.Protocol), string(entry.State), entry.Owner.Namespace)
 	}
 	return set
+}
+
+func (p *page) expected(list *report.ExpectedList) {
+	family := p.gauge("portdrift_expected_entries", "Entries of the list of expected drift.", "state")
+	family.add(float64(len(list.Invalid)), "invalid")
+	family.add(float64(list.Entries-len(list.Unmatched)), "matched")
+	family.add(float64(len(list.Unmatched)), "unmatched")
 }
 
 func (p *page) coverage(nodes []fleet.NodeStatus) {

@@ -63,6 +63,7 @@ func sample() fixed {
 	static := report.Owner{Kind: report.OwnerPod, Namespace: "kube-system", Name: "haproxy-node1"}
 	return fixed{
 		Started: time.Unix(1800000000, 0), ClaimsCurrent: true,
+		Expected: &report.ExpectedList{Entries: 5, Invalid: make([]report.ExpectedEntry, 1), Unmatched: make([]report.ExpectedEntry, 2)},
 		Findings: []*report.Finding{
 			finding(report.BindConflict, report.Critical, 53, cache, dnsmasq, worker),
 			finding(report.BindConflict, report.Critical, 50051, cache, statd, dnsmasq),

@@ -1,6 +1,10 @@
 package port
 
-import "net/netip"
+import (
+	"net/netip"
+	"regexp"
+	"strings"
+)
 
 // Writer is the program that wrote a forward.
 type Writer string
@@ -39,3 +43,44 @@ type Forward struct {
 	// Reached is false when nothing leads traffic from outside to the rule.
 	Reached bool
 }
+
+// Engine is a program other than Kubernetes that publishes its containers' ports through portmap.
+type Engine string
+
+// The engines.
+const (
+	Nerdctl Engine = "nerdctl"
+	Nomad   Engine = "Nomad"
+	Podman  Engine = "Podman"
+	// OtherEngine is any other caller of the CNI.
+	OtherEngine Engine = "CNI"
+)
+
+var (
+	nerdctlID = regexp.MustCompile(`^.+-([0-9a-f]{64})$`)
+	nomadID   = regexp.MustCompile(`^([0-9a-f]{8})(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
+)
+
+// Engine tells from a portmap rule's comment who asked for it, and the container's id as that engine
+// takes it. It is empty where that may be Kubernetes, whose sandbox ids are 64 hex digits.
+func (f *Forward) Engine() (engine Engine, container string) {
+	bare := len(f.Sandbox) == 64 && strings.Trim(f.Sandbox, "0123456789abcdef") == ""
+	switch {
+	case f.Writer != Portmap:
+		return "", ""
+	case strings.HasPrefix(f.Network, "podman"):
+		return Podman, ShortID(f.Sandbox)
+	case bare, f.Sandbox == "":
+		return "", ""
+	}
+	if match := nerdctlID.FindStringSubmatch(f.Sandbox); match != nil {
+		return Nerdctl, ShortID(match[1])
+	}
+	if match := nomadID.FindStringSubmatch(f.Sandbox); match != nil {
+		return Nomad, match[1]
+	}
+	return OtherEngine, f.Sandbox
+}
+
+// ShortID is a container's id as engines print it.
+func ShortID(id string) string { return id[:min(len(id), 12)] }

@@ -29,6 +29,11 @@ func (c Coverage) Lacks(sources ...port.Source) bool {
 	return slices.ContainsFunc(c.Gaps, func(gap Gap) bool { return slices.Contains(sources, gap.Source) })
 }
 
+// HidesDrift reports whether a gap may hide a finding.
+func (c Coverage) HidesDrift() bool {
+	return c.Lacks(port.SourceAgent, port.SourceClaims, port.SourceSockets, port.SourceOwners, port.SourceForwards)
+}
+
 // NodeState says whether a node is heard from.
 type NodeState string
 

@@ -69,7 +69,13 @@ type Finding struct {
 	Node       string        `json:"node"`
 	Protocol   port.Protocol `json:"protocol"`
 	Address    string        `json:"address,omitempty"`
-	Port       uint16        `json:"port"`
+	// OtherAddresses are those of the subject's further sockets, where none of them is a wildcard.
+	OtherAddresses []string `json:"otherAddresses,omitempty"`
+	// NodeAddresses are those of all these addresses that the API gives as the node's own.
+	NodeAddresses []string `json:"nodeAddresses,omitempty"`
+	Port          uint16   `json:"port"`
+	// Ephemeral means that the port lies in the node's ephemeral range, and is not reserved.
+	Ephemeral bool `json:"ephemeral,omitempty"`
 	// Subject is the victim, or else the owner of the socket or rule.
 	Subject Owner `json:"subject"`
 	// Holders stand in the subject's way.
@@ -116,6 +122,8 @@ func WorstFirst(a, b *Finding) int {
 type Drift struct {
 	Findings []*Finding `json:"findings"`
 	Coverage Coverage   `json:"coverage"`
+	// Expected is nil where there is no list.
+	Expected *ExpectedList `json:"expected,omitempty"`
 }
 
 // ChangeKind says what happened to a finding.

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
+
+	"github.com/portdrift/portdrift/internal/port"
 )
 
 // OwnerKind says what sort of thing an Owner is.
@@ -39,6 +41,8 @@ type Owner struct {
 	PID      int32  `json:"pid,omitempty"`
 	// Service is "namespace/name" of the LoadBalancer Service for which k3s runs this pod.
 	Service string `json:"service,omitempty"`
+	// Engine is what runs a container that publishes a port through portmap, outside Kubernetes.
+	Engine port.Engine `json:"engine,omitempty"`
 }
 
 // String names the owner in a sentence.
@@ -59,7 +63,13 @@ func (o Owner) String() string {
 	case OwnerProcess:
 		return "process " + o.Name
 	case OwnerContainer:
-		// Behind a published port, only the container's address is known.
+		if o.Engine == port.Nomad {
+			return "the Nomad allocation " + o.Name
+		}
+		if o.Engine != "" {
+			return fmt.Sprintf("the %s container %s", o.Engine, o.Name)
+		}
+		// Behind a port that Docker publishes, only the container's address is known.
 		if strings.Contains(o.Name, ":") {
 			return "the Docker container at " + o.Name
 		}
@@ -98,7 +108,7 @@ func (o Owner) Stable() string {
 	case o.Kind == OwnerUnit:
 		return o.Name
 	case o.Kind == OwnerContainer:
-		return "container/" + cmp.Or(o.Process, o.Name)
+		return "container/" + cmp.Or(string(o.Engine), o.Process, o.Name)
 	case o.Name == "":
 		return string(o.Kind)
 	default:

@@ -112,3 +112,13 @@ groups:
           summary: "{{ $value }} findings are missing from the metrics"
           description: The mildest findings raise no alert while the cap is reached. `portdrift drift` still lists them.
           runbook_url: docs/alerts.md#portdriftfindingscapped
+
+      - alert: PortdriftExpectedInvalid
+        expr: max(max_over_time(portdrift_expected_entries{state="invalid"}[10m])) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value }} entries of the expected list are ignored"
+          description: What they were meant to accept raises alerts. `portdrift drift` names each, with the cause.
+          runbook_url: docs/alerts.md#portdriftexpectedinvalid

@@ -29,7 +29,12 @@ labels:
 {{- $values := index (first .).Values (last .) -}}
 labels:
   {{- include "portdrift.labels" (append . $values.podLabels) | nindent 2 }}
-{{- with $values.podAnnotations }}
+{{- $annotations := $values.podAnnotations | default dict }}
+{{- if and (eq (last .) "agent") (not $values.privileged) (semverCompare "<1.30.0-0" (first .).Capabilities.KubeVersion.Version) }}
+{{- /* Later versions take the same from the container's securityContext. */}}
+{{- $annotations = merge dict $annotations (dict "container.apparmor.security.beta.kubernetes.io/agent" "unconfined") }}
+{{- end }}
+{{- with $annotations }}
 annotations:
   {{- toYaml . | nindent 2 }}
 {{- end }}

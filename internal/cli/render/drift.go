@@ -43,6 +43,7 @@ func (p *Page) Drift(answer report.Drift) {
 	} else {
 		p.findingGroups(groups)
 	}
+	p.expectedList(answer.Expected, answer.Coverage)
 	p.Gaps(answer.Coverage)
 }
 
@@ -67,7 +68,7 @@ func headline(groups [][]*report.Finding, coverage report.Coverage) string {
 	state := "Drift"
 	switch {
 	case open[report.Critical]+open[report.Warning] > 0:
-	case coverage.Lacks(port.SourceAgent, port.SourceClaims, port.SourceSockets, port.SourceOwners, port.SourceForwards):
+	case coverage.HidesDrift():
 		state = "No drift in what could be seen"
 	default:
 		state = "No drift"
