@@ -33,8 +33,9 @@ demo: build ## Show drift on this machine, with no cluster and no root
 
 e2e: ## Test on a real cluster (needs root)
 	test/lab/lab install
+	test/lab/vm build
 	$(MAKE) build images
-	PATH="$(LAB_TOOLS)/bin:$$PATH" go test -tags e2e -p 1 -count=1 -v -timeout 20m ./test/...
+	PATH="$(LAB_TOOLS)/bin:$$PATH" go test -tags e2e -p 1 -count=1 -v -timeout 30m ./test/...
 
 lint: ## Run go vet and golangci-lint
 	go vet -tags e2e,scale,bench ./...

@@ -41,6 +41,13 @@ func TestScan(t *testing.T) {
 	}
 	reader := socket.Open(false)
 	defer reader.Close()
+	walker, err := socket.OpenBoundWalker()
+	hosttest.Must(t, err)
+	defer walker.Close()
+	walk := func() {
+		_, err := walker.OnPorts(port.Ranges{port.One(firstPort)})
+		hosttest.Must(t, err)
+	}
 
 	var results table
 	for _, size := range sizes {
@@ -57,6 +64,7 @@ func TestScan(t *testing.T) {
 		results.add("unchanged scan (target 500x)", beside(median(501, func() { scanner.Scan() }), ss))
 		results.add("bare sock_diag dump", beside(median(501, func() { hosttest.Must(t, reader.Listeners(func(socket.Entry) {})) }), ss))
 		results.add("probe of one port", beside(median(5, func() { scanner.Probe(port.Ranges{port.One(firstPort)}) }), ss))
+		results.add("walk for bound sockets", beside(median(5, walk), ss))
 		scanner.Close()
 	}
 	results.print(besideLegend)

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -32,6 +33,8 @@ type call struct {
 	input string
 	// through is a command that runs it, such as nsenter.
 	through []string
+	// program is another build to run, if any.
+	program string
 }
 
 func portdrift(args ...string) call { return call{args: args} }
@@ -48,7 +51,7 @@ func (c call) text(code int) (string, error) {
 }
 
 func (c call) run(flags ...string) (output string, code int, err error) {
-	command := append(append(append([]string{}, c.through...), inRepo("bin/portdrift")), append(c.args, flags...)...)
+	command := append(append(append([]string{}, c.through...), cmp.Or(c.program, inRepo("bin/portdrift"))), append(c.args, flags...)...)
 	output, err = feed(c.input, command[0], command[1:]...)
 	if exit := new(exec.ExitError); errors.As(err, &exit) {
 		return output, exit.ExitCode(), err

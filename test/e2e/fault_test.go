@@ -5,15 +5,12 @@ package e2e
 import (
 	"errors"
 	"fmt"
-	"os"
 	"regexp"
 	"slices"
 	"sync"
 	"testing"
 	"time"
 
-	"github.com/cilium/ebpf"
-	"github.com/cilium/ebpf/link"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -236,19 +233,4 @@ func reinstall(t *testing.T, s *standing) {
 	kubectl(t, "apply", "-f", install)
 	must(t, awaitRelease())
 	eventually(t, "the findings of before", s.restored)
-}
-
-// bindHooks counts the eBPF programs that see the binds of a node.
-func bindHooks(t *testing.T, node string) (count int) {
-	groups, err := os.ReadFile(inLab("cgroups"))
-	must(t, err)
-	group, err := os.Open(regexp.MustCompile(`(?m)^.*/unified/.*-` + node + `$`).FindString(string(groups)))
-	must(t, err)
-	defer group.Close()
-	for _, hook := range []ebpf.AttachType{ebpf.AttachCGroupInet4Bind, ebpf.AttachCGroupInet6Bind, ebpf.AttachCGroupInet4PostBind, ebpf.AttachCGroupInet6PostBind} {
-		attached, err := link.QueryPrograms(link.QueryOptions{Target: int(group.Fd()), Attach: hook})
-		must(t, err)
-		count += len(attached.Programs)
-	}
-	return count
 }

@@ -63,12 +63,16 @@ func TestHostPortTakesTheTrafficOfNginx(t *testing.T) {
 // leakForward has the real plugin write the rule of a sandbox that no longer exists, and returns
 // the chain that holds it.
 func (s *scene) leakForward(node string, number int, target string) (chain string) {
-	sandbox := fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, node, number)))
+	return s.forward(node, "lab", fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, node, number))), number, target)
+}
+
+// forward has the real plugin write a rule for any of its callers.
+func (s *scene) forward(node, network, sandbox string, number int, target string) (chain string) {
 	portmap := func(command string) {
-		_, err := feed(fmt.Sprintf(`{"cniVersion": "1.0.0", "name": "lab", "type": "portmap", "backend": %q,
+		_, err := feed(fmt.Sprintf(`{"cniVersion": "1.0.0", "name": %q, "type": "portmap", "backend": %q,
 			"runtimeConfig": {"portMappings": [{"hostPort": %d, "containerPort": 8000, "protocol": "tcp"}]},
 			"prevResult": {"cniVersion": "1.0.0", "interfaces": [{"name": "eth0", "sandbox": "/gone"}], "ips": [{"interface": 0, "address": "%s/24"}]}}`,
-			portmapBackend[node], number, target),
+			network, portmapBackend[node], number, target),
 			labScript, "on", node, "env", "CNI_COMMAND="+command, "CNI_CONTAINERID="+sandbox, "CNI_NETNS=/gone", "CNI_IFNAME=eth0",
 			"CNI_PATH="+inLab("cni"), inLab("cni/portmap"))
 		must(s.t, err)
@@ -102,6 +106,30 @@ func TestRuleOfADeadSandbox(t *testing.T) {
 		s.why(captured, "8014", "--node", node)
 		s.whyOf(captured, "deploy/web")
 		s.whyOf(free, "pod/heir")
+	})
+}
+
+func TestRulesOfOtherEnginesAreNotStale(t *testing.T) {
+	t.Parallel()
+	onEachBackend(t, "engines", []uint16{8030, 8031, 8032}, func(t *testing.T, s *scene, node string) {
+		// A pod that declares no port stands in for the containers.
+		s.apply(hostPortApp("container", node, 0).undeclared().pod())
+		target, id := s.running("container", node).Status.PodIP, strings.Repeat("1a2b", 16)
+		s.forward(node, "bridge", "default-"+id, 8030, target)
+		s.forward(node, "nomad", "0f4a7c1e-52b3-4d6a-9c8e-7b1d2e3f4a5b", 8031, target)
+		s.forward(node, "podman", id, 8032, target)
+		var want []finding
+		if portmapBackend[node] == "nftables" {
+			// There the rule names no network, and only the socket of Podman's monitor tells whose it is.
+			s.daemon(node, "conmon", anyIPv4(8032))
+			want = append(want, undeclaredBind(node, 8032, "container/Podman"))
+		}
+		for number, engine := range map[int32]string{8030: "nerdctl", 8031: "Nomad", 8032: "Podman"} {
+			s.served(node, number, "container")
+			s.why(blocked(node, report.CauseCapture, "container/"+engine, "the "+engine), fmt.Sprint(number), "--node", node)
+		}
+		s.drift(want...)
+		s.steady(want...)
 	})
 }
 

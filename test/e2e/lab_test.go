@@ -25,11 +25,13 @@ import (
 const (
 	node1 = "node1"
 	node2 = "node2"
+	// vm is the whole machine that TestRealMachine adds for a while.
+	vm = "vm1"
 )
 
 var (
 	nodes     = []string{node1, node2}
-	nodeIP    = map[string]string{node1: "10.213.0.11", node2: "10.213.0.12"}
+	nodeIP    = map[string]string{node1: "10.213.0.11", node2: "10.213.0.12", vm: "10.213.0.101"}
 	labScript = inRepo("test/lab/lab")
 	// kube is the cluster, as its administrator.
 	kube *kubernetes.Clientset

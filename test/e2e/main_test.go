@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"testing"
 )
@@ -104,7 +105,11 @@ func prepareLab(ctx context.Context, images []string) error {
 	if err != nil {
 		return err
 	}
-	for _, image := range append(images, archive) {
+	released, err := buildRelease()
+	if err != nil {
+		return err
+	}
+	for _, image := range slices.Concat(images, released, []string{archive}) {
 		if _, err := execute(labScript, "load", image); err != nil {
 			return err
 		}

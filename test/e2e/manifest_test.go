@@ -82,6 +82,9 @@ func (a app) template() corev1.PodTemplateSpec {
 	if a.node != "" {
 		spec.NodeSelector = map[string]string{corev1.LabelHostname: a.node}
 	}
+	if a.node == vm {
+		spec.Tolerations = []corev1.Toleration{{Key: "lab/vm", Operator: corev1.TolerationOpExists}}
+	}
 	return corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: a.meta().Labels}, Spec: spec}
 }
 

@@ -74,6 +74,19 @@ func TestWatchFollowsAFinding(t *testing.T) {
 		`finding opened[^\n]*passing\.service`, `finding resolved[^\n]*passing\.service`))
 }
 
+func TestLocalRefusesAnotherNodesName(t *testing.T) {
+	t.Parallel()
+	local := func(name string) call {
+		return call{args: []string{"drift", "--local", "--kubeconfig", inLab("kubeconfig"), "--node", name}, through: []string{labScript, "on", node1}}
+	}
+	_, err := local(node1).text(exitOK)
+	must(t, err)
+	_, code, err := local(node2).run()
+	if code != exitNoReply || mentions(err.Error(), "which is the node node1 .* and not node2") != nil {
+		t.Errorf("exit %d: %v", code, err)
+	}
+}
+
 func TestExpectedFindingIsLoweredWithoutARestart(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, "expected", 9102, 9103)

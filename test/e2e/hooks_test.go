@@ -1,0 +1,46 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"testing"
+
+	"github.com/portdrift/portdrift/internal/host/hosttest"
+)
+
+// rootCgroup is the folder of the v2 cgroup that is a node's root.
+func rootCgroup(t *testing.T, node string) string {
+	groups, err := os.ReadFile(inLab("cgroups"))
+	must(t, err)
+	return regexp.MustCompile(`(?m)^.*/unified/.*-` + node + `$`).FindString(string(groups))
+}
+
+// bindHooks counts the eBPF programs on a node's root cgroup and on its children.
+func bindHooks(t *testing.T, node string) int {
+	root := rootCgroup(t, node)
+	children, err := filepath.Glob(root + "/*/cgroup.procs")
+	must(t, err)
+	count := hosttest.BindPrograms(t, root)
+	for _, child := range children {
+		count += hosttest.BindPrograms(t, filepath.Dir(child))
+	}
+	return count
+}
+
+func TestCiliumCanStartBesideTheAgent(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, "cilium", 9050)
+	if bindHooks(t, node1) == 0 {
+		t.Fatal("the agent has no hooks")
+	}
+	must(t, hosttest.DetachLikeCilium(t, rootCgroup(t, node1)))
+
+	s.daemon(node1, "first", anyIPv4(9050))
+	s.unit(node1, "second", fixturePath(), anyIPv4(9050))
+	s.apply(hostNetworkApp("third", node1, 9050).undeclared().pod())
+	s.drift(witnessedConflict(node1, 9050, s.own("Pod/third"), "first.service"))
+	s.why(blocked(node1, "", "first.service", `second\.service failed to bind`), "9050", "--node", node1)
+}

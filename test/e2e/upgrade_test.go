@@ -1,0 +1,148 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/portdrift/portdrift/internal/host/hosttest"
+	"github.com/portdrift/portdrift/internal/report"
+)
+
+// The last release, which the upgrade starts from.
+const releasedVersion, releasedCommit = "0.1.0", "8f088b3"
+
+func inRelease(path string) string { return inLab("release/" + path) }
+
+// buildRelease builds the last release from git's history, and returns the paths of its images.
+func buildRelease() ([]string, error) {
+	const script = `[ -d "$1" ] || { mkdir "$1" && git -C "$2" archive -o "$1.tar" "$3" && tar -xf "$1.tar" -C "$1"; } && make -C "$1" build images`
+	_, err := execute("sh", "-c", script, "sh", inRelease(""), inRepo(""), releasedCommit)
+	return []string{inRelease("dist/portdrift-agent.tar"), inRelease("dist/portdrift-aggregator.tar")}, err
+}
+
+// The ports of the drift that is upgraded over.
+const (
+	acceptedPort = 9701 + iota
+	rangePort
+	strangerPort
+	crashPort
+	acceptedCrashPort
+)
+
+func valuesOfTheRelease(namespace string) string {
+	return fmt.Sprintf(`
+aggregator: {grace: %s}
+expected:
+  - {reason: the backup agent, owner: {unit: bacula.service}, protocol: tcp, ports: [%d, "%d-%[3]d"], nodeSelector: {kubernetes.io/os: linux}}
+  - {reason: known to crash, kinds: [BindConflict], owner: {namespace: %s, workload: Deployment/known}}
+  - {reason: long retired, owner: {process: retired}}
+`, grace, acceptedPort, rangePort, namespace)
+}
+
+// everyFinding is what a command says of the whole cluster, without wording, pids and times.
+func everyFinding(program string) ([]string, error) {
+	drift, err := askFor[report.Drift](call{program: program, args: []string{"drift", "--all"}}, exitOK)
+	var lines []string
+	for _, f := range drift.Findings {
+		lines = append(lines, fmt.Sprintln(f.ID, f.Severity, f.Kind, f.Confidence, f.Node, f.Address, f.Key(), f.Subject.Stable(), stableNames(f.Holders), f.Expected))
+	}
+	if len(drift.Coverage.Gaps) > 0 {
+		err = errors.Join(err, fmt.Errorf("coverage is %+v", drift.Coverage))
+	}
+	return lines, err
+}
+
+// It runs alone, because it replaces the release.
+func TestUpgradeFromTheLastRelease(t *testing.T) {
+	t.Cleanup(func() { must(t, installChart()) })
+	s := newScene(t, "upgrade", acceptedPort, rangePort, strangerPort, crashPort, acceptedCrashPort)
+	run(t, "helm", "uninstall", "portdrift", "-n", releaseNamespace, "--wait")
+	_, err := feed(valuesOfTheRelease(s.namespace), "helm", "install", "portdrift", inRelease("deploy/chart"), "-n", releaseNamespace, "--values", "-")
+	must(t, errors.Join(err, awaitRelease()))
+	s.daemon(node1, "bacula", anyIPv4(acceptedPort), anyIPv4(rangePort))
+	s.daemon(node2, "stranger", anyIPv4(strangerPort), anyIPv4(crashPort), anyIPv4(acceptedCrashPort))
+	s.apply(hostNetworkApp("victim", node2, crashPort).deployment(), hostNetworkApp("known", node2, acceptedCrashPort).deployment())
+	lowered := func(f finding) finding {
+		f.severity = report.Info
+		return f
+	}
+	s.drift(
+		lowered(undeclaredBind(node1, acceptedPort, "bacula.service")), lowered(undeclaredBind(node1, rangePort, "bacula.service")),
+		undeclaredBind(node2, strangerPort, "stranger.service"), witnessedConflict(node2, crashPort, s.own("Deployment/victim"), "stranger.service"),
+		lowered(witnessedConflict(node2, acceptedCrashPort, s.own("Deployment/known"), "stranger.service")),
+	)
+	oldCommand, newCommand := inRelease("bin/portdrift"), inRepo("bin/portdrift")
+	before, err := everyFinding(oldCommand)
+	must(t, err)
+	stored := func() string {
+		return kubectl(t, "get", "secret/portdrift-tls", "configmap/portdrift-ca", "-n", releaseNamespace, "-o", "jsonpath={.items[*].data}")
+	}
+	ca := stored()
+
+	unchanged := func(agents string) {
+		t.Helper()
+		for _, node := range nodes {
+			if image := agentPod(t, node).Spec.Containers[0].Image; !strings.HasSuffix(image, ":"+agents) {
+				t.Fatalf("the agent of %s runs %s, want %s", node, image, agents)
+			}
+		}
+		for _, program := range []string{oldCommand, newCommand} {
+			eventually(t, "the same findings from "+program, func() error {
+				after, err := everyFinding(program)
+				if !slices.Equal(after, before) {
+					return errors.Join(err, errors.New(cmp.Diff(before, after)))
+				}
+				return err
+			})
+			s.explains(blocked(node2, report.CauseBind, "stranger.service"), call{program: program, args: []string{"why", "deploy/victim", "-n", s.namespace}})
+			s.verify(everyQuestion(t, program, s.namespace))
+		}
+	}
+	current := strings.TrimPrefix(run(t, newCommand, "version"), "portdrift v")
+
+	// The agents stay as they are at first, as they do for a while in any upgrade of a large cluster.
+	upgrade := []string{"upgrade", "portdrift", inRepo("deploy/chart"), "-n", releaseNamespace, "--reuse-values"}
+	run(t, "helm", append(upgrade, "--set", "agent.updateStrategy.type=OnDelete")...)
+	kubectl(t, "rollout", "status", "-n", releaseNamespace, "deployment/portdrift-aggregator", "--timeout", patience.String())
+	s.verify(mentions(aggregatorPod(t).Spec.Containers[0].Image, ":"+current+"$"))
+	unchanged(releasedVersion)
+
+	run(t, "helm", append(upgrade, "--set", "agent.updateStrategy.type=RollingUpdate")...)
+	must(t, awaitRelease())
+	unchanged(current)
+	if stored() != ca {
+		t.Error("the CA has changed")
+	}
+	for _, node := range nodes {
+		must(t, hosttest.DetachLikeCilium(t, rootCgroup(t, node)))
+	}
+	text, err := portdrift("drift").text(exitOK)
+	s.verify(errors.Join(err, mentions(text, `entry 3 \("long retired"\) matches nothing`)))
+	if _, err := execute("helm", append(upgrade, "--set", "expected[0].reason=typo,expected[0].ports[0]=9-1")...); err == nil {
+		t.Error("helm has taken a bad entry")
+	}
+}
+
+// everyQuestion fails unless the rest of a command's questions get their answers too.
+func everyQuestion(t *testing.T, program, namespace string) (failure error) {
+	newcomer := render(t, namespace, hostNetworkApp("newcomer", node2, strangerPort).pod())
+	for question, want := range map[string]struct {
+		code int
+		says string
+	}{
+		fmt.Sprint("ports ", strangerPort): {exitOK, `stranger\.service`},
+		"check -f -":                       {exitFound, `stranger\.service holds`},
+		fmt.Sprint("free ", acceptedPort, "-", acceptedCrashPort+1): {exitOK, fmt.Sprint("^", acceptedCrashPort+1, "/TCP\n$")},
+	} {
+		output, err := call{program: program, args: strings.Fields(question), input: newcomer}.text(want.code)
+		failure = errors.Join(failure, err, mentions(output, want.says))
+	}
+	return failure
+}
