@@ -59,7 +59,8 @@ func TestRealMachine(t *testing.T) {
 // stockMachine has nothing staged but the kernel's NFS server, which brings lockd.
 func stockMachine(s *scene) {
 	t := s.t
-	on(t, vm, `systemctl start rpcbind; modprobe nfsd; cd /proc/fs/nfsd; [ -e threads ] || { mount -t nfsd nfsd .; cd .; }; echo 1 >/proc/fs/nfsd/threads`)
+	on(t, vm, `systemctl start rpcbind; modprobe nfsd; [ -e /proc/fs/nfsd/threads ] || mount -t nfsd nfsd /proc/fs/nfsd
+		echo 1 >/proc/fs/nfsd/threads`)
 	s.undo(vm, "echo 0 >/proc/fs/nfsd/threads; systemctl stop rpcbind.service")
 	lockd := on(t, vm, `rpcinfo -p | awk '$3 == "tcp" && $5 == "nlockmgr" { print $4; exit }'`)
 	s.why(blocked(vm, report.CauseBind, "kernel"), lockd+"/tcp", "--node", vm)
@@ -85,11 +86,16 @@ func stockMachine(s *scene) {
 	}
 }
 
-// conflict starts a pod that declares nothing, sees it crash, and returns the finding that names the holder.
+// conflict starts a pod that declares nothing, sees its bind fail, and returns the finding that names
+// the holder. The pod tries again by itself, since restarting a container is slow on an emulated processor.
 func (s *scene) conflict(name, address, holder string) *report.Finding {
 	s.t.Helper()
-	s.apply(app{name: name, node: vm, hostNetwork: true, args: []string{fmt.Sprintf("tcp4/%s:%d", address, s.ports[0])}}.pod())
-	s.crashed(name, vm, addressInUse)
+	s.apply(app{name: name, node: vm, hostNetwork: true, args: []string{fmt.Sprintf("tcp4/%s:%d", address, s.ports[0])}}.with("-retry").pod())
+	s.running(name, vm)
+	eventually(s.t, "the bind to fail", func() error {
+		log, err := execute("kubectl", "logs", "-n", s.namespace, name)
+		return errors.Join(err, mentions(log, addressInUse))
+	})
 	var found []*report.Finding
 	eventually(s.t, "the conflict", func() (err error) {
 		found, err = s.findings(func(f *report.Finding) bool {
@@ -164,6 +170,7 @@ func rpcbindSocket(s *scene) {
 func dockerContainer(s *scene) {
 	on(s.t, vm, `systemctl start docker; docker image inspect busybox >/dev/null 2>&1 || tar -C /usr/bin -c busybox | docker import - busybox
 		docker run --rm -d --stop-signal KILL -p 8088:80 busybox /busybox httpd -f`)
+	// A daemon that stayed would lose its chains to firewalld.
 	s.undo(vm, "docker ps -q | xargs -r docker stop; systemctl stop docker.socket docker")
 	conflict := s.conflict("ingress", "0.0.0.0", "container/docker-proxy")
 	s.verify(mentions(conflict.Summary, `the Docker container at 172\.17\.0\.\d+:80`))
