@@ -25,7 +25,7 @@ func PodSide(pod *object.Pod, owner port.Owner) Side {
 
 // SocketSide is the owner of a socket.
 func SocketSide(n *ledger.Node, s ledger.Socket) Side {
-	side := Side{Name: s.Who.String(), Standing: n.Party(s).Standing(s.Port), Addr: s.Addr}
+	side := Side{Name: s.Who.String(), Standing: n.Standing(s), Addr: s.Addr}
 	if s.Pod != nil {
 		side.Name = s.Pod.Group().String()
 	}

@@ -88,7 +88,7 @@ func undeclaredFix(n Node, s ledger.Socket, severity report.Severity) string {
 	case s.Pod != nil:
 		return fmt.Sprintf("Add {containerPort: %d, protocol: %s} to the ports of %s, so that the scheduler keeps other pods off it.",
 			s.Port, s.Protocol, s.Pod.Group())
-	case s.Who.Kind == report.OwnerUnknown, !s.Placeholder && n.Party(s).Standing(s.Port) > platform.Ordinary:
+	case s.Who.Kind == report.OwnerUnknown, !s.Placeholder && n.Standing(s) > platform.Ordinary:
 		return "Keep " + accept
 	default:
 		return "Stop it if it is not needed. Otherwise keep " + accept

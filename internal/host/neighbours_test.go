@@ -118,3 +118,14 @@ func TestHooksShareWithAProgramThatAllowsIt(t *testing.T) {
 	equal(t, "gap", gapOf(scan(newScanner(t, Options{CgroupRoot: root, BindHooks: true})), port.SourceBinds), "")
 	equal(t, "a bind that the program denies", server.Do(t, "tcp4 :80"), false)
 }
+
+func TestPodsInTheRootCgroupAreAGap(t *testing.T) {
+	if testenv.Root(t); !hosttest.Isolated(t) {
+		return
+	}
+	// This process stands for the agent: a pod by its path, and a member of what it is told is the root.
+	root := containerCgroup(t, hosttest.CgroupRoot(t), "a")
+	hosttest.Within(t, root, func() {
+		wantGap(t, scan(newScanner(t, Options{CgroupRoot: root, BindHooks: true})), port.SourceBinds, false, "pods run in the root")
+	})
+}

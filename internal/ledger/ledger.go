@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/portdrift/portdrift/internal/object"
+	"github.com/portdrift/portdrift/internal/platform"
 	"github.com/portdrift/portdrift/internal/port"
 	"github.com/portdrift/portdrift/internal/report"
 )
@@ -33,6 +34,8 @@ type Node struct {
 	Input
 	// Ports are in order.
 	Ports []*Port
+	// unitStandings is filled as units are asked about.
+	unitStandings map[string]platform.Standing
 }
 
 // Port is the entries of one port on one node.

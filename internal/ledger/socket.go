@@ -4,7 +4,6 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/portdrift/portdrift/internal/platform"
 	"github.com/portdrift/portdrift/internal/port"
 	"github.com/portdrift/portdrift/internal/report"
 )
@@ -57,14 +56,6 @@ func settleReserver(p *Port, s *Socket) {
 		}
 	}
 }
-
-// Party is the socket's owner, as the platform's components are known by.
-func (n *Node) Party(s Socket) platform.Party {
-	return platform.Party{Owner: s.Owner, Pod: s.Pod, Unseen: n.OwnerUnseen(s)}
-}
-
-// Baseline names the usual part of a node that the socket belongs to, or returns "".
-func (n *Node) Baseline(s Socket) string { return n.Party(s).Baseline(s.Key, &n.Snapshot.Network) }
 
 // Diverted reports whether a rule or a Service takes traffic that is meant for the socket.
 func (p *Port) Diverted(s Socket) bool {

@@ -12,11 +12,11 @@ systemPods: [kube-system/*, openshift-*/*, calico-system/*, tigera-operator/*, k
 #   assumed       ports taken to be its own when the holder cannot be seen, or is systemd for an unnamed unit
 #   optional      a node works without it. No fix offers to stop any of the others
 #   healthChecks  it serves the health-check node ports of Services, and may hold their node ports
-#   static        it may run in a static pod, and so without a pod in the API
+#   static        OpenShift runs it in a static pod whose UID looks like an ordinary pod's
 components:
   # Kubernetes
   - {name: kubelet, programs: [kubelet*], tcp: [4194, 10248, 10250, 10255], assumed: [10250]}
-  - {name: kube-proxy, programs: [kube-proxy*], tcp: [10249, 10256], assumed: [10256], healthChecks: true, static: true}
+  - {name: kube-proxy, programs: [kube-proxy*], tcp: [10249, 10256], assumed: [10256], healthChecks: true}
   - {name: the API server, programs: [kube-apiserver*], tcp: [443, 6443, 8443], static: true}
   - name: the control plane
     programs: [kube-controller*, kube-scheduler*, cloud-controlle*]
@@ -28,7 +28,7 @@ components:
   - {name: Docker, programs: [dockerd, docker]}
   - {name: node-problem-detector, programs: [node-problem-de*], tcp: [20256, 20257]}
   - {name: the node-local DNS cache, programs: [node-cache*], tcp: [8080, 9254, 9256, 9353]}
-  - {name: kube-vip, programs: [kube-vip*], tcp: [2112], static: true}
+  - {name: kube-vip, programs: [kube-vip*], tcp: [2112]}
 
   # Distributions
   - name: the Kubernetes distribution

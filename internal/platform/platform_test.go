@@ -179,6 +179,15 @@ func TestWhoMayBeStopped(t *testing.T) {
 	}
 }
 
+func TestAUnitThatAlsoRunsTheKubeletIsNeverStopped(t *testing.T) {
+	c := stage.New(node)
+	c.Listen(node, "0.0.0.0:8443", port.Owner{PID: 8, Process: "haproxy", Unit: "supervisor.service"})
+	c.Listen(node, "0.0.0.0:10250", port.Owner{PID: 9, Process: "kubelet", Unit: "supervisor.service"})
+	if fixes := alarms(c)[0].Fix + fixesOfWhy(t, c, stage.TCP(8443)); stops.MatchString(fixes) {
+		t.Error(fixes)
+	}
+}
+
 func TestAVictimIsNeverStopped(t *testing.T) {
 	c := stage.New(node)
 	c.Listen(node, "0.0.0.0:80", stage.Unit("nginx"))

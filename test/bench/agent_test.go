@@ -43,7 +43,7 @@ const binds = 200
 // bindToVisible opens listeners at random moments, and times each until the query API shows it with
 // its owner, for each agent. The times include the query, and up to one pause between queries.
 func (n *node) bindToVisible(first uint16, agents ...*agent) [][]time.Duration {
-	binder := hosttest.Child{Name: "binder", Cgroup: hosttest.Cgroup(n.t, n.root, "binder.service")}.Start(n.t)
+	binder := hosttest.Child{Name: "binder", Cgroup: n.unit("binder")}.Start(n.t)
 	defer binder.Stop()
 	var watchers sync.WaitGroup
 	seen := make([]map[uint16]time.Time, len(agents))
@@ -94,6 +94,7 @@ func TestAgentOnACrowdedNode(t *testing.T) {
 		return
 	}
 	n := &node{t: t, root: hosttest.CgroupRoot(t)}
+	n.unit("storm") // before the agent, so that the storm begins under its hooks
 	a := startAggregator(t).startAgent("node", n.root, true, 1)
 	var results table
 	n.storm(func() { a.observe(&results, "a storm of failed binds: ", time.Sleep) })

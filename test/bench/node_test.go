@@ -52,7 +52,7 @@ func newNode(t *testing.T) *node {
 		if i < listeners {
 			protocol := []port.Protocol{port.TCP, port.TCP, port.TCP, port.UDP}[i%4]
 			// A server makes its socket itself, and so in its own cgroup.
-			hosttest.Within(t, hosttest.Cgroup(t, n.root, fmt.Sprint("server", i, ".service")), func() {
+			hosttest.Within(t, n.unit(fmt.Sprint("server", i)), func() {
 				listener = hosttest.Listen(t, hosttest.At(protocol, fmt.Sprint([]string{"0.0.0.0:", "[::]:", "127.0.0.1:"}[i%3], firstPort+i)))
 			})
 			// Anywhere among the descriptors, though real servers tend to have it early.
@@ -64,10 +64,15 @@ func newNode(t *testing.T) *node {
 	return n
 }
 
+// unit makes the cgroup that systemd gives a service.
+func (n *node) unit(name string) string {
+	return hosttest.Cgroup(n.t, n.root, "system.slice/"+name+".service")
+}
+
 func (n *node) spawn(unit string, files []*os.File) {
 	command := exec.Command("sleep", "3600")
 	command.ExtraFiles = files
-	hosttest.StartIn(n.t, command, hosttest.Cgroup(n.t, n.root, unit+".service"))
+	hosttest.StartIn(n.t, command, n.unit(unit))
 }
 
 // connect brings the node to a number of connected sockets, which further processes hold.
@@ -110,7 +115,7 @@ func (n *node) bindUDP(count int) {
 
 // storm makes 1,000 binds a second fail, on ever other ports, for as long as a function runs.
 func (n *node) storm(during func()) {
-	child := hosttest.Child{Name: "storm", Cgroup: hosttest.Cgroup(n.t, n.root, "storm.service")}.Start(n.t)
+	child := hosttest.Child{Name: "storm", Cgroup: n.unit("storm")}.Start(n.t)
 	defer child.Stop()
 	done := make(chan struct{})
 	go func() {

@@ -1,0 +1,30 @@
+package ledger
+
+import "github.com/portdrift/portdrift/internal/platform"
+
+// Party is the socket's owner, as the platform's components are known by.
+func (n *Node) Party(s Socket) platform.Party {
+	return platform.Party{Owner: s.Owner, Pod: s.Pod, Unseen: n.OwnerUnseen(s)}
+}
+
+// Baseline names the usual part of a node that the socket belongs to, or returns "".
+func (n *Node) Baseline(s Socket) string { return n.Party(s).Baseline(s.Key, &n.Snapshot.Network) }
+
+// Standing is that of the socket's owner. A unit stands as high as the highest of its listeners, since
+// stopping it stops them all.
+func (n *Node) Standing(s Socket) platform.Standing {
+	unit := s.Owner.Unit
+	if _, known := n.unitStandings[unit]; !known && unit != "" {
+		if n.unitStandings == nil {
+			n.unitStandings = map[string]platform.Standing{}
+		}
+		highest := platform.Ordinary
+		for i := range n.Snapshot.Sockets {
+			if other := &n.Snapshot.Sockets[i]; other.Owner.Unit == unit {
+				highest = max(highest, platform.Party{Owner: other.Owner}.Standing(other.Port))
+			}
+		}
+		n.unitStandings[unit] = highest
+	}
+	return max(n.Party(s).Standing(s.Port), n.unitStandings[unit])
+}
