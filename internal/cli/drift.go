@@ -75,6 +75,7 @@ func (d *driftOptions) show(cmd *cobra.Command, answer report.Drift) error {
 		return show(cmd, d.options, answer, (*render.Page).Drift)
 	}
 	aside := d.page(os.Stderr)
-	aside.NotPrinted(answer)
-	return errors.Join(expected.For(answer.Findings).Write(cmd.OutOrStdout()), aside.Flush())
+	entries := expected.For(answer.Findings)
+	aside.AboutEntries(answer, entries.HasEphemeral())
+	return errors.Join(entries.Write(cmd.OutOrStdout()), aside.Flush())
 }

@@ -44,8 +44,8 @@ func TestOwnName(t *testing.T) {
 		"told against its address":        {nodes: "a b", given: "b", addressOf: "a", refusal: "the node a (it has that node's address)"},
 		"told against its pods":           {nodes: "a b", given: "b", podOf: "a", refusal: "the node a (it runs that node's pods)"},
 		"told a name that no node has":    {nodes: "a b", given: "typo", addressOf: "a", refusal: "and not typo"},
-		"told a node of another cluster":  {nodes: "a b", given: "b", podOf: stranger, refusal: "another cluster"},
-		"beside a cluster of one":         {nodes: "a", podOf: stranger, refusal: "another cluster"},
+		"told a node of another cluster":  {nodes: "a b", given: "b", podOf: stranger, refusal: "another node or cluster"},
+		"beside a cluster of one":         {nodes: "a", podOf: stranger, refusal: "another node or cluster"},
 		"itself, with only a leftover on": {nodes: "a b", addressOf: "a", podOf: stranger, want: "a"},
 	} {
 		c, here := stage.New(strings.Fields(r.nodes)...), &port.Snapshot{}
@@ -60,6 +60,21 @@ func TestOwnName(t *testing.T) {
 		got, err := ownName(r.given, r.hostname, c.Set, here)
 		if got != r.want || (err != nil) != (r.refusal != "") || !strings.Contains(fmt.Sprint(err), r.refusal) {
 			t.Errorf("%s: got %q (%v), want %q (%s)", name, got, err, r.want, r.refusal)
+		}
+	}
+}
+
+func TestOwnNameAmongPodsAlone(t *testing.T) {
+	c := stage.New("a", "b")
+	pod := c.HostPod("web", "b")
+	pod.IPs = c.Nodes[1].Addrs
+	set, leftover := object.Set{Pods: c.Pods}, []port.Socket{{Owner: port.Owner{PodUID: "1-2-3"}}}
+	for _, given := range []string{"", "b"} {
+		if name, err := ownName(given, "a", set, &port.Snapshot{Sockets: leftover}); err == nil {
+			t.Errorf("with --node %q, a machine that runs other pods is taken for %s", given, name)
+		}
+		if name, err := ownName(given, "a", set, &port.Snapshot{Sockets: leftover, Network: port.Network{Addrs: pod.IPs}}); name != "b" {
+			t.Errorf("with --node %q, the pod's own machine is taken for %q (%v)", given, name, err)
 		}
 	}
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -31,27 +32,43 @@ func (l likeness) String() string {
 	}
 }
 
-// likenesses compares this machine with each node that the objects name. runsPods says that any pod
-// has a socket here, known or not.
-func likenesses(set object.Set, hostname string, snapshot *port.Snapshot) (byNode map[string]likeness, runsPods bool) {
+// nodesOf gives the addresses of each node, and also of those that only pods name: a pod on the host
+// network has its node's.
+func nodesOf(set object.Set) map[string][]netip.Addr {
+	nodes := map[string][]netip.Addr{}
+	for _, pod := range set.Pods {
+		if pod.Node != "" && pod.HostNetwork {
+			nodes[pod.Node] = append(nodes[pod.Node], pod.IPs...)
+		} else if pod.Node != "" && nodes[pod.Node] == nil {
+			nodes[pod.Node] = []netip.Addr{}
+		}
+	}
+	for _, node := range set.Nodes {
+		nodes[node.Name] = node.Addrs
+	}
+	return nodes
+}
+
+// likenesses compares this machine with each node. runsPods says that any pod has a socket here, known or not.
+func likenesses(nodes map[string][]netip.Addr, pods []*object.Pod, hostname string, snapshot *port.Snapshot) (byNode map[string]likeness, runsPods bool) {
 	byNode, uids := map[string]likeness{}, map[string]bool{}
 	for _, s := range snapshot.Sockets {
 		if s.Owner.PodUID != "" {
 			uids[s.Owner.PodUID] = true
 		}
 	}
-	for _, pod := range set.Pods {
+	for _, pod := range pods {
 		if uids[pod.UID] || uids[pod.StaticUID] {
 			byNode[pod.Node] |= runsItsPods
 		}
 	}
 	isHere := func(addr netip.Addr) bool { return slices.Contains(snapshot.Network.Addrs, addr) }
-	for _, node := range set.Nodes {
-		if node.Name == hostname {
-			byNode[node.Name] |= hasItsName
+	for name, addrs := range nodes {
+		if name == hostname {
+			byNode[name] |= hasItsName
 		}
-		if slices.ContainsFunc(node.Addrs, isHere) {
-			byNode[node.Name] |= hasItsAddress
+		if slices.ContainsFunc(addrs, isHere) {
+			byNode[name] |= hasItsAddress
 		}
 	}
 	return byNode, len(uids) > 0
@@ -61,27 +78,30 @@ func likenesses(set object.Set, hostname string, snapshot *port.Snapshot) (byNod
 // node's name, every pod that runs here would pass for a leftover.
 func ownName(given, hostname string, set object.Set, snapshot *port.Snapshot) (string, error) {
 	hostname = strings.ToLower(hostname)
-	byNode, runsPods := likenesses(set, hostname, snapshot)
+	nodes := nodesOf(set)
+	byNode, runsPods := likenesses(nodes, set.Pods, hostname, snapshot)
 	best := given
-	for _, node := range set.Nodes {
-		if byNode[node.Name] > byNode[best] {
-			best = node.Name
+	for _, name := range slices.Sorted(maps.Keys(nodes)) {
+		if byNode[name] > byNode[best] {
+			best = name
 		}
 	}
 	switch {
 	case given != "" && best != given:
-		return "", fmt.Errorf("--local reads this machine, which is the node %s (%s) and not %s; "+
-			"run it on %[3]s, or ask the aggregator without --local", best, byNode[best], given)
-	case byNode[best] > 0, len(set.Nodes) == 0:
-		return cmp.Or(best, hostname), nil
+		return "", fmt.Errorf("--local reads this machine, which is the node %s (%s) and not %s; to ask about another node, leave out --local",
+			best, byNode[best], given)
+	case byNode[best] > 0:
+		return best, nil
 	case best == "" && len(set.Nodes) > 1:
 		return "", fmt.Errorf("none of the %d nodes has this machine's name (%s) or address; say which it is with --node", len(set.Nodes), hostname)
+	case best == "" && len(set.Nodes) == 1:
+		best = set.Nodes[0].Name
 	}
-	best = cmp.Or(best, set.Nodes[0].Name)
-	at := slices.IndexFunc(set.Nodes, func(node *object.Node) bool { return node.Name == best })
-	if runsPods && (at < 0 || len(set.Nodes[at].Addrs) > 0) {
-		return "", fmt.Errorf("--local reads this machine, which has neither the name, the address nor any pod of the node %s, "+
-			"and runs pods that the cluster does not know; is it a node of another cluster?", best)
+	best = cmp.Or(best, hostname)
+	// A node that gives no address may be any machine.
+	if addrs, known := nodes[best]; runsPods && len(nodes) > 0 && (!known || len(addrs) > 0) {
+		return "", fmt.Errorf("--local reads this machine, whose pods are not among those that were read, and which has no address "+
+			"of the node %s; the objects are those of another node or cluster", best)
 	}
 	return best, nil
 }

@@ -190,6 +190,20 @@ func TestAcceptingOneOwnerLeavesAnother(t *testing.T) {
 	}
 }
 
+func TestAcceptingOneAddressLeavesAnother(t *testing.T) {
+	accepted := expected.List{{Reason: "ours", Address: "0.0.0.0"}}
+	for further, want := range map[string]report.Severity{
+		"127.0.0.1:123": report.Info, "192.0.2.1:123": report.Info, "[::1]:123": report.Info, "[::]:123": report.Warning, "[fd00::1]:123": report.Warning,
+	} {
+		c := stage.New(node)
+		c.Listen(node, "udp "+further, stage.Unit("clock"))
+		c.Listen(node, "udp 0.0.0.0:123", stage.Unit("clock"))
+		if f := drift.Choose(drift.Candidates(ledgers(c)), accepted, nil)[0]; f.Severity != want {
+			t.Errorf("with a socket on %s too, got %s", further, brief(f))
+		}
+	}
+}
+
 func TestSuspectsAreFailingClaimsWithNoListener(t *testing.T) {
 	c := stage.New(node)
 	stage.Crash(c.HostPod("ingress", node, 10254, 80))

@@ -15,13 +15,15 @@ func undeclaredBind(n Node, p *ledger.Port) []*report.Finding {
 		switch {
 		case s.State != port.Listen, s.Orphaned, p.Declares(s.Pod):
 			return false
+		case s.Placeholder:
+			// Those of container engines stand for containers that Kubernetes does not know.
+			return s.Who.Kind == report.OwnerContainer
 		case s.Who.Kind == report.OwnerPod:
 			return n.ClaimsKnown && s.Pod != nil
 		case n.OwnerUnseen(s):
 			return len(p.Claims) == 0
 		default:
-			// Docker's placeholders stand for containers that Kubernetes does not know.
-			return !s.Placeholder || s.Who.Kind == report.OwnerContainer
+			return true
 		}
 	})
 	var findings []*report.Finding
@@ -58,12 +60,14 @@ func undeclaredBind(n Node, p *ledger.Port) []*report.Finding {
 	return findings
 }
 
-// widest returns the first of the sockets that is on a wildcard, or else all that are not on loopback.
+// widest returns the sockets on a wildcard, and then those that are on neither loopback nor an address
+// that one of the former covers.
 func widest(sockets []ledger.Socket) []ledger.Socket {
-	if at := slices.IndexFunc(sockets, func(s ledger.Socket) bool { return s.Addr.IsUnspecified() }); at >= 0 {
-		return sockets[at : at+1]
-	}
-	return filter(sockets, func(s ledger.Socket) bool { return !s.Addr.IsLoopback() })
+	wildcards := filter(sockets, func(s ledger.Socket) bool { return s.Addr.IsUnspecified() })
+	return append(wildcards, filter(sockets, func(s ledger.Socket) bool {
+		covers := func(wildcard ledger.Socket) bool { return port.AddrsMeet(wildcard.Addr, s.Addr) }
+		return !s.Addr.IsLoopback() && !slices.ContainsFunc(wildcards, covers)
+	})...)
 }
 
 // baseline says why the socket is to be expected on a node, or returns "".

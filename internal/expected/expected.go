@@ -21,8 +21,10 @@ type Entry struct {
 	// Kinds defaults to UndeclaredBind.
 	Kinds []report.Kind `yaml:"kinds,omitempty,flow"`
 	// Severity is the worst that is accepted.
-	Severity     report.Severity   `yaml:"severity,omitempty"`
-	Owner        Owner             `yaml:"owner,omitempty,flow"`
+	Severity report.Severity `yaml:"severity,omitempty"`
+	Owner    Owner           `yaml:"owner,omitempty,flow"`
+	// With are the only other parties that are accepted beside the owner.
+	With         []Owner           `yaml:"with,omitempty,flow"`
 	Protocol     port.Protocol     `yaml:"protocol,omitempty"`
 	Address      Address           `yaml:"address,omitempty"`
 	Ports        Ports             `yaml:"ports,omitempty"`
@@ -82,6 +84,7 @@ func (e *Entry) accepts(f *report.Finding, address string, nodeLabels map[string
 		is(e.Protocol, f.Protocol) &&
 		(e.Severity == "" || f.Severity.Rank() <= e.Severity.Rank()) &&
 		(e.Owner.matches(f.Subject) || slices.ContainsFunc(f.Holders, e.Owner.matches)) &&
+		(len(e.With) == 0 || !e.isStranger(f.Subject) && !slices.ContainsFunc(f.Holders, e.isStranger)) &&
 		e.Address.matches(f, address)
 	if !matches {
 		return false
@@ -92,6 +95,10 @@ func (e *Entry) accepts(f *report.Finding, address string, nodeLabels map[string
 		}
 	}
 	return true
+}
+
+func (e *Entry) isStranger(who report.Owner) bool {
+	return !e.Owner.matches(who) && !slices.ContainsFunc(e.With, func(other Owner) bool { return other.matches(who) })
 }
 
 func (o Owner) matches(who report.Owner) bool {

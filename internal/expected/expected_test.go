@@ -120,6 +120,14 @@ func TestPrintedEntries(t *testing.T) {
 	also := func(addresses ...string) *report.Finding {
 		return like(func(f *report.Finding) { f.OtherAddresses = addresses })
 	}
+	shared := func(units ...string) *report.Finding {
+		return like(func(f *report.Finding) {
+			f.Kind = report.SharedPort
+			for _, unit := range units {
+				f.Holders = append(f.Holders, report.Owner{Kind: report.OwnerUnit, Name: unit, Unit: unit})
+			}
+		})
+	}
 	odd := like(func(f *report.Finding) {
 		f.Subject = report.Owner{Kind: report.OwnerProcess, Name: "a: [b]\n#", Process: "a: [b]\n#"}
 	})
@@ -147,6 +155,7 @@ func TestPrintedEntries(t *testing.T) {
 		"several addresses":      {findings{also("172.17.0.1")}, findings{backup()}, findings{also("203.0.113.1")}, "address: 172.17.0.1"},
 		"a pod that is replaced": {findings{pod("pg-0")}, findings{pod("pg-1")}, nil, "workload: StatefulSet/pg"},
 		"a warning that worsens": {findings{stale(report.Warning)}, nil, findings{stale(report.Critical)}, "severity: warning"},
+		"a port that two share":  {findings{shared("twin")}, nil, findings{shared("twin", "intruder"), shared("intruder")}, "with: [{unit: twin}]"},
 		"a hostile name":         {findings{odd}, nil, findings{backup()}, "kind: process"},
 	} {
 		list, printed := paste(t, r.seen...)

@@ -119,11 +119,16 @@ func (e *Entry) read(node *yaml.Node) error {
 			return fmt.Errorf("kind %q is not one of %v", kind, report.Kinds())
 		}
 	}
-	if e.Owner.Kind != "" && !slices.Contains(report.OwnerKinds(), e.Owner.Kind) {
-		return fmt.Errorf("owner kind %q is not one of %v", e.Owner.Kind, report.OwnerKinds())
+	for _, owner := range append([]Owner{e.Owner}, e.With...) {
+		if owner.Kind != "" && !slices.Contains(report.OwnerKinds(), owner.Kind) {
+			return fmt.Errorf("owner kind %q is not one of %v", owner.Kind, report.OwnerKinds())
+		}
+		if owner.Workload != "" && !strings.Contains(owner.Workload, "/") {
+			return fmt.Errorf("workload %q is not of the form Kind/name", owner.Workload)
+		}
 	}
-	if e.Owner.Workload != "" && !strings.Contains(e.Owner.Workload, "/") {
-		return fmt.Errorf("workload %q is not of the form Kind/name", e.Owner.Workload)
+	if len(e.With) > 0 && (e.Owner == Owner{} || slices.Contains(e.With, Owner{})) {
+		return errors.New(`"with" needs an owner, and a field in each of its own`)
 	}
 	if e.Severity != "" && e.Severity.Rank() < report.Warning.Rank() {
 		return fmt.Errorf("severity %q is not warning or critical", e.Severity)
@@ -161,6 +166,12 @@ func checkFields(node *yaml.Node, of reflect.Type) error {
 		case field.Kind() == reflect.Struct:
 			if err := checkFields(&value, field); err != nil {
 				return err
+			}
+		case field == reflect.TypeFor[[]Owner]():
+			for _, item := range value.Content {
+				if err := checkFields(item, field.Elem()); err != nil {
+					return err
+				}
 			}
 		}
 	}

@@ -2,6 +2,7 @@ package expected
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 
@@ -17,6 +18,8 @@ type group struct {
 	owner    Owner
 	protocol port.Protocol
 	address  Address
+	// holders names the other parties.
+	holders string
 }
 
 // place is one address of one finding.
@@ -72,7 +75,7 @@ func placesOf(findings []*report.Finding) []place {
 			continue
 		}
 		for _, address := range append([]string{f.Address}, f.OtherAddresses...) {
-			p := place{group{f.Kind, lasting(f.Subject), f.Protocol, Address(address)}, f}
+			p := place{group{f.Kind, lasting(f.Subject), f.Protocol, Address(address), fmt.Sprint(lastingAll(f.Holders))}, f}
 			if wide, own := p.onAnyNode(); own {
 				if nodeAddresses[wide] == nil {
 					nodeAddresses[wide] = map[Address]bool{}
@@ -99,12 +102,22 @@ func (p place) onAnyNode() (wide group, own bool) {
 
 func (p place) entry() Entry {
 	entry := Entry{
-		Reason: "accepted for " + p.Subject.Stable(), Kinds: []report.Kind{p.kind}, Owner: p.owner, Protocol: p.protocol, Address: p.address,
+		Reason: "accepted for " + p.Subject.Stable(), Kinds: []report.Kind{p.kind}, Owner: p.owner, With: lastingAll(p.Holders),
+		Protocol: p.protocol, Address: p.address,
 	}
 	if p.kind != report.UndeclaredBind {
 		entry.Severity = report.Warning
 	}
 	return entry
+}
+
+func lastingAll(holders []report.Owner) (owners []Owner) {
+	for _, holder := range holders {
+		if owner := lasting(holder); !slices.Contains(owners, owner) {
+			owners = append(owners, owner)
+		}
+	}
+	return owners
 }
 
 // lasting names an owner in a way that outlasts its restarts.
@@ -119,6 +132,11 @@ func lasting(who report.Owner) Owner {
 	default:
 		return Owner{Kind: who.Kind, Namespace: who.Namespace, Name: who.Name}
 	}
+}
+
+// HasEphemeral reports whether any entry accepts the whole ephemeral range.
+func (l List) HasEphemeral() bool {
+	return slices.ContainsFunc(l, func(e Entry) bool { return slices.Contains(e.Ports, port.Span{Ephemeral: true}) })
 }
 
 // MarshalYAML implements yaml.Marshaler. It writes one line, with no quotes around numbers.

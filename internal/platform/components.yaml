@@ -7,6 +7,7 @@ systemPods: [kube-system/*, openshift-*/*, calico-system/*, tigera-operator/*, k
 #   name          as it reads in a sentence
 #   programs      patterns for a process name (the kernel cuts it at 15 bytes), or a unit's without its suffix
 #   pods          patterns for NAMESPACE/WORKLOAD, where the program's name says too little
+#   cgroups       patterns for the cgroup of a process that is known by that alone
 #   common        operators run these programs too, so in a pod they count only if it is a system pod
 #   tcp, udp      the baseline: ports that it holds without declaring them. Loopback needs no entry
 #   assumed       ports taken to be its own when the holder cannot be seen, or is systemd for an unnamed unit
@@ -23,7 +24,10 @@ components:
     tcp: [10257-10259]
     static: true
   - {name: etcd, programs: [etcd*], common: true, tcp: [2379-2383], static: true}
-  - {name: the container runtime, programs: [containerd*, cri-dockerd, cri-docker], tcp: [10010, ephemeral]}
+  - name: the container runtime
+    programs: [containerd*, cri-dockerd, cri-docker]
+    cgroups: [/system/runtime, /podruntime/runtime]
+    tcp: [10010, ephemeral]
   - {name: CRI-O, programs: [crio*], tcp: [9090, 9537, 10010]}
   - {name: Docker, programs: [dockerd, docker]}
   - {name: node-problem-detector, programs: [node-problem-de*], tcp: [20256, 20257]}
@@ -36,7 +40,7 @@ components:
     tcp: [2379, 2380, 5001, 6443, 9345, 9443, 10249, 10250, 10256, 10257, 10259, 16443]
     healthChecks: true
   - {name: MicroK8s, programs: [snap.microk8s.*, k8s-dqlite], tcp: [16443, 19001, 25000]}
-  - {name: Talos, programs: [apid, trustd], tcp: [50000, 50001]}
+  - {name: Talos, programs: [apid, trustd], cgroups: [/system/*, /podruntime/*], tcp: [50000, 50001]}
   - {name: the DNS cache of Talos, programs: [init, machined], common: true, tcp: [53], udp: [53]}
   - {name: the API server's local proxy, pods: [kube-system/nginx-proxy*, kube-system/haproxy*], tcp: [8081]}
   - {name: OpenShift's node DNS, pods: [openshift-*-infra/coredns*], tcp: [53, 18080], udp: [53]}

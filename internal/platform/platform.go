@@ -22,7 +22,7 @@ var source string
 // component is an entry of components.yaml, which describes the fields.
 type component struct {
 	Name                     string
-	Programs, Pods           []string
+	Programs, Pods, Cgroups  []string
 	TCP, UDP                 port.Spans
 	Assumed                  []uint16
 	Common, Optional, Static bool
@@ -119,7 +119,8 @@ func (p Party) components(number uint16) iter.Seq[*component] {
 		for i := range all {
 			c := &all[i]
 			byProgram := (!c.Common || !chosen) && (matches(c.Programs, process) || matches(c.Programs, unit))
-			if (byProgram || matches(c.Pods, workload) || nameless && slices.Contains(c.Assumed, number)) && !yield(c) {
+			byPlace := matches(c.Pods, workload) || matches(c.Cgroups, p.Owner.Cgroup)
+			if (byProgram || byPlace || nameless && slices.Contains(c.Assumed, number)) && !yield(c) {
 				return
 			}
 		}

@@ -158,6 +158,7 @@ func TestWhoMayBeStopped(t *testing.T) {
 		"an unnamed socket unit on 22":    {22, port.Owner{PID: 1, Process: "systemd", Activated: true}, false},
 		"init, under any name":            {7000, port.Owner{PID: 1, Process: "runit"}, false},
 		"a daemon known by its cgroup":    {7000, port.Owner{Process: "apid", Cgroup: "/system/apid"}, false},
+		"the containerd of Talos":         {41234, port.Owner{Process: "runtime", Cgroup: "/podruntime/runtime"}, false},
 		"a child in the kubelet's unit":   {7000, port.Owner{PID: 9, Process: "glusterfs", Unit: "kubelet.service"}, false},
 		"the kubelet in a container":      {10250, port.Owner{PID: 9, Process: "kubelet", ContainerID: "1a2b"}, false},
 		"the kubelet in a unit of a site": {10250, port.Owner{PID: 9, Process: "kubelet", Unit: "node.service"}, false},
@@ -231,13 +232,18 @@ func TestHealthCheckPorts(t *testing.T) {
 		"kube-proxy": true, "k3s-server": true, "k3s-agent": true, "k3s server": true, "kubelite": true, "cilium-agent": true,
 		"calico-node": true, "kube-router": true, "ovnkube": true, "nginx": false,
 	} {
-		c := stage.New(node)
-		service := c.NodePort("shop", 30080)
-		service.HealthCheckPort = 31000
-		c.Listen(node, "0.0.0.0:31000", port.Owner{PID: 9, Process: process})
-		answer, err := explain.Why(world(c), query.Why{Object: service.Ref()})
-		if quiet := len(alarms(c)) == 0; err != nil || quiet != serves || (answer.Verdict == report.VerdictFree) != serves {
-			t.Errorf("%s: quiet is %t, and why says %q (%v)", process, quiet, answer.Summary, err)
+		for _, inAPod := range []bool{false, true} {
+			c, owner := stage.New(node), port.Owner{PID: 9, Process: process}
+			if inAPod {
+				owner = stage.Of(c.HostPod(process, node))
+			}
+			service := c.NodePort("shop", 30080)
+			service.HealthCheckPort = 31000
+			c.Listen(node, "0.0.0.0:31000", owner)
+			answer, err := explain.Why(world(c), query.Why{Object: service.Ref()})
+			if quiet := len(alarms(c)) == 0; err != nil || quiet != serves || (answer.Verdict == report.VerdictFree) != serves {
+				t.Errorf("%+v: quiet is %t, and why says %q (%v)", owner, quiet, answer.Summary, err)
+			}
 		}
 	}
 }

@@ -69,7 +69,7 @@ type Finding struct {
 	Node       string        `json:"node"`
 	Protocol   port.Protocol `json:"protocol"`
 	Address    string        `json:"address,omitempty"`
-	// OtherAddresses are those of the subject's further sockets, where none of them is a wildcard.
+	// OtherAddresses are those of the subject's further sockets, less loopback and what a wildcard covers.
 	OtherAddresses []string `json:"otherAddresses,omitempty"`
 	// NodeAddresses are those of all these addresses that the API gives as the node's own.
 	NodeAddresses []string `json:"nodeAddresses,omitempty"`

@@ -197,7 +197,9 @@ func firewalldStarts(s *scene) {
 	t := s.t
 	s.apply(hostPortApp("web", vm, 8089).deployment())
 	s.served(vm, 8089, "web")
-	on(t, vm, "systemctl start firewalld")
+	// Debian 13's firewalld leaves iptables alone unless that is its backend.
+	on(t, vm, `! grep -q '^VERSION_ID="13"' /etc/os-release || sed -i 's/^FirewallBackend=.*/FirewallBackend=iptables/' /etc/firewalld/firewalld.conf
+		systemctl start firewalld`)
 	// Stopping it flushes the rules once more, and the next agent needs those of kube-proxy.
 	s.undo(vm, "systemctl stop firewalld; systemctl restart kube-proxy")
 	s.unserved(vm, 8089)

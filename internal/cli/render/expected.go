@@ -41,13 +41,16 @@ func entryName(entry report.ExpectedEntry) string {
 	return fmt.Sprintf("entry %d (%q)", entry.Position, text.Clip(entry.Reason, 80))
 }
 
-// NotPrinted says what the entries of -o expected leave out.
-func (p *Page) NotPrinted(answer report.Drift) {
+// AboutEntries says what the entries of -o expected leave out, and whether they take any port for a random one.
+func (p *Page) AboutEntries(answer report.Drift, ephemeral bool) {
 	critical := slices.DeleteFunc(slices.Clone(answer.Findings), func(f *report.Finding) bool { return f.Resolved() || f.Severity != report.Critical })
 	if len(critical) > 0 {
 		what := names(critical, func(f *report.Finding) string { return fmt.Sprintf("%s on %s", f.Kind, f.Key()) })
 		p.wrap("", "  ", fmt.Sprintf("Left out: %s (%s), since an entry would mute a live outage. `portdrift drift` has the fix.",
 			text.Count(len(critical), "critical finding"), text.List(what, 3)))
+	}
+	if ephemeral {
+		p.wrap("", "  ", "`ephemeral` stands for a port that looks chosen at random. If its owner always has the same, write that number.")
 	}
 	if answer.Expected != nil && answer.Expected.Entries > 0 {
 		p.wrap("", "  ", fmt.Sprintf("Add these to the list that is in force (entries: %d). What that accepts is not printed again.", answer.Expected.Entries))
