@@ -58,8 +58,8 @@ type world struct {
 	t      *testing.T
 	server int
 	open   []int
-	// lax means that the kernel lets a TCP bind past an IPv6 socket on ::ffff:0.0.0.0, as Linux 6.1 does.
-	// No such socket is made there, since the rule is that of the kernels which do not.
+	// lax means that the kernel lets a TCP bind to ::ffff:127.0.0.1 past a socket on ::ffff:0.0.0.0, as
+	// Linux 6.1 does. No such socket is made there, since the rule is that of the kernels which do not.
 	lax bool
 }
 
@@ -72,7 +72,7 @@ func newWorld(t *testing.T) *world {
 	defer mapped.Close()
 	return &world{
 		t: t, server: int(hosttest.Listen(t, hosttest.At(port.TCP, fmt.Sprint("[::]:", peerPort))).Fd()),
-		lax: !isTaken(t, hosttest.At(port.TCP, "127.0.0.1:1")),
+		lax: !isTaken(t, hosttest.At(port.TCP, "[::ffff:127.0.0.1]:1")),
 	}
 }
 
@@ -166,7 +166,7 @@ func (w *world) compare(scanner *Scanner, key port.Key, verdicts map[port.Overla
 		} else if !errors.Is(err, unix.EADDRINUSE) {
 			w.t.Fatalf("%s: %v", bind.At(bind.Addr), err)
 		}
-		predicted := port.Apart
+		predicted, asked := port.Apart, bind.At(bind.Addr)
 		bind.Addr = bind.Addr.Unmap()
 		for i := range holders {
 			predicted = max(predicted, bind.Against(&holders[i]))
@@ -174,7 +174,7 @@ func (w *world) compare(scanner *Scanner, key port.Key, verdicts map[port.Overla
 		verdicts[predicted]++
 		if predicted == port.Apart && err != nil || predicted == port.Overlaps && err == nil {
 			w.t.Fatalf("binding %v, stack %d, device %q gave %v, but the rule says %d against %+v",
-				bind.At(bind.Addr), bind.Stack, bind.Device, err, predicted, holders)
+				asked, bind.Stack, bind.Device, err, predicted, holders)
 		}
 	}
 }
