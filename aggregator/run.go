@@ -111,6 +111,7 @@ func (a *aggregator) loadFiles(context.Context) error {
 		return err
 	}
 	a.fleet.Load(set)
+	a.fleet.SetDated()
 	a.becomeReady()
 	return nil
 }
@@ -126,6 +127,8 @@ func (a *aggregator) watchCluster(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// Until it answers, nothing listens, so this is the last line of a start that times out.
+	slog.Info("connecting to the API server", "server", rest.Host)
 	if err := a.secure(ctx, client); err != nil {
 		return err
 	}

@@ -20,6 +20,8 @@ type conflict struct {
 	ledger.Socket
 	network        *port.Network
 	holder, wanter Side
+	// failures are the binds that failed on the port.
+	failures []ledger.Failure
 }
 
 // culprit is a kind of holder with its cure. The first that matches is used.
@@ -83,9 +85,14 @@ var anyHolder = []culprit{
 
 // ordinaryHolder are the cures that may stop the holder.
 var ordinaryHolder = []culprit{
+	{conflict.blocksItself, "{owner} is in its own way: it binds port {port} twice. Have it bind once, or give the second bind another port."},
 	{
 		func(c conflict) bool { return c.named("rpcbind") },
 		"If the node mounts no NFSv3, run `systemctl disable --now rpcbind.socket rpcbind.service`. " + activation,
+	},
+	{
+		func(c conflict) bool { return c.Owner.Activated && strings.HasSuffix(c.Owner.Unit, ".socket") },
+		"Move {owner} off port {port}, or if it is not needed, run `systemctl disable --now {unit}`. " + activation,
 	},
 	{
 		func(c conflict) bool { return c.Owner.Activated },
@@ -102,7 +109,7 @@ var ordinaryHolder = []culprit{
 
 // ForHolder says how to get the port from the socket's owner. The wanter is zero where it is not known.
 func ForHolder(n *ledger.Node, holder ledger.Socket, wanter Side) string {
-	c := conflict{Socket: holder, network: &n.Snapshot.Network, holder: SocketSide(n, holder), wanter: wanter}
+	c := conflict{Socket: holder, network: &n.Snapshot.Network, holder: SocketSide(n, holder), wanter: wanter, failures: n.Port(holder.Key).Failures}
 	cures := anyHolder
 	if c.holder.Standing == platform.Ordinary && holder.Who.Kind != report.OwnerPod {
 		cures = slices.Concat(anyHolder, ordinaryHolder)
@@ -115,11 +122,15 @@ func ForHolder(n *ledger.Node, holder ledger.Socket, wanter Side) string {
 	if holder.Who.PID != 0 {
 		pid = strconv.Itoa(int(holder.Who.PID))
 	}
+	cure := cures[at].cure
+	if holder.Orphaned {
+		cure = forLeftover(n, cure)
+	}
 	return strings.NewReplacer(
 		"{port}", strconv.Itoa(int(holder.Port)), "{protocol}", strings.ToLower(string(holder.Protocol)),
 		"{owner}", holder.Who.String(), "{pid}", pid, "{unit}", text.Quote(holder.Owner.Unit),
 		"{link}", text.Quote(holder.Owner.Link), "{give way}", wanter.giveWay(),
-	).Replace(cures[at].cure)
+	).Replace(cure)
 }
 
 // separate is the cure for a holder that has to go on running.
@@ -129,6 +140,14 @@ func (c conflict) separate() string {
 		cure += fmt.Sprintf(" Choose one outside the ephemeral range %s, from which daemons get ports at random.", c.network.Ephemeral)
 	}
 	return cure
+}
+
+// blocksItself reports whether the holder is a unit that failed to bind the port because it held it.
+func (c conflict) blocksItself() bool {
+	isHolder := func(s ledger.Socket) bool { return s.Same(c.Identity) }
+	return c.Who.Kind == report.OwnerUnit && slices.ContainsFunc(c.failures, func(f ledger.Failure) bool {
+		return !f.MovedOn && f.Same(c.Identity) && slices.ContainsFunc(f.Held, isHolder)
+	})
 }
 
 func outgoing(s ledger.Socket) bool {

@@ -26,7 +26,10 @@ func Recreate(pod *object.Pod) string {
 	case pod.StaticUID != "":
 		return "on the node, move its manifest out of the kubelet's folder, and back once the pod has gone"
 	case pod.Workload.Name == "":
-		return fmt.Sprintf("`kubectl get pod -n %s %s -o yaml | kubectl replace --force -f -`", text.Quote(pod.Namespace), text.Quote(pod.Name))
+		// The file keeps the pod if the API server refuses the new one, as it does any with a container of kubectl debug.
+		return fmt.Sprintf("nothing else has its spec, so save it with `kubectl get pod -n %s %s -o yaml | kubectl patch --local -f - "+
+			"--type merge -p 'spec: {ephemeralContainers: []}' -o yaml >%s`, then run `kubectl replace --force -f %[3]s`",
+			text.Quote(pod.Namespace), text.Quote(pod.Name), text.Quote(pod.Name+".saved.yaml"))
 	default:
 		return "`" + deletePod(pod) + "`"
 	}
@@ -92,8 +95,19 @@ func forServiceLB(holder *object.Pod) string {
 	return cure
 }
 
+// forLeftover is a cure for what a pod has left behind, with a caution if that pod may only be new.
+func forLeftover(n *ledger.Node, cure string) string {
+	if !n.ClaimsDated {
+		return cure
+	}
+	return "First read the cluster's pods again: a healthy container that has started since they were read looks just like this. " +
+		"Go on only if this still shows. " + cure
+}
+
 // ForStale says how to remove a rule that leads nowhere.
-func ForStale(f ledger.Forward) string {
+func ForStale(n *ledger.Node, f ledger.Forward) string { return forLeftover(n, removeRule(f)) }
+
+func removeRule(f ledger.Forward) string {
 	tool, family := "iptables", "ip"
 	if f.Addr.Is6() {
 		tool, family = "ip6tables", "ip6"

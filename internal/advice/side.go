@@ -3,11 +3,13 @@ package advice
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"github.com/portdrift/portdrift/internal/ledger"
 	"github.com/portdrift/portdrift/internal/object"
 	"github.com/portdrift/portdrift/internal/platform"
 	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/report"
 )
 
 // Side is one of the two parties to a conflict. The zero Side is whoever asks.
@@ -37,7 +39,31 @@ func RuleSide(f ledger.Forward) Side {
 	if f.Pod != nil {
 		return PodSide(f.Pod, port.Owner{})
 	}
+	if f.Who.Kind == report.OwnerUnknown {
+		return Side{Name: "the rule's owner"}
+	}
 	return Side{Name: f.Who.String()}
+}
+
+// WanterSide is who wants the port at an address: the part of the platform that one of the holders has
+// kept from it, if there is one, and otherwise whoever asks.
+func WanterSide(n *ledger.Node, holders []ledger.Socket, addr netip.Addr) Side {
+	var wanter Side
+	for _, holder := range holders {
+		isHolder := func(s ledger.Socket) bool { return s.Same(holder.Identity) }
+		for _, f := range n.Port(holder.Key).Failures {
+			deleted := f.Orphaned && f.Pod == nil
+			if f.MovedOn || deleted || f.Same(holder.Identity) || !slices.ContainsFunc(f.Held, isHolder) {
+				continue
+			}
+			victim := SocketSide(n, ledger.Socket{Socket: &port.Socket{Key: f.Key, Owner: f.Owner}, Identity: f.Identity})
+			if victim.Standing > wanter.Standing {
+				wanter = victim
+			}
+		}
+	}
+	wanter.Addr = addr
+	return wanter
 }
 
 func (s Side) giveWay() string {

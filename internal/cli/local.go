@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -37,13 +38,6 @@ func (s *source) openLocal(ctx context.Context, set *object.Set, version string)
 		objects = *set
 	}
 	m := &machine{Fleet: loaded(fleet.Options{Adopt: true, History: time.Hour}, objects, version), scanner: scanner, fresh: true}
-	switch {
-	case set != nil:
-	case looksLikeNode(snapshot):
-		m.SetStale(unread + "; add --kubeconfig or --from")
-	default:
-		s.asides = []report.Gap{{Source: port.SourceClaims, Reason: unread + ", but this machine shows no sign of being a Kubernetes node"}}
-	}
 	hostname, err := os.Hostname()
 	if err != nil {
 		return err
@@ -51,6 +45,17 @@ func (s *source) openLocal(ctx context.Context, set *object.Set, version string)
 	name, err := ownName(strings.Join(s.nodes, ""), hostname, objects, snapshot) // There is one at most.
 	if err != nil {
 		return err
+	}
+	switch isNode := looksLikeNode(snapshot); {
+	case len(s.from) > 0:
+		m.SetDated()
+	case set != nil:
+	case isNode && !strings.EqualFold(name, hostname):
+		m.SetStale(fmt.Sprintf("%s, so nothing shows that this machine, %s, is the node %s; add --kubeconfig or --from", unread, hostname, name))
+	case isNode:
+		m.SetStale(unread + "; add --kubeconfig or --from")
+	default:
+		s.asides = []report.Gap{{Source: port.SourceClaims, Reason: unread + ", but this machine shows no sign of being a Kubernetes node"}}
 	}
 	s.nodes = []string{name}
 	m.node, s.answerer, s.live = name, m, true
@@ -75,6 +80,7 @@ func (m *machine) Probe(_ context.Context, ports port.Ranges) (port.Probe, error
 func (m *machine) Drift(ctx context.Context, q query.Drift) (report.Drift, error) {
 	if !m.fresh {
 		snapshot, _ := m.scanner.Scan()
+		m.SetDated()
 		m.take(ctx, snapshot)
 	}
 	m.fresh = false

@@ -95,6 +95,10 @@ func TestBindConflict(t *testing.T) {
 			c.Listen(node, "0.0.0.0:111", port.Owner{PID: 1, Process: "systemd", Unit: "rpcbind.socket", Activated: true})
 			stage.Crash(c.HostPod("nfs", node, 111))
 		}, is("critical BindConflict 111/TCP nfs < rpcbind.socket (likely)"), is("through systemd socket activation", "Stopping the service alone leaves the port held")},
+		{"any other socket unit", func(c *stage.Cluster) {
+			c.Listen(node, "0.0.0.0:9090", port.Owner{PID: 1, Process: "systemd", Unit: "cockpit.socket", Activated: true})
+			stage.Crash(c.HostPod("web", node, 9090))
+		}, is("critical BindConflict 9090/TCP web < cockpit.socket (likely)"), is("`systemctl disable --now cockpit.socket`")},
 		{"socket activation, with the unit unknown", func(c *stage.Cluster) {
 			c.Listen(node, "0.0.0.0:111", port.Owner{PID: 1, Process: "systemd", Activated: true})
 			stage.Crash(c.HostPod("nfs", node, 111))
@@ -204,7 +208,7 @@ func TestMissingForward(t *testing.T) {
 	run(t, []row{
 		{"no rule", func(c *stage.Cluster) { c.Pod("web", node, 80) }, is("critical MissingForward 80/TCP web"), is("kubectl delete pod", "portmap")},
 		{"a pod that nothing would replace", func(c *stage.Cluster) { c.Pod("web", node, 80).Workload = object.Ref{} },
-			is("critical MissingForward 80/TCP apps/Pod/web-n1"), is("kubectl get pod -n apps web-n1 -o yaml | kubectl replace --force -f -")},
+			is("critical MissingForward 80/TCP apps/Pod/web-n1"), is("kubectl get pod -n apps web-n1 -o yaml", "kubectl replace --force -f web-n1.saved.yaml")},
 		{"no jump to the rule", func(c *stage.Cluster) { c.Rule(node, 80, c.Pod("web", node, 80).IPs[0]).Reached = false },
 			is("critical MissingForward 80/TCP web"), is("the jump that leads to it")},
 		{"a sidecar", func(c *stage.Cluster) { c.Pod("web", node, 80).Claims[0].Sidecar = true }, is("warning MissingForward 80/TCP web"), is("will not help")},

@@ -18,7 +18,7 @@ func staleForward(n Node, p *ledger.Port) []*report.Finding {
 		f := finding(report.Warning, stale.Addr, stale.Who)
 		rule := fmt.Sprintf("a stale %s rule in %s sends %s to %s, which is no live pod with that port",
 			stale.Writer, stale.Chain, stale.At(stale.Addr), stale.Target)
-		f.Summary, f.Cause, f.Fix = rule+".", rule, advice.ForStale(stale)
+		f.Summary, f.Cause, f.Fix = rule+".", rule, advice.ForStale(n.Node, stale)
 		if victim, ok := starvedBy(n, p, i); ok {
 			f.Severity, f.Subject, f.Holders = report.Critical, victim, []report.Owner{stale.Who}
 			f.Summary = fmt.Sprintf("%s gets no traffic: %s.", victim, rule)

@@ -63,7 +63,7 @@ func TestABadEntryCostsNoOther(t *testing.T) {
 		"{reason: x, ports: [null]}":        "empty item",
 		"{reason: x, address: 10.0.0}":      "not an IP address",
 		"{reason: x, severity: info}":       "not warning or critical",
-		"just text":                         "cannot unmarshal",
+		"just text":                         "it has no fields",
 		"{reason: x, ports: [1}":            "did not find expected",
 		"reason: x\nports: [1]":             "did not find expected",
 		"reason: a: b":                      "mapping values",

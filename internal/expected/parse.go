@@ -100,6 +100,9 @@ func (f *File) reject(reason string, err error) {
 }
 
 func (e *Entry) read(node *yaml.Node) error {
+	if node.Kind == yaml.ScalarNode || node.Kind == yaml.SequenceNode {
+		return errors.New("it has no fields, such as reason and ports")
+	}
 	// The reason comes first, to name an entry that fails later.
 	var named struct{ Reason string }
 	_ = node.Decode(&named) // The next call reports the same error.

@@ -15,7 +15,10 @@ import (
 	"github.com/portdrift/portdrift/internal/text"
 )
 
-const checked = "Checked: pods' claims, sockets in every state, and forwards (NAT rules and Services)."
+const (
+	checked    = "Checked: pods' claims, sockets in every state, and forwards (NAT rules and Services)."
+	undeclared = "No pod declares this port, so the scheduler takes it for free."
+)
 
 // whyPlaces says whether a bind with no options would succeed, and get its traffic.
 func (w *World) whyPlaces(q query.Why) outcome {
@@ -41,6 +44,9 @@ func (w *World) whyPlaces(q query.Why) outcome {
 	whenFree := fmt.Sprintf("nothing stands in the way of a bind to %s on %s", text.List(names, 4), nodeNames(judgements))
 	if at := slices.IndexFunc(judgements, func(j *judgement) bool { return j.has(report.CauseScheduling) }); at >= 0 {
 		whenFree = fmt.Sprintf("a bind would succeed, but on %s %s", judgements[at].Node, judgements[at].headline)
+		for _, j := range judgements {
+			j.notes = where(j.notes, func(note string) bool { return note != undeclared })
+		}
 	}
 	o := conclude(judgements, judgements, whenFree)
 	switch {
@@ -97,17 +103,17 @@ func (j *judgement) judgePlace(n *ledger.Node, place query.Place, pasted bool) {
 		j.Entries = appendNew(j.Entries, n.Entries(p)...)
 		holders = append(holders, j.inTheWay(p, place.Bind(p.Key))...)
 	}
-	j.blockBind(n, holders, advice.Side{Addr: place.Address})
+	j.blockBind(n, holders, advice.WanterSide(n, holders, place.Address))
 	for _, p := range ports {
 		bind := place.Bind(p.Key)
-		j.blockCapture(p, bind, func(*object.Pod) bool { return false })
+		j.blockCapture(n, p, bind, func(*object.Pod) bool { return false })
 		j.judgeClaims(p, bind)
 		for _, f := range where(p.Failures, func(f ledger.Failure) bool { return !f.MovedOn }) {
 			j.mention(failedToBind(n, f))
 		}
 	}
-	if len(holders) > 0 && !slices.ContainsFunc(ports, func(p *ledger.Port) bool { return len(p.Claims)+len(p.Exposures) > 0 }) {
-		j.note("No pod declares this port, so the scheduler takes it for free.")
+	if len(holders) > 0 && n.ClaimsKnown && !slices.ContainsFunc(ports, func(p *ledger.Port) bool { return len(p.Claims)+len(p.Exposures) > 0 }) {
+		j.note(undeclared)
 	}
 	if j.Verdict != report.Blocked {
 		j.recall(n, place, pasted)
@@ -146,7 +152,7 @@ func (j *judgement) noteLoopback(holders []ledger.Socket) {
 }
 
 // blockCapture blames what would take the traffic of a socket bound there.
-func (j *judgement) blockCapture(p *ledger.Port, bind port.Bind, ignored func(*object.Pod) bool) {
+func (j *judgement) blockCapture(n *ledger.Node, p *ledger.Port, bind port.Bind, ignored func(*object.Pod) bool) {
 	socket := &port.Socket{Key: bind.Key, Addr: bind.Addr, Stack: bind.Stack}
 	var taken []ledger.Forward
 	for _, f := range p.Forwards {
@@ -159,7 +165,7 @@ func (j *judgement) blockCapture(p *ledger.Port, bind port.Bind, ignored func(*o
 			j.mention(fmt.Sprintf("the later rule for %s, to %s, gets nothing", f.Who, f.Target))
 			j.blame(report.CauseCapture, f.Who)
 		case f.State == report.Stale:
-			j.block(report.CauseCapture, staleRule(f), advice.ForStale(f), f.Who)
+			j.block(report.CauseCapture, staleRule(f), advice.ForStale(n, f), f.Who)
 		default:
 			j.block(report.CauseCapture, fmt.Sprintf("traffic to %s goes to %s, at %s", f.At(f.Addr), f.Who, f.Target),
 				advice.ForTaken(advice.RuleSide(f), p.Port), f.Who)

@@ -41,7 +41,7 @@ func (j *judgement) predictBind(n *ledger.Node, p *ledger.Port, c newcomer, clai
 		wanter := advice.PodSide(c.Pod, port.Owner{})
 		wanter.Addr = bind.Addr
 		j.blockBind(n, j.inTheWay(others, bind), wanter)
-		j.blockCapture(others, bind, ignored)
+		j.blockCapture(n, others, bind, ignored)
 	}
 	for _, e := range p.Exposures {
 		if who := ledger.ServiceOwner(e.Service); e.Via == ledger.HealthCheck {
@@ -69,7 +69,7 @@ func (j *judgement) predictForward(n *ledger.Node, p *ledger.Port, claim port.Cl
 			advice.ForTaken(advice.SocketSide(n, sockets[0]), p.Port), sockets[0].Who)
 	}
 	// Rules that are there already come before the new one.
-	j.blockCapture(p, port.Bind{Key: p.Key, Addr: claim.Addr(), Stack: port.V6Only}, ignored)
+	j.blockCapture(n, p, port.Bind{Key: p.Key, Addr: claim.Addr(), Stack: port.V6Only}, ignored)
 }
 
 func unforwardedSidecar(claim port.Claim) string {

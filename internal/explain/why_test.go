@@ -89,6 +89,25 @@ func TestWhyPort(t *testing.T) {
 	})
 }
 
+func TestWhySaysThatNoPodDeclaresAPortOnlyIfNoneDoes(t *testing.T) {
+	for name, r := range map[string]struct {
+		stage func(c *stage.Cluster)
+		want  bool
+	}{
+		"none does":            {func(*stage.Cluster) {}, true},
+		"one on another node":  {func(c *stage.Cluster) { c.HostPod("web", "n2", 80) }, false},
+		"claims were not read": {func(c *stage.Cluster) { c.Stale = true }, false},
+	} {
+		c := stage.New("n1", "n2")
+		c.Listen("n1", "0.0.0.0:80", stage.Unit("nginx"))
+		r.stage(c)
+		answer, err := explain.Why(world(c), question(t, "80"))
+		if notes := strings.Join(answer.Notes, " "); err != nil || strings.Contains(notes, "No pod declares") != r.want {
+			t.Errorf("%s: the notes are %q (%v)", name, notes, err)
+		}
+	}
+}
+
 const portsMessage = "0/2 nodes are available: 2 node(s) didn't have free ports for the requested pod ports."
 
 func refused(pod *object.Pod, message string) *object.Pod {

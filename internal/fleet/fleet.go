@@ -50,7 +50,9 @@ type Fleet struct {
 	store *object.Store
 	queue *schedule.Queue
 	// stale says why the objects cannot be trusted, or is empty.
-	stale    string
+	stale string
+	// dated means that the objects were loaded once, and may be much older than the snapshots.
+	dated    bool
 	scaleUps map[object.Ref]time.Time
 	expected *expected.File
 	nodes    map[string]*node

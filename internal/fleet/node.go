@@ -125,7 +125,7 @@ func (f *Fleet) Leave(name string, agent port.Prober) {
 
 // input is what is known of a node, without a probe.
 func (f *Fleet) input(obj *object.Node, now time.Time) ledger.Input {
-	in := ledger.Input{Now: now, Object: obj, Store: f.store, ClaimsKnown: f.stale == "" && !obj.KubeletSilent}
+	in := ledger.Input{Now: now, Object: obj, Store: f.store, ClaimsKnown: f.stale == "" && !obj.KubeletSilent, ClaimsDated: f.dated}
 	n := f.nodes[obj.Name]
 	if l := n.speaker(now); l != nil {
 		in.Snapshot, in.Past = l.snapshot, &n.past

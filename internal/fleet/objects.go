@@ -35,6 +35,13 @@ func (f *Fleet) Load(set object.Set) {
 	f.SetStale("")
 }
 
+// SetDated says that the loaded objects may be much older than what the agents report.
+func (f *Fleet) SetDated() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.dated = true
+}
+
 // SetNode implements object.Sink.
 func (f *Fleet) SetNode(node *object.Node) {
 	f.mu.Lock()

@@ -20,6 +20,8 @@ type Input struct {
 	Store  *object.Store
 	// ClaimsKnown is false where the store's pods may be missing or out of date.
 	ClaimsKnown bool
+	// ClaimsDated means that the pods were read once, and the snapshot may be much later.
+	ClaimsDated bool
 	// Snapshot is nil while the node is not heard from.
 	Snapshot *port.Snapshot
 	// Probe covers the ports in Probed, and is nil where none was made.

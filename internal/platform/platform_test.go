@@ -209,6 +209,28 @@ func TestThePlatformDoesNotGiveWay(t *testing.T) {
 		if fix := alarms(c)[i].Fix; !strings.HasPrefix(fix, want) {
 			t.Errorf("got %q, want %q", fix, want)
 		}
+		if fix := fixesOfWhy(t, c, alarms(c)[i].Key()); !strings.HasPrefix(fix, want) {
+			t.Errorf("why gave %q, want %q", fix, want)
+		}
+	}
+}
+
+func TestAPodGivesWayToAUnitOfThePlatform(t *testing.T) {
+	c := stage.New(node)
+	squatter := c.HostPod("web", node, 10256)
+	c.Listen(node, "0.0.0.0:10256", stage.Of(squatter))
+	c.Fail(squatter, "0.0.0.0:10256").Owner = stage.Unit("kube-proxy")
+	if fix := fixesOfWhy(t, c, stage.TCP(10256)); !strings.HasPrefix(fix, "Move Deployment/web to another port, since kube-proxy.service") {
+		t.Error(fix)
+	}
+}
+
+func TestAUnitInItsOwnWayIsNeverStopped(t *testing.T) {
+	c := stage.New(node)
+	c.Listen(node, "0.0.0.0:80", stage.Unit("twice"))
+	c.Fail(c.HostPod("web", node), "0.0.0.0:80").Owner = stage.Unit("twice")
+	if fix := fixesOfWhy(t, c, stage.TCP(80)); stops.MatchString(fix) || !strings.Contains(fix, "in its own way") {
+		t.Error(fix)
 	}
 }
 

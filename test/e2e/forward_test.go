@@ -175,6 +175,24 @@ func TestHostPortsWithNoRule(t *testing.T) {
 	s.drift(never.onEveryNode()...)
 }
 
+func TestFixKeepsAPodThatHasNoController(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, "bare", 8061)
+	s.apply(hostPortApp("bare", node1, 8061).pod())
+	s.served(node1, 8061, "bare")
+	s.ledgers(8061, node1+" claim met "+s.own("Pod/bare"), node1+" forward live "+s.own("Pod/bare"))
+	// The API server creates no pod that has such a container.
+	kubectl(t, "debug", "-n", s.namespace, "bare", "--image", "lab.invalid/busybox:1", "--profile", "baseline", "--", "true")
+	on(t, node1, `iptables -w -t nat -F $(iptables -w -t nat -S | awk '/--dport 8061 -j DNAT/ { print $2 }')`)
+	s.unserved(node1, 8061)
+	missing := s.drift(finding{kind: report.MissingForward, severity: report.Critical, node: node1, port: 8061, subject: s.own("Pod/bare")})[0]
+	for _, command := range s.fromFix(missing, "`(.*)`, then run `(.*)`") {
+		run(t, "env", "-C", inLab(""), "sh", "-ec", command)
+	}
+	s.served(node1, 8061, "bare")
+	s.drift()
+}
+
 func TestNodePortTakesTheTrafficOfAListener(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, "nodeport", 30018, 30019)

@@ -85,6 +85,21 @@ func TestLocalRefusesAnotherNodesName(t *testing.T) {
 	if code != exitNoReply || mentions(err.Error(), "which is the node node1 .* and not node2") != nil {
 		t.Errorf("exit %d: %v", code, err)
 	}
+	unchecked, err := call{args: []string{"why", "10250", "--local", "--node", node2, "-o", "json"}, through: []string{labScript, "on", node1}}.text(exitOK)
+	must(t, errors.Join(err, mentions(unchecked, "nothing shows that this machine, node1, is the node node2")))
+}
+
+func TestLocalCautionsAboutPodsThatAreNewerThanItsFile(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, "dated", 8062, 8063)
+	dump := filepath.Join(t.TempDir(), "cluster.json")
+	must(t, os.WriteFile(dump, []byte(kubectl(t, "get", "nodes,pods", "-A", "-o", "json")), 0o644))
+	s.apply(hostNetworkApp("bound", node1, 8062).pod(), hostPortApp("forwarded", node1, 8063).pod())
+	for number, name := range map[int32]string{8062: "bound", 8063: "forwarded"} {
+		s.served(node1, number, name)
+		answer, err := askFor[report.Why](call{args: []string{"why", fmt.Sprint(number), "--local", "--from", dump}, through: []string{labScript, "on", node1}}, exitOK)
+		s.verify(errors.Join(err, mentions(strings.Join(answer.Fixes, "\n"), "^First read the cluster's pods again")))
+	}
 }
 
 func TestExpectedFindingIsLoweredWithoutARestart(t *testing.T) {
