@@ -30,7 +30,7 @@ func undeclaredBind(n Node, p *ledger.Port) []*report.Finding {
 	for _, sockets := range ledger.ByOwner(undeclared) {
 		exposed, s := widest(sockets), sockets[0]
 		if len(exposed) > 0 {
-			s = exposed[0]
+			s = *exposed[0]
 		}
 		f := finding(report.Info, s.Addr, s.Who)
 		for _, other := range exposed {
@@ -62,12 +62,21 @@ func undeclaredBind(n Node, p *ledger.Port) []*report.Finding {
 
 // widest returns the sockets on a wildcard, and then those that are on neither loopback nor an address
 // that one of the former covers.
-func widest(sockets []ledger.Socket) []ledger.Socket {
-	wildcards := filter(sockets, func(s ledger.Socket) bool { return s.Addr.IsUnspecified() })
-	return append(wildcards, filter(sockets, func(s ledger.Socket) bool {
-		covers := func(wildcard ledger.Socket) bool { return port.AddrsMeet(wildcard.Addr, s.Addr) }
-		return !s.Addr.IsLoopback() && !slices.ContainsFunc(wildcards, covers)
-	})...)
+func widest(sockets []ledger.Socket) (exposed []*ledger.Socket) {
+	for i := range sockets {
+		if sockets[i].Addr.IsUnspecified() {
+			exposed = append(exposed, &sockets[i])
+		}
+	}
+	wildcards := exposed
+	for i := range sockets {
+		addr := sockets[i].Addr
+		covers := func(wildcard *ledger.Socket) bool { return port.AddrsMeet(wildcard.Addr, addr) }
+		if !addr.IsLoopback() && !slices.ContainsFunc(wildcards, covers) {
+			exposed = append(exposed, &sockets[i])
+		}
+	}
+	return exposed
 }
 
 // baseline says why the socket is to be expected on a node, or returns "".

@@ -4,7 +4,6 @@ package platform
 
 import (
 	_ "embed"
-	"iter"
 	"path"
 	"slices"
 	"strings"
@@ -56,10 +55,11 @@ type Party struct {
 // Baseline names the component that is expected to hold the port, or returns "".
 func (p Party) Baseline(key port.Key, network *port.Network) string {
 	ephemeral := network.Ephemeral.Contains(key.Port)
-	for c := range p.components(key.Port) {
-		if key.Protocol == port.TCP && c.TCP.Contains(key.Port, ephemeral) || key.Protocol == port.UDP && c.UDP.Contains(key.Port, ephemeral) {
-			return c.Name
-		}
+	holds := func(c *component) bool {
+		return key.Protocol == port.TCP && c.TCP.Contains(key.Port, ephemeral) || key.Protocol == port.UDP && c.UDP.Contains(key.Port, ephemeral)
+	}
+	if c := p.find(key.Port, holds); c != nil {
+		return c.Name
 	}
 	return ""
 }
@@ -98,33 +98,30 @@ func (p Party) ServesHealthChecks() bool {
 func (p Party) MayBeStatic() bool { return p.is(0, func(c *component) bool { return c.Static }) }
 
 func (p Party) is(number uint16, trait func(*component) bool) bool {
-	for c := range p.components(number) {
-		if trait(c) {
-			return true
-		}
-	}
-	return false
+	return p.find(number, trait) != nil
 }
 
-// components lists those that the party on a port may be.
-func (p Party) components(number uint16) iter.Seq[*component] {
+// find returns the first component with a trait that the party on a port may be, or nil.
+func (p Party) find(number uint16, trait func(*component) bool) *component {
 	process, unit := p.Owner.Process, strings.TrimSuffix(strings.TrimSuffix(p.Owner.Unit, ".service"), ".socket")
 	if p.Owner.Activated && p.Owner.PID == 1 {
 		process = "" // systemd only keeps the socket for its unit
 	}
 	nameless := p.Unseen || p.Owner.Activated && process == "" && unit == ""
 	chosen, workload := p.Pod != nil && !p.isSystemPod(), p.workload()
-	return func(yield func(*component) bool) {
-		all := known().Components
-		for i := range all {
-			c := &all[i]
-			byProgram := (!c.Common || !chosen) && (matches(c.Programs, process) || matches(c.Programs, unit))
-			byPlace := matches(c.Pods, workload) || matches(c.Cgroups, p.Owner.Cgroup)
-			if (byProgram || byPlace || nameless && slices.Contains(c.Assumed, number)) && !yield(c) {
-				return
-			}
+	all := known().Components
+	for i := range all {
+		c := &all[i]
+		if !trait(c) {
+			continue
+		}
+		byProgram := (!c.Common || !chosen) && (matches(c.Programs, process) || matches(c.Programs, unit))
+		byPlace := matches(c.Pods, workload) || matches(c.Cgroups, p.Owner.Cgroup)
+		if byProgram || byPlace || nameless && slices.Contains(c.Assumed, number) {
+			return c
 		}
 	}
+	return nil
 }
 
 func (p Party) workload() string {
