@@ -20,8 +20,8 @@ type conflict struct {
 	ledger.Socket
 	network        *port.Network
 	holder, wanter Side
-	// failures are the binds that failed on the port.
-	failures []ledger.Failure
+	// blocked are the binds that failed on the holder.
+	blocked []ledger.Failure
 }
 
 // culprit is a kind of holder with its cure. The first that matches is used.
@@ -109,7 +109,8 @@ var ordinaryHolder = []culprit{
 
 // ForHolder says how to get the port from the socket's owner. The wanter is zero where it is not known.
 func ForHolder(n *ledger.Node, holder ledger.Socket, wanter Side) string {
-	c := conflict{Socket: holder, network: &n.Snapshot.Network, holder: SocketSide(n, holder), wanter: wanter, failures: n.Port(holder.Key).Failures}
+	c := conflict{Socket: holder, network: &n.Snapshot.Network, holder: SocketSide(n, holder), wanter: wanter}
+	c.blocked = n.Port(holder.Key).BlockedBy(holder.Identity)
 	cures := anyHolder
 	if c.holder.Standing == platform.Ordinary && holder.Who.Kind != report.OwnerPod {
 		cures = slices.Concat(anyHolder, ordinaryHolder)
@@ -144,10 +145,7 @@ func (c conflict) separate() string {
 
 // blocksItself reports whether the holder is a unit that failed to bind the port because it held it.
 func (c conflict) blocksItself() bool {
-	isHolder := func(s ledger.Socket) bool { return s.Same(c.Identity) }
-	return c.Who.Kind == report.OwnerUnit && slices.ContainsFunc(c.failures, func(f ledger.Failure) bool {
-		return !f.MovedOn && f.Same(c.Identity) && slices.ContainsFunc(f.Held, isHolder)
-	})
+	return c.Who.Kind == report.OwnerUnit && slices.ContainsFunc(c.blocked, func(f ledger.Failure) bool { return f.Same(c.Identity) })
 }
 
 func outgoing(s ledger.Socket) bool {

@@ -3,7 +3,6 @@ package advice
 import (
 	"fmt"
 	"net/netip"
-	"slices"
 
 	"github.com/portdrift/portdrift/internal/ledger"
 	"github.com/portdrift/portdrift/internal/object"
@@ -50,10 +49,9 @@ func RuleSide(f ledger.Forward) Side {
 func WanterSide(n *ledger.Node, holders []ledger.Socket, addr netip.Addr) Side {
 	var wanter Side
 	for _, holder := range holders {
-		isHolder := func(s ledger.Socket) bool { return s.Same(holder.Identity) }
-		for _, f := range n.Port(holder.Key).Failures {
+		for _, f := range n.Port(holder.Key).BlockedBy(holder.Identity) {
 			deleted := f.Orphaned && f.Pod == nil
-			if f.MovedOn || deleted || f.Same(holder.Identity) || !slices.ContainsFunc(f.Held, isHolder) {
+			if deleted || f.Same(holder.Identity) {
 				continue
 			}
 			victim := SocketSide(n, ledger.Socket{Socket: &port.Socket{Key: f.Key, Owner: f.Owner}, Identity: f.Identity})

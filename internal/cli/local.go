@@ -46,16 +46,16 @@ func (s *source) openLocal(ctx context.Context, set *object.Set, version string)
 	if err != nil {
 		return err
 	}
-	switch isNode := looksLikeNode(snapshot); {
+	switch {
 	case len(s.from) > 0:
 		m.SetDated()
 	case set != nil:
-	case isNode && !strings.EqualFold(name, hostname):
-		m.SetStale(fmt.Sprintf("%s, so nothing shows that this machine, %s, is the node %s; add --kubeconfig or --from", unread, hostname, name))
-	case isNode:
+	case !looksLikeNode(snapshot):
+		s.asides = []report.Gap{{Source: port.SourceClaims, Reason: unread + ", but this machine shows no sign of being a Kubernetes node"}}
+	case strings.EqualFold(name, hostname):
 		m.SetStale(unread + "; add --kubeconfig or --from")
 	default:
-		s.asides = []report.Gap{{Source: port.SourceClaims, Reason: unread + ", but this machine shows no sign of being a Kubernetes node"}}
+		m.SetStale(fmt.Sprintf("%s, so nothing shows that this machine, %s, is the node %s; add --kubeconfig or --from", unread, hostname, name))
 	}
 	s.nodes = []string{name}
 	m.node, s.answerer, s.live = name, m, true

@@ -37,11 +37,14 @@ func (l likeness) String() string {
 func nodesOf(set object.Set) map[string][]netip.Addr {
 	nodes := map[string][]netip.Addr{}
 	for _, pod := range set.Pods {
-		if pod.Node != "" && pod.HostNetwork {
-			nodes[pod.Node] = append(nodes[pod.Node], pod.IPs...)
-		} else if pod.Node != "" && nodes[pod.Node] == nil {
-			nodes[pod.Node] = []netip.Addr{}
+		if pod.Node == "" {
+			continue
 		}
+		addrs := nodes[pod.Node]
+		if pod.HostNetwork {
+			addrs = append(addrs, pod.IPs...)
+		}
+		nodes[pod.Node] = addrs
 	}
 	for _, node := range set.Nodes {
 		nodes[node.Name] = node.Addrs

@@ -237,6 +237,17 @@ func (p *Port) Near(addr netip.Addr) *Port {
 	}
 }
 
+// BlockedBy returns the failed binds that met a socket of the holder, less those of programs that moved on.
+func (p *Port) BlockedBy(holder Identity) (blocked []Failure) {
+	isHolder := func(s Socket) bool { return s.Same(holder) }
+	for _, f := range p.Failures {
+		if !f.MovedOn && slices.ContainsFunc(f.Held, isHolder) {
+			blocked = append(blocked, f)
+		}
+	}
+	return blocked
+}
+
 // Taken reports whether any ledger holds the port.
 func (p *Port) Taken() bool {
 	return len(p.Claims)+len(p.Sockets)+len(p.Forwards)+len(p.Exposures) > 0

@@ -13,18 +13,22 @@ func (n *Node) Baseline(s Socket) string { return n.Party(s).Baseline(s.Key, &n.
 // Standing is that of the socket's owner. A unit stands as high as the highest of its listeners, since
 // stopping it stops them all.
 func (n *Node) Standing(s Socket) platform.Standing {
-	unit := s.Owner.Unit
-	if _, known := n.unitStandings[unit]; !known && unit != "" {
-		if n.unitStandings == nil {
-			n.unitStandings = map[string]platform.Standing{}
-		}
-		highest := platform.Ordinary
-		for i := range n.Snapshot.Sockets {
-			if other := &n.Snapshot.Sockets[i]; other.Owner.Unit == unit {
-				highest = max(highest, platform.Party{Owner: other.Owner}.Standing(other.Port))
-			}
-		}
-		n.unitStandings[unit] = highest
+	return max(n.Party(s).Standing(s.Port), n.unitStanding(s.Owner.Unit))
+}
+
+func (n *Node) unitStanding(unit string) platform.Standing {
+	highest, known := n.unitStandings[unit]
+	if known || unit == "" {
+		return highest
 	}
-	return max(n.Party(s).Standing(s.Port), n.unitStandings[unit])
+	for i := range n.Snapshot.Sockets {
+		if s := &n.Snapshot.Sockets[i]; s.Owner.Unit == unit {
+			highest = max(highest, platform.Party{Owner: s.Owner}.Standing(s.Port))
+		}
+	}
+	if n.unitStandings == nil {
+		n.unitStandings = map[string]platform.Standing{}
+	}
+	n.unitStandings[unit] = highest
+	return highest
 }
