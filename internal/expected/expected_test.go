@@ -69,7 +69,13 @@ func TestABadEntryCostsNoOther(t *testing.T) {
 		"reason: a: b":                      "mapping values",
 	} {
 		text := "- reason: first\n- " + entry + "\n- reason: last\n  ports:\n  - 80\n"
-		for _, saved := range []string{text, "\ufeff# ours\r\nexpected:\r\n  " + strings.ReplaceAll(text, "\n", "\r\n  ")} {
+		for _, saved := range []string{
+			text,
+			"\ufeff# ours\r\nexpected:\r\n  " + strings.ReplaceAll(text, "\n", "\r\n  "),
+			"---\r\n" + strings.ReplaceAll(text, "\n", "\r\n"),
+			"--- # ours\n\n  # all of them\n" + text,
+			strings.ReplaceAll(text, "- reason", "-\n  reason"),
+		} {
 			file, err := Parse([]byte(saved))
 			if err != nil || len(file.List) != 2 || file.List[1].Position != 3 || len(file.List[1].Ports) != 1 ||
 				len(file.Invalid) != 1 || file.Invalid[0].Position != 2 || !strings.Contains(file.Invalid[0].Error, cause) {

@@ -38,19 +38,25 @@ func Parse(data []byte) (file File, err error) {
 }
 
 var (
-	firstItem   = regexp.MustCompile(`^\x{feff}?(?:(?:\s*(?:#.*|---)?|expected:\s*(?:#.*)?)\n)*( *)- `)
+	// firstItem matches what may come before a list, and captures the indented dash of its first item.
+	firstItem   = regexp.MustCompile(`^\x{feff}?(?:(?:---|expected:)?\s*(?:#.*)?\n)*( *-)\s`)
 	errNotAList = errors.New("not a list of entries")
 )
 
 // parseApart reads each item of a list by itself, since a syntax error in one fails the whole document.
 func parseApart(data []byte, whole error) (file File, err error) {
-	match := firstItem.FindSubmatch(data)
+	match := firstItem.FindSubmatchIndex(data)
 	if match == nil {
 		return File{}, whole
 	}
-	dash := string(match[1]) + "- "
-	for item := range strings.SplitSeq(string(data[len(match[0]):]), "\n"+dash) {
-		if nodes, err := entriesOf([]byte(dash + item)); err != nil || len(nodes) != 1 {
+	list, dash := data[match[2]:], string(data[match[2]:match[3]])
+	starts := regexp.MustCompile(`(?m)^`+dash+`\s`).FindAllIndex(list, -1)
+	for i, start := range starts {
+		end := len(list)
+		if i+1 < len(starts) {
+			end = starts[i+1][0]
+		}
+		if nodes, err := entriesOf(list[start[0]:end]); err != nil || len(nodes) != 1 {
 			file.reject("", cmp.Or(err, errNotAList))
 		} else {
 			file.add(nodes[0])
