@@ -182,7 +182,7 @@ func dockerContainer(s *scene) {
 func boundOnly(s *scene) {
 	on(s.t, vm, "systemd-run --collect --unit lurker /root/fixture bound/0.0.0.0:9400")
 	s.undo(vm, "systemctl stop lurker || true")
-	eventually(s.t, "the bind", func() error { return mentions(on(s.t, vm, "journalctl -u lurker -n 1"), "ready") })
+	eventually(s.t, "the bind", func() error { return mentions(on(s.t, vm, "journalctl -u lurker -n 1"), fixtureReady) })
 	if shown := on(s.t, vm, "ss -Htln sport = 9400"); shown != "" {
 		s.t.Fatal("it listens: " + shown)
 	}

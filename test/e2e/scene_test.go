@@ -104,7 +104,7 @@ func (s *scene) daemon(node, name string, args ...string) {
 	s.unit(node, name, append([]string{program, "-name", name}, args...)...)
 	eventually(s.t, name+" to start", func() error {
 		output, err := os.ReadFile(log)
-		return errors.Join(err, mentions(string(output), "ready"))
+		return errors.Join(err, mentions(string(output), fixtureReady))
 	})
 }
 
@@ -136,6 +136,9 @@ const (
 	addressInUse = "bind: address already in use"
 	noFreePorts  = "didn't have free ports for the requested pod ports"
 )
+
+// fixtureReady matches what the fixture prints once it holds its ports, and not the "already" of addressInUse.
+const fixtureReady = `\bready\b`
 
 // served waits until traffic from outside to the node's port is answered by that name.
 func (s *scene) served(node string, number int32, name string) {

@@ -113,7 +113,8 @@ func TestOutgoingConnectionHoldsThePort(t *testing.T) {
 	const setting, reserved = "/proc/sys/net/ipv4/ip_local_port_range", "/proc/sys/net/ipv4/ip_local_reserved_ports"
 	s.undo(node1, fmt.Sprintf("echo '%s' >%s; echo >%s", on(t, node1, "cat "+setting), setting, reserved))
 	// Without the reservation, the node's own connections would leave TIME_WAIT on later tests' ports.
-	on(t, node1, "echo 1024-10253,10255-32767 >"+reserved+"; echo 1024 65535 >"+setting)
+	// The range starts at 10254 because the kernel searches upward: reserved ports below it would steer connections onto it.
+	on(t, node1, "echo 10255-32767 >"+reserved+"; echo 10254 65535 >"+setting)
 	ingress := hostNetworkApp("ingress", node1, 10254).daemonSet()
 	s.check(answer{verdict: report.VerdictFree, says: []string{"ip_local_reserved_ports"}}, ingress)
 
