@@ -172,8 +172,16 @@ func rotateCredentials(t *testing.T, s *standing) {
 	for _, node := range nodes {
 		lab(t, "restart-kubelet", node)
 	}
+	// A running aggregator would put the old CA back.
+	kubectl(t, "scale", "-n", releaseNamespace, "deployment/portdrift-aggregator", "--replicas=0")
+	eventually(t, "the aggregator to end", func() error {
+		if left := kubectl(t, "get", "pods", "-n", releaseNamespace, "-l", aggregatorLabels, "-o", "name"); left != "" {
+			return errors.New(left)
+		}
+		return nil
+	})
 	kubectl(t, "patch", "secret", "-n", releaseNamespace, "portdrift-tls", "--type=merge", "-p", `{"data": null}`)
-	kubectl(t, "delete", "pod", "-n", releaseNamespace, "-l", aggregatorLabels)
+	kubectl(t, "scale", "-n", releaseNamespace, "deployment/portdrift-aggregator", "--replicas=1")
 	must(t, awaitRelease())
 
 	if ca() == oldCA {
