@@ -160,7 +160,7 @@ func resolvedThenDnsmasq(s *scene) {
 
 func rpcbindSocket(s *scene) {
 	// The pod must be gone before the socket can come back.
-	s.undo(vm, "systemctl enable --now rpcbind.socket")
+	s.undo(vm, "systemctl enable --now --no-reload rpcbind.socket")
 	defer kubectl(s.t, "delete", "pod", "-n", s.namespace, "nfs", "--ignore-not-found")
 	conflict := s.conflict("nfs", "0.0.0.0", "rpcbind.socket")
 	on(s.t, vm, s.fromFix(conflict, "`(.*)`")[0])
