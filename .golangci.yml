@@ -1,7 +1,6 @@
 version: "2"
 run:
   build-tags: [e2e, scale, bench]
-  timeout: 15m
 linters:
   default: standard
   enable: [errorlint, misspell, nolintlint, unconvert, usestdlibvars]
