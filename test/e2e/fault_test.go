@@ -174,12 +174,7 @@ func rotateCredentials(t *testing.T, s *standing) {
 	}
 	// A running aggregator would put the old CA back.
 	kubectl(t, "scale", "-n", releaseNamespace, "deployment/portdrift-aggregator", "--replicas=0")
-	eventually(t, "the aggregator to end", func() error {
-		if left := kubectl(t, "get", "pods", "-n", releaseNamespace, "-l", aggregatorLabels, "-o", "name"); left != "" {
-			return errors.New(left)
-		}
-		return nil
-	})
+	kubectl(t, "wait", "--for=delete", "pods", "-n", releaseNamespace, "-l", aggregatorLabels, "--timeout", patience.String())
 	kubectl(t, "patch", "secret", "-n", releaseNamespace, "portdrift-tls", "--type=merge", "-p", `{"data": null}`)
 	kubectl(t, "scale", "-n", releaseNamespace, "deployment/portdrift-aggregator", "--replicas=1")
 	must(t, awaitRelease())
