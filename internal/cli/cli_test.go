@@ -50,7 +50,7 @@ func TestScripts(t *testing.T) {
 			env.Setenv("EXAMPLES", examples)
 			return nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "listen": listen},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "listen": listen, "asks": asks},
 	})
 }
 
