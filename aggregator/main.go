@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/portdrift/portdrift/internal/daemon"
-	"github.com/portdrift/portdrift/internal/metrics"
+	"github.com/portdrift/portdrift/internal/server/metrics"
 	"github.com/portdrift/portdrift/internal/stream"
 )
 

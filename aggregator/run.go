@@ -17,13 +17,13 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
-	"github.com/portdrift/portdrift/internal/api"
-	"github.com/portdrift/portdrift/internal/cluster"
-	"github.com/portdrift/portdrift/internal/expected"
-	"github.com/portdrift/portdrift/internal/fleet"
-	"github.com/portdrift/portdrift/internal/manifest"
-	"github.com/portdrift/portdrift/internal/metrics"
-	"github.com/portdrift/portdrift/internal/report"
+	"github.com/portdrift/portdrift/internal/analysis/expected"
+	"github.com/portdrift/portdrift/internal/kube"
+	"github.com/portdrift/portdrift/internal/kube/manifest"
+	"github.com/portdrift/portdrift/internal/model/report"
+	"github.com/portdrift/portdrift/internal/server/api"
+	"github.com/portdrift/portdrift/internal/server/fleet"
+	"github.com/portdrift/portdrift/internal/server/metrics"
 	"github.com/portdrift/portdrift/internal/stream"
 	"github.com/portdrift/portdrift/internal/version"
 )
@@ -35,7 +35,7 @@ type aggregator struct {
 	fleet  *fleet.Fleet
 	agents *stream.Server
 	// recorder is nil without Events.
-	recorder *cluster.Events
+	recorder *kube.Events
 	ready    atomic.Bool
 }
 
@@ -123,7 +123,7 @@ func (a *aggregator) watchCluster(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("no cluster to watch: %w", err)
 	}
-	client, err := cluster.Connect(rest)
+	client, err := kube.Connect(rest)
 	if err != nil {
 		return err
 	}
@@ -133,23 +133,23 @@ func (a *aggregator) watchCluster(ctx context.Context) error {
 		return err
 	}
 	if a.events {
-		a.recorder = cluster.NewEvents(client, a.fleet.PodUID)
+		a.recorder = kube.NewEvents(client, a.fleet.PodUID)
 		a.spawn(ctx, a.recorder.Run)
 	}
 	a.group.Go(func() error { return client.Watch(ctx, a.fleet, a.becomeReady) })
 	return nil
 }
 
-func (a *aggregator) secure(ctx context.Context, client *cluster.Client) (err error) {
+func (a *aggregator) secure(ctx context.Context, client *kube.Client) (err error) {
 	if a.insecure {
 		return nil
 	}
-	a.agents.Reviewer = cluster.NewReviewer(client, a.namespace, a.serviceAccount)
+	a.agents.Reviewer = kube.NewReviewer(client, a.namespace, a.serviceAccount)
 	if a.tlsDir != "" {
 		a.agents.Certificate, err = stream.CertificateFiles(filepath.Join(a.tlsDir, "tls.crt"), filepath.Join(a.tlsDir, "tls.key"))
 		return err
 	}
-	authority := cluster.NewAuthority(client, a.namespace, a.tlsSecret, a.caConfigMap, stream.ServerName)
+	authority := kube.NewAuthority(client, a.namespace, a.tlsSecret, a.caConfigMap, stream.ServerName)
 	a.agents.Certificate = authority.GetCertificate
 	if err := authority.Ensure(ctx); err != nil {
 		return err

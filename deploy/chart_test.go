@@ -15,8 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/portdrift/portdrift/internal/expected"
-	"github.com/portdrift/portdrift/internal/report"
+	"github.com/portdrift/portdrift/internal/analysis/expected"
+	"github.com/portdrift/portdrift/internal/model/report"
 	"github.com/portdrift/portdrift/internal/testenv"
 )
 

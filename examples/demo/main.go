@@ -19,9 +19,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/portdrift/portdrift/internal/api"
-	"github.com/portdrift/portdrift/internal/query"
-	"github.com/portdrift/portdrift/internal/report"
+	"github.com/portdrift/portdrift/internal/model/query"
+	"github.com/portdrift/portdrift/internal/model/report"
+	"github.com/portdrift/portdrift/internal/server/api"
 )
 
 const (

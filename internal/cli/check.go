@@ -7,10 +7,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/portdrift/portdrift/internal/cli/render"
-	"github.com/portdrift/portdrift/internal/manifest"
-	"github.com/portdrift/portdrift/internal/port"
-	"github.com/portdrift/portdrift/internal/query"
-	"github.com/portdrift/portdrift/internal/report"
+	"github.com/portdrift/portdrift/internal/kube/manifest"
+	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/query"
+	"github.com/portdrift/portdrift/internal/model/report"
 )
 
 func checkCommand(o *options) *cobra.Command {

@@ -19,9 +19,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/portdrift/portdrift/internal/api"
-	"github.com/portdrift/portdrift/internal/fleet"
-	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/server/api"
+	"github.com/portdrift/portdrift/internal/server/fleet"
 	"github.com/portdrift/portdrift/internal/testenv/stage"
 	"github.com/portdrift/portdrift/internal/text"
 )

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/portdrift/portdrift/internal/report"
+	"github.com/portdrift/portdrift/internal/model/report"
 )
 
 const repository = "../.."

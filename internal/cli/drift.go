@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/portdrift/portdrift/internal/analysis/expected"
 	"github.com/portdrift/portdrift/internal/cli/render"
-	"github.com/portdrift/portdrift/internal/expected"
-	"github.com/portdrift/portdrift/internal/query"
-	"github.com/portdrift/portdrift/internal/report"
+	"github.com/portdrift/portdrift/internal/model/query"
+	"github.com/portdrift/portdrift/internal/model/report"
 )
 
 type driftOptions struct {

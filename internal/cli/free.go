@@ -7,9 +7,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/portdrift/portdrift/internal/cli/render"
-	"github.com/portdrift/portdrift/internal/port"
-	"github.com/portdrift/portdrift/internal/query"
-	"github.com/portdrift/portdrift/internal/report"
+	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/query"
+	"github.com/portdrift/portdrift/internal/model/report"
 )
 
 // defaultCount is how many ports are listed when no range is given.

@@ -8,12 +8,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/portdrift/portdrift/internal/fleet"
 	"github.com/portdrift/portdrift/internal/host"
-	"github.com/portdrift/portdrift/internal/object"
-	"github.com/portdrift/portdrift/internal/port"
-	"github.com/portdrift/portdrift/internal/query"
-	"github.com/portdrift/portdrift/internal/report"
+	"github.com/portdrift/portdrift/internal/model/object"
+	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/query"
+	"github.com/portdrift/portdrift/internal/model/report"
+	"github.com/portdrift/portdrift/internal/server/fleet"
 )
 
 // machine is a fleet whose only agent is this process.

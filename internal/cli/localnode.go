@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/portdrift/portdrift/internal/object"
-	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/model/object"
+	"github.com/portdrift/portdrift/internal/model/port"
 )
 
 // likeness is the evidence that this machine is a node. Each kind outweighs all those before it.

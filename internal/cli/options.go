@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/portdrift/portdrift/internal/query"
+	"github.com/portdrift/portdrift/internal/model/query"
 )
 
 // options are the flags that all commands take.

@@ -16,14 +16,14 @@ import (
 	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // As kubectl has it.
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/portdrift/portdrift/internal/api"
-	"github.com/portdrift/portdrift/internal/cluster"
-	"github.com/portdrift/portdrift/internal/fleet"
-	"github.com/portdrift/portdrift/internal/manifest"
-	"github.com/portdrift/portdrift/internal/object"
-	"github.com/portdrift/portdrift/internal/port"
-	"github.com/portdrift/portdrift/internal/query"
-	"github.com/portdrift/portdrift/internal/report"
+	"github.com/portdrift/portdrift/internal/kube"
+	"github.com/portdrift/portdrift/internal/kube/manifest"
+	"github.com/portdrift/portdrift/internal/model/object"
+	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/query"
+	"github.com/portdrift/portdrift/internal/model/report"
+	"github.com/portdrift/portdrift/internal/server/api"
+	"github.com/portdrift/portdrift/internal/server/fleet"
 	"github.com/portdrift/portdrift/internal/text"
 )
 
@@ -41,7 +41,7 @@ type source struct {
 	// live is false for answers that come from one listing, or from files.
 	live bool
 	// client is nil where there is no cluster, for the reason in noCluster.
-	client    *cluster.Client
+	client    *kube.Client
 	noCluster error
 	// workloads are those of --from.
 	workloads []*object.Workload
@@ -80,7 +80,7 @@ func (o *options) open(cmd *cobra.Command) (*source, error) {
 		return s, s.openLocal(ctx, &set, version)
 	}
 	dial, err := s.client.Tunnel(ctx, o.aggregatorNamespace)
-	if errors.Is(err, cluster.ErrNoAggregator) || apierrors.IsForbidden(err) {
+	if errors.Is(err, kube.ErrNoAggregator) || apierrors.IsForbidden(err) {
 		return s, s.fallBack(ctx, err)
 	} else if err != nil {
 		return nil, err
@@ -89,14 +89,14 @@ func (o *options) open(cmd *cobra.Command) (*source, error) {
 	return s, nil
 }
 
-func (o *options) connect() (*cluster.Client, error) {
+func (o *options) connect() (*kube.Client, error) {
 	config, err := o.kubeconfig().ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("no kubeconfig was found: give --kubeconfig, or do without a cluster with --local, --from or --aggregator")
 	} else if err != nil {
 		return nil, fmt.Errorf("kubeconfig: %w", err)
 	}
-	return cluster.Connect(config)
+	return kube.Connect(config)
 }
 
 func (s *source) openFiles(cmd *cobra.Command) error {
@@ -211,7 +211,7 @@ func (s *source) template(ctx context.Context, ref object.Ref) (*object.Workload
 	ctx, cancel := context.WithTimeout(ctx, sideTimeout)
 	defer cancel()
 	workload, err := s.client.Workload(ctx, ref)
-	if errors.Is(err, cluster.ErrNotFound) {
+	if errors.Is(err, kube.ErrNotFound) {
 		return nil, nil
 	}
 	return workload, err

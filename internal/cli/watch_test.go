@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/portdrift/portdrift/internal/port"
-	"github.com/portdrift/portdrift/internal/report"
+	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/report"
 )
 
 func TestFollowerTellsEachChangeOnce(t *testing.T) {

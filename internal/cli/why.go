@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/portdrift/portdrift/internal/cli/render"
-	"github.com/portdrift/portdrift/internal/query"
-	"github.com/portdrift/portdrift/internal/target"
+	"github.com/portdrift/portdrift/internal/cli/target"
+	"github.com/portdrift/portdrift/internal/model/query"
 )
 
 func whyCommand(o *options) *cobra.Command {

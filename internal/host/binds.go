@@ -8,7 +8,7 @@ import (
 
 	"github.com/portdrift/portdrift/internal/host/owner"
 	"github.com/portdrift/portdrift/internal/host/witness"
-	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/text"
 )
 

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/portdrift/portdrift/internal/host/hosttest"
-	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/testenv"
 )
 

@@ -7,7 +7,7 @@ import (
 	"fmt"
 
 	"github.com/portdrift/portdrift/internal/host/socket"
-	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/model/port"
 )
 
 // boundSockets finds the TCP sockets that are bound and do not listen, where sock_diag does not

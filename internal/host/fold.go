@@ -10,7 +10,7 @@ import (
 
 	"github.com/portdrift/portdrift/internal/host/links"
 	"github.com/portdrift/portdrift/internal/host/socket"
-	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/text"
 )
 

@@ -5,7 +5,7 @@ package host
 import (
 	"github.com/portdrift/portdrift/internal/host/forward"
 	"github.com/portdrift/portdrift/internal/host/links"
-	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/text"
 )
 

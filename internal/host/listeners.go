@@ -11,7 +11,7 @@ import (
 	"github.com/portdrift/portdrift/internal/host/owner"
 	"github.com/portdrift/portdrift/internal/host/pace"
 	"github.com/portdrift/portdrift/internal/host/socket"
-	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/model/port"
 )
 
 // listeners is the part of a snapshot that comes from the sockets in state Listen.

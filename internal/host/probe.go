@@ -12,7 +12,7 @@ import (
 	"github.com/portdrift/portdrift/internal/host/links"
 	"github.com/portdrift/portdrift/internal/host/owner"
 	"github.com/portdrift/portdrift/internal/host/socket"
-	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/model/port"
 )
 
 // prober answers probes on a netlink socket of its own, so that a slow one holds up no scan.

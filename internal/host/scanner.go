@@ -16,7 +16,7 @@ import (
 	"github.com/portdrift/portdrift/internal/host/owner"
 	"github.com/portdrift/portdrift/internal/host/pace"
 	"github.com/portdrift/portdrift/internal/host/socket"
-	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/model/port"
 )
 
 // Scanner reads the node whose network namespace it was made in. It is safe for concurrent use.

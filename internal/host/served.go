@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/model/port"
 )
 
 // servedMemory outlasts a server's drain and the TIME_WAIT that follows it.

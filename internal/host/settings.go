@@ -8,7 +8,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/model/port"
 )
 
 // setting is a sysctl that is kept open, so that rereading it costs one system call.

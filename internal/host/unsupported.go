@@ -6,7 +6,7 @@ import (
 	"errors"
 	"runtime"
 
-	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/model/port"
 )
 
 // Scanner reads a node. None can be made on this system; its methods let callers compile.

@@ -10,7 +10,7 @@ import (
 	"time"
 	"unique"
 
-	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/text"
 	pb "github.com/portdrift/portdrift/proto/portdrift/v1"
 )

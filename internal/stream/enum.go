@@ -3,7 +3,7 @@ package stream
 import (
 	"slices"
 
-	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/model/port"
 	pb "github.com/portdrift/portdrift/proto/portdrift/v1"
 )
 

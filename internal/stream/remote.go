@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/model/port"
 	pb "github.com/portdrift/portdrift/proto/portdrift/v1"
 )
 

@@ -15,7 +15,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/text"
 	pb "github.com/portdrift/portdrift/proto/portdrift/v1"
 )

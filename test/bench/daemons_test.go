@@ -19,11 +19,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/portdrift/portdrift/internal/api"
 	"github.com/portdrift/portdrift/internal/host/hosttest"
-	"github.com/portdrift/portdrift/internal/port"
-	"github.com/portdrift/portdrift/internal/query"
-	"github.com/portdrift/portdrift/internal/report"
+	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/query"
+	"github.com/portdrift/portdrift/internal/model/report"
+	"github.com/portdrift/portdrift/internal/server/api"
 )
 
 // These are on the loopback of the benchmark's own network namespace.

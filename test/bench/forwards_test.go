@@ -10,7 +10,7 @@ import (
 
 	"github.com/portdrift/portdrift/internal/host/forward"
 	"github.com/portdrift/portdrift/internal/host/hosttest"
-	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/testenv"
 )
 

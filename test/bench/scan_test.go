@@ -13,7 +13,7 @@ import (
 	"github.com/portdrift/portdrift/internal/host"
 	"github.com/portdrift/portdrift/internal/host/hosttest"
 	"github.com/portdrift/portdrift/internal/host/socket"
-	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/testenv"
 )
 

@@ -16,10 +16,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/portdrift/portdrift/internal/cluster"
-	"github.com/portdrift/portdrift/internal/object"
-	"github.com/portdrift/portdrift/internal/port"
-	"github.com/portdrift/portdrift/internal/report"
+	"github.com/portdrift/portdrift/internal/kube"
+	"github.com/portdrift/portdrift/internal/model/object"
+	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/report"
 )
 
 // The aggregator's side runs with the rights that the chart gives it, and no more.
@@ -30,7 +30,7 @@ func TestCluster(t *testing.T) {
 	client := p.clientAs(t, "portdrift-aggregator")
 	for _, test := range []struct {
 		name string
-		run  func(*testing.T, *cluster.Client)
+		run  func(*testing.T, *kube.Client)
 	}{
 		{"Workload", p.testWorkload}, {"Review", p.testReview}, {"Authority", p.testAuthority},
 		{"Events", p.testEvents}, {"Tunnel", p.testTunnel}, {"Watch", p.testWatch},
@@ -49,8 +49,8 @@ func background(t *testing.T, run func(context.Context)) (stop func()) {
 	return stop
 }
 
-func (p *admin) testWorkload(t *testing.T, _ *cluster.Client) {
-	client := must(cluster.Connect(p.Config))
+func (p *admin) testWorkload(t *testing.T, _ *kube.Client) {
+	client := must(kube.Connect(p.Config))
 	for _, kind := range []object.Kind{object.KindDeployment, object.KindCronJob, object.KindPod} {
 		w, err := client.Workload(t.Context(), object.Ref{Kind: kind, Namespace: "default", Name: "web"})
 		check(t, err)
@@ -59,17 +59,17 @@ func (p *admin) testWorkload(t *testing.T, _ *cluster.Client) {
 		}
 	}
 	_, err := client.Workload(t.Context(), object.Ref{Kind: object.KindDaemonSet, Namespace: "default", Name: "web"})
-	if !errors.Is(err, cluster.ErrNotFound) {
+	if !errors.Is(err, kube.ErrNotFound) {
 		t.Errorf("got %v, want ErrNotFound", err)
 	}
 }
 
-func (p *admin) testReview(t *testing.T, client *cluster.Client) {
+func (p *admin) testReview(t *testing.T, client *kube.Client) {
 	token := func(args string) string {
 		return p.Kubectl(t, "", strings.Fields("-n portdrift create token "+args)...)
 	}
 	const bound = " --bound-object-kind Pod --bound-object-name "
-	reviewer := cluster.NewReviewer(client, "portdrift", "portdrift-agent")
+	reviewer := kube.NewReviewer(client, "portdrift", "portdrift-agent")
 	good := token("portdrift-agent --audience portdrift" + bound + "agent")
 	var fleet sync.WaitGroup
 	for range 5000 {
@@ -93,13 +93,13 @@ func (p *admin) testReview(t *testing.T, client *cluster.Client) {
 	}
 }
 
-func (p *admin) testAuthority(t *testing.T, client *cluster.Client) {
+func (p *admin) testAuthority(t *testing.T, client *kube.Client) {
 	secret := p.Kubectl(t, "", "-n", "portdrift", "get", "secrets", "-o", "jsonpath={.items[0].metadata.name}")
 	const configMap, serverName = "portdrift-ca", "portdrift-aggregator"
 	// Two aggregators overlap in a rollout, and must end up with one CA.
-	pair := []*cluster.Authority{
-		cluster.NewAuthority(client, "portdrift", secret, configMap, serverName),
-		cluster.NewAuthority(client, "portdrift", secret, configMap, serverName),
+	pair := []*kube.Authority{
+		kube.NewAuthority(client, "portdrift", secret, configMap, serverName),
+		kube.NewAuthority(client, "portdrift", secret, configMap, serverName),
 	}
 	var starting sync.WaitGroup
 	for _, authority := range pair {
@@ -114,7 +114,7 @@ func (p *admin) testAuthority(t *testing.T, client *cluster.Client) {
 	roots.AppendCertsFromPEM([]byte(p.Kubectl(t, "", "-n", "portdrift", "get", "configmap", configMap, "-o", `jsonpath={.data.ca\.crt}`)))
 	p.Kubectl(t, "", "-n", "portdrift", "patch", "secret", secret, "--type=merge", "-p", `{"data": null}`)
 	check(t, pair[0].Ensure(t.Context()))
-	restarted := cluster.NewAuthority(client, "portdrift", secret, configMap, serverName)
+	restarted := kube.NewAuthority(client, "portdrift", secret, configMap, serverName)
 	check(t, restarted.Ensure(t.Context()))
 	for _, authority := range append(pair, restarted) {
 		_, err := must(authority.GetCertificate(nil)).Leaf.Verify(x509.VerifyOptions{Roots: roots, DNSName: serverName})
@@ -122,12 +122,12 @@ func (p *admin) testAuthority(t *testing.T, client *cluster.Client) {
 	}
 }
 
-func (p *admin) testEvents(t *testing.T, client *cluster.Client) {
+func (p *admin) testEvents(t *testing.T, client *kube.Client) {
 	set, _, err := client.List(t.Context())
 	check(t, err)
 	store := object.NewStore(set)
 	start := func(findings ...*report.Finding) (stop func()) {
-		events := cluster.NewEvents(client, func(ref object.Ref) string { return cmp.Or(store.Pod(ref).StaticUID, store.Pod(ref).UID) })
+		events := kube.NewEvents(client, func(ref object.Ref) string { return cmp.Or(store.Pod(ref).StaticUID, store.Pod(ref).UID) })
 		for _, finding := range findings {
 			events.Record(report.Change{Kind: report.Opened, Finding: finding})
 		}
@@ -161,7 +161,7 @@ func (p *admin) testEvents(t *testing.T, client *cluster.Client) {
 	}
 }
 
-func (p *admin) testTunnel(t *testing.T, _ *cluster.Client) {
+func (p *admin) testTunnel(t *testing.T, _ *kube.Client) {
 	user := p.clientAs(t, "user")
 	if _, err := user.Tunnel(t.Context(), ""); err == nil || !strings.Contains(err.Error(), "Role portdrift-query in namespace portdrift") {
 		t.Errorf("with no rights: got %v, want the Role named", err)
@@ -169,7 +169,7 @@ func (p *admin) testTunnel(t *testing.T, _ *cluster.Client) {
 	p.Kubectl(t, "", "-n", "portdrift", "create", "rolebinding", "user", "--role=portdrift-query", "--serviceaccount=portdrift:user")
 	eventually(t, "ErrNoAggregator while the pod is Pending", func() bool {
 		_, err := user.Tunnel(t.Context(), "")
-		return errors.Is(err, cluster.ErrNoAggregator)
+		return errors.Is(err, kube.ErrNoAggregator)
 	})
 	ready := corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}}
 	check(t, p.send(http.MethodPatch, "/api/v1/namespaces/portdrift/pods/aggregator/status", map[string]corev1.PodStatus{"status": ready}, nil))
@@ -196,7 +196,7 @@ func (s *storeSink) SetVersion(version string)    { s.locked(func() { s.store.Ve
 func (s *storeSink) SetStale(reason string)       { s.locked(func() { s.stale = reason }) }
 func (s *storeSink) NoteScaleUp(pod object.Ref)   { s.locked(func() { s.scaledUp = pod }) }
 
-func (p *admin) testWatch(t *testing.T, client *cluster.Client) {
+func (p *admin) testWatch(t *testing.T, client *kube.Client) {
 	sink, synced := &storeSink{store: object.NewStore(object.Set{})}, false
 	background(t, func(ctx context.Context) {
 		_ = client.Watch(ctx, sink, func() { sink.locked(func() { synced = true }) })

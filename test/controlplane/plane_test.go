@@ -13,7 +13,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/portdrift/portdrift/internal/cluster"
+	"github.com/portdrift/portdrift/internal/kube"
 	"github.com/portdrift/portdrift/test/internal/plane"
 )
 
@@ -67,10 +67,10 @@ func (p *admin) apply(t *testing.T, manifests string) {
 }
 
 // clientAs connects with the rights of a ServiceAccount in the namespace portdrift.
-func (p *admin) clientAs(t *testing.T, account string) *cluster.Client {
+func (p *admin) clientAs(t *testing.T, account string) *kube.Client {
 	config := rest.CopyConfig(p.Config)
 	config.BearerToken = p.Kubectl(t, "", "-n", "portdrift", "create", "token", account)
-	return must(cluster.Connect(config))
+	return must(kube.Connect(config))
 }
 
 func eventually(t *testing.T, what string, done func() bool) {

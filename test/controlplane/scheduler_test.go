@@ -14,11 +14,11 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/portdrift/portdrift/internal/cluster"
-	"github.com/portdrift/portdrift/internal/object"
-	"github.com/portdrift/portdrift/internal/report"
-	"github.com/portdrift/portdrift/internal/schedule"
-	"github.com/portdrift/portdrift/internal/target"
+	"github.com/portdrift/portdrift/internal/analysis/schedule"
+	"github.com/portdrift/portdrift/internal/kube"
+	"github.com/portdrift/portdrift/internal/model/object"
+	"github.com/portdrift/portdrift/internal/model/query"
+	"github.com/portdrift/portdrift/internal/model/report"
 )
 
 var (
@@ -33,7 +33,7 @@ const podsPath = "/api/v1/namespaces/default/pods"
 func TestPlacementAgreesWithTheScheduler(t *testing.T) {
 	p := startPlane(t)
 	all := p.stageCases(t, dice{rand.New(rand.NewPCG(*seed, 0))})
-	client := must(cluster.Connect(p.Config))
+	client := must(kube.Connect(p.Config))
 	before, version, err := client.List(t.Context())
 	check(t, err)
 	store := object.NewStore(before)
@@ -116,7 +116,7 @@ func outcome(decided *object.Pod) string {
 	if decided.Node != "" {
 		return "bound"
 	}
-	if message, _ := target.ParseScheduling(decided.Stuck.Message); message.Has(report.CauseScheduling) {
+	if message, _ := query.ParseScheduling(decided.Stuck.Message); message.Has(report.CauseScheduling) {
 		return "refused for ports"
 	}
 	return "refused otherwise"
@@ -129,7 +129,7 @@ func disagreement(store *object.Store, request *schedule.Request, decided *objec
 		}
 		return ""
 	}
-	message, ok := target.ParseScheduling(decided.Stuck.Message)
+	message, ok := query.ParseScheduling(decided.Stuck.Message)
 	if !ok {
 		return "cannot parse " + decided.Stuck.Message
 	}

@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/portdrift/portdrift/internal/report"
+	"github.com/portdrift/portdrift/internal/model/report"
 )
 
 // The exit codes of the command.

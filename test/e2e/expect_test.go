@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/portdrift/portdrift/internal/port"
-	"github.com/portdrift/portdrift/internal/report"
+	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/report"
 )
 
 // finding is what a test wants of one finding. Owners are written as Owner.Stable gives them.

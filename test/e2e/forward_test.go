@@ -14,7 +14,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/portdrift/portdrift/internal/report"
+	"github.com/portdrift/portdrift/internal/model/report"
 )
 
 var portmapBackend = map[string]string{node1: "iptables", node2: "nftables"}

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/portdrift/portdrift/internal/report"
+	"github.com/portdrift/portdrift/internal/model/report"
 )
 
 // TestRealMachine adds a node that has its own kernel, systemd and Debian's daemons. It runs alone,

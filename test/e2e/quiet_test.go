@@ -12,7 +12,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/portdrift/portdrift/internal/report"
+	"github.com/portdrift/portdrift/internal/model/report"
 )
 
 // noAlarmSince fails if any warning is open, or has come and gone since that time.

@@ -15,7 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/portdrift/portdrift/internal/report"
+	"github.com/portdrift/portdrift/internal/model/report"
 )
 
 func schedulingConflict(node string, number uint16, victim, holder string, says ...string) finding {

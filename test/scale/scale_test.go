@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/portdrift/portdrift/internal/port"
-	"github.com/portdrift/portdrift/internal/report"
+	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/report"
 )
 
 // The default takes in a garbage collection, which Go makes every two minutes, and the time at which

@@ -12,9 +12,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/portdrift/portdrift/internal/port"
-	"github.com/portdrift/portdrift/internal/query"
-	"github.com/portdrift/portdrift/internal/report"
+	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/query"
+	"github.com/portdrift/portdrift/internal/model/report"
 )
 
 var soakFor = flag.Duration("soak", 5*time.Minute, "how long the soak lasts, in whole minutes")

@@ -7,7 +7,7 @@ import (
 	"github.com/grafana/grafana-foundation-sdk/go/dashboard"
 	"github.com/grafana/grafana-foundation-sdk/go/timeseries"
 
-	"github.com/portdrift/portdrift/internal/report"
+	"github.com/portdrift/portdrift/internal/model/report"
 )
 
 // nodeSources leaves out binds, which an operator may have turned off.

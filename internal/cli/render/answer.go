@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/portdrift/portdrift/internal/report"
+	"github.com/portdrift/portdrift/internal/model/report"
 	"github.com/portdrift/portdrift/internal/text"
 )
 

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/portdrift/portdrift/internal/report"
+	"github.com/portdrift/portdrift/internal/model/report"
 	"github.com/portdrift/portdrift/internal/text"
 )
 

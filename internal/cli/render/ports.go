@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/portdrift/portdrift/internal/port"
-	"github.com/portdrift/portdrift/internal/report"
+	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/report"
 	"github.com/portdrift/portdrift/internal/text"
 )
 

@@ -11,7 +11,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/model/port"
 )
 
 // hooked is the forwards of one table, and the priority of its prerouting hook.

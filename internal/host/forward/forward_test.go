@@ -16,7 +16,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/portdrift/portdrift/internal/host/hosttest"
-	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/model/port"
 )
 
 func fixture(t testing.TB, name string) string {

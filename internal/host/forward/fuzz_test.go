@@ -10,7 +10,7 @@ import (
 	"github.com/google/nftables/xt"
 	"golang.org/x/sys/unix"
 
-	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/model/port"
 )
 
 func legacyEntry(target string, revision byte, data []byte, protocol byte, matches ...[]byte) []byte {

@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/portdrift/portdrift/internal/host/pace"
-	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/model/port"
 )
 
 // From linux/netfilter_ipv4/ip_tables.h. IPv6 has the same.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/google/nftables/xt"
 
-	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/model/port"
 )
 
 var errMalformed = errors.New("malformed rule")

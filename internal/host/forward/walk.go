@@ -8,7 +8,7 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/model/port"
 )
 
 // table gives the rules of one table of one family.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/google/nftables/xt"
 
-	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/model/port"
 )
 
 // addMatch applies an iptables match extension. Both kinds of iptables store them alike.

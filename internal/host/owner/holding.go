@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/model/port"
 )
 
 // holding is what is remembered of one socket.

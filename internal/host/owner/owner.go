@@ -9,7 +9,7 @@ import (
 
 	"github.com/portdrift/portdrift/internal/host/pace"
 	"github.com/portdrift/portdrift/internal/host/socket"
-	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/model/port"
 )
 
 // Doubt says why a socket has no owner.

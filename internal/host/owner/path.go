@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/model/port"
 )
 
 var (

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/model/port"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/model/port"
 )
 
 func procPath(pid int32, name string) string { return "/proc/" + strconv.Itoa(int(pid)) + "/" + name }

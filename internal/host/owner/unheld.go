@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/portdrift/portdrift/internal/host/socket"
-	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/model/port"
 )
 
 // ofUnheld names the owner of a socket that no visible process holds. That is the kernel, unless a

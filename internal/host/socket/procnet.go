@@ -11,7 +11,7 @@ import (
 	"github.com/cakturk/go-netstat/netstat"
 
 	"github.com/portdrift/portdrift/internal/host/pace"
-	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/model/port"
 )
 
 type lister func(netstat.AcceptFn) ([]netstat.SockTabEntry, error)

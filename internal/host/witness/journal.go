@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/model/port"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/portdrift/portdrift/internal/host/owner"
-	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/model/port"
 )
 
 var epoch = time.Unix(1e9, 0)

@@ -17,7 +17,7 @@ import (
 
 	"github.com/portdrift/portdrift/internal/host/owner"
 	"github.com/portdrift/portdrift/internal/host/pace"
-	"github.com/portdrift/portdrift/internal/port"
+	"github.com/portdrift/portdrift/internal/model/port"
 )
 
 // Node is what a Witness needs to know of its node.

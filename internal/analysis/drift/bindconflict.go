@@ -1,0 +1,150 @@
+package drift
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/portdrift/portdrift/internal/analysis/advice"
+	"github.com/portdrift/portdrift/internal/analysis/ledger"
+	"github.com/portdrift/portdrift/internal/model/object"
+	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/report"
+)
+
+func bindConflict(n Node, p *ledger.Port) []*report.Finding {
+	var findings []*report.Finding
+	for _, v := range victims(n, p) {
+		f := finding(report.Critical, v.bind.Addr, v.who, ledger.Owners(v.holders)...)
+		f.Confidence = v.confidence
+		attempt := "cannot bind " + v.bind.At(v.bind.Addr)
+		if v.confidence == report.Likely {
+			attempt = "is failing and has no socket on " + p.String()
+		}
+		f.Cause = ledger.AllHold(v.holders)
+		f.Summary = fmt.Sprintf("%s %s: %s.", v.who.WithContainer(), attempt, f.Cause)
+		f.Fix = advice.ForHolder(n.Node, v.holders[0], v.side())
+		switch holder := v.holders[0]; {
+		case v.released:
+			f.Summary = fmt.Sprintf("%s failed to bind %s and has not tried since. At that time, %s.",
+				v.who.WithContainer(), v.bind.At(v.bind.Addr), f.Cause)
+			f.Cause = "when it last tried, " + f.Cause
+			f.Fix = "The port is free now, so restart the pod: " + advice.Recreate(v.pod) + ". If it happens again: " + f.Fix
+		case holder.Pod != nil && holder.Pod != v.pod && holder.State == port.Listen && (!p.Declares(v.pod) || !p.Declares(holder.Pod)):
+			f.Fix += " Declaring the port on both would only turn the crash into Pending."
+		}
+		findings = append(findings, f)
+	}
+	return findings
+}
+
+// victim is a pod that cannot bind the port.
+type victim struct {
+	pod        *object.Pod
+	who        report.Owner
+	bind       port.Bind
+	confidence report.Confidence
+	holders    []ledger.Socket
+	// released means that the holders have gone since the bind failed.
+	released bool
+}
+
+func (v victim) side() advice.Side {
+	side := advice.PodSide(v.pod, port.Owner{Process: v.who.Process})
+	side.Addr = v.bind.Addr
+	return side
+}
+
+// victims lists the pods that were seen to fail, and then those that are likely to have.
+func victims(n Node, p *ledger.Port) []victim {
+	var found []victim
+	for _, failure := range p.Failures {
+		if !Unrecovered(n.Node, p, failure) {
+			continue
+		}
+		v := victim{pod: failure.Pod, who: failure.Who, bind: failure.Bind, confidence: report.Confirmed}
+		v.who.PID = 0
+		inTheWay := func(s ledger.Socket) bool {
+			return failure.Against(s.Socket) != port.Apart && (s.Owner.ContainerID == "" || s.Owner.ContainerID != failure.Owner.ContainerID)
+		}
+		// With no holder at the time, the bind failed for another reason, whoever has come since.
+		if then := filter(failure.Held, inTheWay); len(then) > 0 {
+			if v.holders = filter(p.Sockets, inTheWay); len(v.holders) == 0 {
+				v.holders, v.released = then, slices.ContainsFunc(then, func(s ledger.Socket) bool { return s.State == port.Listen }) || n.Probed.Contains(p.Port)
+			}
+			found = append(found, v)
+		}
+	}
+	for _, claim := range p.Claims {
+		witnessed := slices.ContainsFunc(p.Failures, func(f ledger.Failure) bool { return f.Pod == claim.Pod })
+		if witnessed || !failingWithout(n.Node, claim) {
+			continue
+		}
+		bind := port.Bind{Key: p.Key, Addr: claim.Addr()}
+		holders := filter(p.Sockets, func(s ledger.Socket) bool {
+			// A crashing server leaves connections of its own in TIME_WAIT.
+			return bind.Against(s.Socket) != port.Apart && (s.State != port.TimeWait || !s.Accepted)
+		})
+		if len(holders) > 0 {
+			found = append(found, victim{pod: claim.Pod, who: claim.Who(), bind: bind, confidence: report.Likely, holders: holders})
+		}
+	}
+	return found
+}
+
+func failingWithout(n *ledger.Node, claim ledger.Claim) bool {
+	return claim.Pod.HostNetwork && claim.State == report.Unmet && !claim.Pod.Terminating() &&
+		claim.Pod.Container(claim.Container).Failing(n.Now)
+}
+
+// Unrecovered reports whether a failed bind is that of a live pod which still suffers from it.
+func Unrecovered(n *ledger.Node, p *ledger.Port, f ledger.Failure) bool {
+	pod := f.Pod
+	if pod == nil || pod.Terminating() || pod.Phase == corev1.PodSucceeded {
+		return false
+	}
+	bound := func(s ledger.Socket) bool { return s.Is(pod) && s.Who.Container == f.Who.Container }
+	failing := pod.Failing(n.Now) != nil
+	switch {
+	case slices.ContainsFunc(p.Sockets, bound), f.MovedOn && !p.Declares(pod):
+		return false
+	case failing || p.Declares(pod):
+		return true
+	default:
+		// A process that failed once and ended, in a pod that runs on, was no server.
+		return f.Owner.PID != 0 || n.Now.Sub(f.Last) < object.Settling
+	}
+}
+
+// awaitsRetry reports whether a restarted agent, which knows of no failed bind, has yet to see the
+// finding's pod try again.
+func awaitsRetry(n *ledger.Node, f *report.Finding) bool {
+	const longestBackOff = 6 * time.Minute
+	pod := n.Store.Pod(object.Ref{Namespace: f.Subject.Namespace, Name: f.Subject.Name})
+	p := n.Port(f.Key())
+	if pod == nil || pod.Terminating() || pod.Failing(n.Now) == nil || slices.ContainsFunc(p.Sockets, func(s ledger.Socket) bool { return s.Is(pod) }) {
+		return false
+	}
+	return slices.ContainsFunc(p.Sockets, func(s ledger.Socket) bool {
+		return s.Since.After(f.Since) && n.Now.Sub(s.Since) < longestBackOff
+	})
+}
+
+// Suspects lists the ports on which a pod lacks a socket that no listener explains, so that only a
+// probe can tell more. It is urgent when such a pod is failing.
+func Suspects(n *ledger.Node) (ports port.Ranges, urgent bool) {
+	for _, p := range n.Ports {
+		listening := slices.ContainsFunc(p.Sockets, func(s ledger.Socket) bool { return s.State == port.Listen })
+		if listening {
+			continue
+		}
+		failing := slices.ContainsFunc(p.Claims, func(c ledger.Claim) bool { return failingWithout(n, c) }) ||
+			slices.ContainsFunc(p.Failures, func(f ledger.Failure) bool { return len(f.Held) > 0 && Unrecovered(n, p, f) })
+		if failing || slices.ContainsFunc(p.Claims, func(c ledger.Claim) bool { return c.Pod.HostNetwork && shouldServe(n, c) }) {
+			ports, urgent = append(ports, port.One(p.Port)), urgent || failing
+		}
+	}
+	return ports.Merged(), urgent
+}

@@ -1,0 +1,137 @@
+package ledger
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/portdrift/portdrift/internal/analysis/platform"
+	"github.com/portdrift/portdrift/internal/model/object"
+	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/report"
+)
+
+// Identity is an owner as the cluster knows it.
+type Identity struct {
+	Who report.Owner
+	// Pod is nil unless the owner is a pod that the store has.
+	Pod *object.Pod
+	// Orphaned marks a container or pod that Kubernetes thinks is gone.
+	Orphaned bool
+	// unlisted marks a container that the pod's status does not name: an old run, or a very new one.
+	unlisted bool
+}
+
+// statusLag is how long a pod's status may take to name a container that has started.
+const statusLag = 15 * time.Second
+
+// identifySocket is Identify, and gives a young socket's container the benefit of the doubt.
+func (in *Input) identifySocket(s *port.Socket) Socket {
+	named := Socket{Socket: s, Identity: in.Identify(s.Owner)}
+	if named.unlisted && named.Orphaned && !named.Pod.Finished() && in.Now.Sub(s.Since) < statusLag && !in.blockedItsPod(s) {
+		named.Orphaned, named.Doubtful = false, true
+	}
+	return named
+}
+
+// blockedItsPod reports whether a later container of the socket's pod was seen to fail on it.
+func (in *Input) blockedItsPod(s *port.Socket) bool {
+	return slices.ContainsFunc(in.Snapshot.FailedBinds, func(f port.FailedBind) bool {
+		return f.Key == s.Key && f.Owner.PodUID == s.Owner.PodUID && f.Owner.ContainerID != s.Owner.ContainerID &&
+			slices.ContainsFunc(f.Holders, func(holder port.Socket) bool { return holder.Owner.ContainerID == s.Owner.ContainerID })
+	})
+}
+
+// Same reports whether two identities are one server: its workers differ in pid alone.
+func (id Identity) Same(other Identity) bool {
+	a, b := id.Who, other.Who
+	if a.Kind != b.Kind || id.Orphaned != other.Orphaned {
+		return false
+	}
+	return a.Namespace == b.Namespace && a.Name == b.Name && a.Container == b.Container
+}
+
+// Is reports whether the owner is a present container of the pod.
+func (id Identity) Is(pod *object.Pod) bool { return id.Pod == pod && pod != nil && !id.Orphaned }
+
+// PodOwner names a pod, and if not empty one of its containers.
+func PodOwner(pod *object.Pod, container string) report.Owner {
+	owner := report.Owner{
+		Kind: report.OwnerPod, Namespace: pod.Namespace, Name: pod.Name,
+		Container: container, Workload: pod.Workload.String(),
+	}
+	if pod.Balances != nil {
+		owner.Service = pod.Balances.Namespace + "/" + pod.Balances.Name
+	}
+	return owner
+}
+
+// ServiceOwner names a Service.
+func ServiceOwner(service *object.Service) report.Owner {
+	return report.Owner{Kind: report.OwnerService, Namespace: service.Namespace, Name: service.Name}
+}
+
+// Identify names what a node knows of an owner.
+func (in *Input) Identify(owner port.Owner) Identity {
+	who := report.Owner{Unit: owner.Unit, Process: owner.Process, PID: owner.PID}
+	switch {
+	case owner.PodUID != "":
+		return in.identifyPod(owner)
+	case owner.Kernel:
+		who.Kind, who.Name = report.OwnerKernel, owner.Link
+	case owner.ProxyTo.IsValid():
+		who.Kind, who.Name = report.OwnerContainer, owner.ProxyTo.String()
+	case owner.ContainerID != "":
+		who.Kind, who.Name = report.OwnerContainer, port.ShortID(owner.ContainerID)
+	case owner.Unit != "":
+		who.Kind, who.Name = report.OwnerUnit, owner.Unit
+	case owner.Process != "":
+		who.Kind, who.Name = report.OwnerProcess, owner.Process
+	default:
+		who.Kind = report.OwnerUnknown
+	}
+	return Identity{Who: who}
+}
+
+func (in *Input) identifyPod(owner port.Owner) Identity {
+	id := Identity{Who: report.Owner{Kind: report.OwnerPod, Name: owner.PodUID}}
+	for _, pod := range in.Store.PodsOn(in.Object.Name) {
+		if pod.UID == owner.PodUID || pod.StaticUID == owner.PodUID {
+			name, gone, listed := containerOf(pod, owner.ContainerID)
+			id = Identity{Who: PodOwner(pod, name), Pod: pod, Orphaned: in.ClaimsKnown && (gone || pod.Finished()), unlisted: !listed}
+			break
+		}
+	}
+	if id.Pod == nil && in.ClaimsKnown {
+		// A static pod runs whether or not its mirror has reached the API. Its UID has dashes only on OpenShift.
+		id.Orphaned = strings.Contains(owner.PodUID, "-") && !platform.Party{Owner: owner}.MayBeStatic()
+	}
+	id.Who.Process, id.Who.PID = owner.Process, owner.PID
+	return id
+}
+
+// containerOf names the container that has an id, and says whether that run of it has ended.
+func containerOf(pod *object.Pod, id string) (name string, gone, listed bool) {
+	var restarted []string
+	identified := false
+	for _, c := range pod.Containers {
+		switch {
+		case id == "":
+			return "", false, false
+		case c.ID == id:
+			return c.Name, c.State != object.Running, true
+		case c.PreviousID == id:
+			return c.Name, true, true
+		case c.Restarts > 0:
+			restarted = append(restarted, c.Name)
+		}
+		identified = identified || cmp.Or(c.ID, c.PreviousID) != ""
+	}
+	// The status names two runs of each container. Any other id is an older run if there has
+	// been one, and otherwise a run so new that the status does not have it yet.
+	if len(restarted) == 1 {
+		name = restarted[0]
+	}
+	return name, identified && len(restarted) > 0, false
+}

@@ -1,0 +1,80 @@
+package ledger
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/portdrift/portdrift/internal/model/object"
+	"github.com/portdrift/portdrift/internal/model/port"
+)
+
+// Via is the way in which a Service takes a host port.
+type Via string
+
+// The ways, as they read in a sentence.
+const (
+	NodePort     Via = "node port"
+	ExternalAddr Via = "external address"
+	// HealthCheck is a listener of the Service proxy. No rule diverts its traffic.
+	HealthCheck Via = "health-check node port"
+)
+
+// Exposure is a Service's hold on a host port.
+type Exposure struct {
+	Service *object.Service
+	Via     Via
+	// Addr is as a forward's, or the zero Addr for both families.
+	Addr netip.Addr
+}
+
+// Exposures lists the ways in which the Service takes the port on this node.
+func (n *Node) Exposures(service *object.Service, p *Port) []Exposure {
+	var exposures []Exposure
+	if p.Protocol == port.TCP && service.HealthCheckPort == p.Port {
+		exposures = append(exposures, Exposure{Service: service, Via: HealthCheck})
+	}
+	for _, sp := range service.Ports {
+		if sp.Protocol == p.Protocol && sp.NodePort == p.Port {
+			exposures = append(exposures, Exposure{Service: service, Via: NodePort, Addr: wildcardOf(service.Families)})
+		}
+		if sp.Protocol != p.Protocol || sp.Port != p.Port {
+			continue
+		}
+		for _, addr := range service.Addrs {
+			// Virtual addresses sit on a node's links too, and a wildcard listener never meant to serve those.
+			boundTo := func(s Socket) bool { return s.Addr == addr }
+			if slices.Contains(n.Object.Addrs, addr) || slices.ContainsFunc(p.Sockets, boundTo) {
+				exposures = append(exposures, Exposure{Service: service, Via: ExternalAddr, Addr: addr})
+			}
+		}
+	}
+	return exposures
+}
+
+func wildcardOf(families []corev1.IPFamily) netip.Addr {
+	switch {
+	case len(families) != 1:
+		return netip.Addr{}
+	case families[0] == corev1.IPv6Protocol:
+		return netip.IPv6Unspecified()
+	default:
+		return netip.IPv4Unspecified()
+	}
+}
+
+// Diverts reports whether the Service takes or rejects traffic sent to the address.
+func (e Exposure) Diverts(addr netip.Addr) bool {
+	return e.Via != HealthCheck && !addr.IsLoopback() && port.AddrsMeet(e.Addr, addr)
+}
+
+// Captures reports whether the Service takes traffic from the socket, and does not hand it back.
+func (e Exposure) Captures(s Socket) bool {
+	return e.Via != HealthCheck && Receives(s.Socket, e.Addr) && (s.Pod == nil || !e.Service.LeadsTo(s.Pod, s.Key))
+}
+
+func byService(a, b Exposure) int {
+	return cmp.Or(cmp.Compare(a.Service.Namespace, b.Service.Namespace), cmp.Compare(a.Service.Name, b.Service.Name))
+}

@@ -1,0 +1,144 @@
+// Package schedule works out on which nodes a pod could run, and what excludes the others, as the
+// scheduler's cordon, taint, affinity and port filters would. It does no I/O.
+package schedule
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/version"
+	corehelpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	"k8s.io/klog/v2"
+
+	"github.com/portdrift/portdrift/internal/model/object"
+	"github.com/portdrift/portdrift/internal/model/port"
+)
+
+// Request is a pod that wants a node.
+type Request struct {
+	Pod       *object.Pod
+	Placement *object.Placement
+	store     *object.Store
+	affinity  nodeaffinity.RequiredNodeAffinity
+	sidecars  bool
+}
+
+// NewRequest prepares to judge a pod against the store's nodes.
+func NewRequest(store *object.Store, pod *object.Pod) *Request {
+	placement := cmp.Or(pod.Placement, &object.Placement{})
+	affinity := &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
+		RequiredDuringSchedulingIgnoredDuringExecution: placement.Affinity,
+	}}
+	return &Request{
+		Pod: pod, Placement: placement, store: store, sidecars: countsSidecars(store.Version),
+		affinity: nodeaffinity.NewRequiredNodeAffinity(placement.NodeSelector, affinity),
+	}
+}
+
+// countsSidecars reports whether a scheduler of that version reserves the ports of sidecars.
+func countsSidecars(server string) bool {
+	v, err := version.ParseGeneric(server)
+	return err != nil || v.AtLeast(version.MajorMinor(1, 33).WithPatch(6))
+}
+
+// Pinned is the only node that the pod can use, or empty. A DaemonSet pins its pods by affinity.
+func (r *Request) Pinned() string {
+	if r.Pod.Node != "" {
+		return r.Pod.Node
+	}
+	if affinity := r.Placement.Affinity; affinity != nil && len(affinity.NodeSelectorTerms) == 1 {
+		for _, field := range affinity.NodeSelectorTerms[0].MatchFields {
+			if field.Key == metav1.ObjectNameField && field.Operator == corev1.NodeSelectorOpIn && len(field.Values) == 1 {
+				return field.Values[0]
+			}
+		}
+	}
+	return ""
+}
+
+// Exclusion is all that keeps a pod off a node, apart from ports.
+type Exclusion struct {
+	// Selector means that nodeName, nodeSelector or the required affinity does not match.
+	Selector bool
+	Cordoned bool
+	// Taints are those not tolerated, without the one that a cordon adds.
+	Taints []corev1.Taint
+}
+
+// None reports whether the node is eligible.
+func (e Exclusion) None() bool { return !e.Selector && !e.Cordoned && len(e.Taints) == 0 }
+
+// Exclusion judges a node. One whose labels were not seen is given the benefit of the doubt.
+func (r *Request) Exclusion(node *object.Node) Exclusion {
+	pinned := r.Pinned()
+	e := Exclusion{Selector: pinned != "" && pinned != node.Name}
+	if !e.Selector && !node.Implied && r.Selects() {
+		// Like the scheduler, take a term that cannot be parsed as one that does not match.
+		matches, _ := r.affinity.Match(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name, Labels: node.Labels}})
+		e.Selector = !matches
+	}
+	// A pod that names its node bypasses the scheduler, and the kubelet heeds only NoExecute.
+	scheduled := r.Pod.Node == ""
+	cordon := corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
+	e.Cordoned = scheduled && node.Cordoned && !r.tolerates(cordon)
+	for _, taint := range node.Taints {
+		repels := taint.Effect == corev1.TaintEffectNoExecute || scheduled && taint.Effect == corev1.TaintEffectNoSchedule
+		if repels && !r.tolerates(taint) && (!e.Cordoned || !taint.MatchTaint(&cordon)) {
+			e.Taints = append(e.Taints, taint)
+		}
+	}
+	return e
+}
+
+// Selects reports whether the pod asks anything of a node's labels.
+func (r *Request) Selects() bool {
+	return len(r.Placement.NodeSelector) > 0 || r.Placement.Affinity != nil
+}
+
+func (r *Request) tolerates(taint corev1.Taint) bool {
+	return corehelpers.TolerationsTolerateTaint(klog.Logger{}, r.Placement.Tolerations, &taint, true)
+}
+
+// Clash is a port that the pod wants and another pod claims.
+type Clash struct {
+	Wanted, Held port.Claim
+	Holder       *object.Pod
+}
+
+// Clashes lists the claims in the pod's way on a node: those of the pods bound there that have not
+// finished, and of those nominated to it that the pod does not outrank.
+func (r *Request) Clashes(node string) []Clash {
+	clashes := r.ClashesWith(r.store.PodsOn(node))
+	if r.Pod.Node == "" {
+		outranked := func(c Clash) bool { return c.Holder.Priority < r.Pod.Priority }
+		clashes = append(clashes, slices.DeleteFunc(r.ClashesWith(r.store.NominatedTo(node)), outranked)...)
+	}
+	slices.SortStableFunc(clashes, func(a, b Clash) int {
+		return cmp.Or(a.Wanted.Compare(b.Wanted.Key), object.ByName(a.Holder, b.Holder))
+	})
+	return clashes
+}
+
+// ClashesWith lists the claims of the given pods that would be in the way on a shared node.
+func (r *Request) ClashesWith(pods []*object.Pod) []Clash {
+	var clashes []Clash
+	for _, holder := range pods {
+		for _, held := range holder.Claims {
+			for _, wanted := range r.Pod.Claims {
+				counted := r.sidecars || !wanted.Sidecar && !held.Sidecar
+				if counted && wanted.Clashes(held) && !holder.Finished() && holder != r.Pod {
+					clashes = append(clashes, Clash{Wanted: wanted, Held: held, Holder: holder})
+				}
+			}
+		}
+	}
+	return clashes
+}
+
+// Fits reports whether neither ports nor anything in Exclusion keeps the pod off the node.
+func (r *Request) Fits(node *object.Node) bool {
+	return r.Exclusion(node).None() && len(r.Clashes(node.Name)) == 0
+}

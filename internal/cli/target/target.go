@@ -1,0 +1,71 @@
+// Package target reads what `portdrift why` is asked about: a port, an object, or the error that
+// the user is looking at.
+package target
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/portdrift/portdrift/internal/model/object"
+	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/query"
+	"github.com/portdrift/portdrift/internal/text"
+)
+
+// Target is the subject of a question. Exactly one of Binds, Object and Scheduling is set.
+type Target struct {
+	// Binds have no Protocol where none was stated, and the zero Addr for none or for "*".
+	Binds []port.Bind
+	// Object has no Namespace.
+	Object     object.Ref
+	Scheduling *query.Scheduling
+	// Pasted means that the target came from an error line.
+	Pasted bool
+	// Denied means that the error was one of permission.
+	Denied bool
+}
+
+// ErrNoPort is wrapped by the error for a failed bind whose message does not say which port.
+var ErrNoPort = errors.New("this bind error names no port")
+
+// Parse reads a command-line argument.
+func Parse(argument string) (Target, error) {
+	argument = strings.TrimSpace(strings.TrimPrefix(argument, "\ufeff"))
+	words := strings.Fields(argument)
+	if len(words) == 0 {
+		return Target{}, errors.New("the target is empty: " + forms)
+	}
+	if kind, name, found := strings.Cut(strings.Join(words, "/"), "/"); found && len(words) <= 2 {
+		if kind, known := kindNamed(kind); known {
+			ref, err := parseObject(kind, name)
+			return Target{Object: ref}, err
+		}
+	}
+	bind, portErr := ParsePort(argument)
+	if portErr == nil {
+		return Target{Binds: []port.Bind{bind}}, nil
+	}
+	target, err := ParseLog(strings.NewReader(argument))
+	if err != nil && strings.Contains(argument, "\n") {
+		// A terminal or a chat window may have wrapped the line.
+		target, err = ParseLog(strings.NewReader(strings.Join(words, " ")))
+	}
+	switch {
+	case !errors.Is(err, errNothing):
+		return target, err
+	case len(words) > 1:
+		return Target{}, fmt.Errorf("%q is no bind error or FailedScheduling message: %s", clip(argument), forms)
+	case looksLikePort(argument):
+		return Target{}, portErr
+	case strings.Contains(argument, "/"):
+		kind, _, _ := strings.Cut(argument, "/")
+		return Target{}, fmt.Errorf("kind %q is not one of pod, ds, deploy, sts, rs, rc, job, cronjob and svc", clip(kind))
+	}
+	return Target{}, fmt.Errorf("%q is not a target: %s", clip(argument), forms)
+}
+
+const forms = "give a port (53/udp), an address (127.0.0.1:53), an object (pod/NAME) or an error line"
+
+// clip shortens text that an error repeats.
+func clip(given string) string { return text.Clip(given, 60) }

@@ -1,0 +1,143 @@
+package kube
+
+import (
+	"crypto/x509"
+	"maps"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+const testServerName = "portdrift-aggregator"
+
+// installation is the Secret and the ConfigMap, and a clock.
+type installation struct {
+	*testing.T
+	client    *Client
+	secret    *corev1.Secret
+	configMap *corev1.ConfigMap
+	writes    int
+	now       time.Time
+}
+
+func install(t *testing.T) *installation {
+	in := &installation{T: t, secret: &corev1.Secret{}, configMap: &corev1.ConfigMap{}, now: time.Now()}
+	in.client = serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch r.Method + " " + strings.TrimPrefix(r.URL.Path, "/api/v1/namespaces/ns/") {
+		case "PUT secrets/tls":
+			in.secret, in.writes = received[*corev1.Secret](r), in.writes+1
+			fallthrough
+		case "GET secrets/tls":
+			reply(w, in.secret)
+		case "PUT configmaps/ca":
+			in.configMap, in.writes = received[*corev1.ConfigMap](r), in.writes+1
+			fallthrough
+		case "GET configmaps/ca":
+			reply(w, in.configMap)
+		default:
+			refuse(w, http.StatusNotFound, metav1.StatusReasonNotFound)
+		}
+	}))
+	return in
+}
+
+func (in *installation) start() *Authority {
+	a := NewAuthority(in.client, "ns", "tls", "ca", testServerName)
+	a.now = func() time.Time { return in.now }
+	return a
+}
+
+func (in *installation) published() string { return in.configMap.Data[caCertKey] }
+
+// ensure checks the outcome as agents would: those that read the ConfigMap now, and any that hold an
+// earlier CA certificate. Their clocks are half a day behind.
+func (in *installation) ensure(a *Authority, earlier ...string) {
+	in.Helper()
+	if err := a.Ensure(in.Context()); err != nil {
+		in.Fatal(err)
+	}
+	for _, trusted := range append(earlier, in.published()) {
+		options := x509.VerifyOptions{DNSName: testServerName, Roots: x509.NewCertPool(), CurrentTime: in.now.Add(-day / 2)}
+		options.Roots.AppendCertsFromPEM([]byte(trusted))
+		if _, err := must(a.GetCertificate(nil)).Leaf.Verify(options); err != nil {
+			in.Fatal(err)
+		}
+	}
+}
+
+func TestAuthorityWritesOnlyWhatIsMissing(t *testing.T) {
+	in := install(t)
+	in.ensure(in.start())
+	in.ensure(in.start(), in.published())
+	if in.writes != 2 || len(in.secret.Data) != 4 || strings.Contains(in.published(), "PRIVATE") {
+		t.Errorf("%d writes left %d entries and published %s", in.writes, len(in.secret.Data), in.published())
+	}
+}
+
+func TestAuthorityKeepsTrustThroughDamage(t *testing.T) {
+	in := install(t)
+	a := in.start()
+	in.ensure(a)
+	original := in.published()
+	for _, damage := range []func(){
+		func() { in.secret.Data = nil },
+		func() { in.configMap.Data = nil },
+		func() { in.secret.Data[caCertKey] = []byte("junk") },
+		func() { delete(in.secret.Data, caKeyKey) },
+		func() { delete(in.secret.Data, corev1.TLSPrivateKeyKey) },
+	} {
+		damage()
+		in.ensure(a, original)
+		in.ensure(in.start(), original)
+	}
+}
+
+func TestAuthorityRenewsWithoutBreakingTrust(t *testing.T) {
+	in := install(t)
+	a := in.start()
+	in.ensure(a)
+	for range 250 {
+		in.now = in.now.Add(30 * day)
+		in.ensure(a, in.published())
+		if left := must(a.GetCertificate(nil)).Leaf.NotAfter.Sub(in.now); left < servingRenewal {
+			t.Fatalf("only %v left", left)
+		}
+	}
+	if in.writes > 40 {
+		t.Errorf("%d writes in 20 years", in.writes)
+	}
+	// It has been switched off for longer than anything lasts.
+	in.now = in.now.Add(2 * caLife)
+	in.ensure(in.start())
+}
+
+func TestAuthorityAdoptsAChangedSecret(t *testing.T) {
+	for _, withKey := range []bool{true, false} {
+		in := install(t)
+		a := in.start()
+		in.ensure(a)
+		other := must(credentials{}.renewed(testServerName, in.now))
+		if !withKey {
+			delete(other, caKeyKey)
+		}
+		in.secret.Data = maps.Clone(other)
+		in.ensure(a, string(other[caCertKey]))
+		if len(in.secret.Data) != len(other) {
+			t.Errorf("the Secret has %d entries, want the %d given", len(in.secret.Data), len(other))
+		}
+	}
+}
+
+func TestAuthorityNamesAMissingObject(t *testing.T) {
+	a := NewAuthority(install(t).client, "ns", "absent", "ca", testServerName)
+	if err := a.Ensure(t.Context()); err == nil || !strings.Contains(err.Error(), "Secret ns/absent") {
+		t.Errorf("got %v", err)
+	}
+	if _, err := a.GetCertificate(nil); err == nil {
+		t.Error("got a certificate")
+	}
+}

@@ -1,0 +1,90 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/portdrift/portdrift/internal/model/object"
+	"github.com/portdrift/portdrift/internal/model/report"
+)
+
+const component = "portdrift"
+
+// record is what the API server last said of a topic's Event.
+type record struct {
+	about   corev1.ObjectReference
+	message string
+	count   int32
+	at      time.Time
+}
+
+// compose makes the Event for findings that are sorted worst first.
+func (e *Events) compose(key string, findings []*report.Finding) *corev1.Event {
+	// The kubelet gives a node's name as its UID, so that is what `kubectl describe node` asks for.
+	node := findings[0].Node
+	about := corev1.ObjectReference{APIVersion: "v1", Kind: string(object.KindNode), Name: node, UID: types.UID(node)}
+	for i, finding := range findings {
+		subject := finding.Subject
+		if subject.Kind != report.OwnerPod || subject.Namespace == "" {
+			continue
+		}
+		if uid := e.uidOf(object.Ref{Kind: object.KindPod, Namespace: subject.Namespace, Name: subject.Name}); uid != "" {
+			about.Kind, about.Namespace, about.Name, about.UID = string(object.KindPod), subject.Namespace, subject.Name, types.UID(uid)
+			findings[0], findings[i] = findings[i], findings[0]
+			break
+		}
+	}
+	digest, now := sha256.Sum256([]byte(key)), metav1.Now()
+	return &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Namespace: cmp.Or(about.Namespace, metav1.NamespaceDefault), Name: fmt.Sprintf("%s.%x", component, digest[:10])},
+		InvolvedObject: about, Type: corev1.EventTypeWarning, Reason: string(findings[0].Kind),
+		Message: eventMessage(findings, about.Namespace),
+		Source:  corev1.EventSource{Component: component}, ReportingController: component,
+		FirstTimestamp: now, LastTimestamp: now, Count: 1,
+	}
+}
+
+// write creates the Event, or brings up to date the one that this or an earlier aggregator made.
+func (e *Events) write(ctx context.Context, last *record, event *corev1.Event) error {
+	if last.about == event.InvolvedObject && last.message == event.Message && time.Since(last.at) < e.pace.refresh/2 {
+		return nil
+	}
+	var stored corev1.Event
+	var err error
+	if last.count > 0 {
+		err = e.patch(ctx, event, last.count+1, &stored)
+	}
+	if last.count == 0 || apierrors.IsNotFound(err) {
+		err = do(ctx, e.client.api.Post().Namespace(event.Namespace).Resource("events").Body(event), &stored)
+	}
+	if apierrors.IsAlreadyExists(err) {
+		err = e.patch(ctx, event, 0, &stored)
+	}
+	if err == nil {
+		*last = record{about: event.InvolvedObject, message: event.Message, count: max(1, stored.Count), at: time.Now()}
+	}
+	return err
+}
+
+// patch leaves the count alone if it is zero. The Event follows a workload from pod to pod.
+func (e *Events) patch(ctx context.Context, event *corev1.Event, count int32, stored *corev1.Event) error {
+	body, err := json.Marshal(struct {
+		About   corev1.ObjectReference `json:"involvedObject"`
+		Message string                 `json:"message"`
+		Last    metav1.Time            `json:"lastTimestamp"`
+		Count   int32                  `json:"count,omitempty"`
+	}{event.InvolvedObject, event.Message, event.LastTimestamp, count})
+	if err != nil {
+		return err
+	}
+	return do(ctx, e.client.api.Patch(types.MergePatchType).Namespace(event.Namespace).Resource("events").Name(event.Name).Body(body), stored)
+}

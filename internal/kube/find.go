@@ -1,0 +1,78 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/portdrift/portdrift/internal/model/object"
+)
+
+const (
+	usualNamespace   = "portdrift"
+	aggregatorLabels = "app.kubernetes.io/name=portdrift,app.kubernetes.io/component=aggregator"
+	queryRole        = "portdrift-query"
+)
+
+// ErrNoAggregator is wrapped by the error for a cluster where none is installed, or none is running.
+var ErrNoAggregator = errors.New("no aggregator")
+
+// findAggregator returns the newest running aggregator pod, and a ready one if there is any. One that
+// is not ready may still answer: an outage of the API server leaves pods marked so for a while.
+func (c *Client) findAggregator(ctx context.Context, namespace string) (object.Ref, error) {
+	first := cmp.Or(namespace, usualNamespace)
+	found, err := c.aggregators(ctx, first)
+	searched := "namespace " + first
+	if namespace == "" && len(found) == 0 && (err == nil || apierrors.IsForbidden(err)) {
+		if anywhere, wideErr := c.aggregators(ctx, metav1.NamespaceAll); !apierrors.IsForbidden(wideErr) {
+			found, err, searched = anywhere, wideErr, "any namespace"
+		}
+	}
+	if err != nil {
+		return object.Ref{}, explainAccess("looking for the aggregator", first, err)
+	}
+	if len(found) == 0 {
+		return object.Ref{}, fmt.Errorf("%w is installed in %s", ErrNoAggregator, searched)
+	}
+	var newest *object.Pod
+	namespaces := map[string]bool{}
+	for i := range found {
+		pod := object.FromPod(&found[i])
+		namespaces[pod.Namespace] = true
+		better := newest == nil || pod.Ready && !newest.Ready || pod.Ready == newest.Ready && pod.Created.After(newest.Created)
+		if pod.Phase == corev1.PodRunning && !pod.Terminating() && better {
+			newest = pod
+		}
+	}
+	if len(namespaces) > 1 {
+		return object.Ref{}, fmt.Errorf("there are aggregators in the namespaces %s: choose one with --aggregator-namespace",
+			strings.Join(slices.Sorted(maps.Keys(namespaces)), ", "))
+	}
+	if newest == nil {
+		return object.Ref{}, fmt.Errorf("%w is running in namespace %s", ErrNoAggregator, found[0].Namespace)
+	}
+	return newest.Ref(), nil
+}
+
+func (c *Client) aggregators(ctx context.Context, namespace string) ([]corev1.Pod, error) {
+	// Version "0" is served from the API server's cache, which spares its storage a scan of all pods.
+	request := c.query("pods", metav1.ListOptions{LabelSelector: aggregatorLabels, ResourceVersion: "0"})
+	var list corev1.PodList
+	err := do(ctx, request.NamespaceIfScoped(namespace, namespace != ""), &list)
+	return list.Items, err
+}
+
+func explainAccess(doing, namespace string, err error) error {
+	if apierrors.IsForbidden(err) {
+		return fmt.Errorf("%s needs the Role %s in namespace %s: %w", doing, queryRole, namespace, err)
+	}
+	return fmt.Errorf("%s: %w", doing, err)
+}

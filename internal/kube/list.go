@@ -1,0 +1,118 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/portdrift/portdrift/internal/model/object"
+)
+
+// ErrNotFound is wrapped by the error for a workload that the cluster does not have.
+var ErrNotFound = errors.New("not found")
+
+const pageSize = 500
+
+type apiList interface {
+	runtime.Object
+	metav1.ListInterface
+}
+
+// resource is a kind of object that is listed across all namespaces.
+type resource struct {
+	kind    object.Kind
+	newList func() apiList
+	// fields is a field selector.
+	fields string
+}
+
+var (
+	nodes    = resource{kind: object.KindNode, newList: func() apiList { return &corev1.NodeList{} }}
+	pods     = resource{kind: object.KindPod, newList: func() apiList { return &corev1.PodList{} }}
+	services = resource{kind: object.KindService, newList: func() apiList { return &corev1.ServiceList{} }}
+)
+
+func plural(kind object.Kind) string { return strings.ToLower(string(kind)) + "s" }
+
+// each visits every object, a page at a time, and returns the resource version of the listing. It
+// asks for no particular version, since the server ignores the page size when asked for "0".
+func (c *Client) each(ctx context.Context, of resource, visit func(runtime.Object)) (resourceVersion string, err error) {
+	options := metav1.ListOptions{Limit: pageSize, FieldSelector: of.fields}
+	for {
+		page := of.newList()
+		if err := do(ctx, c.query(plural(of.kind), options), page); err != nil {
+			return "", err
+		}
+		err := meta.EachListItem(page, func(item runtime.Object) error {
+			visit(item)
+			return nil
+		})
+		if options.Continue = page.GetContinue(); err != nil || options.Continue == "" {
+			return page.GetResourceVersion(), err
+		}
+	}
+}
+
+// List reads the cluster's nodes, pods and Services once, and the API server's version.
+func (c *Client) List(ctx context.Context) (set object.Set, version string, err error) {
+	if err := c.LogIn(ctx); err != nil {
+		return object.Set{}, "", err
+	}
+	if version, err = c.version(ctx); err != nil {
+		return object.Set{}, "", err
+	}
+	// Each kind has a goroutine and a slice of its own.
+	keep := func(item runtime.Object) {
+		switch item := item.(type) {
+		case *corev1.Node:
+			set.Nodes = append(set.Nodes, object.FromNode(item))
+		case *corev1.Pod:
+			set.Pods = append(set.Pods, object.FromPod(item))
+		case *corev1.Service:
+			set.Services = append(set.Services, object.FromService(item))
+		}
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	for _, of := range []resource{nodes, pods, services} {
+		group.Go(func() error {
+			if _, err := c.each(ctx, of, keep); err != nil {
+				return fmt.Errorf("listing %s: %w", plural(of.kind), err)
+			}
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return object.Set{}, "", err
+	}
+	return set, version, nil
+}
+
+// Workload reads a pod, or anything built in that makes pods.
+func (c *Client) Workload(ctx context.Context, ref object.Ref) (*object.Workload, error) {
+	in := object.NewAPI(ref.Kind)
+	if _, template := object.TemplateOf(in); template == nil {
+		return nil, fmt.Errorf("%s is not of a built-in kind that makes pods", ref)
+	}
+	path := "/api/v1"
+	switch ref.Kind {
+	case object.KindDaemonSet, object.KindDeployment, object.KindReplicaSet, object.KindStatefulSet:
+		path = "/apis/apps/v1"
+	case object.KindJob, object.KindCronJob:
+		path = "/apis/batch/v1"
+	}
+	err := do(ctx, c.api.Get().AbsPath(path).Namespace(ref.Namespace).Resource(plural(ref.Kind)).Name(ref.Name), in)
+	if apierrors.IsNotFound(err) {
+		return nil, fmt.Errorf("%s %w in namespace %s", ref, ErrNotFound, ref.Namespace)
+	} else if err != nil {
+		return nil, fmt.Errorf("getting %s: %w", ref, err)
+	}
+	return object.FromWorkload(in), nil
+}

@@ -1,0 +1,39 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+
+	"k8s.io/client-go/rest"
+)
+
+// LogIn gets the kubeconfig's credentials, and waits for as long as its login takes. client-go would
+// run that inside the next request, whose deadline would then include a person's time in a browser.
+// It sends nothing to the API server, and returns at once while the credentials are still good.
+func (c *Client) LogIn(ctx context.Context) error {
+	if c.config.ExecProvider == nil && c.config.AuthProvider == nil {
+		return nil
+	}
+	// Credentials are cached by configuration, so the real transport gets the same ones.
+	transport, err := rest.HTTPWrappersForConfig(c.config, discard{})
+	if err != nil {
+		return err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.api.Get().URL().String(), nil)
+	if err != nil {
+		return err
+	}
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return fmt.Errorf("logging in: %w", brief(err))
+	}
+	return response.Body.Close()
+}
+
+// discard is a transport that sends nothing.
+type discard struct{}
+
+func (discard) RoundTrip(request *http.Request) (*http.Response, error) {
+	return &http.Response{StatusCode: http.StatusNoContent, Body: http.NoBody, Request: request}, nil
+}

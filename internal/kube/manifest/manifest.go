@@ -1,0 +1,136 @@
+// Package manifest reads Kubernetes objects from YAML and JSON as people have them: manifests,
+// Helm's output and dumps of whole clusters. It holds few objects in full at a time.
+package manifest
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/portdrift/portdrift/internal/charset"
+	"github.com/portdrift/portdrift/internal/model/object"
+)
+
+// Options say how the objects are meant.
+type Options struct {
+	// Namespace is given to objects that have none. Empty means "default".
+	Namespace string
+	// Apply means that the objects are yet to be applied, so that a Pod is a Workload.
+	Apply bool
+}
+
+// reader gathers the objects of all inputs.
+type reader struct {
+	Options
+	set object.Set
+	// seen finds an object that is given twice.
+	seen    map[object.Ref]sighting
+	skipped map[string]bool
+	source  source
+	// document counts from 1 in each source.
+	document int
+	// allowance is how much more YAML may be expanded. It grows with the input.
+	allowance int
+}
+
+// Read reads files, the .yaml, .yml and .json files under folders, and stdin for "-". An error is
+// one line that names the file, the document and the cause.
+func Read(paths []string, stdin io.Reader, opts Options) (object.Set, error) {
+	opts.Namespace = cmp.Or(opts.Namespace, "default")
+	r := &reader{Options: opts, seen: map[object.Ref]sighting{}, skipped: map[string]bool{}, allowance: aliasAllowance}
+	if err := r.readAll(paths, stdin); err != nil {
+		return object.Set{}, oneLine{err}
+	}
+	return r.set, nil
+}
+
+func (r *reader) readAll(paths []string, stdin io.Reader) error {
+	sources, err := findSources(paths, stdin, maxInput)
+	if err != nil {
+		return err
+	}
+	for _, r.source = range sources {
+		r.document = 0
+		if err := r.readSource(); err != nil {
+			return fmt.Errorf("%s: %w", r.source.name, err)
+		}
+	}
+	wanted, found := "workload or Service", len(r.set.Workloads)+len(r.set.Services)
+	if !r.Apply {
+		r.implyNodes()
+		wanted, found = "pod, node, Service or workload", found+len(r.set.Pods)+len(r.set.Nodes)
+	}
+	if found == 0 {
+		return r.nothingFound(paths, wanted)
+	}
+	return nil
+}
+
+func (r *reader) readSource() error {
+	file, err := r.source.open()
+	if err != nil {
+		return withoutPath(err)
+	}
+	defer file.Close()
+	text := bufio.NewReaderSize(charset.Decode(file), sniffSize)
+	read := r.readYAML
+	if start, _ := text.Peek(sniffSize); isJSON(start) {
+		read = r.readJSON
+	}
+	if err := read(text); err != nil {
+		return fmt.Errorf("document %d: %w", max(1, r.document), err)
+	}
+	return nil
+}
+
+func (r *reader) implyNodes() {
+	known := map[string]bool{"": true}
+	for _, node := range r.set.Nodes {
+		known[node.Name] = true
+	}
+	for _, pod := range r.set.Pods {
+		if !known[pod.Node] {
+			known[pod.Node] = true
+			r.set.Nodes = append(r.set.Nodes, &object.Node{Name: pod.Node, Implied: true})
+		}
+	}
+}
+
+func (r *reader) nothingFound(paths []string, wanted string) error {
+	names := make([]string, len(paths))
+	for i, path := range paths {
+		names[i] = displayName(path)
+	}
+	message := fmt.Sprintf("%s: no %s found", cmp.Or(strings.Join(names, ", "), "no input"), wanted)
+	if kinds := slices.Sorted(maps.Keys(r.skipped)); len(kinds) > 0 {
+		message += ", only " + strings.Join(kinds, ", ")
+	}
+	return errors.New(message)
+}
+
+// oneLine keeps names and values from the input from breaking a line or steering a terminal.
+type oneLine struct{ error }
+
+func (e oneLine) Unwrap() error { return e.error }
+
+func (e oneLine) Error() string {
+	var line strings.Builder
+	for _, char := range e.error.Error() {
+		switch {
+		case line.Len() > 1000:
+			return line.String() + "..."
+		case unicode.IsPrint(char):
+			line.WriteRune(char)
+		default:
+			line.WriteString(strings.Trim(strconv.QuoteRune(char), "'"))
+		}
+	}
+	return line.String()
+}

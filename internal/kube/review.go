@@ -1,0 +1,98 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+const (
+	audience = "portdrift"
+	// reviewsInFlight keeps a fleet that reconnects at once from flooding the API server.
+	reviewsInFlight = 32
+	maxToken        = 16 << 10
+)
+
+// Reviewer decides for which node an agent may speak.
+type Reviewer struct {
+	client          *Client
+	namespace, user string
+	slots           chan struct{}
+}
+
+// NewReviewer accepts the pods of one ServiceAccount.
+func NewReviewer(c *Client, namespace, serviceAccount string) *Reviewer {
+	return &Reviewer{
+		client: c, namespace: namespace, user: "system:serviceaccount:" + namespace + ":" + serviceAccount,
+		slots: make(chan struct{}, reviewsInFlight),
+	}
+}
+
+// refusal is a definite no.
+type refusal string
+
+func (r refusal) Error() string { return string(r) }
+
+// Refused tells a refusal from a failure to get an answer.
+func (refusal) Refused() bool { return true }
+
+// Review returns the node of the pod to which a token is bound. An error with a method Refused is a
+// definite no. Any other means that the API server could not answer.
+func (r *Reviewer) Review(ctx context.Context, token string) (node string, err error) {
+	if token == "" || len(token) > maxToken {
+		return "", refusal("the token is missing or far too long")
+	}
+	select {
+	case r.slots <- struct{}{}:
+		defer func() { <-r.slots }()
+	case <-ctx.Done():
+		return "", fmt.Errorf("waiting to review a token: %w", ctx.Err())
+	}
+	request := r.client.api.Post().AbsPath("/apis/authentication.k8s.io/v1/tokenreviews").Body(&authenticationv1.TokenReview{
+		Spec: authenticationv1.TokenReviewSpec{Token: token, Audiences: []string{audience}},
+	})
+	var review authenticationv1.TokenReview
+	if err := do(ctx, request, &review); err != nil {
+		return "", fmt.Errorf("reviewing a token: %w", err)
+	}
+	status := review.Status
+	extra := func(key string) string {
+		if values := status.User.Extra["authentication.kubernetes.io/"+key]; len(values) == 1 {
+			return values[0]
+		}
+		return ""
+	}
+	switch {
+	case !status.Authenticated:
+		return "", refusal(plainLine("the API server does not accept the token: "+cmp.Or(status.Error, "no reason given"), 300))
+	case !slices.Contains(status.Audiences, audience):
+		return "", refusal("the token is not for the audience " + audience)
+	case status.User.Username != r.user:
+		return "", refusal(fmt.Sprintf("the token is that of %q, not of %q", status.User.Username, r.user))
+	case extra("pod-name") == "" || extra("pod-uid") == "":
+		return "", refusal("the token is not bound to a pod")
+	case extra("node-name") != "":
+		return extra("node-name"), nil
+	}
+	return r.nodeOf(ctx, extra("pod-name"), extra("pod-uid"))
+}
+
+// nodeOf is for Kubernetes before 1.30, whose reviews name no node.
+func (r *Reviewer) nodeOf(ctx context.Context, name, uid string) (string, error) {
+	var pod corev1.Pod
+	err := do(ctx, r.client.api.Get().Namespace(r.namespace).Resource("pods").Name(name), &pod)
+	switch {
+	case apierrors.IsNotFound(err), err == nil && string(pod.UID) != uid:
+		return "", refusal(fmt.Sprintf("the token's pod %q is gone", name))
+	case err != nil:
+		return "", fmt.Errorf("getting the token's pod: %w", err)
+	case pod.Spec.NodeName == "":
+		return "", refusal(fmt.Sprintf("the token's pod %q is on no node", name))
+	}
+	return pod.Spec.NodeName, nil
+}

@@ -1,0 +1,94 @@
+package kube
+
+import (
+	"errors"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// vouchFor answers with what the token itself says: "account audience pod uid node", or fewer.
+func vouchFor(w http.ResponseWriter, r *http.Request) {
+	review := received[*authenticationv1.TokenReview](r)
+	words := strings.Fields(review.Spec.Token)
+	if words[0] == "outage" {
+		refuse(w, http.StatusServiceUnavailable, metav1.StatusReasonServiceUnavailable)
+		return
+	}
+	if status := &review.Status; len(words) >= 2 {
+		status.Authenticated, status.Audiences = true, words[1:2]
+		status.User = authenticationv1.UserInfo{Username: "system:serviceaccount:ns:" + words[0], Extra: map[string]authenticationv1.ExtraValue{}}
+		for i, value := range words[2:] {
+			status.User.Extra["authentication.kubernetes.io/"+[]string{"pod-name", "pod-uid", "node-name"}[i]] = []string{value}
+		}
+	}
+	reply(w, review)
+}
+
+func TestReview(t *testing.T) {
+	api := http.NewServeMux()
+	api.HandleFunc("POST /apis/authentication.k8s.io/v1/tokenreviews", vouchFor)
+	api.HandleFunc("GET /api/v1/namespaces/ns/pods/{name}", func(w http.ResponseWriter, r *http.Request) {
+		switch name := r.PathValue("name"); name {
+		case "gone":
+			refuse(w, http.StatusNotFound, metav1.StatusReasonNotFound)
+		case "hidden":
+			refuse(w, http.StatusForbidden, metav1.StatusReasonForbidden)
+		default:
+			reply(w, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: "u"}, Spec: corev1.PodSpec{NodeName: strings.TrimPrefix(name, "on")}})
+		}
+	})
+	reviewer := NewReviewer(serve(t, api), "ns", "agent")
+	for token, want := range map[string]string{
+		"agent portdrift pod u node1":   "node1",
+		"agent portdrift onnode2 u":     "node2",
+		"agent portdrift onnode2 older": "refused",
+		"agent portdrift on u":          "refused",
+		"agent portdrift gone u":        "refused",
+		"agent portdrift":               "refused",
+		"agent other pod u node1":       "refused",
+		"agent2 portdrift pod u node1":  "refused",
+		"junk":                          "refused",
+		"":                              "refused",
+		"agent portdrift hidden u":      "unanswered",
+		"outage":                        "unanswered",
+	} {
+		got, err := reviewer.Review(t.Context(), token)
+		if no, ok := errors.AsType[refusal](err); ok && no.Refused() {
+			got += "refused"
+		} else if err != nil {
+			got += "unanswered"
+		}
+		if got != want {
+			t.Errorf("token %q: got %s (%v), want %s", token, got, err, want)
+		}
+	}
+}
+
+func TestReviewsInFlightAreBounded(t *testing.T) {
+	var inFlight atomic.Int32
+	reviewer := NewReviewer(serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if now := inFlight.Add(1); now > reviewsInFlight {
+			t.Errorf("%d reviews in flight", now)
+		}
+		time.Sleep(10 * time.Millisecond)
+		inFlight.Add(-1)
+		vouchFor(w, r)
+	})), "ns", "agent")
+	var fleet sync.WaitGroup
+	for range 5 * reviewsInFlight {
+		fleet.Go(func() {
+			if _, err := reviewer.Review(t.Context(), "agent portdrift pod u node1"); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	fleet.Wait()
+}

@@ -1,0 +1,189 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/portforward"
+	"k8s.io/client-go/transport/spdy"
+	"k8s.io/streaming/pkg/httpstream"
+
+	"github.com/portdrift/portdrift/internal/model/object"
+)
+
+const (
+	queryPort = "7472"
+	// tunnelTimeout bounds the search for the aggregator, and each attempt to reach it.
+	tunnelTimeout = 10 * time.Second
+)
+
+// Tunnel finds the aggregator, and returns a function that connects to its query port by
+// port-forward, with no local listener. With no namespace it looks in "portdrift", and then in all.
+func (c *Client) Tunnel(ctx context.Context, namespace string) (dial func(ctx context.Context) (net.Conn, error), err error) {
+	ctx, cancel := context.WithTimeout(ctx, tunnelTimeout)
+	defer cancel()
+	first, err := c.findAggregator(ctx, namespace)
+	if err != nil {
+		return nil, err
+	}
+	var used atomic.Bool
+	return func(ctx context.Context) (conn net.Conn, err error) {
+		// A watch outlasts its credentials.
+		if err := c.LogIn(ctx); err != nil {
+			return nil, err
+		}
+		ctx, cancel := context.WithTimeout(ctx, tunnelTimeout)
+		defer cancel()
+		pod := first
+		// By the time of a second connection the pod may have been replaced.
+		if used.Swap(true) {
+			if pod, err = c.findAggregator(ctx, first.Namespace); err != nil {
+				return nil, err
+			}
+		}
+		if conn, err = c.forward(ctx, pod); errors.Is(err, context.DeadlineExceeded) {
+			return nil, fmt.Errorf("port-forwarding to pod %s timed out; its node may be down", pod.Name)
+		} else if err != nil {
+			return nil, explainAccess("port-forwarding to pod "+pod.Name, pod.Namespace, brief(err))
+		}
+		return conn, nil
+	}, nil
+}
+
+// forward gives up when the context ends, which client-go's dialers do not.
+func (c *Client) forward(ctx context.Context, pod object.Ref) (net.Conn, error) {
+	type outcome struct {
+		conn net.Conn
+		err  error
+	}
+	done := make(chan outcome)
+	go func() {
+		conn, err := c.openTunnel(pod)
+		select {
+		case done <- outcome{conn, err}:
+		case <-ctx.Done():
+			if err == nil {
+				conn.Close()
+			}
+		}
+	}()
+	select {
+	case result := <-done:
+		return result.conn, result.err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func (c *Client) openTunnel(pod object.Ref) (net.Conn, error) {
+	url := c.api.Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("portforward").URL()
+	webSocket, err := portforward.NewSPDYOverWebsocketDialerForStreaming(url, c.config)
+	if err != nil {
+		return nil, err
+	}
+	transport, upgrader, err := spdy.RoundTripperFor(c.config)
+	if err != nil {
+		return nil, err
+	}
+	// Servers before 1.31, some proxies, and roles that grant only create all turn a WebSocket away.
+	answer := &statusNoter{RoundTripper: transport}
+	plain := spdy.NewDialerForStreaming(upgrader, &http.Client{Transport: answer}, http.MethodPost, url)
+	dialer := portforward.NewFallbackDialerForStreaming(webSocket, plain, func(error) bool { return true })
+	session, _, err := dialer.Dial(portforward.PortForwardProtocolV1Name)
+	if err != nil && answer.status == http.StatusForbidden {
+		message := strings.TrimPrefix(err.Error(), "unable to upgrade connection: ")
+		return nil, &apierrors.StatusError{ErrStatus: metav1.Status{Reason: metav1.StatusReasonForbidden, Message: message}}
+	} else if err != nil {
+		return nil, err
+	}
+	var streams [2]httpstream.Stream
+	for i, kind := range []string{corev1.StreamTypeError, corev1.StreamTypeData} {
+		headers := http.Header{}
+		headers.Set(corev1.StreamType, kind)
+		headers.Set(corev1.PortHeader, queryPort)
+		headers.Set(corev1.PortForwardRequestIDHeader, "0")
+		if streams[i], err = session.CreateStream(headers); err != nil {
+			session.Close()
+			return nil, err
+		}
+	}
+	return newTunnelConn(session, streams[0], streams[1]), nil
+}
+
+// statusNoter keeps the status of a refusal, of which the SPDY dialer passes on only the text.
+type statusNoter struct {
+	http.RoundTripper
+	status int
+}
+
+func (n *statusNoter) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := n.RoundTripper.RoundTrip(request)
+	if err == nil {
+		n.status = response.StatusCode
+	}
+	return response, err
+}
+
+// tunnelConn puts a pipe before the data stream, which has no deadlines of its own.
+type tunnelConn struct {
+	net.Conn
+	// complaint is what the node said when it could not reach the port.
+	complaint atomic.Pointer[string]
+}
+
+func newTunnelConn(session httpstream.Connection, complaints, data httpstream.Stream) net.Conn {
+	near, far := net.Pipe()
+	conn := &tunnelConn{Conn: near}
+	complaints.Close() // Only this side's direction, in which nothing is sent.
+	heard := make(chan struct{})
+	go func() {
+		defer close(heard)
+		if text, _ := io.ReadAll(io.LimitReader(complaints, 4096)); len(text) > 0 {
+			line := plainLine(string(text), 500)
+			conn.complaint.Store(&line)
+			far.Close()
+		}
+	}()
+	// A failure of either copy shows as the end of the connection.
+	go func() {
+		_, _ = io.Copy(far, data)
+		select {
+		case <-heard:
+		case <-time.After(time.Second):
+		}
+		far.Close()
+	}()
+	go func() {
+		_, _ = io.Copy(data, far)
+		_ = data.Reset()
+		session.Close()
+	}()
+	return conn
+}
+
+func (c *tunnelConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	return n, c.explain(err)
+}
+
+func (c *tunnelConn) Write(p []byte) (int, error) {
+	n, err := c.Conn.Write(p)
+	return n, c.explain(err)
+}
+
+func (c *tunnelConn) explain(err error) error {
+	if complaint := c.complaint.Load(); complaint != nil && (errors.Is(err, io.EOF) || errors.Is(err, io.ErrClosedPipe)) {
+		return fmt.Errorf("port-forward failed: %s", *complaint)
+	}
+	return err
+}

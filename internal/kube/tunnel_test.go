@@ -1,0 +1,134 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/portforward"
+	"k8s.io/streaming/pkg/httpstream"
+	"k8s.io/streaming/pkg/httpstream/spdy"
+)
+
+// aggregatorsIn lists a pod for each namespace. The one in "starting" is Pending, and the one in
+// "unready" runs and is not ready.
+func aggregatorsIn(forbidden string, namespaces ...string) *http.ServeMux {
+	list := func(w http.ResponseWriter, r *http.Request) {
+		asked := r.PathValue("namespace")
+		if forbidden == "all" || forbidden == "cluster" && asked == "" {
+			refuse(w, http.StatusForbidden, metav1.StatusReasonForbidden)
+			return
+		}
+		var found corev1.PodList
+		for _, namespace := range namespaces {
+			pod := corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "aggregator"}, Status: corev1.PodStatus{Phase: corev1.PodRunning}}
+			if namespace == "starting" {
+				pod.Status.Phase = corev1.PodPending
+			} else if namespace != "unready" {
+				pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
+			}
+			if asked == "" || asked == namespace {
+				found.Items = append(found.Items, pod)
+			}
+		}
+		reply(w, &found)
+	}
+	api := http.NewServeMux()
+	api.HandleFunc("GET /api/v1/pods", list)
+	api.HandleFunc("GET /api/v1/namespaces/{namespace}/pods", list)
+	return api
+}
+
+func TestFindAggregator(t *testing.T) {
+	for _, test := range []struct {
+		api         http.Handler
+		asked, want string
+	}{
+		{aggregatorsIn("", "a", "portdrift"), "", "portdrift"},
+		{aggregatorsIn("", "a"), "", "a"},
+		{aggregatorsIn("cluster", "a", "b"), "b", "b"},
+		{aggregatorsIn("", "a"), "b", "no aggregator is installed in namespace b"},
+		{aggregatorsIn(""), "", "no aggregator is installed in any namespace"},
+		{aggregatorsIn("cluster", "a"), "", "no aggregator is installed in namespace portdrift"},
+		{aggregatorsIn("", "starting"), "", "no aggregator is running in namespace starting"},
+		{aggregatorsIn("", "unready"), "", "unready"},
+		{aggregatorsIn("", "b", "a"), "", "there are aggregators in the namespaces a, b: choose one with --aggregator-namespace"},
+		{aggregatorsIn("all"), "", "looking for the aggregator needs the Role portdrift-query in namespace portdrift: Forbidden by the test"},
+	} {
+		pod, err := serve(t, test.api).findAggregator(t.Context(), test.asked)
+		got := pod.Namespace
+		if err != nil {
+			got = err.Error()
+		}
+		if got != test.want || errors.Is(err, ErrNoAggregator) != strings.HasPrefix(test.want, "no ") {
+			t.Errorf("got %q, want %q", got, test.want)
+		}
+	}
+}
+
+// kubelet speaks SPDY alone, and hands the two streams of a forwarded connection to a function.
+func kubelet(forward func(complaints, data httpstream.Stream)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if _, err := httpstream.Handshake(r, w, []string{portforward.PortForwardProtocolV1Name}); err != nil {
+			return
+		}
+		streams := make(chan httpstream.Stream, 2)
+		session := spdy.NewResponseUpgrader().UpgradeResponse(w, r, func(stream httpstream.Stream, replied <-chan struct{}) error {
+			go func() { <-replied; streams <- stream }()
+			return nil
+		})
+		defer session.Close()
+		byType := map[string]httpstream.Stream{}
+		for range 2 {
+			stream := <-streams
+			byType[stream.Headers().Get(corev1.StreamType)] = stream
+		}
+		forward(byType[corev1.StreamTypeError], byType[corev1.StreamTypeData])
+		byType[corev1.StreamTypeError].Close()
+		byType[corev1.StreamTypeData].Close()
+		<-session.CloseChan()
+	}
+}
+
+func TestTunnel(t *testing.T) {
+	const ping = "ping"
+	release := make(chan struct{})
+	for want, handler := range map[string]http.HandlerFunc{
+		"7472 ping": kubelet(func(_, data httpstream.Stream) {
+			request := must(io.ReadAll(io.LimitReader(data, int64(len(ping)))))
+			_, _ = io.WriteString(data, data.Headers().Get(corev1.PortHeader)+" "+string(request))
+		}),
+		"port-forward failed: connection refused": kubelet(func(complaints, _ httpstream.Stream) { _, _ = io.WriteString(complaints, "connection\nrefused") }),
+		"port-forwarding to pod aggregator needs the Role portdrift-query in namespace portdrift: Forbidden by the test": func(w http.ResponseWriter, _ *http.Request) {
+			refuse(w, http.StatusForbidden, metav1.StatusReasonForbidden)
+		},
+		"port-forwarding to pod aggregator timed out; its node may be down": func(http.ResponseWriter, *http.Request) { <-release },
+	} {
+		api := aggregatorsIn("", "portdrift")
+		api.Handle("POST /api/v1/namespaces/portdrift/pods/aggregator/portforward", handler)
+		dial := must(serve(t, api).Tunnel(t.Context(), ""))
+		exchange := func() ([]byte, error) {
+			ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+			conn, err := dial(ctx)
+			// The connection must outlive the context of its dial.
+			if cancel(); err != nil {
+				return nil, err
+			}
+			defer conn.Close()
+			if _, err := io.WriteString(conn, ping); err != nil {
+				return nil, err
+			}
+			return io.ReadAll(conn)
+		}
+		if got, err := exchange(); string(got) != want && (err == nil || err.Error() != want) {
+			t.Errorf("got %q, %v, want %q", got, err, want)
+		}
+	}
+	close(release)
+}

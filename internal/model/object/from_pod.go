@@ -1,0 +1,167 @@
+package object
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strings"
+	"unique"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/portdrift/portdrift/internal/model/port"
+)
+
+// FromPod cuts a pod down. The result shares no memory with it but single strings.
+func FromPod(in *corev1.Pod) *Pod {
+	pod := &Pod{
+		Namespace:   intern(in.Namespace),
+		Name:        in.Name,
+		UID:         string(in.UID),
+		Node:        intern(in.Spec.NodeName),
+		Nominated:   intern(in.Status.NominatedNodeName),
+		HostNetwork: in.Spec.HostNetwork,
+		Ready:       podCondition(in, corev1.PodReady).Status == corev1.ConditionTrue,
+		Priority:    priorityOf(&in.Spec),
+		Phase:       intern(in.Status.Phase),
+		Created:     in.CreationTimestamp.UTC(),
+		Claims:      claimsOf(&in.Spec),
+		Stuck:       stuckOf(in),
+	}
+	setLineage(pod, in)
+	if in.DeletionTimestamp != nil {
+		pod.Deadline = in.DeletionTimestamp.UTC()
+	}
+	pod.IPs = appendAddr(nil, in.Status.PodIP)
+	for _, ip := range in.Status.PodIPs {
+		pod.IPs = appendAddr(pod.IPs, ip.IP)
+	}
+	usesHost := pod.HostNetwork || len(pod.Claims) > 0
+	if usesHost || !pod.Ready {
+		pod.Containers = containersOf(in)
+	}
+	if usesHost || pod.Node == "" {
+		placement := placementOf(in.Annotations, &in.Spec)
+		pod.Placement = &placement
+	}
+	if pod.HostNetwork && len(in.Labels) > 0 {
+		pod.Endpoint = endpointOf(in)
+	}
+	return pod
+}
+
+func endpointOf(pod *corev1.Pod) *Endpoint {
+	endpoint := &Endpoint{Labels: make([]string, 0, len(pod.Labels))}
+	for name, value := range pod.Labels {
+		endpoint.Labels = append(endpoint.Labels, intern(name+"="+value))
+	}
+	slices.Sort(endpoint.Labels)
+	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		for _, declared := range container.Ports {
+			if declared.Name != "" {
+				key := port.Key{Protocol: protocolOf(declared.Protocol), Port: portNumber(declared.ContainerPort)}
+				endpoint.Ports = append(endpoint.Ports, NamedPort{Name: intern(declared.Name), Key: key})
+			}
+		}
+	}
+	return endpoint
+}
+
+// intern makes the objects that are converted at about the same time share a repeated string.
+func intern[S ~string](text S) S {
+	if text == "" {
+		return ""
+	}
+	return S(unique.Make(string(text)).Value())
+}
+
+// appendAddr leaves out repeats, and text that is no address.
+func appendAddr(addrs []netip.Addr, text string) []netip.Addr {
+	addr, err := netip.ParseAddr(text)
+	if addr = addr.Unmap().WithZone(""); err != nil || slices.Contains(addrs, addr) {
+		return addrs
+	}
+	return append(addrs, addr)
+}
+
+func podCondition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == kind {
+			return condition
+		}
+	}
+	return corev1.PodCondition{}
+}
+
+func stuckOf(pod *corev1.Pod) *Stuck {
+	status := &pod.Status
+	if status.Phase == corev1.PodFailed && status.Reason != "" {
+		cause := Rejected
+		if status.Reason == "NodePorts" || status.Reason == "PodFitsHostPorts" {
+			cause = RejectedForPorts
+		}
+		return &Stuck{Cause: cause, Message: intern(cmp.Or(status.Message, status.Reason))}
+	}
+	if pod.Spec.NodeName != "" || status.Phase == corev1.PodFailed || status.Phase == corev1.PodSucceeded {
+		return nil
+	}
+	scheduled := podCondition(pod, corev1.PodScheduled)
+	switch {
+	case len(pod.Spec.SchedulingGates) > 0:
+		return &Stuck{Cause: Gated, Message: intern(cmp.Or(scheduled.Message, "the pod has scheduling gates"))}
+	// The condition of a pod whose gates were lifted stays until the scheduler has tried it.
+	case scheduled.Status == corev1.ConditionFalse && scheduled.Reason != corev1.PodReasonSchedulingGated:
+		return &Stuck{Cause: Unschedulable, Message: intern(scheduled.Message)}
+	}
+	return nil
+}
+
+func containersOf(pod *corev1.Pod) []Container {
+	containers := slices.Grow([]Container(nil), len(pod.Status.InitContainerStatuses)+len(pod.Status.ContainerStatuses))
+	for i := range pod.Status.InitContainerStatuses {
+		container := containerOf(&pod.Status.InitContainerStatuses[i], pod.Spec.InitContainers)
+		container.Init = true
+		containers = append(containers, container)
+	}
+	for i := range pod.Status.ContainerStatuses {
+		containers = append(containers, containerOf(&pod.Status.ContainerStatuses[i], pod.Spec.Containers))
+	}
+	// A debugging container can own a socket, but neither its end nor its want of probes is a fault.
+	for i := range pod.Status.EphemeralContainerStatuses {
+		if container := containerOf(&pod.Status.EphemeralContainerStatuses[i], nil); container.State == Running {
+			container.Ready = true
+			containers = append(containers, container)
+		}
+	}
+	return containers
+}
+
+func containerOf(status *corev1.ContainerStatus, specs []corev1.Container) Container {
+	container := Container{
+		Name: intern(status.Name), ID: bareID(status.ContainerID), Ready: status.Ready, Restarts: status.RestartCount,
+	}
+	if last := status.LastTerminationState.Terminated; last != nil {
+		container.PreviousID, container.ExitCode = bareID(last.ContainerID), last.ExitCode
+	}
+	switch state := status.State; {
+	case state.Running != nil:
+		container.State, container.Started = Running, state.Running.StartedAt.UTC()
+		probed := slices.ContainsFunc(specs, func(spec corev1.Container) bool {
+			return spec.Name == status.Name && spec.StartupProbe != nil
+		})
+		container.Starting = probed && (status.Started == nil || !*status.Started)
+	case state.Terminated != nil:
+		container.State, container.Started = Terminated, state.Terminated.StartedAt.UTC()
+		container.Reason, container.ExitCode = intern(state.Terminated.Reason), state.Terminated.ExitCode
+	case state.Waiting != nil:
+		container.Reason = intern(state.Waiting.Reason)
+	}
+	return container
+}
+
+func bareID(id string) string {
+	if _, bare, found := strings.Cut(id, "://"); found {
+		return bare
+	}
+	return id
+}

@@ -1,0 +1,136 @@
+package object
+
+import (
+	"net/netip"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/portdrift/portdrift/internal/model/port"
+)
+
+// Pod is a pod, or the pod that a template would make.
+type Pod struct {
+	Namespace, Name, UID string
+	// StaticUID is the hash under which the node knows a static pod.
+	StaticUID string
+	// Workload is the topmost controller that the pod itself reveals: a Deployment rather than
+	// its ReplicaSet, a CronJob rather than its Job. It is zero for a bare pod.
+	Workload Ref
+	// Job is the name of the Job that made the pod, if one did.
+	Job string
+	// Revision tells apart the pods of one workload's successive templates.
+	Revision string
+	// Balances is the LoadBalancer Service for which k3s runs this pod, or nil.
+	Balances *Ref
+	// Node is where the pod is bound, and Nominated where the scheduler means to put it.
+	Node, Nominated string
+	HostNetwork     bool
+	Ready           bool
+	Priority        int32
+	// Phase is empty for a manifest.
+	Phase   corev1.PodPhase
+	Created time.Time
+	// Deadline is when a terminating pod must be gone. It is zero for all others.
+	Deadline time.Time
+	IPs      []netip.Addr
+	// Claims include those of sidecars, and not those of plain init containers.
+	Claims []port.Claim
+	// Containers is nil for a ready pod that is off the host network and claims nothing.
+	Containers []Container
+	// Placement is nil for a bound pod that is off the host network and claims nothing.
+	Placement *Placement
+	// Stuck is nil unless the scheduler or the kubelet has turned the pod away.
+	Stuck *Stuck
+	// Endpoint is nil for a pod that is off the host network or has no labels.
+	Endpoint *Endpoint
+}
+
+// Endpoint is what Services know a pod by.
+type Endpoint struct {
+	// Labels are "name=value", sorted. A map would be several times as large.
+	Labels []string    `json:"labels,omitempty"`
+	Ports  []NamedPort `json:"ports,omitempty"`
+}
+
+// NamedPort is a containerPort that has a name.
+type NamedPort struct {
+	Name string
+	port.Key
+}
+
+// Ref names the pod.
+func (p *Pod) Ref() Ref { return Ref{Kind: KindPod, Namespace: p.Namespace, Name: p.Name} }
+
+// Group names the pod's workload, or the pod itself if it has none.
+func (p *Pod) Group() Ref {
+	if p.Workload.Name == "" {
+		return p.Ref()
+	}
+	return p.Workload
+}
+
+// Finished reports whether the pod has ended for good, and so holds no port.
+func (p *Pod) Finished() bool { return p.Phase == corev1.PodSucceeded || p.Phase == corev1.PodFailed }
+
+// Terminating reports whether the pod is being deleted.
+func (p *Pod) Terminating() bool { return !p.Deadline.IsZero() }
+
+// Container is the status of one container, init containers included.
+type Container struct {
+	Name string
+	// ID and PreviousID are bare, without the runtime's prefix. Either may be empty.
+	ID, PreviousID string
+	State          ContainerState
+	// Reason is why the container waits or ended, such as CrashLoopBackOff.
+	Reason string
+	Init   bool
+	Ready  bool
+	// Starting is true while a startup probe has not yet passed.
+	Starting bool
+	Restarts int32
+	// ExitCode is that of the latest run to have ended.
+	ExitCode int32
+	// Started is when the current run began.
+	Started time.Time
+}
+
+// ContainerState is the stage of a container's current run.
+type ContainerState uint8
+
+// The stages of a run.
+const (
+	Waiting ContainerState = iota
+	Running
+	Terminated
+)
+
+// Placement is what a pod asks of a node, apart from ports.
+type Placement struct {
+	NodeSelector map[string]string    `json:"nodeSelector,omitempty"`
+	Affinity     *corev1.NodeSelector `json:"affinity,omitempty"`
+	Tolerations  []corev1.Toleration  `json:"tolerations,omitempty"`
+	// AnnotatedTolerations marks the scheduler.alpha.kubernetes.io/tolerations annotation,
+	// which Kubernetes ignores.
+	AnnotatedTolerations bool `json:"annotatedTolerations,omitempty"`
+}
+
+// Stuck is why Kubernetes says that a pod does not run.
+type Stuck struct {
+	Cause StuckCause
+	// Message is the scheduler's or the kubelet's own text.
+	Message string
+}
+
+// StuckCause says who turned a pod away.
+type StuckCause uint8
+
+// The ways to be turned away.
+const (
+	Unschedulable StuckCause = iota + 1
+	Gated
+	// RejectedForPorts is the kubelet refusing a pod whose ports another pod claims.
+	RejectedForPorts
+	// Rejected is any other failure that the kubelet gives a reason for, eviction included.
+	Rejected
+)

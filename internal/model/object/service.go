@@ -1,0 +1,58 @@
+package object
+
+import (
+	"net/netip"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/portdrift/portdrift/internal/model/port"
+)
+
+// Service is a Service of any type.
+type Service struct {
+	Namespace string             `json:"namespace"`
+	Name      string             `json:"name"`
+	Type      corev1.ServiceType `json:"type"`
+	Ports     []ServicePort      `json:"ports,omitempty"`
+	// Families is empty where the object does not say, as in most manifests.
+	Families []corev1.IPFamily `json:"families,omitempty"`
+	// Addrs are the external IPs, and the load balancer's addresses unless their ipMode is Proxy.
+	Addrs           []netip.Addr `json:"addrs,omitempty"`
+	HealthCheckPort uint16       `json:"healthCheckPort,omitempty"`
+	// BalancerClass is spec.loadBalancerClass. k3s serves only Services without one.
+	BalancerClass string `json:"balancerClass,omitempty"`
+	// BalancerPool is the k3s label that narrows the nodes of the Service's pods.
+	BalancerPool string `json:"balancerPool,omitempty"`
+	// Selector is kept only for a Service that takes traffic on nodes.
+	Selector map[string]string `json:"selector,omitempty"`
+}
+
+// ServicePort is one port of a Service. NodePort is zero where it has none, or none yet.
+type ServicePort struct {
+	Protocol port.Protocol `json:"protocol"`
+	Port     uint16        `json:"port"`
+	NodePort uint16        `json:"nodePort,omitempty"`
+	// Target is the targetPort after defaulting. It is zero where TargetName names it.
+	Target     uint16 `json:"target,omitempty"`
+	TargetName string `json:"targetName,omitempty"`
+}
+
+// Ref names the Service.
+func (s *Service) Ref() Ref { return Ref{Kind: KindService, Namespace: s.Namespace, Name: s.Name} }
+
+// LeadsTo reports whether the Service sends traffic to this port of a pod whose Endpoint is known.
+func (s *Service) LeadsTo(pod *Pod, key port.Key) bool {
+	if pod.Endpoint == nil || pod.Namespace != s.Namespace || len(s.Selector) == 0 {
+		return false
+	}
+	for name, value := range s.Selector {
+		if !slices.Contains(pod.Endpoint.Labels, name+"="+value) {
+			return false
+		}
+	}
+	return slices.ContainsFunc(s.Ports, func(p ServicePort) bool {
+		return p.Protocol == key.Protocol &&
+			(p.Target == key.Port || slices.Contains(pod.Endpoint.Ports, NamedPort{Name: p.TargetName, Key: key}))
+	})
+}

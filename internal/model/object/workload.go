@@ -1,0 +1,40 @@
+package object
+
+import "github.com/portdrift/portdrift/internal/model/port"
+
+// Workload is anything that makes pods from a template, or a pod that is yet to be applied.
+type Workload struct {
+	Ref Ref `json:"ref"`
+	// Replicas is how many pods run at once. A DaemonSet has none.
+	Replicas int32 `json:"replicas"`
+	// Surge and Unavailable are the rollout's maxSurge and maxUnavailable as numbers of pods,
+	// after defaulting and rounding. For a DaemonSet, only whether Surge is above zero matters.
+	// A workload that removes a pod before it makes the next has no Surge.
+	Surge       int32 `json:"surge,omitempty"`
+	Unavailable int32 `json:"unavailable,omitempty"`
+	// KeepsPods means that an update replaces no pod, as with the strategy OnDelete.
+	KeepsPods bool `json:"keepsPods,omitempty"`
+	// NodeName is set where the template bypasses the scheduler.
+	NodeName    string `json:"nodeName,omitempty"`
+	HostNetwork bool   `json:"hostNetwork,omitempty"`
+	Priority    int32  `json:"priority,omitempty"`
+	// Claims and Placement are as the API server and the controller would default them.
+	Claims    []port.Claim `json:"claims,omitempty"`
+	Placement Placement    `json:"placement"`
+	// Endpoint is nil for a template that claims nothing or has no labels.
+	Endpoint *Endpoint `json:"endpoint,omitempty"`
+}
+
+// Pod is a pod that the workload would make. It has no name unless the workload is a bare pod.
+func (w *Workload) Pod() *Pod {
+	pod := &Pod{
+		Namespace: w.Ref.Namespace, Node: w.NodeName, HostNetwork: w.HostNetwork,
+		Priority: w.Priority, Claims: w.Claims, Placement: &w.Placement, Endpoint: w.Endpoint,
+	}
+	if w.Ref.Kind == KindPod {
+		pod.Name = w.Ref.Name
+	} else {
+		pod.Workload = w.Ref
+	}
+	return pod
+}

@@ -1,0 +1,114 @@
+// Package query holds the questions that the command asks, in the JSON in which they travel to the
+// aggregator. Fields are only ever added.
+package query
+
+import (
+	"context"
+	"net/netip"
+
+	"github.com/portdrift/portdrift/internal/model/object"
+	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/report"
+)
+
+// Answerer answers questions, in this process or over the network.
+type Answerer interface {
+	Drift(ctx context.Context, q Drift) (report.Drift, error)
+	Ports(ctx context.Context, q Ports) (report.Ports, error)
+	Why(ctx context.Context, q Why) (report.Why, error)
+	Check(ctx context.Context, q Check) (report.Check, error)
+	Free(ctx context.Context, q Free) (report.Free, error)
+}
+
+// Refusal is an error in the question itself, which asking someone else will not cure.
+type Refusal string
+
+func (r Refusal) Error() string { return string(r) }
+
+// Scope narrows a question. The zero Scope is the whole cluster.
+type Scope struct {
+	Nodes []string `json:"nodes,omitempty"`
+	// Selector is a label selector for nodes.
+	Selector  string `json:"selector,omitempty"`
+	Namespace string `json:"namespace,omitempty"`
+}
+
+// Place is a port. Without a protocol or address, it stands for all of them.
+type Place struct {
+	Protocol port.Protocol `json:"protocol,omitempty"`
+	Address  netip.Addr    `json:"address,omitzero"`
+	Port     uint16        `json:"port"`
+	// V6Only and Device are the options of a bind, as far as they are known.
+	V6Only bool   `json:"v6Only,omitempty"`
+	Device string `json:"device,omitempty"`
+}
+
+// PlaceOf converts a parsed target.
+func PlaceOf(bind port.Bind) Place {
+	return Place{Protocol: bind.Protocol, Address: bind.Addr, Port: bind.Port, V6Only: bind.Stack == port.V6Only, Device: bind.Device}
+}
+
+// Bind is the place as a bind of one protocol.
+func (p Place) Bind(key port.Key) port.Bind {
+	bind := port.Bind{Key: key, Addr: p.Address, Device: p.Device}
+	if p.V6Only {
+		bind.Stack = port.V6Only
+	}
+	return bind
+}
+
+// Covers reports whether the place is on that protocol and port.
+func (p Place) Covers(key port.Key) bool {
+	return p.Port == key.Port && (p.Protocol == "" || p.Protocol == key.Protocol)
+}
+
+// SkipsTCP reports whether the place is on another protocol.
+func (p Place) SkipsTCP() bool { return p.Protocol != "" && p.Protocol != port.TCP }
+
+// Drift asks for findings.
+type Drift struct {
+	Scope
+	// All adds those of severity info.
+	All bool `json:"all,omitempty"`
+	// SinceSeconds adds those resolved within that time.
+	SinceSeconds int64 `json:"sinceSeconds,omitempty"`
+}
+
+// Ports asks for the ledgers: of one place, or of all ports.
+type Ports struct {
+	Scope
+	Place *Place `json:"place,omitempty"`
+}
+
+// Why asks about one of Places, Object and Scheduling.
+type Why struct {
+	Scope
+	Places []Place `json:"places,omitempty"`
+	// Pasted means that the places come from a bind error, so that a bind did fail somewhere.
+	Pasted bool `json:"pasted,omitempty"`
+	// Denied means that the error was one of permission.
+	Denied bool       `json:"denied,omitempty"`
+	Object object.Ref `json:"object,omitzero"`
+	// Workload is the Object's template. Without it, the answer rests on the pods alone.
+	Workload   *object.Workload `json:"workload,omitempty"`
+	Scheduling *Scheduling      `json:"scheduling,omitempty"`
+}
+
+// Check asks what would become of manifests.
+type Check struct {
+	Scope
+	Workloads []*object.Workload `json:"workloads,omitempty"`
+	Services  []*object.Service  `json:"services,omitempty"`
+}
+
+// Free asks for free ports.
+type Free struct {
+	Scope
+	// Range defaults to the unprivileged ports below the node port range that no node uses for
+	// outgoing connections.
+	Range port.Range `json:"range,omitzero"`
+	// Protocol defaults to TCP.
+	Protocol port.Protocol `json:"protocol,omitempty"`
+	// Count is the most to list, or zero for all.
+	Count int `json:"count,omitempty"`
+}

@@ -1,0 +1,145 @@
+// Package report holds the public JSON: findings, answers and their coverage. Fields and values
+// are only ever added.
+package report
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/portdrift/portdrift/internal/model/port"
+)
+
+// Kind is a kind of finding.
+type Kind string
+
+// The kinds of finding.
+const (
+	SchedulingConflict Kind = "SchedulingConflict"
+	OrphanedBind       Kind = "OrphanedBind"
+	BindConflict       Kind = "BindConflict"
+	StaleForward       Kind = "StaleForward"
+	MissingForward     Kind = "MissingForward"
+	ShadowedListener   Kind = "ShadowedListener"
+	SharedPort         Kind = "SharedPort"
+	UnboundClaim       Kind = "UnboundClaim"
+	UndeclaredBind     Kind = "UndeclaredBind"
+)
+
+// Kinds lists every kind, in order of precedence: of two that describe one cause, the earlier is
+// reported.
+func Kinds() []Kind {
+	return []Kind{
+		SchedulingConflict, OrphanedBind, BindConflict, StaleForward, MissingForward,
+		ShadowedListener, SharedPort, UnboundClaim, UndeclaredBind,
+	}
+}
+
+// Severity says how urgent a finding is.
+type Severity string
+
+// The severities.
+const (
+	Info     Severity = "info"
+	Warning  Severity = "warning"
+	Critical Severity = "critical"
+)
+
+// Severities lists every severity, mildest first.
+func Severities() []Severity { return []Severity{Info, Warning, Critical} }
+
+// Rank grows with the severity, and is negative for text that is none.
+func (s Severity) Rank() int { return slices.Index(Severities(), s) }
+
+// Confidence says whether a finding was seen or inferred.
+type Confidence string
+
+// The levels of confidence.
+const (
+	Confirmed Confidence = "confirmed"
+	Likely    Confidence = "likely"
+)
+
+// Finding is one disagreement between the ledgers, on one node and port.
+type Finding struct {
+	ID         string        `json:"id"`
+	Kind       Kind          `json:"kind"`
+	Severity   Severity      `json:"severity"`
+	Confidence Confidence    `json:"confidence"`
+	Node       string        `json:"node"`
+	Protocol   port.Protocol `json:"protocol"`
+	Address    string        `json:"address,omitempty"`
+	// OtherAddresses are those of the subject's further sockets, less loopback and what a wildcard covers.
+	OtherAddresses []string `json:"otherAddresses,omitempty"`
+	// NodeAddresses are those of all these addresses that the API gives as the node's own.
+	NodeAddresses []string `json:"nodeAddresses,omitempty"`
+	Port          uint16   `json:"port"`
+	// Ephemeral means that the port lies in the node's ephemeral range, and is not reserved.
+	Ephemeral bool `json:"ephemeral,omitempty"`
+	// Subject is the victim, or else the owner of the socket or rule.
+	Subject Owner `json:"subject"`
+	// Holders stand in the subject's way.
+	Holders []Owner `json:"holders"`
+	Summary string  `json:"summary"`
+	Fix     string  `json:"fix,omitempty"`
+	// Cause is the part of the summary that is news to someone who asked about the subject.
+	Cause string `json:"-"`
+	// Expected is the reason for which the baseline or the operator accepts the finding.
+	Expected   string    `json:"expected,omitempty"`
+	Since      time.Time `json:"since"`
+	ResolvedAt time.Time `json:"resolvedAt,omitzero"`
+}
+
+// Key is the finding's protocol and port.
+func (f *Finding) Key() port.Key { return port.Key{Protocol: f.Protocol, Port: f.Port} }
+
+// Resolved reports whether the finding is history.
+func (f *Finding) Resolved() bool { return !f.ResolvedAt.IsZero() }
+
+// Differs reports whether the finding has changed from an earlier form in more than its wording.
+func (f *Finding) Differs(earlier *Finding) bool {
+	return f.Severity != earlier.Severity || f.Confidence != earlier.Confidence || f.Subject.Name != earlier.Subject.Name ||
+		!slices.EqualFunc(f.Holders, earlier.Holders, func(a, b Owner) bool { return a.Stable() == b.Stable() })
+}
+
+// WorstFirst orders findings: open before resolved, then by severity, port and node.
+func WorstFirst(a, b *Finding) int {
+	if a.Resolved() || b.Resolved() {
+		if a.Resolved() != b.Resolved() {
+			return a.ResolvedAt.Compare(b.ResolvedAt)
+		}
+		if order := b.ResolvedAt.Compare(a.ResolvedAt); order != 0 {
+			return order
+		}
+	}
+	if a.Severity != b.Severity {
+		return cmp.Compare(b.Severity.Rank(), a.Severity.Rank())
+	}
+	return cmp.Or(a.Key().Compare(b.Key()), cmp.Compare(a.Node, b.Node), cmp.Compare(a.ID, b.ID))
+}
+
+// Drift is the answer of `portdrift drift`.
+type Drift struct {
+	Findings []*Finding `json:"findings"`
+	Coverage Coverage   `json:"coverage"`
+	// Expected is nil where there is no list.
+	Expected *ExpectedList `json:"expected,omitempty"`
+}
+
+// ChangeKind says what happened to a finding.
+type ChangeKind string
+
+// The changes in a finding's life.
+const (
+	Opened   ChangeKind = "opened"
+	Changed  ChangeKind = "changed"
+	Resolved ChangeKind = "resolved"
+	// Superseded means that another finding now describes the same cause.
+	Superseded ChangeKind = "superseded"
+)
+
+// Change is one step in a finding's life.
+type Change struct {
+	Kind    ChangeKind `json:"change"`
+	Finding *Finding   `json:"finding"`
+}

@@ -1,0 +1,56 @@
+package report
+
+import "github.com/portdrift/portdrift/internal/model/port"
+
+// Ledger is one of the three records of a port.
+type Ledger string
+
+// The ledgers.
+const (
+	Claim   Ledger = "claim"
+	Socket  Ledger = "socket"
+	Forward Ledger = "forward"
+)
+
+// State is the state of a ledger's entry. A socket's is its port.State.
+type State string
+
+// The states of claims and forwards.
+const (
+	Met          State = "met"
+	Unmet        State = "unmet"
+	Live         State = "live"
+	Stale        State = "stale"
+	StateUnknown State = "unknown"
+)
+
+// Entry is one claim, socket or forward.
+type Entry struct {
+	Node     string        `json:"node"`
+	Protocol port.Protocol `json:"protocol"`
+	Address  string        `json:"address,omitempty"`
+	Port     uint16        `json:"port"`
+	Ledger   Ledger        `json:"ledger"`
+	State    State         `json:"state"`
+	Owner    Owner         `json:"owner"`
+	// Detail is for people: a forward's target and chain, a socket's device or peer.
+	Detail string `json:"detail,omitempty"`
+}
+
+// Ports is the answer of `portdrift ports`.
+type Ports struct {
+	Ports    []Entry  `json:"ports"`
+	Coverage Coverage `json:"coverage"`
+}
+
+// FreePort is a port that no ledger holds.
+type FreePort struct {
+	Protocol port.Protocol `json:"protocol"`
+	Port     uint16        `json:"port"`
+}
+
+// Free is the answer of `portdrift free`.
+type Free struct {
+	Ports    []FreePort `json:"ports"`
+	Coverage Coverage   `json:"coverage"`
+}

@@ -1,0 +1,85 @@
+package api
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/portdrift/portdrift/internal/model/query"
+	"github.com/portdrift/portdrift/internal/model/report"
+	"github.com/portdrift/portdrift/internal/text"
+)
+
+// Client asks an aggregator. An error in the question is a query.Refusal.
+type Client struct {
+	URL  string
+	HTTP *http.Client
+}
+
+// Drift implements query.Answerer.
+func (c *Client) Drift(ctx context.Context, q query.Drift) (report.Drift, error) {
+	return ask(ctx, c, driftPath, q, decodeDrift)
+}
+
+// Ports implements query.Answerer.
+func (c *Client) Ports(ctx context.Context, q query.Ports) (report.Ports, error) {
+	return ask(ctx, c, portsPath, q, decodePorts)
+}
+
+// Why implements query.Answerer.
+func (c *Client) Why(ctx context.Context, q query.Why) (report.Why, error) {
+	return ask(ctx, c, whyPath, q, decode[report.Why])
+}
+
+// Check implements query.Answerer.
+func (c *Client) Check(ctx context.Context, q query.Check) (report.Check, error) {
+	return ask(ctx, c, checkPath, q, decode[report.Check])
+}
+
+// Free implements query.Answerer.
+func (c *Client) Free(ctx context.Context, q query.Free) (report.Free, error) {
+	return ask(ctx, c, freePath, q, decode[report.Free])
+}
+
+func ask[A query.Answer, Q query.Question](ctx context.Context, c *Client, path string, question Q,
+	read func(io.Reader, *A) error,
+) (answer A, err error) {
+	body, err := json.Marshal(question)
+	if err != nil {
+		return answer, err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, strings.TrimSuffix(c.URL, "/")+path, bytes.NewReader(body))
+	if err != nil {
+		return answer, err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	response, err := c.HTTP.Do(request)
+	if wrapped, ok := errors.AsType[*url.Error](err); ok {
+		return answer, wrapped.Err
+	} else if err != nil {
+		return answer, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode == http.StatusOK {
+		// Every real answer has a coverage. Without this, any JSON at all would read as an all-clear.
+		if err := read(response.Body, &answer); err != nil || answer.Covered().Since.IsZero() {
+			return answer, errors.New("what answered is not a portdrift aggregator, or its answer was cut short")
+		}
+		return answer, nil
+	}
+	var f failure
+	switch {
+	case decode(response.Body, &f) != nil || f.Error == "":
+		return answer, fmt.Errorf("%s answered %s", path, text.Line(response.Status))
+	case response.StatusCode == http.StatusBadRequest, response.StatusCode == http.StatusRequestEntityTooLarge:
+		return answer, query.Refusal(text.Line(f.Error))
+	default:
+		return answer, errors.New(text.Line(f.Error))
+	}
+}

@@ -1,0 +1,64 @@
+package metrics
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/report"
+	"github.com/portdrift/portdrift/internal/text"
+)
+
+const (
+	// maxLabelBytes fits the longest name of a node.
+	maxLabelBytes = 256
+	// ephemeralPort stands in for a number that the kernel may have picked.
+	ephemeralPort = "ephemeral"
+)
+
+// plain makes text fit for a label: short, printable and valid UTF-8. One invalid byte would make
+// Prometheus drop the whole scrape.
+func plain(value string) string { return text.Clip(text.Clean(value), maxLabelBytes) }
+
+// ownerLabel is the same on every node, so that alerts can group by it. That takes dropping the
+// node's name, which the kubelet appends to a static pod's.
+func ownerLabel(owner report.Owner, node string) string {
+	if owner.Kind == report.OwnerPod {
+		owner.Name = strings.TrimSuffix(owner.Name, "-"+node)
+	}
+	return owner.Stable()
+}
+
+func holderLabel(finding *report.Finding) string {
+	names := make([]string, len(finding.Holders))
+	for i, holder := range finding.Holders {
+		names[i] = ownerLabel(holder, finding.Node)
+	}
+	slices.Sort(names)
+	return strings.Join(slices.Compact(names), ",")
+}
+
+// namespaceLabel is the subject's namespace or, for a subject outside Kubernetes, a holder's.
+func namespaceLabel(finding *report.Finding) string {
+	if finding.Subject.Namespace != "" {
+		return finding.Subject.Namespace
+	}
+	for _, holder := range finding.Holders {
+		if holder.Namespace != "" {
+			return holder.Namespace
+		}
+	}
+	return ""
+}
+
+// portLabel hides a port in the ephemeral range unless somebody is known to want that number.
+// Otherwise each restart of a daemon that binds port 0 would start a new series.
+func portLabel(finding *report.Finding, network port.Network) string {
+	unwanted := finding.Kind == report.UndeclaredBind ||
+		finding.Kind == report.OrphanedBind && finding.Severity != report.Critical
+	if unwanted && network.IsEphemeral(finding.Port) {
+		return ephemeralPort
+	}
+	return strconv.Itoa(int(finding.Port))
+}

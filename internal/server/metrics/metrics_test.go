@@ -1,0 +1,198 @@
+package metrics
+
+import (
+	"flag"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	dto "github.com/prometheus/client_model/go"
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+
+	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/report"
+	"github.com/portdrift/portdrift/internal/server/fleet"
+	"github.com/portdrift/portdrift/internal/testenv"
+	"github.com/portdrift/portdrift/internal/version"
+)
+
+var update = flag.Bool("update", false, "rewrite the golden page")
+
+type fixed fleet.Overview
+
+func (f fixed) Overview(maxEntries int) fleet.Overview {
+	kept := min(len(f.Entries), maxEntries)
+	f.Entries, f.EntriesOmitted = f.Entries[:kept], len(f.Entries)-kept
+	return fleet.Overview(f)
+}
+
+var (
+	dnsmasq = report.Owner{Kind: report.OwnerUnit, Name: "dnsmasq.service", Process: "dnsmasq", PID: 812}
+	cache   = report.Owner{Kind: report.OwnerPod, Namespace: "kube-system", Name: "dns-bslck", Workload: "DaemonSet/dns"}
+)
+
+func reporting(name string) fleet.NodeStatus {
+	return fleet.NodeStatus{
+		Name: name, State: report.Reporting, Joined: time.Unix(1700000000, 0),
+		Up:      []port.Source{port.SourceAgent, port.SourceClaims, port.SourceSockets, port.SourceOwners, port.SourceForwards},
+		Usage:   port.Usage{CPU: 1500 * time.Millisecond, ResidentBytes: 20 << 20, Scan: 200 * time.Microsecond, FailedBinds: 4},
+		Network: port.Network{Ephemeral: port.Range{From: 32768, To: 60999}},
+	}
+}
+
+func finding(kind report.Kind, severity report.Severity, number uint16, subject report.Owner, holders ...report.Owner) *report.Finding {
+	return &report.Finding{Kind: kind, Severity: severity, Node: "node1", Protocol: port.TCP, Port: number, Subject: subject, Holders: holders}
+}
+
+func entry(ledger report.Ledger, state report.State, owner report.Owner) report.Entry {
+	return report.Entry{Node: "node1", Protocol: port.TCP, Address: "0.0.0.0", Port: 53, Ledger: ledger, State: state, Owner: owner}
+}
+
+func sample() fixed {
+	worker := dnsmasq
+	worker.PID++
+	statd := report.Owner{Kind: report.OwnerUnit, Name: "rpc-statd.service"}
+	static := report.Owner{Kind: report.OwnerPod, Namespace: "kube-system", Name: "haproxy-node1"}
+	return fixed{
+		Started: time.Unix(1800000000, 0), ClaimsCurrent: true,
+		Expected: &report.ExpectedList{Entries: 5, Invalid: make([]report.ExpectedEntry, 1), Unmatched: make([]report.ExpectedEntry, 2)},
+		Findings: []*report.Finding{
+			finding(report.BindConflict, report.Critical, 53, cache, dnsmasq, worker),
+			finding(report.BindConflict, report.Critical, 50051, cache, statd, dnsmasq),
+			finding(report.ShadowedListener, report.Critical, 80, dnsmasq, cache),
+			finding(report.UnboundClaim, report.Warning, 8443, static),
+			finding(report.UndeclaredBind, report.Warning, 40001, statd),
+			finding(report.UndeclaredBind, report.Warning, 40002, statd),
+			finding(report.UndeclaredBind, report.Info, 22, report.Owner{Kind: report.OwnerUnit, Name: "ssh.service"}),
+		},
+		Nodes: []fleet.NodeStatus{
+			reporting("node1"),
+			{Name: "node2", State: report.Silent, Joined: time.Unix(1700000060, 0), Up: []port.Source{port.SourceClaims}},
+			{Name: "windows", State: report.Unsupported},
+		},
+		Entries: []report.Entry{
+			entry(report.Claim, report.Unmet, cache), entry(report.Socket, "listen", dnsmasq), entry(report.Socket, "listen", worker),
+		},
+	}
+}
+
+func scrape(tb testing.TB, source Source, maxSeries int) string {
+	tb.Helper()
+	recorder := httptest.NewRecorder()
+	Handler(source, maxSeries).ServeHTTP(recorder, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	if recorder.Code != http.StatusOK {
+		tb.Fatalf("status %d: %s", recorder.Code, recorder.Body)
+	}
+	return recorder.Body.String()
+}
+
+func parse(t *testing.T, text string) map[string]*dto.MetricFamily {
+	t.Helper()
+	parser := expfmt.NewTextParser(model.LegacyValidation)
+	families, err := parser.TextToMetricFamilies(strings.NewReader(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return families
+}
+
+func TestGoldenPage(t *testing.T) {
+	const golden = "testdata/page.txt"
+	own := regexp.MustCompile(`(?m)^(# \w+ )?portdrift_.*\n`).FindAllString(scrape(t, sample(), DefaultMaxSeries), -1)
+	got := strings.Replace(strings.Join(own, ""), `version="`+version.String(), `version="VERSION`, 1)
+	if *update {
+		if err := os.WriteFile(golden, []byte(got), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if diff := cmp.Diff(read(t, golden), got); diff != "" {
+		t.Errorf("the page changed; if that is meant, run with -update (-want +got):\n%s", diff)
+	}
+}
+
+func TestPromtoolAcceptsThePage(t *testing.T) {
+	check := exec.Command(testenv.Tool(t, "promtool"), "check", "metrics")
+	check.Stdin = strings.NewReader(scrape(t, sample(), DefaultMaxSeries))
+	if out, err := check.CombinedOutput(); err != nil {
+		t.Errorf("%v: %s", err, out)
+	}
+}
+
+func TestCapKeepsTheWorstAndSaysSo(t *testing.T) {
+	text := scrape(t, sample(), 1)
+	for _, line := range []string{
+		`portdrift_finding_info{holder="dnsmasq.service",kind="BindConflict",node="node1",port="53",`,
+		`portdrift_series_omitted{metric="portdrift_finding_info"} 4`,
+		`portdrift_series_omitted{metric="portdrift_port_info"} 2`,
+		`portdrift_findings{kind="UndeclaredBind",severity="warning"} 2`,
+	} {
+		if !strings.Contains(text, line) {
+			t.Errorf("the page lacks %s", line)
+		}
+	}
+	for _, name := range []string{"portdrift_finding_info", "portdrift_port_info"} {
+		if got := len(parse(t, text)[name].GetMetric()); got != 1 {
+			t.Errorf("%s has %d series, want 1", name, got)
+		}
+	}
+}
+
+func TestEmptyFleetCountsZero(t *testing.T) {
+	families := parse(t, scrape(t, fixed{}, DefaultMaxSeries))
+	if got, want := len(families["portdrift_findings"].GetMetric()), len(report.Kinds())*len(report.Severities()); got != want {
+		t.Errorf("%d counts of findings, want %d", got, want)
+	}
+	if got := len(families["portdrift_nodes"].GetMetric()); got != len(report.NodeStates()) {
+		t.Errorf("%d counts of nodes, want one for each state", got)
+	}
+}
+
+func TestHostileNamesStayText(t *testing.T) {
+	var source fixed
+	for _, name := range []string{"a\"} 1\nforged{x=\"", "\x1b[2J", "bad\xff", "bad\xfe", `back\`, strings.Repeat("€", 1000)} {
+		source.Findings = append(source.Findings,
+			finding(report.UndeclaredBind, report.Warning, 80, report.Owner{Kind: report.OwnerProcess, Name: name}))
+	}
+	var got []string
+	for _, series := range parse(t, scrape(t, source, DefaultMaxSeries))["portdrift_finding_info"].GetMetric() {
+		for _, label := range series.Label {
+			if label.GetName() == "subject" {
+				got = append(got, strings.TrimPrefix(label.GetValue(), "process/"))
+			}
+		}
+	}
+	want := []string{"a\"} 1?forged{x=\"", "?[2J", "bad?", `back\`, strings.Repeat("€", 81) + "..."}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("subjects (-want +got):\n%s", diff)
+	}
+}
+
+// BenchmarkScrape serves 5,000 nodes with a finding on each and a full family of ports, compressed
+// as Prometheus asks for it.
+func BenchmarkScrape(b *testing.B) {
+	var source fixed
+	for i := range 5000 {
+		node := reporting(fmt.Sprintf("ip-10-0-%d-%d.eu-west-1.compute.internal", i/250, i%250))
+		conflict := finding(report.BindConflict, report.Critical, 53, cache, dnsmasq)
+		claim, socket := entry(report.Claim, report.Unmet, cache), entry(report.Socket, "listen", dnsmasq)
+		conflict.Node, claim.Node, socket.Node = node.Name, node.Name, node.Name
+		source.Nodes = append(source.Nodes, node)
+		source.Findings = append(source.Findings, conflict)
+		source.Entries = append(source.Entries, claim, socket)
+	}
+	handler := Handler(source, DefaultMaxSeries)
+	request := httptest.NewRequest(http.MethodGet, "/metrics", nil)
+	request.Header.Set("Accept-Encoding", "gzip")
+	b.ReportAllocs()
+	for b.Loop() {
+		handler.ServeHTTP(httptest.NewRecorder(), request)
+	}
+}
