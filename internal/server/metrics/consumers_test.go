@@ -5,7 +5,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -20,10 +19,11 @@ func read(t *testing.T, path string) string {
 	return string(text)
 }
 
-// served gives the labels of each metric.
-func served() map[string][]string {
+// servedLabels returns the label names of each metric.
+func servedLabels(t *testing.T) map[string][]string {
+	t.Helper()
 	metrics := map[string][]string{}
-	for _, family := range describe(sample().Overview(DefaultMaxSeries), DefaultMaxSeries) {
+	for _, family := range gather(t, sample()) {
 		var labels []string
 		for _, label := range family.Metric[0].Label {
 			labels = append(labels, label.GetName())
@@ -39,7 +39,7 @@ func TestDocsListEveryMetricWithItsLabels(t *testing.T) {
 	for _, match := range row.FindAllStringSubmatch(read(t, "../../../docs/metrics.md"), -1) {
 		documented[match[1]] = slices.Sorted(slices.Values(regexp.MustCompile(`\w+`).FindAllString(match[2], -1)))
 	}
-	if diff := cmp.Diff(served(), documented); diff != "" {
+	if diff := cmp.Diff(servedLabels(t), documented); diff != "" {
 		t.Errorf("docs/metrics.md differs from the code (-code +docs):\n%s", diff)
 	}
 }
@@ -51,7 +51,7 @@ func TestDashboardsAndRulesUseWhatIsServed(t *testing.T) {
 	}
 	selector := regexp.MustCompile(`(portdrift_\w+)(\{[^}]*\})?`)
 	matcher := regexp.MustCompile(`(\w+)(?:=~|!~|!=|=)`)
-	metrics := served()
+	metrics := servedLabels(t)
 	used := map[string]bool{"portdrift_build_info": true}
 	for _, path := range append(paths, "../../../deploy/chart/rules/portdrift.yaml") {
 		for _, match := range selector.FindAllStringSubmatch(read(t, path), -1) {
@@ -62,7 +62,7 @@ func TestDashboardsAndRulesUseWhatIsServed(t *testing.T) {
 			used[match[1]] = true
 			for _, label := range matcher.FindAllStringSubmatch(match[2], -1) {
 				if !slices.Contains(labels, label[1]) {
-					t.Errorf("%s selects %s by %s, but it has only: %s", path, match[1], label[1], strings.Join(labels, ", "))
+					t.Errorf("%s selects %s by %s, but it has only %v", path, match[1], label[1], labels)
 				}
 			}
 		}

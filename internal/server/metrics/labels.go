@@ -13,16 +13,15 @@ import (
 const (
 	// maxLabelBytes fits the longest name of a node.
 	maxLabelBytes = 256
-	// ephemeralPort stands in for a number that the kernel may have picked.
+	// ephemeralPort replaces a port number that the kernel may have picked.
 	ephemeralPort = "ephemeral"
 )
 
-// plain makes text fit for a label: short, printable and valid UTF-8. One invalid byte would make
-// Prometheus drop the whole scrape.
-func plain(value string) string { return text.Clip(text.Clean(value), maxLabelBytes) }
+// cleanLabel makes a label value short, printable and valid UTF-8, which the Prometheus client requires.
+func cleanLabel(value string) string { return text.Clip(text.Clean(value), maxLabelBytes) }
 
-// ownerLabel is the same on every node, so that alerts can group by it. That takes dropping the
-// node's name, which the kubelet appends to a static pod's.
+// ownerLabel is the same on every node, so that alerts can group by it. It drops the node's name,
+// which the kubelet appends to the name of a static pod.
 func ownerLabel(owner report.Owner, node string) string {
 	if owner.Kind == report.OwnerPod {
 		owner.Name = strings.TrimSuffix(owner.Name, "-"+node)
@@ -52,12 +51,12 @@ func namespaceLabel(finding *report.Finding) string {
 	return ""
 }
 
-// portLabel hides a port in the ephemeral range unless somebody is known to want that number.
+// portLabel hides a port in the ephemeral range unless a workload is known to need that number.
 // Otherwise each restart of a daemon that binds port 0 would start a new series.
 func portLabel(finding *report.Finding, network port.Network) string {
-	unwanted := finding.Kind == report.UndeclaredBind ||
+	unclaimed := finding.Kind == report.UndeclaredBind ||
 		finding.Kind == report.OrphanedBind && finding.Severity != report.Critical
-	if unwanted && network.IsEphemeral(finding.Port) {
+	if unclaimed && network.IsEphemeral(finding.Port) {
 		return ephemeralPort
 	}
 	return strconv.Itoa(int(finding.Port))

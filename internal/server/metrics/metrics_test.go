@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/prometheus/client_golang/prometheus"
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
@@ -26,9 +27,9 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the golden page")
 
-type fixed fleet.Overview
+type fixedSource fleet.Overview
 
-func (f fixed) Overview(maxEntries int) fleet.Overview {
+func (f fixedSource) Overview(maxEntries int) fleet.Overview {
 	kept := min(len(f.Entries), maxEntries)
 	f.Entries, f.EntriesOmitted = f.Entries[:kept], len(f.Entries)-kept
 	return fleet.Overview(f)
@@ -42,28 +43,41 @@ var (
 func reporting(name string) fleet.NodeStatus {
 	return fleet.NodeStatus{
 		Name: name, State: report.Reporting, Joined: time.Unix(1700000000, 0),
-		Up:      []port.Source{port.SourceAgent, port.SourceClaims, port.SourceSockets, port.SourceOwners, port.SourceForwards},
-		Usage:   port.Usage{CPU: 1500 * time.Millisecond, ResidentBytes: 20 << 20, Scan: 200 * time.Microsecond, FailedBinds: 4},
+		Up: []port.Source{
+			port.SourceAgent, port.SourceClaims, port.SourceSockets, port.SourceOwners, port.SourceForwards,
+		},
+		Usage: port.Usage{
+			CPU: 1500 * time.Millisecond, ResidentBytes: 20 << 20, Scan: 200 * time.Microsecond, FailedBinds: 4,
+		},
 		Network: port.Network{Ephemeral: port.Range{From: 32768, To: 60999}},
 	}
 }
 
-func finding(kind report.Kind, severity report.Severity, number uint16, subject report.Owner, holders ...report.Owner) *report.Finding {
-	return &report.Finding{Kind: kind, Severity: severity, Node: "node1", Protocol: port.TCP, Port: number, Subject: subject, Holders: holders}
+func finding(
+	kind report.Kind, severity report.Severity, number uint16, subject report.Owner, holders ...report.Owner,
+) *report.Finding {
+	return &report.Finding{
+		Kind: kind, Severity: severity, Node: "node1", Protocol: port.TCP, Port: number,
+		Subject: subject, Holders: holders,
+	}
 }
 
 func entry(ledger report.Ledger, state report.State, owner report.Owner) report.Entry {
-	return report.Entry{Node: "node1", Protocol: port.TCP, Address: "0.0.0.0", Port: 53, Ledger: ledger, State: state, Owner: owner}
+	return report.Entry{
+		Node: "node1", Protocol: port.TCP, Address: "0.0.0.0", Port: 53, Ledger: ledger, State: state, Owner: owner,
+	}
 }
 
-func sample() fixed {
+func sample() fixedSource {
 	worker := dnsmasq
 	worker.PID++
 	statd := report.Owner{Kind: report.OwnerUnit, Name: "rpc-statd.service"}
 	static := report.Owner{Kind: report.OwnerPod, Namespace: "kube-system", Name: "haproxy-node1"}
-	return fixed{
+	return fixedSource{
 		Started: time.Unix(1800000000, 0), ClaimsCurrent: true,
-		Expected: &report.ExpectedList{Entries: 5, Invalid: make([]report.ExpectedEntry, 1), Unmatched: make([]report.ExpectedEntry, 2)},
+		Expected: &report.ExpectedList{
+			Entries: 5, Invalid: make([]report.ExpectedEntry, 1), Unmatched: make([]report.ExpectedEntry, 2),
+		},
 		Findings: []*report.Finding{
 			finding(report.BindConflict, report.Critical, 53, cache, dnsmasq, worker),
 			finding(report.BindConflict, report.Critical, 50051, cache, statd, dnsmasq),
@@ -79,7 +93,9 @@ func sample() fixed {
 			{Name: "windows", State: report.Unsupported},
 		},
 		Entries: []report.Entry{
-			entry(report.Claim, report.Unmet, cache), entry(report.Socket, "listen", dnsmasq), entry(report.Socket, "listen", worker),
+			entry(report.Claim, report.Unmet, cache),
+			entry(report.Socket, "listen", dnsmasq),
+			entry(report.Socket, "listen", worker),
 		},
 	}
 }
@@ -98,6 +114,18 @@ func parse(t *testing.T, text string) map[string]*dto.MetricFamily {
 	t.Helper()
 	parser := expfmt.NewTextParser(model.LegacyValidation)
 	families, err := parser.TextToMetricFamilies(strings.NewReader(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return families
+}
+
+// gather fails on duplicate series and on metrics that Describe leaves out, which the handler would not report.
+func gather(t *testing.T, source Source) []*dto.MetricFamily {
+	t.Helper()
+	registry := prometheus.NewPedanticRegistry()
+	registry.MustRegister(collector{source: source, maxSeries: DefaultMaxSeries})
+	families, err := registry.Gather()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -126,7 +154,7 @@ func TestPromtoolAcceptsThePage(t *testing.T) {
 	}
 }
 
-func TestCapKeepsTheWorstAndSaysSo(t *testing.T) {
+func TestCapKeepsTheMostSevereAndCountsTheRest(t *testing.T) {
 	text := scrape(t, sample(), 1)
 	for _, line := range []string{
 		`portdrift_finding_info{holder="dnsmasq.service",kind="BindConflict",node="node1",port="53",`,
@@ -146,8 +174,9 @@ func TestCapKeepsTheWorstAndSaysSo(t *testing.T) {
 }
 
 func TestEmptyFleetCountsZero(t *testing.T) {
-	families := parse(t, scrape(t, fixed{}, DefaultMaxSeries))
-	if got, want := len(families["portdrift_findings"].GetMetric()), len(report.Kinds())*len(report.Severities()); got != want {
+	families := parse(t, scrape(t, fixedSource{}, DefaultMaxSeries))
+	want := len(report.Kinds()) * len(report.Severities())
+	if got := len(families["portdrift_findings"].GetMetric()); got != want {
 		t.Errorf("%d counts of findings, want %d", got, want)
 	}
 	if got := len(families["portdrift_nodes"].GetMetric()); got != len(report.NodeStates()) {
@@ -155,12 +184,14 @@ func TestEmptyFleetCountsZero(t *testing.T) {
 	}
 }
 
-func TestHostileNamesStayText(t *testing.T) {
-	var source fixed
+func TestLabelValuesAreCleaned(t *testing.T) {
+	var source fixedSource
 	for _, name := range []string{"a\"} 1\nforged{x=\"", "\x1b[2J", "bad\xff", "bad\xfe", `back\`, strings.Repeat("€", 1000)} {
 		source.Findings = append(source.Findings,
 			finding(report.UndeclaredBind, report.Warning, 80, report.Owner{Kind: report.OwnerProcess, Name: name}))
 	}
+	// Two of the names are equal once cleaned, and must not become duplicate series.
+	gather(t, source)
 	var got []string
 	for _, series := range parse(t, scrape(t, source, DefaultMaxSeries))["portdrift_finding_info"].GetMetric() {
 		for _, label := range series.Label {
@@ -169,16 +200,16 @@ func TestHostileNamesStayText(t *testing.T) {
 			}
 		}
 	}
-	want := []string{"a\"} 1?forged{x=\"", "?[2J", "bad?", `back\`, strings.Repeat("€", 81) + "..."}
+	want := []string{"?[2J", "a\"} 1?forged{x=\"", `back\`, "bad?", strings.Repeat("€", 81) + "..."}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("subjects (-want +got):\n%s", diff)
 	}
 }
 
-// BenchmarkScrape serves 5,000 nodes with a finding on each and a full family of ports, compressed
-// as Prometheus asks for it.
+// BenchmarkScrape serves 5,000 nodes with a finding on each and portdrift_port_info at its cap.
+// It asks for gzip, as Prometheus does.
 func BenchmarkScrape(b *testing.B) {
-	var source fixed
+	var source fixedSource
 	for i := range 5000 {
 		node := reporting(fmt.Sprintf("ip-10-0-%d-%d.eu-west-1.compute.internal", i/250, i%250))
 		conflict := finding(report.BindConflict, report.Critical, 53, cache, dnsmasq)

@@ -1,0 +1,149 @@
+package metrics
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/report"
+	"github.com/portdrift/portdrift/internal/server/fleet"
+	"github.com/portdrift/portdrift/internal/version"
+)
+
+// collector builds the metrics from the source's Overview on each scrape.
+type collector struct {
+	source    Source
+	maxSeries int
+}
+
+// Collect implements prometheus.Collector.
+func (c collector) Collect(out chan<- prometheus.Metric) {
+	overview := c.source.Overview(c.maxSeries)
+	out <- gauge(buildInfo, 1, version.String())
+	out <- gauge(startTime, float64(overview.Started.Unix()))
+	out <- gauge(claimsUp, boolValue(overview.ClaimsCurrent))
+	collectFindingCounts(out, overview.Findings)
+	c.collectFindings(out, overview)
+	c.collectPorts(out, overview)
+	collectExpected(out, cmp.Or(overview.Expected, &report.ExpectedList{}))
+	collectCoverage(out, overview.Nodes)
+	collectAgentUsage(out, overview.Nodes)
+}
+
+func collectFindingCounts(out chan<- prometheus.Metric, findings []*report.Finding) {
+	type class struct {
+		kind     report.Kind
+		severity report.Severity
+	}
+	counts := map[class]float64{}
+	for _, finding := range findings {
+		counts[class{finding.Kind, finding.Severity}]++
+	}
+	for _, kind := range report.Kinds() {
+		for _, severity := range report.Severities() {
+			out <- gauge(findingCount, counts[class{kind, severity}], string(kind), string(severity))
+		}
+	}
+}
+
+func (c collector) collectFindings(out chan<- prometheus.Metric, overview fleet.Overview) {
+	networks := make(map[string]port.Network, len(overview.Nodes))
+	for _, node := range overview.Nodes {
+		networks[node.Name] = node.Network
+	}
+	series := infoSeries{out: out, desc: findingInfo, limit: c.maxSeries, seen: map[string]bool{}}
+	for _, f := range overview.Findings {
+		if f.Severity.Rank() < report.Warning.Rank() {
+			continue
+		}
+		series.add(holderLabel(f), string(f.Kind), f.Node, portLabel(f, networks[f.Node]),
+			string(f.Protocol), string(f.Severity), ownerLabel(f.Subject, f.Node), namespaceLabel(f))
+	}
+	out <- gauge(seriesOmitted, float64(series.omitted()), findingInfoName)
+}
+
+func (c collector) collectPorts(out chan<- prometheus.Metric, overview fleet.Overview) {
+	series := infoSeries{out: out, desc: portInfo, limit: c.maxSeries, seen: map[string]bool{}}
+	for _, entry := range overview.Entries {
+		series.add(entry.Address, string(entry.Ledger), entry.Node, ownerLabel(entry.Owner, entry.Node),
+			strconv.Itoa(int(entry.Port)), string(entry.Protocol), string(entry.State), entry.Owner.Namespace)
+	}
+	out <- gauge(seriesOmitted, float64(series.omitted()+overview.EntriesOmitted), portInfoName)
+}
+
+func collectExpected(out chan<- prometheus.Metric, list *report.ExpectedList) {
+	out <- gauge(expectedEntries, float64(len(list.Invalid)), "invalid")
+	out <- gauge(expectedEntries, float64(list.Entries-len(list.Unmatched)), "matched")
+	out <- gauge(expectedEntries, float64(len(list.Unmatched)), "unmatched")
+}
+
+func collectCoverage(out chan<- prometheus.Metric, nodes []fleet.NodeStatus) {
+	sources := append([]port.Source{port.SourceAgent, port.SourceClaims}, port.NodeSources()...)
+	counts := map[report.NodeState]float64{}
+	for _, node := range nodes {
+		counts[node.State]++
+		if node.State == report.Unsupported {
+			continue
+		}
+		name := cleanLabel(node.Name)
+		for _, source := range sources {
+			out <- gauge(sourceUp, boolValue(slices.Contains(node.Up, source)), name, string(source))
+		}
+		if !node.Joined.IsZero() {
+			out <- gauge(joinTime, float64(node.Joined.Unix()), name)
+		}
+	}
+	for _, state := range report.NodeStates() {
+		out <- gauge(nodeCount, counts[state], string(state))
+	}
+}
+
+func collectAgentUsage(out chan<- prometheus.Metric, nodes []fleet.NodeStatus) {
+	for _, node := range nodes {
+		// Until an agent has reported its usage, zeros would look like a counter reset.
+		if node.Usage == (port.Usage{}) {
+			continue
+		}
+		name := cleanLabel(node.Name)
+		out <- prometheus.MustNewConstMetric(failedBinds, prometheus.CounterValue, float64(node.Usage.FailedBinds), name)
+		out <- prometheus.MustNewConstMetric(agentCPU, prometheus.CounterValue, node.Usage.CPU.Seconds(), name)
+		out <- gauge(agentMemory, float64(node.Usage.ResidentBytes), name)
+		out <- gauge(agentScan, node.Usage.Scan.Seconds(), name)
+	}
+}
+
+// infoSeries sends the first limit distinct series of an info metric. A Registry rejects duplicates.
+type infoSeries struct {
+	out   chan<- prometheus.Metric
+	desc  *prometheus.Desc
+	limit int
+	seen  map[string]bool
+}
+
+func (s infoSeries) add(labelValues ...string) {
+	for i, value := range labelValues {
+		labelValues[i] = cleanLabel(value)
+	}
+	key := strings.Join(labelValues, "\x00")
+	if !s.seen[key] && len(s.seen) < s.limit {
+		s.out <- gauge(s.desc, 1, labelValues...)
+	}
+	s.seen[key] = true
+}
+
+func (s infoSeries) omitted() int { return max(len(s.seen)-s.limit, 0) }
+
+func gauge(desc *prometheus.Desc, value float64, labelValues ...string) prometheus.Metric {
+	return prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labelValues...)
+}
+
+func boolValue(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
