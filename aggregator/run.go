@@ -19,6 +19,8 @@ import (
 
 	"github.com/portdrift/portdrift/internal/analysis/expected"
 	"github.com/portdrift/portdrift/internal/kube"
+	"github.com/portdrift/portdrift/internal/kube/auth"
+	"github.com/portdrift/portdrift/internal/kube/events"
 	"github.com/portdrift/portdrift/internal/kube/manifest"
 	"github.com/portdrift/portdrift/internal/model/report"
 	"github.com/portdrift/portdrift/internal/server/api"
@@ -35,7 +37,7 @@ type aggregator struct {
 	fleet  *fleet.Fleet
 	agents *stream.Server
 	// recorder is nil without Events.
-	recorder *kube.Events
+	recorder *events.Recorder
 	ready    atomic.Bool
 }
 
@@ -133,7 +135,7 @@ func (a *aggregator) watchCluster(ctx context.Context) error {
 		return err
 	}
 	if a.events {
-		a.recorder = kube.NewEvents(client, a.fleet.PodUID)
+		a.recorder = events.NewRecorder(client, a.fleet.PodUID)
 		a.spawn(ctx, a.recorder.Run)
 	}
 	a.group.Go(func() error { return client.Watch(ctx, a.fleet, a.becomeReady) })
@@ -144,12 +146,12 @@ func (a *aggregator) secure(ctx context.Context, client *kube.Client) (err error
 	if a.insecure {
 		return nil
 	}
-	a.agents.Reviewer = kube.NewReviewer(client, a.namespace, a.serviceAccount)
+	a.agents.Reviewer = auth.NewReviewer(client, a.namespace, a.serviceAccount)
 	if a.tlsDir != "" {
 		a.agents.Certificate, err = stream.CertificateFiles(filepath.Join(a.tlsDir, "tls.crt"), filepath.Join(a.tlsDir, "tls.key"))
 		return err
 	}
-	authority := kube.NewAuthority(client, a.namespace, a.tlsSecret, a.caConfigMap, stream.ServerName)
+	authority := auth.NewAuthority(client, a.namespace, a.tlsSecret, a.caConfigMap, stream.ServerName)
 	a.agents.Certificate = authority.GetCertificate
 	if err := authority.Ensure(ctx); err != nil {
 		return err

@@ -18,6 +18,7 @@ import (
 
 	"github.com/portdrift/portdrift/internal/kube"
 	"github.com/portdrift/portdrift/internal/kube/manifest"
+	"github.com/portdrift/portdrift/internal/kube/tunnel"
 	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/query"
@@ -79,8 +80,8 @@ func (o *options) open(cmd *cobra.Command) (*source, error) {
 		}
 		return s, s.openLocal(ctx, &set, version)
 	}
-	dial, err := s.client.Tunnel(ctx, o.aggregatorNamespace)
-	if errors.Is(err, kube.ErrNoAggregator) || apierrors.IsForbidden(err) {
+	dial, err := tunnel.Dialer(ctx, s.client, o.aggregatorNamespace)
+	if errors.Is(err, tunnel.ErrNoAggregator) || apierrors.IsForbidden(err) {
 		return s, s.fallBack(ctx, err)
 	} else if err != nil {
 		return nil, err

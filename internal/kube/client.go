@@ -1,5 +1,4 @@
-// Package kube is everything that talks to the Kubernetes API server: the objects behind claims,
-// agents' tokens, the aggregator's certificate, Events, and the command's way to the aggregator.
+// Package kube is the Kubernetes API client. It lists and watches the nodes, pods and Services behind claims.
 package kube
 
 import (
@@ -29,8 +28,8 @@ const requestTimeout = 30 * time.Second
 // Client is a connection to an API server. It uses one REST client for every group, because the
 // generated clients link in all of the API.
 type Client struct {
-	config *rest.Config
-	api    *rest.RESTClient
+	Config *rest.Config
+	REST   *rest.RESTClient
 }
 
 // Connect prepares a client. It sends nothing.
@@ -56,31 +55,32 @@ func Connect(config *rest.Config) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("setting up the Kubernetes client: %w", err)
 	}
-	return &Client{config: config, api: api}, nil
+	return &Client{Config: config, REST: api}, nil
 }
 
-// do sends a request and decodes the answer.
-func do(ctx context.Context, request *rest.Request, into runtime.Object) error {
+// Do sends a request with a timeout, and decodes the response.
+func Do(ctx context.Context, request *rest.Request, into runtime.Object) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	return brief(request.Do(ctx).Into(into))
+	return Brief(request.Do(ctx).Into(into))
 }
 
-func (c *Client) query(resource string, options metav1.ListOptions) *rest.Request {
-	return c.api.Get().Resource(resource).SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
+// Query builds a request to list or watch a resource of the core group.
+func (c *Client) Query(resource string, options metav1.ListOptions) *rest.Request {
+	return c.REST.Get().Resource(resource).SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
 }
 
 func (c *Client) version(ctx context.Context) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	result := c.api.Get().AbsPath("/version").SetHeader("Accept", runtime.ContentTypeJSON).Do(ctx)
+	result := c.REST.Get().AbsPath("/version").SetHeader("Accept", runtime.ContentTypeJSON).Do(ctx)
 	if err := result.Error(); err != nil {
-		return "", brief(err)
+		return "", Brief(err)
 	}
 	body, _ := result.Raw()
 	var info version.Info
 	if json.Unmarshal(body, &info) != nil {
-		return "", fmt.Errorf("%s does not answer like a Kubernetes API server", c.config.Host)
+		return "", fmt.Errorf("%s does not answer like a Kubernetes API server", c.Config.Host)
 	}
 	return info.GitVersion, nil
 }
@@ -88,7 +88,8 @@ func (c *Client) version(ctx context.Context) (string, error) {
 // briefError is an error of client-go, on one line and without the request's URL.
 type briefError struct{ error }
 
-func brief(err error) error {
+// Brief wraps an error of client-go so that its message is one short line.
+func Brief(err error) error {
 	if err == nil {
 		return nil
 	}
@@ -105,11 +106,8 @@ func (e briefError) Error() string {
 	if errors.Is(e.error, context.DeadlineExceeded) {
 		message = "the API server did not answer in time"
 	}
-	return plainLine(message, 500)
+	return text.Clip(text.Line(message), 500)
 }
-
-// plainLine makes one line of printable text, of at most so many bytes.
-func plainLine(message string, most int) string { return text.Clip(text.Line(message), most) }
 
 // sleep reports false if the context ends first.
 func sleep(ctx context.Context, duration time.Duration) bool {

@@ -111,12 +111,12 @@ func (l *listing) list(ctx context.Context, _ metav1.ListOptions) (runtime.Objec
 
 func (l *listing) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 	options.Watch, options.FieldSelector = true, l.fields
-	watcher, err := l.client.query(plural(l.kind), options).Watch(ctx)
+	watcher, err := l.client.Query(plural(l.kind), options).Watch(ctx)
 	// The reflector retries some failures without returning. A refusal to stream is none.
 	if options.SendInitialEvents == nil {
-		l.update(func() { l.failure = brief(err) })
+		l.update(func() { l.failure = Brief(err) })
 	}
-	return watcher, brief(err)
+	return watcher, Brief(err)
 }
 
 func nameOf(item runtime.Object) name {

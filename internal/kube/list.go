@@ -48,7 +48,7 @@ func (c *Client) each(ctx context.Context, of resource, visit func(runtime.Objec
 	options := metav1.ListOptions{Limit: pageSize, FieldSelector: of.fields}
 	for {
 		page := of.newList()
-		if err := do(ctx, c.query(plural(of.kind), options), page); err != nil {
+		if err := Do(ctx, c.Query(plural(of.kind), options), page); err != nil {
 			return "", err
 		}
 		err := meta.EachListItem(page, func(item runtime.Object) error {
@@ -108,7 +108,7 @@ func (c *Client) Workload(ctx context.Context, ref object.Ref) (*object.Workload
 	case object.KindJob, object.KindCronJob:
 		path = "/apis/batch/v1"
 	}
-	err := do(ctx, c.api.Get().AbsPath(path).Namespace(ref.Namespace).Resource(plural(ref.Kind)).Name(ref.Name), in)
+	err := Do(ctx, c.REST.Get().AbsPath(path).Namespace(ref.Namespace).Resource(plural(ref.Kind)).Name(ref.Name), in)
 	if apierrors.IsNotFound(err) {
 		return nil, fmt.Errorf("%s %w in namespace %s", ref, ErrNotFound, ref.Namespace)
 	} else if err != nil {

@@ -12,21 +12,21 @@ import (
 // run that inside the next request, whose deadline would then include a person's time in a browser.
 // It sends nothing to the API server, and returns at once while the credentials are still good.
 func (c *Client) LogIn(ctx context.Context) error {
-	if c.config.ExecProvider == nil && c.config.AuthProvider == nil {
+	if c.Config.ExecProvider == nil && c.Config.AuthProvider == nil {
 		return nil
 	}
 	// Credentials are cached by configuration, so the real transport gets the same ones.
-	transport, err := rest.HTTPWrappersForConfig(c.config, discard{})
+	transport, err := rest.HTTPWrappersForConfig(c.Config, discard{})
 	if err != nil {
 		return err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.api.Get().URL().String(), nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.REST.Get().URL().String(), nil)
 	if err != nil {
 		return err
 	}
 	response, err := transport.RoundTrip(request)
 	if err != nil {
-		return fmt.Errorf("logging in: %w", brief(err))
+		return fmt.Errorf("logging in: %w", Brief(err))
 	}
 	return response.Body.Close()
 }

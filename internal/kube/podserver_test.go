@@ -1,4 +1,4 @@
-package kube
+package kube_test
 
 import (
 	"io"
@@ -13,13 +13,14 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer/streaming"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/portdrift/portdrift/internal/kube/kubetest"
 	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/testenv/testpod"
 )
 
 // podServer serves numbered pods, which it makes as it sends them, and no other objects.
 type podServer struct {
-	guarded
+	kubetest.Guarded
 	pods int
 	// streams is false for a server that can only list in pages.
 	streams bool
@@ -35,9 +36,9 @@ func newPodServer(pods int, streams bool) *podServer {
 }
 
 func (s *podServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	s.mu.Lock()
+	s.Lock()
 	count, hung, forbidden := s.pods, s.hung, s.forbidden
-	s.mu.Unlock()
+	s.Unlock()
 	resource, query := path.Base(r.URL.Path), r.URL.Query()
 	if resource != "pods" {
 		count = 0
@@ -48,13 +49,13 @@ func (s *podServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case resource == "version":
 		_, _ = io.WriteString(w, `{"gitVersion": "v1.34.3"}`)
 	case resource == forbidden, resource == "events":
-		refuse(w, http.StatusForbidden, metav1.StatusReasonForbidden)
+		kubetest.Refuse(w, http.StatusForbidden, metav1.StatusReasonForbidden)
 	case initial && !s.streams:
-		refuse(w, http.StatusUnprocessableEntity, metav1.StatusReasonInvalid)
+		kubetest.Refuse(w, http.StatusUnprocessableEntity, metav1.StatusReasonInvalid)
 	case query.Has("watch"):
 		s.watch(w, r, resource, count, initial)
 	default:
-		reply(w, page(resource, count, query))
+		kubetest.Reply(w, page(resource, count, query))
 	}
 }
 
@@ -80,9 +81,9 @@ func page(resource string, count int, query url.Values) runtime.Object {
 
 func (s *podServer) watch(w http.ResponseWriter, r *http.Request, resource string, count int, initial bool) {
 	w.Header().Set("Content-Type", runtime.ContentTypeProtobuf+";stream=watch")
-	frames := streaming.NewEncoder(protobuf.StreamSerializer.NewFrameWriter(w), protobuf.StreamSerializer)
+	frames := streaming.NewEncoder(kubetest.Protobuf.StreamSerializer.NewFrameWriter(w), kubetest.Protobuf.StreamSerializer)
 	send := func(kind watch.EventType, item runtime.Object) {
-		_ = frames.Encode(&metav1.WatchEvent{Type: string(kind), Object: runtime.RawExtension{Raw: encode(item)}})
+		_ = frames.Encode(&metav1.WatchEvent{Type: string(kind), Object: runtime.RawExtension{Raw: kubetest.Encode(item)}})
 	}
 	if initial {
 		for number := range count {

@@ -78,7 +78,7 @@ func (w *watcher) run(ctx context.Context) {
 		}
 		w.setOutage(err)
 		// The connection may be to a server that is gone without a word.
-		utilnet.CloseIdleConnectionsFor(w.client.api.Client.Transport)
+		utilnet.CloseIdleConnectionsFor(w.client.REST.Client.Transport)
 		sleep(ctx, w.interval/2)
 	}
 }
@@ -135,7 +135,7 @@ func (w *watcher) readVersion(ctx context.Context) error {
 func (w *watcher) probe(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, w.patience)
 	defer cancel()
-	err := do(ctx, w.client.query(plural(services.kind), metav1.ListOptions{Limit: 1}).MaxRetries(0), services.newList())
+	err := Do(ctx, w.client.Query(plural(services.kind), metav1.ListOptions{Limit: 1}).MaxRetries(0), services.newList())
 	if apierrors.IsTooManyRequests(err) {
 		return nil
 	}

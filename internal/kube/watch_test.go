@@ -1,4 +1,4 @@
-package kube
+package kube_test
 
 import (
 	"context"
@@ -17,13 +17,15 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/portdrift/portdrift/internal/kube"
+	"github.com/portdrift/portdrift/internal/kube/kubetest"
 	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/testenv/peak"
 	"github.com/portdrift/portdrift/internal/testenv/testpod"
 )
 
 type podSink struct {
-	guarded
+	kubetest.Guarded
 	// Sink is nil: the server has no nodes, Services or Events.
 	object.Sink
 	store *object.Store
@@ -35,11 +37,11 @@ type podSink struct {
 
 func newPodSink() *podSink { return &podSink{store: object.NewStore(object.Set{})} }
 
-func (s *podSink) SetVersion(version string) { s.with(func() { s.store.Version = version }) }
-func (s *podSink) Delete(ref object.Ref)     { s.with(func() { s.store.DeletePod(ref); s.pods-- }) }
+func (s *podSink) SetVersion(version string) { s.With(func() { s.store.Version = version }) }
+func (s *podSink) Delete(ref object.Ref)     { s.With(func() { s.store.DeletePod(ref); s.pods-- }) }
 
 func (s *podSink) SetPod(pod *object.Pod) {
-	s.with(func() {
+	s.With(func() {
 		if s.store.Pod(pod.Ref()) == nil {
 			s.pods++
 		}
@@ -48,7 +50,7 @@ func (s *podSink) SetPod(pod *object.Pod) {
 }
 
 func (s *podSink) SetStale(reason string) {
-	s.with(func() {
+	s.With(func() {
 		if s.stale = reason; reason == "" {
 			s.whenCurrent = append(s.whenCurrent, s.pods)
 		}
@@ -59,34 +61,33 @@ func TestWatch(t *testing.T) {
 	for _, streams := range []bool{true, false} {
 		t.Run(fmt.Sprint("streams=", streams), func(t *testing.T) {
 			t.Parallel()
-			server, sink, syncs := newPodServer(pageSize+10, streams), newPodSink(), 0
+			server, sink, syncs := newPodServer(kube.PageSize+10, streams), newPodSink(), 0
 			server.forbidden = "pods"
-			w := newWatcher(serve(t, server), sink, func() { sink.with(func() { syncs++ }) })
-			w.interval, w.patience = 20*time.Millisecond, time.Second
-			background(t, w.run)
+			run := kube.FastWatch(kubetest.Serve(t, server), sink, func() { sink.With(func() { syncs++ }) })
+			kubetest.Background(t, run)
 			current := func(pods int) func() bool {
 				return func() bool { return sink.stale == "" && sink.pods == pods }
 			}
 
-			sink.await(t, "the refusal", func() bool { return sink.stale == "watching pods: Forbidden by the test" && syncs == 0 })
-			server.with(func() { server.forbidden = "" })
-			sink.await(t, "the first listing", current(pageSize+10))
+			sink.Await(t, "the refusal", func() bool { return sink.stale == "watching pods: Forbidden by the test" && syncs == 0 })
+			server.With(func() { server.forbidden = "" })
+			sink.Await(t, "the first listing", current(kube.PageSize+10))
 
 			server.changes <- watch.Event{Type: watch.Added, Object: testpod.Numbered(9999)}
-			sink.await(t, "a new pod", current(pageSize+11))
+			sink.Await(t, "a new pod", current(kube.PageSize+11))
 			server.changes <- watch.Event{Type: watch.Deleted, Object: testpod.Numbered(0)}
-			sink.await(t, "a deletion", current(pageSize+10))
+			sink.Await(t, "a deletion", current(kube.PageSize+10))
 
-			server.with(func() { server.pods = 20 })
+			server.With(func() { server.pods = 20 })
 			server.changes <- watch.Event{Type: watch.Error, Object: &metav1.Status{Code: http.StatusGone, Reason: metav1.StatusReasonExpired}}
-			sink.await(t, "a new listing after the watch expired", current(20))
+			sink.Await(t, "a new listing after the watch expired", current(20))
 
-			server.with(func() { server.hung = true })
-			sink.await(t, "the hang to be noticed", func() bool { return strings.Contains(sink.stale, "did not answer") })
-			server.with(func() { server.hung, server.pods = false, 5 })
-			sink.await(t, "a new listing after the hang", current(5))
+			server.With(func() { server.hung = true })
+			sink.Await(t, "the hang to be noticed", func() bool { return strings.Contains(sink.stale, "did not answer") })
+			server.With(func() { server.hung, server.pods = false, 5 })
+			sink.Await(t, "a new listing after the hang", current(5))
 
-			sink.with(func() {
+			sink.With(func() {
 				if got := fmt.Sprint(sink.store.Version, " ", syncs, slices.Compact(sink.whenCurrent)); got != "v1.34.3 1 [510 20 5]" {
 					t.Errorf("version, calls of synced and pods when declared current: %s", got)
 				}
@@ -96,18 +97,18 @@ func TestWatch(t *testing.T) {
 }
 
 func TestList(t *testing.T) {
-	server := newPodServer(2*pageSize+1, false)
-	client := serve(t, server)
-	if set, version, err := client.List(t.Context()); err != nil || len(set.Pods) != 2*pageSize+1 || version != "v1.34.3" {
+	server := newPodServer(2*kube.PageSize+1, false)
+	client := kubetest.Serve(t, server)
+	if set, version, err := client.List(t.Context()); err != nil || len(set.Pods) != 2*kube.PageSize+1 || version != "v1.34.3" {
 		t.Errorf("got %d pods of %q, %v", len(set.Pods), version, err)
 	}
-	server.with(func() { server.forbidden = "nodes" })
+	server.With(func() { server.forbidden = "nodes" })
 	closed := httptest.NewServer(nil)
 	closed.Close()
-	for want, client := range map[string]*Client{
+	for want, client := range map[string]*kube.Client{
 		"listing nodes: Forbidden by the test": client,
-		"the API server cannot be reached":     must(Connect(&rest.Config{Host: closed.URL})),
-		"does not answer like a Kubernetes":    serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<html>") })),
+		"the API server cannot be reached":     kubetest.Must(kube.Connect(&rest.Config{Host: closed.URL})),
+		"does not answer like a Kubernetes":    kubetest.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<html>") })),
 	} {
 		if _, _, err := client.List(t.Context()); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
@@ -122,13 +123,13 @@ func TestScaleUpNotices(t *testing.T) {
 		age             time.Duration
 		want            bool
 	}{
-		{autoscalerReason, "pod triggered scale-up: [{pool 1->2 (max: 9)}]", time.Minute, true},
-		{autoscalerReason, "pod triggered scale-up: [{pool 1->2 (max: 9)}]", time.Hour, false},
-		{karpenterReason, "Pod should schedule on: nodeclaim/default-tn8fg", 0, true},
-		{karpenterReason, "Pod should schedule on: node/existing", 0, false},
+		{kube.AutoscalerReason, "pod triggered scale-up: [{pool 1->2 (max: 9)}]", time.Minute, true},
+		{kube.AutoscalerReason, "pod triggered scale-up: [{pool 1->2 (max: 9)}]", time.Hour, false},
+		{kube.KarpenterReason, "Pod should schedule on: nodeclaim/default-tn8fg", 0, true},
+		{kube.KarpenterReason, "Pod should schedule on: node/existing", 0, false},
 	} {
 		event := &corev1.Event{Reason: test.reason, Message: test.message, LastTimestamp: metav1.NewTime(now.Add(-test.age))}
-		if _, got := scaleUpFor(event, now); got != test.want {
+		if _, got := kube.ScaleUpFor(event, now); got != test.want {
 			t.Errorf("%+v: got %t", test, got)
 		}
 	}
@@ -137,9 +138,11 @@ func TestScaleUpNotices(t *testing.T) {
 // The figures include the stand-in server, which shares the process, and an indexed store. The peer
 // is a stock reflector and store, and needs some 3 GiB for 150,000 pods.
 func BenchmarkWatch(b *testing.B) {
-	portdrift := func(ctx context.Context, client *Client, synced func()) { _ = client.Watch(ctx, newPodSink(), synced) }
-	reflector := func(ctx context.Context, client *Client, synced func()) {
-		source := cache.NewListWatchFromClient(client.api, "pods", metav1.NamespaceAll, fields.Everything())
+	portdrift := func(ctx context.Context, client *kube.Client, synced func()) {
+		_ = client.Watch(ctx, newPodSink(), synced)
+	}
+	reflector := func(ctx context.Context, client *kube.Client, synced func()) {
+		source := cache.NewListWatchFromClient(client.REST, "pods", metav1.NamespaceAll, fields.Everything())
 		reflector := cache.NewReflector(source, &corev1.Pod{}, cache.NewStore(cache.MetaNamespaceKeyFunc), 0)
 		go reflector.RunWithContext(ctx)
 		for reflector.LastSyncResourceVersion() == "" {
@@ -150,10 +153,10 @@ func BenchmarkWatch(b *testing.B) {
 	for _, run := range []struct {
 		name    string
 		streams bool
-		watch   func(context.Context, *Client, func())
+		watch   func(context.Context, *kube.Client, func())
 	}{{"streamed", true, portdrift}, {"paged", false, portdrift}, {"stock-reflector-streamed", true, reflector}} {
 		b.Run(run.name, func(b *testing.B) {
-			client := serve(b, newPodServer(150_000, run.streams))
+			client := kubetest.Serve(b, newPodServer(150_000, run.streams))
 			for range b.N {
 				b.ReportMetric(peak.MiB(func() {
 					ctx, cancel := context.WithCancel(b.Context())

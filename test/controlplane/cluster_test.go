@@ -17,6 +17,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/portdrift/portdrift/internal/kube"
+	"github.com/portdrift/portdrift/internal/kube/auth"
+	"github.com/portdrift/portdrift/internal/kube/events"
+	"github.com/portdrift/portdrift/internal/kube/tunnel"
 	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
@@ -69,7 +72,7 @@ func (p *admin) testReview(t *testing.T, client *kube.Client) {
 		return p.Kubectl(t, "", strings.Fields("-n portdrift create token "+args)...)
 	}
 	const bound = " --bound-object-kind Pod --bound-object-name "
-	reviewer := kube.NewReviewer(client, "portdrift", "portdrift-agent")
+	reviewer := auth.NewReviewer(client, "portdrift", "portdrift-agent")
 	good := token("portdrift-agent --audience portdrift" + bound + "agent")
 	var fleet sync.WaitGroup
 	for range 5000 {
@@ -97,9 +100,9 @@ func (p *admin) testAuthority(t *testing.T, client *kube.Client) {
 	secret := p.Kubectl(t, "", "-n", "portdrift", "get", "secrets", "-o", "jsonpath={.items[0].metadata.name}")
 	const configMap, serverName = "portdrift-ca", "portdrift-aggregator"
 	// Two aggregators overlap in a rollout, and must end up with one CA.
-	pair := []*kube.Authority{
-		kube.NewAuthority(client, "portdrift", secret, configMap, serverName),
-		kube.NewAuthority(client, "portdrift", secret, configMap, serverName),
+	pair := []*auth.Authority{
+		auth.NewAuthority(client, "portdrift", secret, configMap, serverName),
+		auth.NewAuthority(client, "portdrift", secret, configMap, serverName),
 	}
 	var starting sync.WaitGroup
 	for _, authority := range pair {
@@ -114,7 +117,7 @@ func (p *admin) testAuthority(t *testing.T, client *kube.Client) {
 	roots.AppendCertsFromPEM([]byte(p.Kubectl(t, "", "-n", "portdrift", "get", "configmap", configMap, "-o", `jsonpath={.data.ca\.crt}`)))
 	p.Kubectl(t, "", "-n", "portdrift", "patch", "secret", secret, "--type=merge", "-p", `{"data": null}`)
 	check(t, pair[0].Ensure(t.Context()))
-	restarted := kube.NewAuthority(client, "portdrift", secret, configMap, serverName)
+	restarted := auth.NewAuthority(client, "portdrift", secret, configMap, serverName)
 	check(t, restarted.Ensure(t.Context()))
 	for _, authority := range append(pair, restarted) {
 		_, err := must(authority.GetCertificate(nil)).Leaf.Verify(x509.VerifyOptions{Roots: roots, DNSName: serverName})
@@ -127,11 +130,11 @@ func (p *admin) testEvents(t *testing.T, client *kube.Client) {
 	check(t, err)
 	store := object.NewStore(set)
 	start := func(findings ...*report.Finding) (stop func()) {
-		events := kube.NewEvents(client, func(ref object.Ref) string { return cmp.Or(store.Pod(ref).StaticUID, store.Pod(ref).UID) })
+		recorder := events.NewRecorder(client, func(ref object.Ref) string { return cmp.Or(store.Pod(ref).StaticUID, store.Pod(ref).UID) })
 		for _, finding := range findings {
-			events.Record(report.Change{Kind: report.Opened, Finding: finding})
+			recorder.Record(report.Change{Kind: report.Opened, Finding: finding})
 		}
-		return background(t, events.Run)
+		return background(t, recorder.Run)
 	}
 	described := func(name, want string) {
 		t.Helper()
@@ -154,27 +157,27 @@ func (p *admin) testEvents(t *testing.T, client *kube.Client) {
 	// After a restart the same finding has another pod for its subject.
 	start(finding("a", report.BindConflict, pod("static-node1")))
 	described("pod/static-node1", "held by dnsmasq.service")
-	var events corev1.EventList
-	check(t, p.send(http.MethodGet, "/api/v1/events?fieldSelector=source=portdrift", nil, &events))
-	if len(events.Items) != 2 {
-		t.Errorf("got %d Events, want one for each of 2 findings", len(events.Items))
+	var list corev1.EventList
+	check(t, p.send(http.MethodGet, "/api/v1/events?fieldSelector=source=portdrift", nil, &list))
+	if len(list.Items) != 2 {
+		t.Errorf("got %d Events, want one for each of 2 findings", len(list.Items))
 	}
 }
 
 func (p *admin) testTunnel(t *testing.T, _ *kube.Client) {
 	user := p.clientAs(t, "user")
-	if _, err := user.Tunnel(t.Context(), ""); err == nil || !strings.Contains(err.Error(), "Role portdrift-query in namespace portdrift") {
+	if _, err := tunnel.Dialer(t.Context(), user, ""); err == nil || !strings.Contains(err.Error(), "Role portdrift-query in namespace portdrift") {
 		t.Errorf("with no rights: got %v, want the Role named", err)
 	}
 	p.Kubectl(t, "", "-n", "portdrift", "create", "rolebinding", "user", "--role=portdrift-query", "--serviceaccount=portdrift:user")
 	eventually(t, "ErrNoAggregator while the pod is Pending", func() bool {
-		_, err := user.Tunnel(t.Context(), "")
-		return errors.Is(err, kube.ErrNoAggregator)
+		_, err := tunnel.Dialer(t.Context(), user, "")
+		return errors.Is(err, tunnel.ErrNoAggregator)
 	})
 	ready := corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}}
 	check(t, p.send(http.MethodPatch, "/api/v1/namespaces/portdrift/pods/aggregator/status", map[string]corev1.PodStatus{"status": ready}, nil))
 	eventually(t, "the ready pod to be found", func() bool {
-		_, err := user.Tunnel(t.Context(), "")
+		_, err := tunnel.Dialer(t.Context(), user, "")
 		return err == nil
 	})
 }

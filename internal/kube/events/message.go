@@ -1,4 +1,4 @@
-package kube
+package events
 
 import (
 	"fmt"
@@ -31,7 +31,7 @@ var sentences = map[report.Kind]string{
 func eventMessage(findings []*report.Finding, namespace string) string {
 	first := findings[0]
 	var ports, nodes, holders []string
-	private := foreign(first.Subject, namespace)
+	private := inOtherNamespace(first.Subject, namespace)
 	for _, finding := range findings {
 		endpoint := finding.Key().String()
 		if addr, err := netip.ParseAddr(finding.Address); err == nil {
@@ -40,7 +40,7 @@ func eventMessage(findings []*report.Finding, namespace string) string {
 		ports, nodes = append(ports, endpoint), append(nodes, finding.Node)
 		for _, holder := range finding.Holders {
 			holders = append(holders, nameFor(holder, namespace))
-			private = private || foreign(holder, namespace)
+			private = private || inOtherNamespace(holder, namespace)
 		}
 	}
 	subject := nameFor(first.Subject, namespace)
@@ -57,7 +57,7 @@ func eventMessage(findings []*report.Finding, namespace string) string {
 	if !known {
 		sentence = "%[1]s on %[2]s has drifted for %[3]s."
 	}
-	message := fmt.Sprintf(sentence, some(ports), some(nodes), subject, some(holders))
+	message := fmt.Sprintf(sentence, listDistinct(ports), listDistinct(nodes), subject, listDistinct(holders))
 	if first.Confidence == report.Likely {
 		message = "Likely: " + message
 	}
@@ -67,11 +67,11 @@ func eventMessage(findings []*report.Finding, namespace string) string {
 	} else {
 		message += fmt.Sprintf(" For more, run: portdrift why %s --node %s", first.Key(), first.Node)
 	}
-	return plainLine(message, maxMessage)
+	return text.Clip(text.Line(message), maxMessage)
 }
 
-// foreign reports whether naming the owner in full would reveal an object of another namespace.
-func foreign(owner report.Owner, namespace string) bool {
+// inOtherNamespace reports whether naming the owner in full would reveal an object of another namespace.
+func inOtherNamespace(owner report.Owner, namespace string) bool {
 	if owner.Kind != report.OwnerPod && owner.Kind != report.OwnerService {
 		return false
 	}
@@ -79,10 +79,10 @@ func foreign(owner report.Owner, namespace string) bool {
 }
 
 func nameFor(owner report.Owner, namespace string) string {
-	if foreign(owner, namespace) {
+	if inOtherNamespace(owner, namespace) {
 		owner.Service = ""
 	}
-	if !foreign(owner, namespace) {
+	if !inOtherNamespace(owner, namespace) {
 		return owner.String()
 	}
 	noun := "a pod"
@@ -95,14 +95,14 @@ func nameFor(owner report.Owner, namespace string) string {
 	return noun + " in another namespace"
 }
 
-// some lists the first few distinct names.
-func some(names []string) string {
-	const most = 4
+// listDistinct lists the first few distinct names.
+func listDistinct(names []string) string {
+	const maxNames = 4
 	seen := map[string]bool{}
 	names = slices.DeleteFunc(names, func(name string) bool {
 		repeat := seen[name]
 		seen[name] = true
 		return repeat
 	})
-	return text.List(names, most)
+	return text.List(names, maxNames)
 }

@@ -1,4 +1,4 @@
-package kube
+package auth
 
 import (
 	"errors"
@@ -12,14 +12,16 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/portdrift/portdrift/internal/kube/kubetest"
 )
 
 // vouchFor answers with what the token itself says: "account audience pod uid node", or fewer.
 func vouchFor(w http.ResponseWriter, r *http.Request) {
-	review := received[*authenticationv1.TokenReview](r)
+	review := kubetest.Decode[*authenticationv1.TokenReview](r)
 	words := strings.Fields(review.Spec.Token)
 	if words[0] == "outage" {
-		refuse(w, http.StatusServiceUnavailable, metav1.StatusReasonServiceUnavailable)
+		kubetest.Refuse(w, http.StatusServiceUnavailable, metav1.StatusReasonServiceUnavailable)
 		return
 	}
 	if status := &review.Status; len(words) >= 2 {
@@ -29,7 +31,7 @@ func vouchFor(w http.ResponseWriter, r *http.Request) {
 			status.User.Extra["authentication.kubernetes.io/"+[]string{"pod-name", "pod-uid", "node-name"}[i]] = []string{value}
 		}
 	}
-	reply(w, review)
+	kubetest.Reply(w, review)
 }
 
 func TestReview(t *testing.T) {
@@ -38,14 +40,14 @@ func TestReview(t *testing.T) {
 	api.HandleFunc("GET /api/v1/namespaces/ns/pods/{name}", func(w http.ResponseWriter, r *http.Request) {
 		switch name := r.PathValue("name"); name {
 		case "gone":
-			refuse(w, http.StatusNotFound, metav1.StatusReasonNotFound)
+			kubetest.Refuse(w, http.StatusNotFound, metav1.StatusReasonNotFound)
 		case "hidden":
-			refuse(w, http.StatusForbidden, metav1.StatusReasonForbidden)
+			kubetest.Refuse(w, http.StatusForbidden, metav1.StatusReasonForbidden)
 		default:
-			reply(w, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: "u"}, Spec: corev1.PodSpec{NodeName: strings.TrimPrefix(name, "on")}})
+			kubetest.Reply(w, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: "u"}, Spec: corev1.PodSpec{NodeName: strings.TrimPrefix(name, "on")}})
 		}
 	})
-	reviewer := NewReviewer(serve(t, api), "ns", "agent")
+	reviewer := NewReviewer(kubetest.Serve(t, api), "ns", "agent")
 	for token, want := range map[string]string{
 		"agent portdrift pod u node1":   "node1",
 		"agent portdrift onnode2 u":     "node2",
@@ -74,7 +76,7 @@ func TestReview(t *testing.T) {
 
 func TestReviewsInFlightAreBounded(t *testing.T) {
 	var inFlight atomic.Int32
-	reviewer := NewReviewer(serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	reviewer := NewReviewer(kubetest.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if now := inFlight.Add(1); now > reviewsInFlight {
 			t.Errorf("%d reviews in flight", now)
 		}

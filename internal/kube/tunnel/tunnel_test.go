@@ -1,4 +1,4 @@
-package kube
+package tunnel
 
 import (
 	"context"
@@ -14,6 +14,8 @@ import (
 	"k8s.io/client-go/tools/portforward"
 	"k8s.io/streaming/pkg/httpstream"
 	"k8s.io/streaming/pkg/httpstream/spdy"
+
+	"github.com/portdrift/portdrift/internal/kube/kubetest"
 )
 
 // aggregatorsIn lists a pod for each namespace. The one in "starting" is Pending, and the one in
@@ -22,7 +24,7 @@ func aggregatorsIn(forbidden string, namespaces ...string) *http.ServeMux {
 	list := func(w http.ResponseWriter, r *http.Request) {
 		asked := r.PathValue("namespace")
 		if forbidden == "all" || forbidden == "cluster" && asked == "" {
-			refuse(w, http.StatusForbidden, metav1.StatusReasonForbidden)
+			kubetest.Refuse(w, http.StatusForbidden, metav1.StatusReasonForbidden)
 			return
 		}
 		var found corev1.PodList
@@ -37,7 +39,7 @@ func aggregatorsIn(forbidden string, namespaces ...string) *http.ServeMux {
 				found.Items = append(found.Items, pod)
 			}
 		}
-		reply(w, &found)
+		kubetest.Reply(w, &found)
 	}
 	api := http.NewServeMux()
 	api.HandleFunc("GET /api/v1/pods", list)
@@ -61,7 +63,7 @@ func TestFindAggregator(t *testing.T) {
 		{aggregatorsIn("", "b", "a"), "", "there are aggregators in the namespaces a, b: choose one with --aggregator-namespace"},
 		{aggregatorsIn("all"), "", "looking for the aggregator needs the Role portdrift-query in namespace portdrift: Forbidden by the test"},
 	} {
-		pod, err := serve(t, test.api).findAggregator(t.Context(), test.asked)
+		pod, err := findAggregator(t.Context(), kubetest.Serve(t, test.api), test.asked)
 		got := pod.Namespace
 		if err != nil {
 			got = err.Error()
@@ -101,18 +103,18 @@ func TestTunnel(t *testing.T) {
 	release := make(chan struct{})
 	for want, handler := range map[string]http.HandlerFunc{
 		"7472 ping": kubelet(func(_, data httpstream.Stream) {
-			request := must(io.ReadAll(io.LimitReader(data, int64(len(ping)))))
+			request := kubetest.Must(io.ReadAll(io.LimitReader(data, int64(len(ping)))))
 			_, _ = io.WriteString(data, data.Headers().Get(corev1.PortHeader)+" "+string(request))
 		}),
 		"port-forward failed: connection refused": kubelet(func(complaints, _ httpstream.Stream) { _, _ = io.WriteString(complaints, "connection\nrefused") }),
 		"port-forwarding to pod aggregator needs the Role portdrift-query in namespace portdrift: Forbidden by the test": func(w http.ResponseWriter, _ *http.Request) {
-			refuse(w, http.StatusForbidden, metav1.StatusReasonForbidden)
+			kubetest.Refuse(w, http.StatusForbidden, metav1.StatusReasonForbidden)
 		},
 		"port-forwarding to pod aggregator timed out; its node may be down": func(http.ResponseWriter, *http.Request) { <-release },
 	} {
 		api := aggregatorsIn("", "portdrift")
 		api.Handle("POST /api/v1/namespaces/portdrift/pods/aggregator/portforward", handler)
-		dial := must(serve(t, api).Tunnel(t.Context(), ""))
+		dial := kubetest.Must(Dialer(t.Context(), kubetest.Serve(t, api), ""))
 		exchange := func() ([]byte, error) {
 			ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
 			conn, err := dial(ctx)

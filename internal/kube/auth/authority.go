@@ -1,4 +1,5 @@
-package kube
+// Package auth manages the aggregator's CA and certificate, and reviews agents' tokens.
+package auth
 
 import (
 	"bytes"
@@ -14,13 +15,16 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
+
+	"github.com/portdrift/portdrift/internal/kube"
 )
 
 // Authority keeps the aggregator's CA and certificate in a Secret, and the CA's certificate in a
 // ConfigMap for the agents. It only gets and updates the two, which the installation creates.
 type Authority struct {
-	client                                   *Client
+	client                                   *kube.Client
 	namespace, secret, configMap, serverName string
 	now                                      func() time.Time
 
@@ -31,7 +35,7 @@ type Authority struct {
 }
 
 // NewAuthority issues certificates for the name that agents verify.
-func NewAuthority(c *Client, namespace, secret, configMap, serverName string) *Authority {
+func NewAuthority(c *kube.Client, namespace, secret, configMap, serverName string) *Authority {
 	return &Authority{client: c, namespace: namespace, secret: secret, configMap: configMap, serverName: serverName, now: time.Now}
 }
 
@@ -45,11 +49,11 @@ func (a *Authority) GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, erro
 
 // Run repeats Ensure until the context ends. After a failure the last certificate stays in use.
 func (a *Authority) Run(ctx context.Context) {
-	for sleep(ctx, 15*time.Second) {
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		if err := a.Ensure(ctx); err != nil && ctx.Err() == nil {
 			slog.Warn("cannot keep the certificate up to date", "error", err)
 		}
-	}
+	}, 15*time.Second)
 }
 
 // Ensure adopts what the Secret holds, fills or renews it if need be, and publishes its CA.
@@ -76,7 +80,7 @@ func (a *Authority) at(request *rest.Request, resource, name string) *rest.Reque
 
 func (a *Authority) ensureSecret(ctx context.Context) error {
 	var secret corev1.Secret
-	if err := do(ctx, a.at(a.client.api.Get(), "secrets", a.secret), &secret); err != nil {
+	if err := kube.Do(ctx, a.at(a.client.REST.Get(), "secrets", a.secret), &secret); err != nil {
 		return err
 	}
 	now, held := a.now(), credentials{}
@@ -95,7 +99,7 @@ func (a *Authority) ensureSecret(ctx context.Context) error {
 	}
 	if !maps.EqualFunc(next, secret.Data, bytes.Equal) {
 		secret.Data = next
-		if err := do(ctx, a.at(a.client.api.Put(), "secrets", a.secret).Body(&secret), &corev1.Secret{}); err != nil {
+		if err := kube.Do(ctx, a.at(a.client.REST.Put(), "secrets", a.secret).Body(&secret), &corev1.Secret{}); err != nil {
 			return err
 		}
 		slog.Info("certificate stored", "secret", a.secret, "expires", certificate.Leaf.NotAfter)
@@ -107,7 +111,7 @@ func (a *Authority) ensureSecret(ctx context.Context) error {
 
 func (a *Authority) ensureConfigMap(ctx context.Context) error {
 	var configMap corev1.ConfigMap
-	if err := do(ctx, a.at(a.client.api.Get(), "configmaps", a.configMap), &configMap); err != nil {
+	if err := kube.Do(ctx, a.at(a.client.REST.Get(), "configmaps", a.configMap), &configMap); err != nil {
 		return err
 	}
 	trusted := string(a.last[caCertKey])
@@ -118,5 +122,5 @@ func (a *Authority) ensureConfigMap(ctx context.Context) error {
 		configMap.Data = map[string]string{}
 	}
 	configMap.Data[caCertKey] = trusted
-	return do(ctx, a.at(a.client.api.Put(), "configmaps", a.configMap).Body(&configMap), &corev1.ConfigMap{})
+	return kube.Do(ctx, a.at(a.client.REST.Put(), "configmaps", a.configMap).Body(&configMap), &corev1.ConfigMap{})
 }

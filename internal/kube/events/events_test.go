@@ -1,4 +1,4 @@
-package kube
+package events
 
 import (
 	"encoding/json"
@@ -13,13 +13,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/portdrift/portdrift/internal/kube/kubetest"
 	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
 )
 
 type eventServer struct {
-	guarded
+	kubetest.Guarded
 	events map[string]*corev1.Event
 	// created is in order of creation.
 	created []*corev1.Event
@@ -28,34 +29,36 @@ type eventServer struct {
 }
 
 func (s *eventServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.failures--; s.failures >= 0 {
-		refuse(w, http.StatusInternalServerError, metav1.StatusReasonInternalError)
+	s.Lock()
+	defer s.Unlock()
+	s.failures--
+	if s.failures >= 0 {
+		kubetest.Refuse(w, http.StatusInternalServerError, metav1.StatusReasonInternalError)
 	} else if r.Method == http.MethodPost {
-		event := received[*corev1.Event](r)
+		event := kubetest.Decode[*corev1.Event](r)
 		if s.events[event.Name] != nil {
-			refuse(w, http.StatusConflict, metav1.StatusReasonAlreadyExists)
+			kubetest.Refuse(w, http.StatusConflict, metav1.StatusReasonAlreadyExists)
 			return
 		}
 		s.events[event.Name], s.created = event, append(s.created, event)
-		reply(w, event)
+		kubetest.Reply(w, event)
 	} else if event := s.events[path.Base(r.URL.Path)]; event != nil {
-		must(0, json.NewDecoder(r.Body).Decode(event))
-		reply(w, event)
+		kubetest.Must(0, json.NewDecoder(r.Body).Decode(event))
+		kubetest.Reply(w, event)
 	} else {
-		refuse(w, http.StatusNotFound, metav1.StatusReasonNotFound)
+		kubetest.Refuse(w, http.StatusNotFound, metav1.StatusReasonNotFound)
 	}
 }
 
-func (s *eventServer) start(t *testing.T, refresh time.Duration, findings ...*report.Finding) (events *Events, stop func()) {
-	events = NewEvents(serve(t, s), func(pod object.Ref) string { return strings.TrimPrefix(pod.Name, "gone") })
-	events.limiter, events.pace = rate.NewLimiter(rate.Inf, 0), pace{gather: time.Millisecond, rewrite: time.Millisecond, refresh: refresh}
+func (s *eventServer) start(t *testing.T, refresh time.Duration, findings ...*report.Finding) (events *Recorder, stop func()) {
+	events = NewRecorder(kubetest.Serve(t, s), func(pod object.Ref) string { return strings.TrimPrefix(pod.Name, "gone") })
+	events.limiter = rate.NewLimiter(rate.Inf, 0)
+	events.timing = timing{debounce: time.Millisecond, minInterval: time.Millisecond, refresh: refresh}
 	for _, finding := range findings {
 		events.Record(report.Change{Kind: report.Opened, Finding: finding})
 	}
-	time.Sleep(events.pace.gather)
-	return events, background(t, events.Run)
+	time.Sleep(events.timing.debounce)
+	return events, kubetest.Background(t, events.Run)
 }
 
 var dnsmasq = report.Owner{Kind: report.OwnerUnit, Name: "dnsmasq.service"}
@@ -76,7 +79,7 @@ func TestEventsGoWorstFirstToThePodOrTheNode(t *testing.T) {
 		finding(report.UndeclaredBind, report.Info, 22, dnsmasq),
 		finding(report.UnboundClaim, report.Warning, 67, podOwner("apps", "gone")),
 		finding(report.BindConflict, report.Critical, 53, podOwner("apps", "dns-1"), dnsmasq))
-	s.await(t, "two Events", func() bool { return len(s.created) == 2 })
+	s.Await(t, "two Events", func() bool { return len(s.created) == 2 })
 	for i, want := range []string{
 		"apps Pod/dns-1 BindConflict: pod apps/dns-1 cannot bind 53/TCP on node1: it is held by dnsmasq.service.",
 		"default Node/node1 UnboundClaim: a pod declares 67/TCP on node1 and has no socket on it.",
@@ -99,28 +102,28 @@ func TestOneEventForAWorkloadAcrossPodsPortsAndRestarts(t *testing.T) {
 		}
 	}
 	events, stop := s.start(t, time.Hour, conflict(80, "web-0"), conflict(443, "web-0"))
-	s.await(t, "one Event for two ports", only("web-0", "80/TCP and 443/TCP, claimed by pod apps/old-1."))
+	s.Await(t, "one Event for two ports", only("web-0", "80/TCP and 443/TCP, claimed by pod apps/old-1."))
 	events.Record(report.Change{Kind: report.Resolved, Finding: conflict(443, "web-0")})
 	for i := range 47 {
 		events.Record(report.Change{Kind: report.Changed, Finding: conflict(80, fmt.Sprint("web-", i+1))})
 	}
-	s.await(t, "the Event to follow the pods", only("web-47", "it wants 80/TCP,"))
+	s.Await(t, "the Event to follow the pods", only("web-47", "it wants 80/TCP,"))
 	stop()
 	s.start(t, time.Hour, conflict(80, "web-48"))
-	s.await(t, "the same Event after a restart", only("web-48", "80/TCP"))
+	s.Await(t, "the same Event after a restart", only("web-48", "80/TCP"))
 }
 
 func TestEventsAreRefreshedUntilResolved(t *testing.T) {
 	s := &eventServer{events: map[string]*corev1.Event{}}
-	lasting := finding(report.UndeclaredBind, report.Warning, 53, dnsmasq)
-	events, _ := s.start(t, 10*time.Millisecond, lasting)
-	s.await(t, "refreshes", func() bool { return len(s.created) == 1 && s.created[0].Count >= 3 })
-	s.with(func() { clear(s.events) })
-	s.await(t, "an expired Event to be made again", func() bool { return len(s.created) == 2 })
-	events.Record(report.Change{Kind: report.Resolved, Finding: lasting})
+	open := finding(report.UndeclaredBind, report.Warning, 53, dnsmasq)
+	events, _ := s.start(t, 10*time.Millisecond, open)
+	s.Await(t, "refreshes", func() bool { return len(s.created) == 1 && s.created[0].Count >= 3 })
+	s.With(func() { clear(s.events) })
+	s.Await(t, "an expired Event to be made again", func() bool { return len(s.created) == 2 })
+	events.Record(report.Change{Kind: report.Resolved, Finding: open})
 	events.mu.Lock()
 	defer events.mu.Unlock()
-	if len(events.topics)+len(events.topicOf) > 0 {
+	if len(events.groups)+len(events.groupOf) > 0 {
 		t.Error("a resolved finding is still remembered")
 	}
 }
@@ -128,11 +131,11 @@ func TestEventsAreRefreshedUntilResolved(t *testing.T) {
 func TestEventsNameNothingOfAnotherNamespace(t *testing.T) {
 	balancer := podOwner("apps", "svclb")
 	balancer.Service = "secret/secret"
-	strangers := []report.Owner{podOwner("secret", "secret"), {Kind: report.OwnerService, Namespace: "secret", Name: "secret"}, balancer}
+	outsiders := []report.Owner{podOwner("secret", "secret"), {Kind: report.OwnerService, Namespace: "secret", Name: "secret"}, balancer}
 	for _, kind := range report.Kinds() {
-		for _, stranger := range strangers {
+		for _, outsider := range outsiders {
 			for _, f := range []*report.Finding{
-				finding(kind, report.Critical, 80, podOwner("apps", "web"), dnsmasq, stranger), finding(kind, report.Critical, 80, stranger, dnsmasq),
+				finding(kind, report.Critical, 80, podOwner("apps", "web"), dnsmasq, outsider), finding(kind, report.Critical, 80, outsider, dnsmasq),
 			} {
 				f.Summary, f.Fix = "secret", "delete secret"
 				for _, namespace := range []string{"apps", ""} {

@@ -1,4 +1,4 @@
-package kube
+package events
 
 import (
 	"cmp"
@@ -13,14 +13,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/portdrift/portdrift/internal/kube"
 	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/report"
 )
 
 const component = "portdrift"
 
-// record is what the API server last said of a topic's Event.
-type record struct {
+// storedEvent is the state of a group's Event after the last successful write.
+type storedEvent struct {
 	about   corev1.ObjectReference
 	message string
 	count   int32
@@ -28,7 +29,7 @@ type record struct {
 }
 
 // compose makes the Event for findings that are sorted worst first.
-func (e *Events) compose(key string, findings []*report.Finding) *corev1.Event {
+func (r *Recorder) compose(key string, findings []*report.Finding) *corev1.Event {
 	// The kubelet gives a node's name as its UID, so that is what `kubectl describe node` asks for.
 	node := findings[0].Node
 	about := corev1.ObjectReference{APIVersion: "v1", Kind: string(object.KindNode), Name: node, UID: types.UID(node)}
@@ -37,15 +38,23 @@ func (e *Events) compose(key string, findings []*report.Finding) *corev1.Event {
 		if subject.Kind != report.OwnerPod || subject.Namespace == "" {
 			continue
 		}
-		if uid := e.uidOf(object.Ref{Kind: object.KindPod, Namespace: subject.Namespace, Name: subject.Name}); uid != "" {
-			about.Kind, about.Namespace, about.Name, about.UID = string(object.KindPod), subject.Namespace, subject.Name, types.UID(uid)
+		pod := object.Ref{Kind: object.KindPod, Namespace: subject.Namespace, Name: subject.Name}
+		if uid := r.uidOf(pod); uid != "" {
+			about.Kind = string(pod.Kind)
+			about.Namespace = pod.Namespace
+			about.Name = pod.Name
+			about.UID = types.UID(uid)
 			findings[0], findings[i] = findings[i], findings[0]
 			break
 		}
 	}
-	digest, now := sha256.Sum256([]byte(key)), metav1.Now()
+	digest := sha256.Sum256([]byte(key))
+	now := metav1.Now()
 	return &corev1.Event{
-		ObjectMeta:     metav1.ObjectMeta{Namespace: cmp.Or(about.Namespace, metav1.NamespaceDefault), Name: fmt.Sprintf("%s.%x", component, digest[:10])},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: cmp.Or(about.Namespace, metav1.NamespaceDefault),
+			Name:      fmt.Sprintf("%s.%x", component, digest[:10]),
+		},
 		InvolvedObject: about, Type: corev1.EventTypeWarning, Reason: string(findings[0].Kind),
 		Message: eventMessage(findings, about.Namespace),
 		Source:  corev1.EventSource{Component: component}, ReportingController: component,
@@ -53,30 +62,35 @@ func (e *Events) compose(key string, findings []*report.Finding) *corev1.Event {
 	}
 }
 
-// write creates the Event, or brings up to date the one that this or an earlier aggregator made.
-func (e *Events) write(ctx context.Context, last *record, event *corev1.Event) error {
-	if last.about == event.InvolvedObject && last.message == event.Message && time.Since(last.at) < e.pace.refresh/2 {
+// write creates the Event, or updates the one that this or an earlier aggregator made.
+func (r *Recorder) write(ctx context.Context, last *storedEvent, event *corev1.Event) error {
+	if last.about == event.InvolvedObject && last.message == event.Message && time.Since(last.at) < r.timing.refresh/2 {
 		return nil
 	}
 	var stored corev1.Event
 	var err error
 	if last.count > 0 {
-		err = e.patch(ctx, event, last.count+1, &stored)
+		err = r.patch(ctx, event, last.count+1, &stored)
 	}
 	if last.count == 0 || apierrors.IsNotFound(err) {
-		err = do(ctx, e.client.api.Post().Namespace(event.Namespace).Resource("events").Body(event), &stored)
+		err = kube.Do(ctx, r.client.REST.Post().Namespace(event.Namespace).Resource("events").Body(event), &stored)
 	}
 	if apierrors.IsAlreadyExists(err) {
-		err = e.patch(ctx, event, 0, &stored)
+		err = r.patch(ctx, event, 0, &stored)
 	}
 	if err == nil {
-		*last = record{about: event.InvolvedObject, message: event.Message, count: max(1, stored.Count), at: time.Now()}
+		*last = storedEvent{
+			about:   event.InvolvedObject,
+			message: event.Message,
+			count:   max(1, stored.Count),
+			at:      time.Now(),
+		}
 	}
 	return err
 }
 
 // patch leaves the count alone if it is zero. The Event follows a workload from pod to pod.
-func (e *Events) patch(ctx context.Context, event *corev1.Event, count int32, stored *corev1.Event) error {
+func (r *Recorder) patch(ctx context.Context, event *corev1.Event, count int32, stored *corev1.Event) error {
 	body, err := json.Marshal(struct {
 		About   corev1.ObjectReference `json:"involvedObject"`
 		Message string                 `json:"message"`
@@ -86,5 +100,6 @@ func (e *Events) patch(ctx context.Context, event *corev1.Event, count int32, st
 	if err != nil {
 		return err
 	}
-	return do(ctx, e.client.api.Patch(types.MergePatchType).Namespace(event.Namespace).Resource("events").Name(event.Name).Body(body), stored)
+	request := r.client.REST.Patch(types.MergePatchType).Namespace(event.Namespace).Resource("events")
+	return kube.Do(ctx, request.Name(event.Name).Body(body), stored)
 }

@@ -1,4 +1,4 @@
-package kube
+package auth
 
 import (
 	"cmp"
@@ -9,6 +9,9 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/portdrift/portdrift/internal/kube"
+	"github.com/portdrift/portdrift/internal/text"
 )
 
 const (
@@ -20,13 +23,13 @@ const (
 
 // Reviewer decides for which node an agent may speak.
 type Reviewer struct {
-	client          *Client
+	client          *kube.Client
 	namespace, user string
 	slots           chan struct{}
 }
 
 // NewReviewer accepts the pods of one ServiceAccount.
-func NewReviewer(c *Client, namespace, serviceAccount string) *Reviewer {
+func NewReviewer(c *kube.Client, namespace, serviceAccount string) *Reviewer {
 	return &Reviewer{
 		client: c, namespace: namespace, user: "system:serviceaccount:" + namespace + ":" + serviceAccount,
 		slots: make(chan struct{}, reviewsInFlight),
@@ -53,11 +56,11 @@ func (r *Reviewer) Review(ctx context.Context, token string) (node string, err e
 	case <-ctx.Done():
 		return "", fmt.Errorf("waiting to review a token: %w", ctx.Err())
 	}
-	request := r.client.api.Post().AbsPath("/apis/authentication.k8s.io/v1/tokenreviews").Body(&authenticationv1.TokenReview{
+	request := r.client.REST.Post().AbsPath("/apis/authentication.k8s.io/v1/tokenreviews").Body(&authenticationv1.TokenReview{
 		Spec: authenticationv1.TokenReviewSpec{Token: token, Audiences: []string{audience}},
 	})
 	var review authenticationv1.TokenReview
-	if err := do(ctx, request, &review); err != nil {
+	if err := kube.Do(ctx, request, &review); err != nil {
 		return "", fmt.Errorf("reviewing a token: %w", err)
 	}
 	status := review.Status
@@ -69,7 +72,8 @@ func (r *Reviewer) Review(ctx context.Context, token string) (node string, err e
 	}
 	switch {
 	case !status.Authenticated:
-		return "", refusal(plainLine("the API server does not accept the token: "+cmp.Or(status.Error, "no reason given"), 300))
+		reason := "the API server does not accept the token: " + cmp.Or(status.Error, "no reason given")
+		return "", refusal(text.Clip(text.Line(reason), 300))
 	case !slices.Contains(status.Audiences, audience):
 		return "", refusal("the token is not for the audience " + audience)
 	case status.User.Username != r.user:
@@ -85,7 +89,7 @@ func (r *Reviewer) Review(ctx context.Context, token string) (node string, err e
 // nodeOf is for Kubernetes before 1.30, whose reviews name no node.
 func (r *Reviewer) nodeOf(ctx context.Context, name, uid string) (string, error) {
 	var pod corev1.Pod
-	err := do(ctx, r.client.api.Get().Namespace(r.namespace).Resource("pods").Name(name), &pod)
+	err := kube.Do(ctx, r.client.REST.Get().Namespace(r.namespace).Resource("pods").Name(name), &pod)
 	switch {
 	case apierrors.IsNotFound(err), err == nil && string(pod.UID) != uid:
 		return "", refusal(fmt.Sprintf("the token's pod %q is gone", name))

@@ -1,4 +1,5 @@
-package kube
+// Package tunnel finds the aggregator's pod and port-forwards to it through the API server.
+package tunnel
 
 import (
 	"context"
@@ -18,7 +19,9 @@ import (
 	"k8s.io/client-go/transport/spdy"
 	"k8s.io/streaming/pkg/httpstream"
 
+	"github.com/portdrift/portdrift/internal/kube"
 	"github.com/portdrift/portdrift/internal/model/object"
+	"github.com/portdrift/portdrift/internal/text"
 )
 
 const (
@@ -27,12 +30,12 @@ const (
 	tunnelTimeout = 10 * time.Second
 )
 
-// Tunnel finds the aggregator, and returns a function that connects to its query port by
+// Dialer finds the aggregator, and returns a function that connects to its query port by
 // port-forward, with no local listener. With no namespace it looks in "portdrift", and then in all.
-func (c *Client) Tunnel(ctx context.Context, namespace string) (dial func(ctx context.Context) (net.Conn, error), err error) {
+func Dialer(ctx context.Context, c *kube.Client, namespace string) (func(context.Context) (net.Conn, error), error) {
 	ctx, cancel := context.WithTimeout(ctx, tunnelTimeout)
 	defer cancel()
-	first, err := c.findAggregator(ctx, namespace)
+	first, err := findAggregator(ctx, c, namespace)
 	if err != nil {
 		return nil, err
 	}
@@ -47,28 +50,28 @@ func (c *Client) Tunnel(ctx context.Context, namespace string) (dial func(ctx co
 		pod := first
 		// By the time of a second connection the pod may have been replaced.
 		if used.Swap(true) {
-			if pod, err = c.findAggregator(ctx, first.Namespace); err != nil {
+			if pod, err = findAggregator(ctx, c, first.Namespace); err != nil {
 				return nil, err
 			}
 		}
-		if conn, err = c.forward(ctx, pod); errors.Is(err, context.DeadlineExceeded) {
+		if conn, err = forward(ctx, c, pod); errors.Is(err, context.DeadlineExceeded) {
 			return nil, fmt.Errorf("port-forwarding to pod %s timed out; its node may be down", pod.Name)
 		} else if err != nil {
-			return nil, explainAccess("port-forwarding to pod "+pod.Name, pod.Namespace, brief(err))
+			return nil, explainAccess("port-forwarding to pod "+pod.Name, pod.Namespace, kube.Brief(err))
 		}
 		return conn, nil
 	}, nil
 }
 
 // forward gives up when the context ends, which client-go's dialers do not.
-func (c *Client) forward(ctx context.Context, pod object.Ref) (net.Conn, error) {
+func forward(ctx context.Context, c *kube.Client, pod object.Ref) (net.Conn, error) {
 	type outcome struct {
 		conn net.Conn
 		err  error
 	}
 	done := make(chan outcome)
 	go func() {
-		conn, err := c.openTunnel(pod)
+		conn, err := openTunnel(c, pod)
 		select {
 		case done <- outcome{conn, err}:
 		case <-ctx.Done():
@@ -85,13 +88,13 @@ func (c *Client) forward(ctx context.Context, pod object.Ref) (net.Conn, error) 
 	}
 }
 
-func (c *Client) openTunnel(pod object.Ref) (net.Conn, error) {
-	url := c.api.Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("portforward").URL()
-	webSocket, err := portforward.NewSPDYOverWebsocketDialerForStreaming(url, c.config)
+func openTunnel(c *kube.Client, pod object.Ref) (net.Conn, error) {
+	url := c.REST.Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("portforward").URL()
+	webSocket, err := portforward.NewSPDYOverWebsocketDialerForStreaming(url, c.Config)
 	if err != nil {
 		return nil, err
 	}
-	transport, upgrader, err := spdy.RoundTripperFor(c.config)
+	transport, upgrader, err := spdy.RoundTripperFor(c.Config)
 	if err != nil {
 		return nil, err
 	}
@@ -148,8 +151,8 @@ func newTunnelConn(session httpstream.Connection, complaints, data httpstream.St
 	heard := make(chan struct{})
 	go func() {
 		defer close(heard)
-		if text, _ := io.ReadAll(io.LimitReader(complaints, 4096)); len(text) > 0 {
-			line := plainLine(string(text), 500)
+		if message, _ := io.ReadAll(io.LimitReader(complaints, 4096)); len(message) > 0 {
+			line := text.Clip(text.Line(string(message)), 500)
 			conn.complaint.Store(&line)
 			far.Close()
 		}

@@ -1,4 +1,4 @@
-package kube
+package auth
 
 import (
 	"crypto/x509"
@@ -10,6 +10,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/portdrift/portdrift/internal/kube"
+	"github.com/portdrift/portdrift/internal/kube/kubetest"
 )
 
 const testServerName = "portdrift-aggregator"
@@ -17,7 +20,7 @@ const testServerName = "portdrift-aggregator"
 // installation is the Secret and the ConfigMap, and a clock.
 type installation struct {
 	*testing.T
-	client    *Client
+	client    *kube.Client
 	secret    *corev1.Secret
 	configMap *corev1.ConfigMap
 	writes    int
@@ -26,20 +29,20 @@ type installation struct {
 
 func install(t *testing.T) *installation {
 	in := &installation{T: t, secret: &corev1.Secret{}, configMap: &corev1.ConfigMap{}, now: time.Now()}
-	in.client = serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	in.client = kubetest.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.Method + " " + strings.TrimPrefix(r.URL.Path, "/api/v1/namespaces/ns/") {
 		case "PUT secrets/tls":
-			in.secret, in.writes = received[*corev1.Secret](r), in.writes+1
+			in.secret, in.writes = kubetest.Decode[*corev1.Secret](r), in.writes+1
 			fallthrough
 		case "GET secrets/tls":
-			reply(w, in.secret)
+			kubetest.Reply(w, in.secret)
 		case "PUT configmaps/ca":
-			in.configMap, in.writes = received[*corev1.ConfigMap](r), in.writes+1
+			in.configMap, in.writes = kubetest.Decode[*corev1.ConfigMap](r), in.writes+1
 			fallthrough
 		case "GET configmaps/ca":
-			reply(w, in.configMap)
+			kubetest.Reply(w, in.configMap)
 		default:
-			refuse(w, http.StatusNotFound, metav1.StatusReasonNotFound)
+			kubetest.Refuse(w, http.StatusNotFound, metav1.StatusReasonNotFound)
 		}
 	}))
 	return in
@@ -63,7 +66,7 @@ func (in *installation) ensure(a *Authority, earlier ...string) {
 	for _, trusted := range append(earlier, in.published()) {
 		options := x509.VerifyOptions{DNSName: testServerName, Roots: x509.NewCertPool(), CurrentTime: in.now.Add(-day / 2)}
 		options.Roots.AppendCertsFromPEM([]byte(trusted))
-		if _, err := must(a.GetCertificate(nil)).Leaf.Verify(options); err != nil {
+		if _, err := kubetest.Must(a.GetCertificate(nil)).Leaf.Verify(options); err != nil {
 			in.Fatal(err)
 		}
 	}
@@ -103,7 +106,7 @@ func TestAuthorityRenewsWithoutBreakingTrust(t *testing.T) {
 	for range 250 {
 		in.now = in.now.Add(30 * day)
 		in.ensure(a, in.published())
-		if left := must(a.GetCertificate(nil)).Leaf.NotAfter.Sub(in.now); left < servingRenewal {
+		if left := kubetest.Must(a.GetCertificate(nil)).Leaf.NotAfter.Sub(in.now); left < servingRenewal {
 			t.Fatalf("only %v left", left)
 		}
 	}
@@ -120,7 +123,7 @@ func TestAuthorityAdoptsAChangedSecret(t *testing.T) {
 		in := install(t)
 		a := in.start()
 		in.ensure(a)
-		other := must(credentials{}.renewed(testServerName, in.now))
+		other := kubetest.Must(credentials{}.renewed(testServerName, in.now))
 		if !withKey {
 			delete(other, caKeyKey)
 		}

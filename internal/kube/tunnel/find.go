@@ -1,4 +1,4 @@
-package kube
+package tunnel
 
 import (
 	"cmp"
@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/portdrift/portdrift/internal/kube"
 	"github.com/portdrift/portdrift/internal/model/object"
 )
 
@@ -27,12 +28,12 @@ var ErrNoAggregator = errors.New("no aggregator")
 
 // findAggregator returns the newest running aggregator pod, and a ready one if there is any. One that
 // is not ready may still answer: an outage of the API server leaves pods marked so for a while.
-func (c *Client) findAggregator(ctx context.Context, namespace string) (object.Ref, error) {
+func findAggregator(ctx context.Context, c *kube.Client, namespace string) (object.Ref, error) {
 	first := cmp.Or(namespace, usualNamespace)
-	found, err := c.aggregators(ctx, first)
+	found, err := listAggregators(ctx, c, first)
 	searched := "namespace " + first
 	if namespace == "" && len(found) == 0 && (err == nil || apierrors.IsForbidden(err)) {
-		if anywhere, wideErr := c.aggregators(ctx, metav1.NamespaceAll); !apierrors.IsForbidden(wideErr) {
+		if anywhere, wideErr := listAggregators(ctx, c, metav1.NamespaceAll); !apierrors.IsForbidden(wideErr) {
 			found, err, searched = anywhere, wideErr, "any namespace"
 		}
 	}
@@ -62,11 +63,11 @@ func (c *Client) findAggregator(ctx context.Context, namespace string) (object.R
 	return newest.Ref(), nil
 }
 
-func (c *Client) aggregators(ctx context.Context, namespace string) ([]corev1.Pod, error) {
+func listAggregators(ctx context.Context, c *kube.Client, namespace string) ([]corev1.Pod, error) {
 	// Version "0" is served from the API server's cache, which spares its storage a scan of all pods.
-	request := c.query("pods", metav1.ListOptions{LabelSelector: aggregatorLabels, ResourceVersion: "0"})
+	request := c.Query("pods", metav1.ListOptions{LabelSelector: aggregatorLabels, ResourceVersion: "0"})
 	var list corev1.PodList
-	err := do(ctx, request.NamespaceIfScoped(namespace, namespace != ""), &list)
+	err := kube.Do(ctx, request.NamespaceIfScoped(namespace, namespace != ""), &list)
 	return list.Items, err
 }
 

@@ -1,0 +1,157 @@
+// Package events publishes findings as Kubernetes Events.
+package events
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/portdrift/portdrift/internal/kube"
+	"github.com/portdrift/portdrift/internal/model/object"
+	"github.com/portdrift/portdrift/internal/model/report"
+)
+
+// Recorder writes an Event for each finding of severity warning or above.
+type Recorder struct {
+	client  *kube.Client
+	uidOf   func(object.Ref) string
+	limiter *rate.Limiter
+	timing  timing
+
+	mu     sync.Mutex
+	groups map[string]*group
+	// groupOf finds a finding's group by its id.
+	groupOf map[string]*group
+}
+
+// timing decides when an Event is written.
+type timing struct {
+	// debounce delays the first write, so that the findings of one cause arrive first.
+	debounce time.Duration
+	// minInterval is the minimum time between two writes, and the delay before a retry.
+	minInterval time.Duration
+	// refresh must be well below the hour for which the API server keeps an Event.
+	refresh time.Duration
+}
+
+// group is the findings that share one Event.
+type group struct {
+	key      string
+	findings map[string]*report.Finding
+	// rank is the worst severity that the group has had.
+	rank         int
+	due, written time.Time
+	// stored is accessed only by Run.
+	stored storedEvent
+}
+
+// NewRecorder takes a function that returns the UID by which `kubectl describe` finds a pod's Events
+// (for a static pod its StaticUID), or "" for a pod that is gone.
+func NewRecorder(c *kube.Client, uidOf func(object.Ref) string) *Recorder {
+	return &Recorder{
+		client:  c,
+		uidOf:   uidOf,
+		limiter: rate.NewLimiter(5, 50),
+		timing:  timing{debounce: 500 * time.Millisecond, minInterval: 15 * time.Second, refresh: 15 * time.Minute},
+		groups:  map[string]*group{},
+		groupOf: map[string]*group{},
+	}
+}
+
+// groupKey is the same after a restart, and so is the Event's name that is made from it.
+func groupKey(finding *report.Finding) string {
+	if finding.Kind == report.SchedulingConflict {
+		return string(finding.Kind) + " " + finding.Subject.Stable()
+	}
+	return finding.ID
+}
+
+// Record queues a change for Run to write. The finding must not be changed afterwards.
+func (r *Recorder) Record(change report.Change) {
+	finding := change.Finding
+	key := groupKey(finding)
+	active := change.Kind == report.Opened || change.Kind == report.Changed
+	open := active && finding.Severity.Rank() >= report.Warning.Rank()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if old := r.groupOf[finding.ID]; old != nil && (!open || old.key != key) {
+		delete(r.groupOf, finding.ID)
+		delete(old.findings, finding.ID)
+		if len(old.findings) == 0 {
+			delete(r.groups, old.key)
+		} else {
+			r.requeue(old)
+		}
+	}
+	if !open {
+		return
+	}
+	g := r.groups[key]
+	if g == nil {
+		g = &group{key: key, findings: map[string]*report.Finding{}, due: time.Now().Add(r.timing.debounce)}
+		r.groups[key] = g
+	}
+	g.findings[finding.ID] = finding
+	r.groupOf[finding.ID] = g
+	g.rank = max(g.rank, finding.Severity.Rank())
+	r.requeue(g)
+}
+
+// requeue moves a group's next write to the earliest time allowed.
+func (r *Recorder) requeue(g *group) {
+	if soonest := g.written.Add(r.timing.minInterval); !g.written.IsZero() && soonest.Before(g.due) {
+		g.due = soonest
+	}
+}
+
+// Run writes Events until the context ends.
+func (r *Recorder) Run(ctx context.Context) {
+	logLimit := rate.Sometimes{Interval: time.Minute}
+	for r.limiter.Wait(ctx) == nil {
+		g, findings := r.next()
+		for ; g == nil; g, findings = r.next() {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(r.timing.debounce):
+			}
+		}
+		slices.SortFunc(findings, report.WorstFirst)
+		if err := r.write(ctx, &g.stored, r.compose(g.key, findings)); err != nil && ctx.Err() == nil {
+			logLimit.Do(func() { slog.Warn("cannot write Events", "error", err) })
+			r.mu.Lock()
+			r.requeue(g)
+			r.mu.Unlock()
+		}
+	}
+}
+
+// before orders groups by urgency: the worst first, then one that has no Event yet, then the longest waiting.
+func (g *group) before(other *group) bool {
+	return cmp.Or(cmp.Compare(other.rank, g.rank), g.written.Compare(other.written), g.due.Compare(other.due)) < 0
+}
+
+// next returns the most urgent group that is due, and schedules its refresh.
+func (r *Recorder) next() (*group, []*report.Finding) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	now := time.Now()
+	var best *group
+	for _, g := range r.groups {
+		if !g.due.After(now) && (best == nil || g.before(best)) {
+			best = g
+		}
+	}
+	if best == nil {
+		return nil, nil
+	}
+	best.written = now
+	best.due = now.Add(r.timing.refresh)
+	return best, slices.Collect(maps.Values(best.findings))
+}
