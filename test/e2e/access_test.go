@@ -20,10 +20,11 @@ import (
 	"github.com/portdrift/portdrift/internal/model/report"
 )
 
-// silent fails unless the node's agent is a gap in the coverage.
-func silent(node string) error {
+// hasAgentGap fails unless the node's agent is a gap in the coverage.
+func hasAgentGap(node string) error {
 	drift, err := latestDrift()
-	if !slices.ContainsFunc(drift.Coverage.Gaps, func(gap report.Gap) bool { return gap.Node == node && gap.Source == port.SourceAgent }) {
+	isAgentGap := func(gap report.Gap) bool { return gap.Node == node && gap.Source == port.SourceAgent }
+	if !slices.ContainsFunc(drift.Coverage.Gaps, isAgentGap) {
 		return errors.Join(err, fmt.Errorf("%s is no gap: %+v", node, drift.Coverage))
 	}
 	return nil
@@ -38,26 +39,29 @@ func podToken(t *testing.T, pod *corev1.Pod, audience string) string {
 // It runs alone, because it adds a node that has no kubelet, for which this test starts the agents.
 func TestOnlyANodesOwnAgentMayReport(t *testing.T) {
 	const node = "node9"
-	s := newScene(t, "access")
+	s := newScenario(t, "access")
 	_, err := kube.CoreV1().Nodes().Create(t.Context(), &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: node, Labels: map[string]string{corev1.LabelOSStable: "linux", corev1.LabelHostname: node}},
-		Status:     corev1.NodeStatus{Allocatable: aNodesResources(t)},
+		ObjectMeta: metav1.ObjectMeta{
+			Name: node, Labels: map[string]string{corev1.LabelOSStable: "linux", corev1.LabelHostname: node},
+		},
+		Status: corev1.NodeStatus{Allocatable: nodeAllocatable(t)},
 	}, metav1.CreateOptions{})
 	must(t, err)
 	t.Cleanup(func() {
 		removeNode(t, node)
 		eventually(t, "the node to be forgotten", fullCoverage)
 	})
-	eventually(t, "the new node to be a gap", func() error { return silent(node) })
+	eventually(t, "the new node to be a gap", func() error { return hasAgentGap(node) })
 
 	t.Run("a silent node is a gap", func(t *testing.T) {
-		newcomer := render(t, s.namespace, hostNetworkApp("newcomer", "", 9040).daemonSet())
+		candidate := render(t, s.namespace, hostNetworkApp("candidate", "", 9040).daemonSet())
+		candidate = strings.Replace(candidate, "hostNetwork: true", "hostNetwork: true\n      tolerations: [{operator: Exists}]", 1)
 		for _, c := range []call{
 			portdrift("drift", "--fail-on", "warning"),
 			portdrift("free", "9040-9041"),
-			{args: []string{"check", "-f", "-"}, input: strings.Replace(newcomer, "hostNetwork: true", "hostNetwork: true\n      tolerations: [{operator: Exists}]", 1)},
+			{args: []string{"check", "-f", "-"}, input: candidate},
 		} {
-			transcribe(t, c)
+			saveTranscript(t, c)
 			for flags, code := range map[string]int{"": exitGap, "--allow-gaps": exitOK, "--node=" + node1: exitOK} {
 				_, err := call{args: slices.Concat(c.args, strings.Fields(flags)), input: c.input}.text(code)
 				if err != nil {
@@ -66,7 +70,10 @@ func TestOnlyANodesOwnAgentMayReport(t *testing.T) {
 			}
 		}
 	})
-	s.why(answer{verdict: report.Unknown, on: map[string]nodeAnswer{node: {verdict: report.Unknown}, node1: {verdict: report.VerdictFree}}}, "9040")
+	s.expectWhy(answer{
+		verdict: report.Unknown,
+		byNode:  map[string]nodeAnswer{node: {verdict: report.Unknown}, node1: {verdict: report.VerdictFree}},
+	}, "9040")
 
 	own := awaitPod(t, releaseNamespace, agentLabels, node, func(*corev1.Pod) bool { return true })
 	// The impostor's account has the right name, in the wrong namespace.
@@ -80,20 +87,22 @@ func TestOnlyANodesOwnAgentMayReport(t *testing.T) {
 	startAgent := func(t *testing.T, token string) *process {
 		caFile, tokenFile := filepath.Join(t.TempDir(), "ca.crt"), filepath.Join(t.TempDir(), "token")
 		must(t, errors.Join(os.WriteFile(caFile, []byte(ca), 0o600), os.WriteFile(tokenFile, []byte(token), 0o600)))
-		return background(t, inRepo("bin/portdrift-agent"), "--node", node, "--aggregator", address, "--ca-file", caFile, "--token-file", tokenFile)
+		return background(t, inRepo("bin/portdrift-agent"), "--node", node, "--aggregator", address,
+			"--ca-file", caFile, "--token-file", tokenFile)
 	}
+	unboundToken := kubectl(t, "create", "token", "portdrift-agent", "-n", releaseNamespace, "--audience", "portdrift")
 	for name, bad := range map[string]struct{ token, refusal string }{
 		"no token":                 {"", "gave no token"},
 		"a made-up token":          {"made-up", "does not accept the token"},
 		"another account's token":  {podToken(t, impostor, "portdrift"), "the token is that of"},
 		"another audience's token": {podToken(t, own, "vault"), "does not accept the token"},
-		"a token bound to no pod":  {kubectl(t, "create", "token", "portdrift-agent", "-n", releaseNamespace, "--audience", "portdrift"), "not bound to a pod"},
+		"a token bound to no pod":  {unboundToken, "not bound to a pod"},
 		"another node's token":     {podToken(t, agentPod(t, node1), "portdrift"), "may not report for " + node},
 	} {
 		t.Run(name, func(t *testing.T) {
 			agent := startAgent(t, bad.token)
 			eventually(t, "the refusal", func() error { return mentions(agent.output(), bad.refusal) })
-			must(t, silent(node))
+			must(t, hasAgentGap(node))
 		})
 	}
 	t.Run("its own token", func(t *testing.T) {
@@ -108,7 +117,7 @@ func TestOnlyANodesOwnAgentMayReport(t *testing.T) {
 	})
 }
 
-func aNodesResources(t *testing.T) corev1.ResourceList {
+func nodeAllocatable(t *testing.T) corev1.ResourceList {
 	node, err := kube.CoreV1().Nodes().Get(t.Context(), node1, metav1.GetOptions{})
 	must(t, err)
 	return node.Status.Allocatable
@@ -123,29 +132,29 @@ func removeNode(t *testing.T, node string) {
 
 func TestAnotherPodCannotQuery(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, "neighbour")
+	s := newScenario(t, "neighbour")
 	aggregator, metrics := aggregatorPod(t), aggregatorAddress(t, "metrics")
 	s.apply(app{name: "curious", node: aggregator.Spec.NodeName}.pod())
-	s.running("curious", "")
+	s.awaitRunning("curious", "")
 	for url, want := range map[string]string{
 		metrics + "/healthz":  "200 OK",
 		metrics + "/v1/drift": "404",
 		net.JoinHostPort(aggregator.Status.PodIP, "7472") + "/v1/drift": "connection refused",
 	} {
 		output, _ := execute("kubectl", "exec", "-n", s.namespace, "curious", "--", "fixture", "-get", "http://"+url)
-		s.verify(mentions(output, want))
+		s.noError(mentions(output, want))
 	}
 }
 
 func TestQueryRoleSuffices(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, "on-call", 9041)
-	s.daemon(node1, "private", anyIPv4(9041))
-	s.drift(undeclaredBind(node1, 9041, "private.service"))
+	s := newScenario(t, "on-call", 9041)
+	s.startDaemon(node1, "private", anyIPv4(9041))
+	s.awaitFindings(undeclaredBind(node1, 9041, "private.service"))
 	s.apply(&corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "engineer"}})
 	asEngineer := "--token=" + kubectl(t, "create", "token", "engineer", "-n", s.namespace)
 	_, err := portdrift("drift", asEngineer).text(exitNoReply)
-	s.verify(err)
+	s.noError(err)
 
 	s.apply(&rbacv1.RoleBinding{
 		ObjectMeta: metav1.ObjectMeta{Namespace: releaseNamespace, Name: "on-call"},
@@ -153,10 +162,10 @@ func TestQueryRoleSuffices(t *testing.T) {
 		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: s.namespace, Name: "engineer"}},
 	})
 	t.Cleanup(func() { kubectl(t, "delete", "rolebinding", "-n", releaseNamespace, "on-call") })
-	newcomer := render(t, s.namespace, hostNetworkApp("newcomer", node1, 9041).daemonSet())
+	candidate := render(t, s.namespace, hostNetworkApp("candidate", node1, 9041).daemonSet())
 	for command, code := range map[string]int{"drift": exitOK, "ports 9041": exitOK, "why 9041": exitOK, "check -f -": exitFound} {
-		s.verify(poll(settle, func() error {
-			output, err := call{args: append(strings.Fields(command), asEngineer), input: newcomer}.text(code)
+		s.noError(poll(answerTimeout, func() error {
+			output, err := call{args: append(strings.Fields(command), asEngineer), input: candidate}.text(code)
 			return errors.Join(err, mentions(output, "private.service"))
 		}))
 	}

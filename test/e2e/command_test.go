@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -31,13 +32,18 @@ const (
 type call struct {
 	args  []string
 	input string
-	// through is a command that runs it, such as nsenter.
-	through []string
+	// wrapper is a command that runs it, such as nsenter.
+	wrapper []string
 	// program is another build to run, if any.
 	program string
 }
 
 func portdrift(args ...string) call { return call{args: args} }
+
+// portdriftOn runs the command as a host process of the node.
+func portdriftOn(node string, args ...string) call {
+	return call{args: args, wrapper: []string{labScript, "on", node}}
+}
 
 func (c call) String() string { return "portdrift " + strings.Join(c.args, " ") }
 
@@ -51,8 +57,9 @@ func (c call) text(code int) (string, error) {
 }
 
 func (c call) run(flags ...string) (output string, code int, err error) {
-	command := append(append(append([]string{}, c.through...), cmp.Or(c.program, inRepo("bin/portdrift"))), append(c.args, flags...)...)
-	output, err = feed(c.input, command[0], command[1:]...)
+	program := cmp.Or(c.program, inRepo("bin/portdrift"))
+	command := slices.Concat(c.wrapper, []string{program}, c.args, flags)
+	output, err = executeWithInput(c.input, command[0], command[1:]...)
 	if exit := new(exec.ExitError); errors.As(err, &exit) {
 		return output, exit.ExitCode(), err
 	} else if err != nil {
@@ -100,8 +107,8 @@ var lastDrift struct {
 	err    error
 }
 
-// latestDrift is `drift --all --since 1h`, asked after this call began. Tests that wait at the same
-// time share one answer, so that polling leaves the processors to the cluster.
+// latestDrift is `drift --all --since 1h`, run after this call began. Tests that wait at the same time share
+// one cached answer, so that polling takes little CPU from the cluster.
 func latestDrift() (report.Drift, error) {
 	now := time.Now()
 	lastDrift.Lock()
@@ -128,8 +135,8 @@ func mentions(text string, patterns ...string) error {
 	return nil
 }
 
-// transcribe keeps the text form of an answer, if the suite was asked to.
-func transcribe(t *testing.T, c call) {
+// saveTranscript appends the command's text output to the test's transcript, if E2E_TRANSCRIPTS is set.
+func saveTranscript(t *testing.T, c call) {
 	t.Helper()
 	if transcriptDir == "" {
 		return

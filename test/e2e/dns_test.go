@@ -17,12 +17,12 @@ import (
 
 const cacheAddress = "169.254.25.10"
 
-// dnsScene gives the node the address of a DNS cache, on a link of its own.
-func dnsScene(t *testing.T, namespace, node string) *scene {
-	s := newScene(t, namespace, 53)
+// newDNSScenario gives the node the address of a DNS cache, on a link of its own.
+func newDNSScenario(t *testing.T, namespace, node string) *scenario {
+	s := newScenario(t, namespace, 53)
 	s.node = node
-	on(t, node, "ip link add nodelocaldns up type bridge; ip address add "+cacheAddress+"/32 dev nodelocaldns")
-	s.undo(node, "ip link delete nodelocaldns")
+	runOn(t, node, "ip link add nodelocaldns up type bridge; ip address add "+cacheAddress+"/32 dev nodelocaldns")
+	s.cleanUpOn(node, "ip link delete nodelocaldns")
 	return s
 }
 
@@ -35,47 +35,51 @@ func dnsApp(name, node, address string) app {
 	}
 }
 
-// dnsConflict waits for the confirmed conflict on 53/TCP. The pod dies before it tries UDP, so a
+// awaitDNSConflict waits for the confirmed conflict on 53/TCP. The pod dies before it tries UDP, so a
 // finding about that may only name the same two parties.
-func (s *scene) dnsConflict(address, victim, holder string, says ...string) *report.Finding {
+func (s *scenario) awaitDNSConflict(address, victim, holder string, patterns ...string) *report.Finding {
 	s.t.Helper()
 	tcp := finding{
 		kind: report.BindConflict, severity: report.Critical, confidence: report.Confirmed, node: s.node,
-		address: address, port: 53, subject: s.own(victim), holders: []string{holder}, says: says,
+		address: address, port: 53, subject: s.qualify(victim), holders: []string{holder}, patterns: patterns,
 	}
 	udp := tcp
 	udp.protocol, udp.confidence, udp.address = port.UDP, report.Likely, ""
-	return s.drift(tcp, udp)[0]
+	return s.awaitFindings(tcp, udp)[0]
 }
 
 func TestDnsmasqBlocksTheDNSCache(t *testing.T) {
 	t.Parallel()
-	s := dnsScene(t, "dns", node1)
+	s := newDNSScenario(t, "dns", node1)
 	cache := dnsApp("nodelocaldns", node1, cacheAddress).daemonSet()
 	dnsmasq := func(listensOn string, options ...string) {
 		lab(t, "stop-unit", node1, "dnsmasq")
-		s.unit(node1, "dnsmasq", append([]string{"dnsmasq", "-k", "--conf-file=/dev/null", "--no-resolv", "--pid-file="}, options...)...)
-		eventually(t, "dnsmasq to listen", func() error { return mentions(on(t, node1, "ss -Htln sport = 53"), listensOn) })
+		s.startUnit(node1, "dnsmasq", append([]string{"dnsmasq", "-k", "--conf-file=/dev/null", "--no-resolv", "--pid-file="}, options...)...)
+		eventually(t, "dnsmasq to listen", func() error { return mentions(runOn(t, node1, "ss -Htln sport = 53"), listensOn) })
 	}
 	dnsmasq("0.0.0.0:53")
-	heldByDnsmasq := blocked(node1, report.CauseBind, "dnsmasq.service", `0\.0\.0\.0|every address`, "interface=", "bind-interfaces")
-	s.check(heldByDnsmasq, cache)
+	heldByDnsmasq := blocked(node1, report.CauseBind, "dnsmasq.service", `0\.0\.0\.0|every address`, "interface=",
+		"bind-interfaces")
+	s.expectCheck(heldByDnsmasq, cache)
 
 	s.apply(cache)
-	pod := s.crashed("nodelocaldns", node1, "listen tcp "+cacheAddress+":53: "+addressInUse)
-	conflict := s.dnsConflict(cacheAddress, "DaemonSet/nodelocaldns", "dnsmasq.service", `0\.0\.0\.0|every address`, "interface=", "bind-interfaces")
+	pod := s.awaitCrash("nodelocaldns", node1, "listen tcp "+cacheAddress+":53: "+addressInUse)
+	conflict := s.awaitDNSConflict(cacheAddress, "DaemonSet/nodelocaldns", "dnsmasq.service",
+		`0\.0\.0\.0|every address`, "interface=", "bind-interfaces")
 	if got := conflict.Subject; got.Name != pod.Name || got.Container != "nodelocaldns" {
 		t.Errorf("the subject is %+v, want pod %s and its container", got, pod.Name)
 	}
 	if got := conflict.Holders[0]; got.Kind != report.OwnerUnit || got.Unit != "dnsmasq.service" || got.Process != "dnsmasq" || got.PID == 0 {
 		t.Errorf("the holder is %+v, want the unit with its process", got)
 	}
-	s.whyOf(heldByDnsmasq, "pod/"+pod.Name)
-	s.whyOf(heldByDnsmasq, "ds/nodelocaldns")
-	s.why(heldByDnsmasq, cacheAddress+":53", "--node", node1)
-	s.why(heldByDnsmasq, "53/udp", "--node", node1)
-	s.why(heldByDnsmasq, lastWords(pod), "--node", node1)
-	s.explains(heldByDnsmasq, call{args: []string{"why", "-", "--node", node1}, input: "starting\n" + lastWords(pod) + "\nexiting\n"})
+	s.expectWhyObject(heldByDnsmasq, "pod/"+pod.Name)
+	s.expectWhyObject(heldByDnsmasq, "ds/nodelocaldns")
+	s.expectWhy(heldByDnsmasq, cacheAddress+":53", "--node", node1)
+	s.expectWhy(heldByDnsmasq, "53/udp", "--node", node1)
+	s.expectWhy(heldByDnsmasq, terminationMessage(pod), "--node", node1)
+	s.expectWhyCall(heldByDnsmasq, call{
+		args: []string{"why", "-", "--node", node1}, input: "starting\n" + terminationMessage(pod) + "\nexiting\n",
+	})
 	eventually(t, "an Event on the pod that names the holder", func() error {
 		events, err := s.events()
 		if !slices.ContainsFunc(events, func(event corev1.Event) bool {
@@ -85,10 +89,12 @@ func TestDnsmasqBlocksTheDNSCache(t *testing.T) {
 		}
 		return nil
 	})
-	s.verify(mentions(kubectl(t, "describe", "pod", "-n", s.namespace, pod.Name), "BindConflict.*dnsmasq.service"))
+	s.noError(mentions(kubectl(t, "describe", "pod", "-n", s.namespace, pod.Name), "BindConflict.*dnsmasq.service"))
 
 	dnsmasq(nodeIP[node1]+":53", "--interface=eth0", "--bind-interfaces")
-	eventually(t, "the cache to bind", func() error { return mentions(on(t, node1, "ss -Htlnp sport = 53"), cacheAddress+":53 [^\n]*fixture") })
+	eventually(t, "the cache to bind", func() error {
+		return mentions(runOn(t, node1, "ss -Htlnp sport = 53"), cacheAddress+":53 [^\n]*fixture")
+	})
 	eventually(t, "the conflict to become history", func() error {
 		conflicts, err := s.findings(func(f *report.Finding) bool { return f.Kind == report.BindConflict })
 		if slices.ContainsFunc(conflicts, func(f *report.Finding) bool { return !f.Resolved() }) ||
@@ -99,24 +105,25 @@ func TestDnsmasqBlocksTheDNSCache(t *testing.T) {
 		}
 		return nil
 	})
-	transcribe(t, portdrift("drift", "--since", "1h", "--node", node1))
-	s.whyOf(free, "pod/"+pod.Name)
+	saveTranscript(t, portdrift("drift", "--since", "1h", "--node", node1))
+	s.expectWhyObject(free, "pod/"+pod.Name)
 }
 
 func TestResolvedBlocksOnlyAWildcardBind(t *testing.T) {
 	t.Parallel()
-	s := dnsScene(t, "resolver", node2)
-	s.daemon(node2, "systemd-resolved", "tcp4/127.0.0.53:53", "udp4/127.0.0.53:53")
-	s.why(free, cacheAddress+":53", "--node", node2)
+	s := newDNSScenario(t, "resolver", node2)
+	s.startDaemon(node2, "systemd-resolved", "tcp4/127.0.0.53:53", "udp4/127.0.0.53:53")
+	s.expectWhy(free, cacheAddress+":53", "--node", node2)
 	s.apply(dnsApp("nodelocaldns", node2, cacheAddress).pod())
-	s.running("nodelocaldns", node2)
-	s.steady()
-	s.whyOf(free, "pod/nodelocaldns")
+	s.awaitRunning("nodelocaldns", node2)
+	s.expectStableFindings()
+	s.expectWhyObject(free, "pod/nodelocaldns")
 	kubectl(t, "delete", "pod", "-n", s.namespace, "nodelocaldns")
 
 	s.apply(dnsApp("pihole", node2, "0.0.0.0").deployment())
-	s.crashed("pihole", node2, addressInUse)
-	s.dnsConflict("", "Deployment/pihole", "systemd-resolved.service", `127\.0\.0\.53`, "DNSStubListener")
-	s.whyOf(blocked(node2, report.CauseBind, "systemd-resolved.service", `127\.0\.0\.53`, "(specific|one|single|own) address"), "deploy/pihole")
-	s.why(blocked(node2, report.CauseBind, "systemd-resolved.service"), "0.0.0.0:53", "--node", node2)
+	s.awaitCrash("pihole", node2, addressInUse)
+	s.awaitDNSConflict("", "Deployment/pihole", "systemd-resolved.service", `127\.0\.0\.53`, "DNSStubListener")
+	s.expectWhyObject(blocked(node2, report.CauseBind, "systemd-resolved.service", `127\.0\.0\.53`,
+		"(specific|one|single|own) address"), "deploy/pihole")
+	s.expectWhy(blocked(node2, report.CauseBind, "systemd-resolved.service"), "0.0.0.0:53", "--node", node2)
 }

@@ -25,19 +25,20 @@ type finding struct {
 	port       uint16
 	subject    string
 	holders    []string
-	// says are patterns for the summary and the fix.
-	says []string
+	// patterns must match the summary or the fix.
+	patterns []string
 }
 
 // onEveryNode is the same finding once for each node.
 func (f finding) onEveryNode() (all []finding) {
-	for _, f.node = range nodes {
+	for _, node := range nodes {
+		f.node = node
 		all = append(all, f)
 	}
 	return all
 }
 
-func (f finding) is(got *report.Finding) bool {
+func (f finding) matches(got *report.Finding) bool {
 	return f.kind == got.Kind && f.severity == got.Severity && f.node == got.Node && f.port == got.Port &&
 		(f.protocol == got.Protocol || f.protocol == "" && got.Protocol == port.TCP) &&
 		(f.confidence == "" || f.confidence == got.Confidence) &&
@@ -67,8 +68,8 @@ func describeFindings(findings []*report.Finding) string {
 	return text.String()
 }
 
-// findings lists those on the scene's ports that meet the condition, resolved ones included.
-func (s *scene) findings(condition func(*report.Finding) bool) (found []*report.Finding, err error) {
+// findings lists those on the scenario's ports that meet the condition, resolved ones included.
+func (s *scenario) findings(condition func(*report.Finding) bool) (found []*report.Finding, err error) {
 	drift, err := latestDrift()
 	for _, f := range drift.Findings {
 		if slices.Contains(s.ports, f.Port) && (s.node == "" || s.node == f.Node) && condition(f) {
@@ -78,11 +79,11 @@ func (s *scene) findings(condition func(*report.Finding) bool) (found []*report.
 	return found, err
 }
 
-func isAlarm(f *report.Finding) bool { return f.Severity != report.Info }
+func isWarningOrWorse(f *report.Finding) bool { return f.Severity != report.Info }
 
-// match pairs the wanted findings with the open ones. It fails if one is missing, or if there is
+// matchFindings pairs the wanted findings with the open ones. It fails if one is missing, or if there is
 // another of warning or above.
-func (s *scene) match(want []finding) ([]*report.Finding, error) {
+func (s *scenario) matchFindings(want []finding) ([]*report.Finding, error) {
 	open, err := s.findings(func(f *report.Finding) bool { return !f.Resolved() })
 	if err != nil {
 		return nil, err
@@ -90,52 +91,53 @@ func (s *scene) match(want []finding) ([]*report.Finding, error) {
 	var matched []*report.Finding
 	rest := slices.Clone(open)
 	for _, f := range want {
-		i := slices.IndexFunc(rest, f.is)
+		i := slices.IndexFunc(rest, f.matches)
 		if i < 0 {
 			return nil, fmt.Errorf("no finding %+v among:\n%s", f, describeFindings(open))
 		}
 		matched = append(matched, rest[i])
 		rest = slices.Delete(rest, i, i+1)
 	}
-	if slices.ContainsFunc(rest, isAlarm) {
+	if slices.ContainsFunc(rest, isWarningOrWorse) {
 		return nil, fmt.Errorf("findings beyond the %d wanted:\n%s", len(want), describeFindings(rest))
 	}
 	return matched, nil
 }
 
-func (s *scene) compare(want []finding) error {
-	_, err := s.match(want)
+func (s *scenario) hasFindings(want []finding) error {
+	_, err := s.matchFindings(want)
 	return err
 }
 
-// drift waits until the scene has exactly these findings, and returns them in the same order.
-func (s *scene) drift(want ...finding) (got []*report.Finding) {
+// awaitFindings waits until the scenario has exactly these findings, and returns them in the same order.
+func (s *scenario) awaitFindings(want ...finding) (got []*report.Finding) {
 	s.t.Helper()
 	eventually(s.t, "the findings", func() (err error) {
-		got, err = s.match(want)
+		got, err = s.matchFindings(want)
 		return err
 	})
 	for i, f := range got {
-		if f.ID == "" || f.Since.IsZero() || f.Summary == "" || isAlarm(f) && f.Fix == "" {
+		if f.ID == "" || f.Since.IsZero() || f.Summary == "" || isWarningOrWorse(f) && f.Fix == "" {
 			s.t.Errorf("a finding lacks its id, time, summary or fix: %+v", f)
 		}
-		s.verify(mentions(f.Summary+"\n"+f.Fix, want[i].says...))
+		s.noError(mentions(f.Summary+"\n"+f.Fix, want[i].patterns...))
 	}
 	if len(got) > 0 {
-		transcribe(s.t, portdrift("drift", "--node", got[0].Node))
-		transcribe(s.t, portdrift("ports", fmt.Sprint(got[0].Port)))
+		saveTranscript(s.t, portdrift("drift", "--node", got[0].Node))
+		saveTranscript(s.t, portdrift("ports", fmt.Sprint(got[0].Port)))
 	}
 	return got
 }
 
-// steady wants exactly these findings for longer than any other would need to open.
-func (s *scene) steady(want ...finding) {
+// expectStableFindings wants exactly these findings for longer than the grace period, in which any other
+// finding would open.
+func (s *scenario) expectStableFindings(want ...finding) {
 	s.t.Helper()
-	throughout(s.t, grace+3*time.Second, "no change in the findings", func() error { return s.compare(want) })
+	consistently(s.t, grace+3*time.Second, "no change in the findings", func() error { return s.hasFindings(want) })
 }
 
-// verify fails the test on an error, and lets it go on.
-func (s *scene) verify(err error) {
+// noError fails the test on an error, and lets it go on.
+func (s *scenario) noError(err error) {
 	s.t.Helper()
 	if err != nil {
 		s.t.Error(err)
@@ -145,10 +147,10 @@ func (s *scene) verify(err error) {
 // answer is what a test wants of why or check.
 type answer struct {
 	verdict report.Verdict
-	// on is the answer for some of the nodes.
-	on map[string]nodeAnswer
-	// says are patterns for all of the answer's sentences.
-	says []string
+	// byNode is the answer for some of the nodes.
+	byNode map[string]nodeAnswer
+	// patterns must match somewhere in the answer's text.
+	patterns []string
 }
 
 // nodeAnswer wants exactly the verdict, at least the cause, and exactly the holders if it has any.
@@ -161,11 +163,11 @@ type nodeAnswer struct {
 var free = answer{verdict: report.VerdictFree}
 
 // blocked wants one cause and one holder, on one node or, if that is empty, on all.
-func blocked(node string, cause report.Cause, holder string, says ...string) answer {
-	want := answer{verdict: report.Blocked, on: map[string]nodeAnswer{}, says: says}
+func blocked(node string, cause report.Cause, holder string, patterns ...string) answer {
+	want := answer{verdict: report.Blocked, byNode: map[string]nodeAnswer{}, patterns: patterns}
 	for _, name := range nodes {
 		if node == "" || node == name {
-			want.on[name] = nodeAnswer{report.Blocked, cause, []string{holder}}
+			want.byNode[name] = nodeAnswer{report.Blocked, cause, []string{holder}}
 		}
 	}
 	return want
@@ -180,47 +182,48 @@ func (a answer) compare(got report.Answer) error {
 	if got.Verdict != a.verdict {
 		return fmt.Errorf("verdict %s, want %s:\n%s", got.Verdict, a.verdict, text)
 	}
-	for name, want := range a.on {
+	for name, want := range a.byNode {
 		i := slices.IndexFunc(got.Nodes, func(node report.NodeVerdict) bool { return node.Node == name })
 		if i < 0 {
-			return fmt.Errorf("no word of %s:\n%s", name, text)
+			return fmt.Errorf("no verdict for %s:\n%s", name, text)
 		}
 		node := got.Nodes[i]
 		if node.Verdict != want.verdict || want.cause != "" && !slices.Contains(node.Causes, want.cause) ||
 			want.holders != nil && !sameOwners(node.Holders, want.holders) {
-			return fmt.Errorf("on %s: %s %s %s, want %v:\n%s", name, node.Verdict, node.Causes, stableNames(node.Holders), want, text)
+			return fmt.Errorf("on %s: %s %s %s, want %v:\n%s", name, node.Verdict, node.Causes,
+				stableNames(node.Holders), want, text)
 		}
 	}
-	return mentions(text, a.says...)
+	return mentions(text, a.patterns...)
 }
 
-// settle is the time that an answer gets to catch up with a state that is already staged.
-const settle = 20 * time.Second
+// answerTimeout is how long an answer may lag behind a state that is already set up.
+const answerTimeout = 20 * time.Second
 
-// answers runs the command until the check of its answer passes.
-func (s *scene) answers(c call, check func() error) {
+// pollCommand runs the command until the check of its answer passes.
+func (s *scenario) pollCommand(c call, check func() error) {
 	s.t.Helper()
-	if err := poll(settle, check); err != nil {
+	if err := poll(answerTimeout, check); err != nil {
 		s.t.Errorf("%s: %v", c, err)
 	}
-	transcribe(s.t, c)
+	saveTranscript(s.t, c)
 }
 
-// why asks about a port or an error line.
-func (s *scene) why(want answer, args ...string) {
+// expectWhy asks about a port or an error line.
+func (s *scenario) expectWhy(want answer, args ...string) {
 	s.t.Helper()
-	s.explains(want, portdrift(append([]string{"why"}, args...)...))
+	s.expectWhyCall(want, portdrift(append([]string{"why"}, args...)...))
 }
 
-// whyOf asks about an object of the scene, such as "ds/name".
-func (s *scene) whyOf(want answer, object string) {
+// expectWhyObject asks about an object of the scenario, such as "ds/name".
+func (s *scenario) expectWhyObject(want answer, object string) {
 	s.t.Helper()
-	s.why(want, object, "-n", s.namespace)
+	s.expectWhy(want, object, "-n", s.namespace)
 }
 
-func (s *scene) explains(want answer, c call) {
+func (s *scenario) expectWhyCall(want answer, c call) {
 	s.t.Helper()
-	s.answers(c, func() error {
+	s.pollCommand(c, func() error {
 		got, err := askFor[report.Why](c, exitOK)
 		if err != nil {
 			return err
@@ -229,13 +232,13 @@ func (s *scene) explains(want answer, c call) {
 	})
 }
 
-// check asks about a manifest before it is applied. The exit code must go with the verdict.
-func (s *scene) check(want answer, object manifest) {
+// expectCheck asks about a manifest before it is applied. The exit code must go with the verdict.
+func (s *scenario) expectCheck(want answer, object manifest) {
 	s.t.Helper()
 	c := call{args: []string{"check", "-f", "-"}, input: render(s.t, s.namespace, object)}
 	code := map[report.Verdict]int{report.Blocked: exitFound, report.Unknown: exitGap}[want.verdict]
 	name := object.GetObjectKind().GroupVersionKind().Kind + "/" + object.GetName()
-	s.answers(c, func() error {
+	s.pollCommand(c, func() error {
 		got, err := askFor[report.Check](c, code)
 		if len(got.Results) != 1 || got.Results[0].Object != name {
 			return errors.Join(err, fmt.Errorf("want one result, for %s: %+v", name, got.Results))
@@ -244,18 +247,19 @@ func (s *scene) check(want answer, object manifest) {
 	})
 }
 
-// ledgers wants exactly these entries for the port, each as "node ledger state owner".
-func (s *scene) ledgers(number uint16, want ...string) {
+// expectPorts wants exactly these entries for the port, each as "node ledger state owner".
+func (s *scenario) expectPorts(number uint16, want ...string) {
 	s.t.Helper()
 	c := portdrift("ports", fmt.Sprint(number))
 	slices.Sort(want)
-	s.answers(c, func() error {
+	s.pollCommand(c, func() error {
 		ports, err := askFor[report.Ports](c, exitOK)
 		var got []string
 		for _, entry := range ports.Ports {
 			got = append(got, fmt.Sprint(entry.Node, " ", entry.Ledger, " ", entry.State, " ", entry.Owner.Stable()))
 		}
-		if slices.Sort(got); err == nil && !slices.Equal(got, want) {
+		slices.Sort(got)
+		if err == nil && !slices.Equal(got, want) {
 			return fmt.Errorf("entries %q, want %q", got, want)
 		}
 		return err

@@ -18,16 +18,16 @@ import (
 	"github.com/portdrift/portdrift/internal/model/report"
 )
 
-// TestFaults breaks portdrift and the cluster in one way after another, while some drift stands.
+// TestFaults breaks portdrift and the cluster in one way after another. The baseline findings must survive.
 func TestFaults(t *testing.T) {
-	s := stageStandingDrift(t)
+	s := newFaultScenario(t)
 	for _, fault := range []struct {
 		name   string
-		inject func(*testing.T, *standing)
+		inject func(*testing.T, *faultScenario)
 	}{
 		{"aggregator killed", killAggregator},
 		{"agent killed", killAgent},
-		{"two agents for one node", doubleAgent},
+		{"two agents for one node", startSecondAgent},
 		{"one node partitioned and one agent frozen", partitionAndFreeze},
 		{"API server down for a minute", stopAPIServer},
 		{"node deleted and recreated", recreateNode},
@@ -36,21 +36,21 @@ func TestFaults(t *testing.T) {
 		{"uninstalled and installed with kubectl", reinstall},
 	} {
 		t.Run(fault.name, func(t *testing.T) {
-			s.home = aggregatorPod(t).Spec.NodeName
-			s.away = nodes[1-slices.Index(nodes, s.home)]
+			s.aggregatorNode = aggregatorPod(t).Spec.NodeName
+			s.otherNode = nodes[1-slices.Index(nodes, s.aggregatorNode)]
 			fault.inject(t, s)
 		})
 	}
 }
 
-func killAggregator(t *testing.T, s *standing) {
-	defer s.guard(t, portdrift)()
+func killAggregator(t *testing.T, s *faultScenario) {
+	defer s.watchAnswers(t, portdrift)()
 	kill(t, aggregatorPod(t))
 }
 
-func killAgent(t *testing.T, s *standing) {
-	defer s.guard(t, portdrift)()
-	kill(t, agentPod(t, s.away))
+func killAgent(t *testing.T, s *faultScenario) {
+	defer s.watchAnswers(t, portdrift)()
+	kill(t, agentPod(t, s.otherNode))
 }
 
 func signalContainer(t *testing.T, pod *corev1.Pod, signal string) {
@@ -65,97 +65,104 @@ func kill(t *testing.T, pod *corev1.Pod) {
 	})
 }
 
-func doubleAgent(t *testing.T, s *standing) {
-	defer s.guard(t, portdrift)()
-	twins := newScene(t, releaseNamespace+"-twin", sparePort)
-	twin := &corev1.Pod{ObjectMeta: app{name: "twin"}.meta(), Spec: agentPod(t, s.away).Spec}
+func startSecondAgent(t *testing.T, s *faultScenario) {
+	defer s.watchAnswers(t, portdrift)()
+	twins := newScenario(t, releaseNamespace+"-twin", sparePort)
+	twin := &corev1.Pod{ObjectMeta: app{name: "twin"}.meta(), Spec: agentPod(t, s.otherNode).Spec}
 	twin.Namespace = releaseNamespace
 	twins.apply(twin)
-	awaitPod(t, releaseNamespace, "app=twin", s.away, isReady)
-	// The two must not take turns at pushing each other out.
-	throughout(t, grace, "the node to go on reporting", fullCoverage)
+	awaitPod(t, releaseNamespace, "app=twin", s.otherNode, isReady)
+	// The two agents must not keep replacing each other's stream.
+	consistently(t, grace, "the node to go on reporting", fullCoverage)
 	kubectl(t, "delete", "pod", "-n", releaseNamespace, "twin")
-	twins.daemon(s.away, "latecomer", anyIPv4(sparePort))
-	twins.why(blocked(s.away, report.CauseBind, "latecomer.service"), fmt.Sprint(sparePort))
+	twins.startDaemon(s.otherNode, "late-daemon", anyIPv4(sparePort))
+	twins.expectWhy(blocked(s.otherNode, report.CauseBind, "late-daemon.service"), fmt.Sprint(sparePort))
 }
 
-func partitionAndFreeze(t *testing.T, s *standing) {
-	defer s.guard(t, portdrift)()
-	unseen := newScene(t, "unseen", sparePort)
+func partitionAndFreeze(t *testing.T, s *faultScenario) {
+	defer s.watchAnswers(t, portdrift)()
+	unseen := newScenario(t, "unseen", sparePort)
 	// The last snapshots must not show an earlier fault's daemon.
-	unseen.why(free, fmt.Sprint(sparePort))
-	frozen := agentPod(t, s.home)
+	unseen.expectWhy(free, fmt.Sprint(sparePort))
+	frozen := agentPod(t, s.aggregatorNode)
 	signalContainer(t, frozen, "STOP")
-	lab(t, "partition", s.away)
-	mend := sync.OnceFunc(func() {
-		lab(t, "heal", s.away)
+	lab(t, "partition", s.otherNode)
+	restore := sync.OnceFunc(func() {
+		lab(t, "heal", s.otherNode)
 		signalContainer(t, frozen, "CONT")
 	})
-	defer mend()
+	defer restore()
 
 	for _, node := range nodes {
-		unseen.daemon(node, "latecomer", anyIPv4(sparePort))
+		unseen.startDaemon(node, "late-daemon", anyIPv4(sparePort))
 	}
 	// Before the heartbeats are missed, only the unanswered probes show that something is wrong.
 	unknown := nodeAnswer{verdict: report.Unknown}
 	why, err := askFor[report.Why](portdrift("why", fmt.Sprint(sparePort)), exitOK)
-	unseen.verify(errors.Join(err, answer{verdict: report.Unknown, on: map[string]nodeAnswer{node1: unknown, node2: unknown}}.compare(why.Answer)))
+	want := answer{verdict: report.Unknown, byNode: map[string]nodeAnswer{node1: unknown, node2: unknown}}
+	unseen.noError(errors.Join(err, want.compare(why.Answer)))
 	_, err = portdrift("free", fmt.Sprint(sparePort)).text(exitGap)
-	unseen.verify(err)
-	eventually(t, "both nodes to fall silent", func() error { return errors.Join(silent(node1), silent(node2)) })
-	transcribe(t, portdrift("drift"))
+	unseen.noError(err)
+	eventually(t, "both nodes to fall silent", func() error { return errors.Join(hasAgentGap(node1), hasAgentGap(node2)) })
+	saveTranscript(t, portdrift("drift"))
 
-	mend()
-	unseen.drift(undeclaredBind("", sparePort, "latecomer.service").onEveryNode()...)
+	restore()
+	unseen.awaitFindings(undeclaredBind("", sparePort, "late-daemon.service").onEveryNode()...)
 }
 
-func stopAPIServer(t *testing.T, s *standing) {
+func stopAPIServer(t *testing.T, s *faultScenario) {
 	// With no port-forward to be had, the command runs in the aggregator's own network namespace.
-	pid := regexp.MustCompile(containerID(aggregatorPod(t)) + `\s+(\d+)`).FindStringSubmatch(on(t, s.home, "ctr -n k8s.io task list"))[1]
+	taskPID := regexp.MustCompile(containerID(aggregatorPod(t)) + `\s+(\d+)`)
+	pid := taskPID.FindStringSubmatch(runOn(t, s.aggregatorNode, "ctr -n k8s.io task list"))[1]
 	direct := func(args ...string) call {
-		return call{args: append(args, "--aggregator", "http://127.0.0.1:7472"), through: []string{labScript, "on", s.home, "nsenter", "-n", "-t", pid}}
+		return call{
+			args:    append(args, "--aggregator", "http://127.0.0.1:7472"),
+			wrapper: []string{labScript, "on", s.aggregatorNode, "nsenter", "-n", "-t", pid},
+		}
 	}
-	defer s.guard(t, direct)()
-	outage := newScene(t, "outage", sparePort)
+	defer s.watchAnswers(t, direct)()
+	outage := newScenario(t, "outage", sparePort)
 	lab(t, "stop", "apiserver")
 	aMinute := time.After(time.Minute)
 	defer lab(t, "start", "apiserver")
 
 	_, err := portdrift("drift").text(exitNoReply)
-	outage.verify(err)
-	outage.daemon(s.away, "latecomer", anyIPv4(sparePort))
-	// The streams outlive the outage, and where no socket is in the way the claims are in doubt.
-	want := blocked(s.away, report.CauseBind, "latecomer.service")
-	want.on[s.home] = nodeAnswer{verdict: report.Unknown}
+	outage.noError(err)
+	outage.startDaemon(s.otherNode, "late-daemon", anyIPv4(sparePort))
+	// The agents' streams survive the outage, but the claims are stale. A node with no socket on the port is
+	// therefore unknown.
+	want := blocked(s.otherNode, report.CauseBind, "late-daemon.service")
+	want.byNode[s.aggregatorNode] = nodeAnswer{verdict: report.Unknown}
 	<-aMinute
-	outage.explains(want, direct("why", fmt.Sprint(sparePort)))
+	outage.expectWhyCall(want, direct("why", fmt.Sprint(sparePort)))
 	drift, err := askFor[report.Drift](direct("drift"), exitOK)
 	if c := drift.Coverage; err != nil || c.Reporting != len(nodes) || !c.Lacks(port.SourceClaims) {
 		t.Errorf("want every node reporting and a gap in the claims, got %+v, %v", c, err)
 	}
 }
 
-func recreateNode(t *testing.T, s *standing) {
-	s.gone = s.away
-	defer func() { s.gone = "" }()
-	defer s.guard(t, portdrift)()
-	lab(t, "stop", s.away)
-	eventually(t, "the node to fall silent", func() error { return silent(s.away) })
-	removeNode(t, s.away)
+func recreateNode(t *testing.T, s *faultScenario) {
+	s.deletedNode = s.otherNode
+	defer func() { s.deletedNode = "" }()
+	defer s.watchAnswers(t, portdrift)()
+	lab(t, "stop", s.otherNode)
+	eventually(t, "the node to fall silent", func() error { return hasAgentGap(s.otherNode) })
+	removeNode(t, s.otherNode)
 	eventually(t, "the node to be forgotten", func() error {
 		drift, err := latestDrift()
-		if drift.Coverage.Nodes != 1 || slices.ContainsFunc(drift.Findings, func(f *report.Finding) bool { return f.Node == s.away && !f.Resolved() }) {
+		isOpenOnNode := func(f *report.Finding) bool { return f.Node == s.otherNode && !f.Resolved() }
+		if drift.Coverage.Nodes != 1 || slices.ContainsFunc(drift.Findings, isOpenOnNode) {
 			return errors.Join(err, fmt.Errorf("%+v\n%s", drift.Coverage, describeFindings(drift.Findings)))
 		}
 		return nil
 	})
-	lab(t, "start", s.away)
-	agentPod(t, s.away)
-	s.furnish(t, s.away)
+	lab(t, "start", s.otherNode)
+	agentPod(t, s.otherNode)
+	s.setUpNode(t, s.otherNode)
 }
 
-func rotateCredentials(t *testing.T, s *standing) {
-	defer s.guard(t, portdrift)()
+func rotateCredentials(t *testing.T, s *faultScenario) {
+	defer s.watchAnswers(t, portdrift)()
 	agents := []string{containerID(agentPod(t, node1)), containerID(agentPod(t, node2))}
 	ca := func() string {
 		return kubectl(t, "get", "configmap", "-n", releaseNamespace, "portdrift-ca", "-o", "jsonpath={.data}")
@@ -174,7 +181,7 @@ func rotateCredentials(t *testing.T, s *standing) {
 	}
 	// A running aggregator would put the old CA back.
 	kubectl(t, "scale", "-n", releaseNamespace, "deployment/portdrift-aggregator", "--replicas=0")
-	kubectl(t, "wait", "--for=delete", "pods", "-n", releaseNamespace, "-l", aggregatorLabels, "--timeout", patience.String())
+	kubectl(t, "wait", "--for=delete", "pods", "-n", releaseNamespace, "-l", aggregatorLabels, "--timeout", waitTimeout.String())
 	kubectl(t, "patch", "secret", "-n", releaseNamespace, "portdrift-tls", "--type=merge", "-p", `{"data": null}`)
 	kubectl(t, "scale", "-n", releaseNamespace, "deployment/portdrift-aggregator", "--replicas=1")
 	must(t, awaitRelease())
@@ -187,23 +194,23 @@ func rotateCredentials(t *testing.T, s *standing) {
 	}
 }
 
-func upgradeToUnprivileged(t *testing.T, s *standing) {
-	defer s.guard(t, portdrift)()
+func upgradeToUnprivileged(t *testing.T, s *faultScenario) {
+	defer s.watchAnswers(t, portdrift)()
 	// The log level is there to roll the aggregator too.
 	must(t, installChart("--set", "agent.privileged=false,logLevel=debug"))
 	if privileged := agentPod(t, node1).Spec.Containers[0].SecurityContext.Privileged; privileged != nil && *privileged {
 		t.Error("the agent is still privileged")
 	}
 	// Only the new agents' hooks can have seen this bind fail, as the pod declares no port.
-	late := newScene(t, "unprivileged", sparePort)
-	late.daemon(node1, "latecomer", anyIPv4(sparePort))
+	late := newScenario(t, "unprivileged", sparePort)
+	late.startDaemon(node1, "late-daemon", anyIPv4(sparePort))
 	late.apply(hostNetworkApp("victim", node1, sparePort).undeclared().pod())
-	late.drift(witnessedConflict(node1, sparePort, late.own("Pod/victim"), "latecomer.service"))
+	late.awaitFindings(confirmedConflict(node1, sparePort, late.qualify("Pod/victim"), "late-daemon.service"))
 }
 
-func reinstall(t *testing.T, s *standing) {
+func reinstall(t *testing.T, s *faultScenario) {
 	for _, node := range nodes {
-		if bindHooks(t, node) == 0 {
+		if countBindHooks(t, node) == 0 {
 			t.Errorf("%s has no hooks to leave behind", node)
 		}
 	}
@@ -217,9 +224,9 @@ func reinstall(t *testing.T, s *standing) {
 		left := kubectl(t, "get", "all,secrets,configmaps,serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings,resourcequotas",
 			"--all-namespaces", "-o", "name", "-l", "app.kubernetes.io/name=portdrift")
 		for _, node := range nodes {
-			left += on(t, node, `{ ps -eo comm; nft list ruleset; } 2>&1 | grep portdrift || true
+			left += runOn(t, node, `{ ps -eo comm; nft list ruleset; } 2>&1 | grep portdrift || true
 				find /run /etc/cni /var/lib/cni /sys/fs/bpf -iname 'portdrift*'`)
-			if count := bindHooks(t, node); count > 0 {
+			if count := countBindHooks(t, node); count > 0 {
 				left += fmt.Sprintln(count, "hooks on", node)
 			}
 		}
@@ -232,8 +239,8 @@ func reinstall(t *testing.T, s *standing) {
 	t.Run("commands answer from the claims", s.answersWithoutAggregator)
 
 	// The lab enforces the baseline level in a namespace with no label, so the file must bring its own.
-	kubectl(t, "wait", "--for=delete", "namespace", releaseNamespace, "--timeout", patience.String())
+	kubectl(t, "wait", "--for=delete", "namespace", releaseNamespace, "--timeout", waitTimeout.String())
 	kubectl(t, "apply", "-f", install)
 	must(t, awaitRelease())
-	eventually(t, "the findings of before", s.restored)
+	eventually(t, "the baseline findings", s.matchesBaseline)
 }

@@ -18,8 +18,8 @@ func rootCgroup(t *testing.T, node string) string {
 	return regexp.MustCompile(`(?m)^.*/unified/.*-` + node + `$`).FindString(string(groups))
 }
 
-// bindHooks counts the eBPF programs on a node's root cgroup and on its children.
-func bindHooks(t *testing.T, node string) int {
+// countBindHooks counts the eBPF programs on a node's root cgroup and on its children.
+func countBindHooks(t *testing.T, node string) int {
 	root := rootCgroup(t, node)
 	children, err := filepath.Glob(root + "/*/cgroup.procs")
 	must(t, err)
@@ -32,15 +32,15 @@ func bindHooks(t *testing.T, node string) int {
 
 func TestCiliumCanStartBesideTheAgent(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, "cilium", 9050)
-	if bindHooks(t, node1) == 0 {
+	s := newScenario(t, "cilium", 9050)
+	if countBindHooks(t, node1) == 0 {
 		t.Fatal("the agent has no hooks")
 	}
 	must(t, hosttest.DetachLikeCilium(t, rootCgroup(t, node1)))
 
-	s.daemon(node1, "first", anyIPv4(9050))
-	s.unit(node1, "second", fixturePath(), anyIPv4(9050))
+	s.startDaemon(node1, "first", anyIPv4(9050))
+	s.startUnit(node1, "second", fixturePath(), anyIPv4(9050))
 	s.apply(hostNetworkApp("third", node1, 9050).undeclared().pod())
-	s.drift(witnessedConflict(node1, 9050, s.own("Pod/third"), "first.service"))
-	s.why(blocked(node1, "", "first.service", `second\.service failed to bind`), "9050", "--node", node1)
+	s.awaitFindings(confirmedConflict(node1, 9050, s.qualify("Pod/third"), "first.service"))
+	s.expectWhy(blocked(node1, "", "first.service", `second\.service failed to bind`), "9050", "--node", node1)
 }

@@ -25,7 +25,7 @@ import (
 const (
 	node1 = "node1"
 	node2 = "node2"
-	// vm is the whole machine that TestRealMachine adds for a while.
+	// vm is the virtual machine that TestRealMachine adds while it runs.
 	vm = "vm1"
 )
 
@@ -39,8 +39,8 @@ var (
 
 const fixtureImage = "lab.invalid/fixture:1"
 
-// patience is how long anything may take before a test gives up. It only costs time on failure.
-const patience = 2 * time.Minute
+// waitTimeout limits every wait. It only costs time on failure.
+const waitTimeout = 2 * time.Minute
 
 func inRepo(path string) string {
 	dir, err := os.Getwd()
@@ -66,9 +66,11 @@ func connect() error {
 }
 
 // execute runs a program and returns its output. The error quotes all that it printed.
-func execute(program string, args ...string) (string, error) { return feed("", program, args...) }
+func execute(program string, args ...string) (string, error) {
+	return executeWithInput("", program, args...)
+}
 
-func feed(input, program string, args ...string) (string, error) {
+func executeWithInput(input, program string, args ...string) (string, error) {
 	var stdout, stderr bytes.Buffer
 	cmd := exec.Command(program, args...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(input), &stdout, &stderr
@@ -102,8 +104,8 @@ func kubectl(t *testing.T, args ...string) string {
 	return run(t, "kubectl", args...)
 }
 
-// on runs a shell script as a host process of the node.
-func on(t *testing.T, node, script string) string {
+// runOn runs a shell script as a host process of the node.
+func runOn(t *testing.T, node, script string) string {
 	t.Helper()
 	return lab(t, "on", node, "sh", "-ec", script)
 }
@@ -123,13 +125,13 @@ func poll(limit time.Duration, try func() error) error {
 // eventually ends the test unless the condition comes to hold.
 func eventually(t *testing.T, what string, condition func() error) {
 	t.Helper()
-	if err := poll(patience, condition); err != nil {
+	if err := poll(waitTimeout, condition); err != nil {
 		t.Fatalf("gave up waiting for %s: %v", what, err)
 	}
 }
 
-// throughout ends the test if the condition fails at any time in the period.
-func throughout(t *testing.T, period time.Duration, what string, condition func() error) {
+// consistently ends the test if the condition fails at any time in the period.
+func consistently(t *testing.T, period time.Duration, what string, condition func() error) {
 	t.Helper()
 	for end := time.Now().Add(period); time.Now().Before(end); time.Sleep(time.Second) {
 		if err := condition(); err != nil {

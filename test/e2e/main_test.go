@@ -26,7 +26,7 @@ var (
 // insideLab marks the copy of this program that runs the tests.
 const insideLab = "E2E_INSIDE_LAB"
 
-// parallelism is far above the number of cores, because a case mostly waits.
+// parallelism is far above the number of CPUs, because the tests mostly wait.
 const parallelism = "14"
 
 // TestMain runs twice. The outer process owns the lab, and so removes it even if a test panics or
@@ -87,17 +87,17 @@ func runInLab() (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGHUP)
 	defer stop()
 	if !keepLab {
-		defer func() { err = errors.Join(err, loud(context.Background(), labScript, "down")) }()
+		defer func() { err = errors.Join(err, runWithOutput(context.Background(), labScript, "down")) }()
 	}
 	if err := prepareLab(ctx, images); err != nil {
 		return err
 	}
-	return loud(ctx, labScript, append([]string{"run"}, os.Args...)...)
+	return runWithOutput(ctx, labScript, append([]string{"run"}, os.Args...)...)
 }
 
 func prepareLab(ctx context.Context, images []string) error {
 	if _, err := os.Stat(inLab("kubeconfig")); err != nil || !keepLab {
-		if err := errors.Join(loud(ctx, labScript, "down"), loud(ctx, labScript, "up", "2")); err != nil {
+		if err := errors.Join(runWithOutput(ctx, labScript, "down"), runWithOutput(ctx, labScript, "up", "2")); err != nil {
 			return err
 		}
 	}
@@ -129,8 +129,8 @@ func buildFixture() (string, error) {
 	return inLab("fixture.tar"), os.WriteFile(inLab("fixture.tar"), []byte(image), 0o644)
 }
 
-// loud runs a program with this one's output.
-func loud(ctx context.Context, program string, args ...string) error {
+// runWithOutput runs a program that writes to this process's stdout and stderr.
+func runWithOutput(ctx context.Context, program string, args ...string) error {
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	return cmd.Run()

@@ -37,7 +37,7 @@ func hostNetworkApp(name, node string, number int32) app {
 	return app{name: name, node: node, hostNetwork: true, ports: containerPorts(number), args: []string{anyIPv4(number)}}
 }
 
-// undeclared is the same app, with no word of its ports in the manifest.
+// undeclared is the same app, without ports in its manifest.
 func (a app) undeclared() app {
 	a.ports = nil
 	return a

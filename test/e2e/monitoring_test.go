@@ -28,15 +28,15 @@ const prometheusAddress = "127.0.0.1:9090"
 
 // TestMonitoring runs alone, since it counts findings and adds a node that never reports.
 func TestMonitoring(t *testing.T) {
-	s := newScene(t, "monitored", 9701, 9702, 9703, 9704)
+	s := newScenario(t, "monitored", 9701, 9702, 9703, 9704)
 	startPrometheus(t)
-	s.daemon(node1, "squatter", anyIPv4(9701))
-	s.daemon(node2, "stray", anyIPv4(9702))
+	s.startDaemon(node1, "squatter", anyIPv4(9701))
+	s.startDaemon(node2, "stray", anyIPv4(9702))
 	idle := hostNetworkApp("idle", node2, 9703)
 	idle.args = nil
 	s.apply(hostNetworkApp("victim", node1, 9701).deployment(), idle.deployment(), hostPortApp("web", node1, 9704).deployment())
 	addSilentNode(t, "ghost")
-	s.drift(
+	s.awaitFindings(
 		finding{kind: report.BindConflict, severity: report.Critical, node: node1, port: 9701},
 		finding{kind: report.UndeclaredBind, severity: report.Warning, node: node2, port: 9702},
 		finding{kind: report.UnboundClaim, severity: report.Warning, node: node2, port: 9703},
@@ -53,22 +53,32 @@ func TestMonitoring(t *testing.T) {
 			"kind=UndeclaredBind node=node2 port=9702 protocol=TCP severity=warning subject=stray.service 1",
 			"kind=UnboundClaim node=node2 port=9703 .* 1",
 		},
-		"Declared, but not there":       {"kind=UnboundClaim 1", "kind=MissingForward 0"},
-		"There, but not declared":       {"kind=UndeclaredBind 1", "kind=OrphanedBind 0", "kind=StaleForward 0"},
-		"Contested":                     {"kind=BindConflict 1", "kind=SchedulingConflict 0", "kind=ShadowedListener 0", "kind=SharedPort 0"},
-		"When findings began and ended": {conflict + " subject=monitored/Deployment/victim 2", ".*port=9702.* 1", ".*port=9703.* 1"},
-		"Failed binds":                  {"node=node1 " + positive, `node=node2 \S+`},
-		"Nodes":                         {"state=reporting 2", "state=silent 1", "state=unsupported 0"},
+		"Declared, but not there": {"kind=UnboundClaim 1", "kind=MissingForward 0"},
+		"There, but not declared": {"kind=UndeclaredBind 1", "kind=OrphanedBind 0", "kind=StaleForward 0"},
+		"Contested": {
+			"kind=BindConflict 1", "kind=SchedulingConflict 0", "kind=ShadowedListener 0", "kind=SharedPort 0",
+		},
+		"When findings began and ended": {
+			conflict + " subject=monitored/Deployment/victim 2", ".*port=9702.* 1", ".*port=9703.* 1",
+		},
+		"Failed binds": {"node=node1 " + positive, `node=node2 \S+`},
+		"Nodes":        {"state=reporting 2", "state=silent 1", "state=unsupported 0"},
 		"Nodes lacking a source": {
 			"source=agent 1", "source=claims 1", "source=sockets 1", "source=owners 1", "source=forwards 1", "source=binds 1",
 		},
-		"Gaps": {"node=ghost source=agent 0", "node=ghost source=claims 0", "node=ghost source=sockets 0", "node=ghost source=owners 0", "node=ghost source=forwards 0"},
+		"Gaps": {
+			"node=ghost source=agent 0", "node=ghost source=claims 0", "node=ghost source=sockets 0",
+			"node=ghost source=owners 0", "node=ghost source=forwards 0",
+		},
 		"Claimed": {
 			".*node=node1 owner=monitored/Deployment/victim port=9701 protocol=TCP state=unmet 1",
 			".*node=node2 owner=monitored/Deployment/idle port=9703 protocol=TCP state=unmet 1",
 			".*node=node1 owner=monitored/Deployment/web port=9704 protocol=TCP state=met 1",
 		},
-		"Bound":     {"address=0.0.0.0 node=node1 owner=squatter.service port=9701 protocol=TCP state=listen 1", ".*owner=stray.service.* 1"},
+		"Bound": {
+			"address=0.0.0.0 node=node1 owner=squatter.service port=9701 protocol=TCP state=listen 1",
+			".*owner=stray.service.* 1",
+		},
 		"Forwarded": {".*node=node1 owner=monitored/Deployment/web port=9704 protocol=TCP state=live 1"},
 		"Who held the port": {
 			"ledger=claim .*port=9701.* 2", "ledger=claim .*port=9703.* 2", "ledger=claim .*port=9704.* 1",
@@ -98,15 +108,15 @@ func TestMonitoring(t *testing.T) {
 		return err
 	})
 	for _, p := range panels {
-		s.verify(p.checkFields(everything))
+		s.noError(p.checkFields(everything))
 	}
 	for _, board := range boards {
-		s.verify(board.checkVariables(everything))
+		s.noError(board.checkVariables(everything))
 	}
-	s.verify(panels["Findings"].shows(variables("node2", ".*", ".*"), wanted["Findings"][1:]))
-	s.verify(panels["Findings"].shows(variables(".*", "monitored", "BindConflict"), wanted["Findings"][:1]))
-	s.verify(panels["Critical"].shows(variables("node2", ".*", ".*"), []string{"0"}))
-	s.verify(panels["Bound"].shows(variables("node1", ".*", ".*"), wanted["Bound"][:1]))
+	s.noError(panels["Findings"].shows(variables("node2", ".*", ".*"), wanted["Findings"][1:]))
+	s.noError(panels["Findings"].shows(variables(".*", "monitored", "BindConflict"), wanted["Findings"][:1]))
+	s.noError(panels["Critical"].shows(variables("node2", ".*", ".*"), []string{"0"}))
+	s.noError(panels["Bound"].shows(variables("node1", ".*", ".*"), wanted["Bound"][:1]))
 
 	eventually(t, "the alert to be raised", func() error {
 		raised := panel{Targets: []panelQuery{{Expr: `count by (kind, subject) (ALERTS{alertname="PortdriftCriticalFinding", ` +
@@ -208,15 +218,15 @@ type promSeries struct {
 
 // String gives the sorted labels and the last value, as in "kind=SharedPort node=node1 2".
 func (s promSeries) String() string {
-	var words []string
+	var message []string
 	for _, name := range slices.Sorted(maps.Keys(s.Metric)) {
-		words = append(words, name+"="+s.Metric[name])
+		message = append(message, name+"="+s.Metric[name])
 	}
 	last := s.Value
 	if len(s.Values) > 0 {
 		last = s.Values[len(s.Values)-1]
 	}
-	return strings.Join(append(words, last[1].String()), " ")
+	return strings.Join(append(message, last[1].String()), " ")
 }
 
 func (q panelQuery) run(variables *strings.Replacer) ([]promSeries, error) {
@@ -296,7 +306,7 @@ func (p panel) checkFields(variables *strings.Replacer) error {
 		named = append(named, match[1])
 	}
 	for _, name := range named {
-		// A claim or forward on every address has none, and Prometheus drops an empty label.
+		// A claim or forward on every address has an empty address label, which Prometheus drops.
 		if !slices.Contains(fields, name) && (name != "address" || p.Title == "Bound") {
 			err = errors.Join(err, fmt.Errorf("panel %q names the field %q, which is not in %q", p.Title, name, results))
 		}
@@ -304,7 +314,7 @@ func (p panel) checkFields(variables *strings.Replacer) error {
 	return err
 }
 
-// checkVariables fails if a filter has nothing to offer.
+// checkVariables fails if a dashboard variable has no values.
 func (d grafanaDashboard) checkVariables(variables *strings.Replacer) error {
 	for _, variable := range d.Templating.List {
 		if variable.Type != "query" {

@@ -20,7 +20,7 @@ const (
 	aggregatorLabels = "app.kubernetes.io/name=portdrift,app.kubernetes.io/component=aggregator"
 )
 
-// grace is above the few seconds for which the ledgers disagree in a healthy rollout.
+// grace is longer than the few seconds for which claims, sockets and rules disagree in a healthy rollout.
 const grace = 6 * time.Second
 
 // installChart installs or upgrades the release, and waits until every node reports. Values that
@@ -41,11 +41,11 @@ func installChart(flags ...string) error {
 
 func awaitRelease() error {
 	for _, workload := range []string{"deployment/portdrift-aggregator", "daemonset/portdrift-agent"} {
-		if _, err := execute("kubectl", "rollout", "status", "-n", releaseNamespace, workload, "--timeout", patience.String()); err != nil {
+		if _, err := execute("kubectl", "rollout", "status", "-n", releaseNamespace, workload, "--timeout", waitTimeout.String()); err != nil {
 			return err
 		}
 	}
-	return poll(patience, fullCoverage)
+	return poll(waitTimeout, fullCoverage)
 }
 
 // fullCoverage fails unless every source of every node is seen.
@@ -84,7 +84,8 @@ func awaitPod(t *testing.T, namespace, labels, node string, condition func(*core
 			return err
 		}
 		for i := range pods {
-			if found = &pods[i]; condition(found) {
+			if condition(&pods[i]) {
+				found = &pods[i]
 				return nil
 			}
 		}
@@ -119,7 +120,7 @@ func describeRelease() string {
 	)
 }
 
-// diagnose runs commands for whatever they can tell.
+// diagnose runs commands and returns their output or errors, for the log of a failed test.
 func diagnose(commands ...[]string) string {
 	var text strings.Builder
 	for _, command := range commands {

@@ -27,7 +27,7 @@ func buildRelease() ([]string, error) {
 	return []string{inRelease("dist/portdrift-agent.tar"), inRelease("dist/portdrift-aggregator.tar")}, err
 }
 
-// The ports of the drift that is upgraded over.
+// The ports of the findings that must survive the upgrade.
 const (
 	acceptedPort = 9701 + iota
 	rangePort
@@ -36,7 +36,7 @@ const (
 	acceptedCrashPort
 )
 
-func valuesOfTheRelease(namespace string) string {
+func releasedValues(namespace string) string {
 	return fmt.Sprintf(`
 aggregator: {grace: %s}
 expected:
@@ -46,12 +46,13 @@ expected:
 `, grace, acceptedPort, rangePort, namespace)
 }
 
-// everyFinding is what a command says of the whole cluster, without wording, pids and times.
-func everyFinding(program string) ([]string, error) {
+// listFindings is what a command says of the whole cluster, without wording, pids and times.
+func listFindings(program string) ([]string, error) {
 	drift, err := askFor[report.Drift](call{program: program, args: []string{"drift", "--all"}}, exitOK)
 	var lines []string
 	for _, f := range drift.Findings {
-		lines = append(lines, fmt.Sprintln(f.ID, f.Severity, f.Kind, f.Confidence, f.Node, f.Address, f.Key(), f.Subject.Stable(), stableNames(f.Holders), f.Expected))
+		lines = append(lines, fmt.Sprintln(f.ID, f.Severity, f.Kind, f.Confidence, f.Node, f.Address, f.Key(),
+			f.Subject.Stable(), stableNames(f.Holders), f.Expected))
 	}
 	if len(drift.Coverage.Gaps) > 0 {
 		err = errors.Join(err, fmt.Errorf("coverage is %+v", drift.Coverage))
@@ -62,27 +63,30 @@ func everyFinding(program string) ([]string, error) {
 // It runs alone, because it replaces the release.
 func TestUpgradeFromTheLastRelease(t *testing.T) {
 	t.Cleanup(func() { must(t, installChart()) })
-	s := newScene(t, "upgrade", acceptedPort, rangePort, strangerPort, crashPort, acceptedCrashPort)
+	s := newScenario(t, "upgrade", acceptedPort, rangePort, strangerPort, crashPort, acceptedCrashPort)
 	run(t, "helm", "uninstall", "portdrift", "-n", releaseNamespace, "--wait")
-	_, err := feed(valuesOfTheRelease(s.namespace), "helm", "install", "portdrift", inRelease("deploy/chart"), "-n", releaseNamespace, "--values", "-")
+	_, err := executeWithInput(releasedValues(s.namespace), "helm", "install", "portdrift", inRelease("deploy/chart"),
+		"-n", releaseNamespace, "--values", "-")
 	must(t, errors.Join(err, awaitRelease()))
-	s.daemon(node1, "bacula", anyIPv4(acceptedPort), anyIPv4(rangePort))
-	s.daemon(node2, "stranger", anyIPv4(strangerPort), anyIPv4(crashPort), anyIPv4(acceptedCrashPort))
+	s.startDaemon(node1, "bacula", anyIPv4(acceptedPort), anyIPv4(rangePort))
+	s.startDaemon(node2, "stranger", anyIPv4(strangerPort), anyIPv4(crashPort), anyIPv4(acceptedCrashPort))
 	s.apply(hostNetworkApp("victim", node2, crashPort).deployment(), hostNetworkApp("known", node2, acceptedCrashPort).deployment())
 	lowered := func(f finding) finding {
 		f.severity = report.Info
 		return f
 	}
-	s.drift(
+	s.awaitFindings(
 		lowered(undeclaredBind(node1, acceptedPort, "bacula.service")), lowered(undeclaredBind(node1, rangePort, "bacula.service")),
-		undeclaredBind(node2, strangerPort, "stranger.service"), witnessedConflict(node2, crashPort, s.own("Deployment/victim"), "stranger.service"),
-		lowered(witnessedConflict(node2, acceptedCrashPort, s.own("Deployment/known"), "stranger.service")),
+		undeclaredBind(node2, strangerPort, "stranger.service"),
+		confirmedConflict(node2, crashPort, s.qualify("Deployment/victim"), "stranger.service"),
+		lowered(confirmedConflict(node2, acceptedCrashPort, s.qualify("Deployment/known"), "stranger.service")),
 	)
 	oldCommand, newCommand := inRelease("bin/portdrift"), inRepo("bin/portdrift")
-	before, err := everyFinding(oldCommand)
+	before, err := listFindings(oldCommand)
 	must(t, err)
 	stored := func() string {
-		return kubectl(t, "get", "secret/portdrift-tls", "configmap/portdrift-ca", "-n", releaseNamespace, "-o", "jsonpath={.items[*].data}")
+		return kubectl(t, "get", "secret/portdrift-tls", "configmap/portdrift-ca", "-n", releaseNamespace,
+			"-o", "jsonpath={.items[*].data}")
 	}
 	ca := stored()
 
@@ -95,14 +99,16 @@ func TestUpgradeFromTheLastRelease(t *testing.T) {
 		}
 		for _, program := range []string{oldCommand, newCommand} {
 			eventually(t, "the same findings from "+program, func() error {
-				after, err := everyFinding(program)
+				after, err := listFindings(program)
 				if !slices.Equal(after, before) {
 					return errors.Join(err, errors.New(cmp.Diff(before, after)))
 				}
 				return err
 			})
-			s.explains(blocked(node2, report.CauseBind, "stranger.service"), call{program: program, args: []string{"why", "deploy/victim", "-n", s.namespace}})
-			s.verify(everyQuestion(t, program, s.namespace))
+			s.expectWhyCall(blocked(node2, report.CauseBind, "stranger.service"), call{
+				program: program, args: []string{"why", "deploy/victim", "-n", s.namespace},
+			})
+			s.noError(checkOtherCommands(t, program, s.namespace))
 		}
 	}
 	current := strings.TrimPrefix(run(t, newCommand, "version"), "portdrift v")
@@ -110,8 +116,8 @@ func TestUpgradeFromTheLastRelease(t *testing.T) {
 	// The agents stay as they are at first, as they do for a while in any upgrade of a large cluster.
 	upgrade := []string{"upgrade", "portdrift", inRepo("deploy/chart"), "-n", releaseNamespace, "--reuse-values"}
 	run(t, "helm", append(upgrade, "--set", "agent.updateStrategy.type=OnDelete")...)
-	kubectl(t, "rollout", "status", "-n", releaseNamespace, "deployment/portdrift-aggregator", "--timeout", patience.String())
-	s.verify(mentions(aggregatorPod(t).Spec.Containers[0].Image, ":"+current+"$"))
+	kubectl(t, "rollout", "status", "-n", releaseNamespace, "deployment/portdrift-aggregator", "--timeout", waitTimeout.String())
+	s.noError(mentions(aggregatorPod(t).Spec.Containers[0].Image, ":"+current+"$"))
 	unchanged(releasedVersion)
 
 	run(t, "helm", append(upgrade, "--set", "agent.updateStrategy.type=RollingUpdate")...)
@@ -124,15 +130,15 @@ func TestUpgradeFromTheLastRelease(t *testing.T) {
 		must(t, hosttest.DetachLikeCilium(t, rootCgroup(t, node)))
 	}
 	text, err := portdrift("drift").text(exitOK)
-	s.verify(errors.Join(err, mentions(text, `entry 3 \("long retired"\) matches nothing`)))
+	s.noError(errors.Join(err, mentions(text, `entry 3 \("long retired"\) matches nothing`)))
 	if _, err := execute("helm", append(upgrade, "--set", "expected[0].reason=typo,expected[0].ports[0]=9-1")...); err == nil {
 		t.Error("helm has taken a bad entry")
 	}
 }
 
-// everyQuestion fails unless the rest of a command's questions get their answers too.
-func everyQuestion(t *testing.T, program, namespace string) (failure error) {
-	newcomer := render(t, namespace, hostNetworkApp("newcomer", node2, strangerPort).pod())
+// checkOtherCommands fails unless the program's ports, check and free give the right answers.
+func checkOtherCommands(t *testing.T, program, namespace string) (failure error) {
+	candidate := render(t, namespace, hostNetworkApp("candidate", node2, strangerPort).pod())
 	for question, want := range map[string]struct {
 		code int
 		says string
@@ -141,7 +147,7 @@ func everyQuestion(t *testing.T, program, namespace string) (failure error) {
 		"check -f -":                       {exitFound, `stranger\.service holds`},
 		fmt.Sprint("free ", acceptedPort, "-", acceptedCrashPort+1): {exitOK, fmt.Sprint("^", acceptedCrashPort+1, "/TCP\n$")},
 	} {
-		output, err := call{program: program, args: strings.Fields(question), input: newcomer}.text(want.code)
+		output, err := call{program: program, args: strings.Fields(question), input: candidate}.text(want.code)
 		failure = errors.Join(failure, err, mentions(output, want.says))
 	}
 	return failure

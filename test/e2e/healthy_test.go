@@ -15,22 +15,22 @@ import (
 	"github.com/portdrift/portdrift/internal/model/report"
 )
 
-// noAlarmSince fails if any warning is open, or has come and gone since that time.
-func noAlarmSince(start time.Time) error {
+// noWarningSince fails if any warning is open, or has come and gone since that time.
+func noWarningSince(start time.Time) error {
 	drift, err := latestDrift()
-	alarms := slices.DeleteFunc(slices.Clone(drift.Findings), func(f *report.Finding) bool {
-		return !isAlarm(f) || f.Resolved() && f.ResolvedAt.Before(start)
+	warnings := slices.DeleteFunc(slices.Clone(drift.Findings), func(f *report.Finding) bool {
+		return !isWarningOrWorse(f) || f.Resolved() && f.ResolvedAt.Before(start)
 	})
-	if len(alarms) > 0 {
-		return errors.New(describeFindings(alarms))
+	if len(warnings) > 0 {
+		return errors.New(describeFindings(warnings))
 	}
 	return err
 }
 
 // It runs alone, so that it can ask for no warning anywhere.
-func TestHealthyClusterStaysQuiet(t *testing.T) {
+func TestHealthyClusterHasNoWarnings(t *testing.T) {
 	start := time.Now()
-	s := newScene(t, "healthy", 8001, 8002, 8003, 8004, 8005, 8006, 8007)
+	s := newScenario(t, "healthy", 8001, 8002, 8003, 8004, 8005, 8006, 8007)
 	ingress, exporter := hostPortApp("ingress", "", 8001), hostNetworkApp("exporter", "", 8002)
 	recreated := func(a app) manifest {
 		deployment := a.deployment()
@@ -53,27 +53,27 @@ func TestHealthyClusterStaysQuiet(t *testing.T) {
 	s.apply(ingress.daemonSet(), exporter.daemonSet(), recreated(single), noImage, finished, draining)
 
 	awaitPod(t, s.namespace, "app=finished", node2, func(pod *corev1.Pod) bool { return pod.Status.Phase == corev1.PodSucceeded })
-	s.running("static", node1)
-	s.served(node2, 8006, "draining")
+	s.awaitRunning("static", node1)
+	s.awaitResponse(node2, 8006, "draining")
 	rolledOut := func() {
-		kubectl(t, "rollout", "status", "daemonsets,deployments", "-n", s.namespace, "--timeout", patience.String())
+		kubectl(t, "rollout", "status", "daemonsets,deployments", "-n", s.namespace, "--timeout", waitTimeout.String())
 	}
 	rolledOut()
-	s.ledgers(8003, "node2 claim met "+s.own("Deployment/single"), "node2 forward live "+s.own("Deployment/single"))
-	s.ledgers(8007, "node1 claim met "+s.own("StaticPod/static"), "node1 socket listen "+s.own("StaticPod/static"))
-	s.whyOf(answer{verdict: report.VerdictFree, says: []string{"holds?"}}, "pod/static-"+node1)
-	s.whyOf(free, "ds/ingress")
-	transcribe(t, portdrift("ports"))
+	s.expectPorts(8003, "node2 claim met "+s.qualify("Deployment/single"), "node2 forward live "+s.qualify("Deployment/single"))
+	s.expectPorts(8007, "node1 claim met "+s.qualify("StaticPod/static"), "node1 socket listen "+s.qualify("StaticPod/static"))
+	s.expectWhyObject(answer{verdict: report.VerdictFree, patterns: []string{"holds?"}}, "pod/static-"+node1)
+	s.expectWhyObject(free, "ds/ingress")
+	saveTranscript(t, portdrift("ports"))
 
 	kubectl(t, "delete", "pod", "-n", s.namespace, "draining", "--wait=false")
 	s.apply(ingress.with("-drain=1ms").daemonSet(), exporter.with("-drain=1ms").daemonSet(), recreated(single.with("-drain=1ms")))
 	rolledOut()
-	kubectl(t, "delete", "pod", "-n", s.namespace, s.running("ingress", node1).Name, "--force")
+	kubectl(t, "delete", "pod", "-n", s.namespace, s.awaitRunning("ingress", node1).Name, "--force")
 	rolledOut()
-	throughout(t, grace+2*time.Second, "no warning", func() error { return noAlarmSince(start) })
+	consistently(t, grace+2*time.Second, "no warning", func() error { return noWarningSince(start) })
 
 	_, err := portdrift("drift", "--fail-on", "warning").text(exitOK)
-	s.verify(err)
-	transcribe(t, portdrift("drift"))
-	transcribe(t, portdrift("drift", "--all"))
+	s.noError(err)
+	saveTranscript(t, portdrift("drift"))
+	saveTranscript(t, portdrift("drift", "--all"))
 }

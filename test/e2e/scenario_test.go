@@ -17,23 +17,23 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// scene is one test's share of the lab: a namespace and some ports, which no test beside it uses.
-// When the test ends, all that it staged is removed, and its findings must resolve.
-type scene struct {
+// scenario is a namespace and some ports that only one test uses. When the test ends, everything that it
+// created is removed, and its findings must resolve.
+type scenario struct {
 	t         *testing.T
 	namespace string
 	ports     []uint16
-	// node is set when the ports are this scene's on one node only.
+	// node, if set, limits the scenario's ports to that node.
 	node string
 	// units are the host daemons that it started, as node and name.
 	units [][2]string
 }
 
-func newScene(t *testing.T, namespace string, ports ...uint16) *scene {
+func newScenario(t *testing.T, namespace string, ports ...uint16) *scenario {
 	t.Helper()
-	s := &scene{t: t, namespace: namespace, ports: ports}
+	s := &scenario{t: t, namespace: namespace, ports: ports}
 	must(t, createNamespace(namespace))
-	t.Cleanup(s.strike)
+	t.Cleanup(s.cleanUp)
 	return s
 }
 
@@ -45,13 +45,13 @@ func createNamespace(name string) error {
 	if err != nil && !apierrors.IsAlreadyExists(err) {
 		return err
 	}
-	return poll(patience, func() error {
+	return poll(waitTimeout, func() error {
 		_, err := kube.CoreV1().ServiceAccounts(name).Get(ctx, "default", metav1.GetOptions{})
 		return err
 	})
 }
 
-func (s *scene) strike() {
+func (s *scenario) cleanUp() {
 	if s.t.Failed() {
 		s.t.Log("\n" + s.describe())
 	}
@@ -66,13 +66,14 @@ func (s *scene) strike() {
 		}
 		return err
 	})
-	must(s.t, kube.CoreV1().Events(s.namespace).DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+	must(s.t, kube.CoreV1().Events(s.namespace).DeleteCollection(context.Background(), metav1.DeleteOptions{},
+		metav1.ListOptions{}))
 	if len(s.ports) > 0 {
-		eventually(s.t, "the findings to resolve once their causes are gone", func() error { return s.compare(nil) })
+		eventually(s.t, "the findings to resolve once their causes are gone", func() error { return s.hasFindings(nil) })
 	}
 }
 
-func (s *scene) describe() string {
+func (s *scenario) describe() string {
 	commands := [][]string{{"kubectl", "get", "pods", "-n", s.namespace, "-o", "wide"}}
 	for _, number := range s.ports[:min(len(s.ports), 3)] {
 		commands = append(commands, []string{inRepo("bin/portdrift"), "ports", fmt.Sprint(number), "-o", "wide"})
@@ -80,58 +81,61 @@ func (s *scene) describe() string {
 	return diagnose(commands...) + describeRelease()
 }
 
-func (s *scene) apply(objects ...manifest) {
+func (s *scenario) apply(objects ...manifest) {
 	s.t.Helper()
-	_, err := feed(render(s.t, s.namespace, objects...), "kubectl", "apply", "--server-side", "--validate=false", "-f", "-")
+	_, err := executeWithInput(render(s.t, s.namespace, objects...), "kubectl", "apply", "--server-side",
+		"--validate=false", "-f", "-")
 	must(s.t, err)
 }
 
-// unit starts a program on a node as NAME.service.
-func (s *scene) unit(node, name string, command ...string) {
+// startUnit starts a program on a node as NAME.service.
+func (s *scenario) startUnit(node, name string, command ...string) {
 	s.t.Helper()
 	s.units = append(s.units, [2]string{node, name})
 	lab(s.t, append([]string{"unit", node, name}, command...)...)
 }
 
-// daemon starts the fixture on a node as NAME.service, under that name, and waits for its sockets.
-func (s *scene) daemon(node, name string, args ...string) {
+// startDaemon starts the fixture on a node as NAME.service, under that name, and waits for its sockets.
+func (s *scenario) startDaemon(node, name string, args ...string) {
 	s.t.Helper()
 	program, log := inLab(name), inLab("log/"+node+"-"+name+".log")
 	if err := os.Symlink(fixturePath(), program); !errors.Is(err, fs.ErrExist) {
 		must(s.t, err)
 	}
 	must(s.t, os.WriteFile(log, nil, 0o644))
-	s.unit(node, name, append([]string{program, "-name", name}, args...)...)
+	s.startUnit(node, name, append([]string{program, "-name", name}, args...)...)
 	eventually(s.t, name+" to start", func() error {
 		output, err := os.ReadFile(log)
 		return errors.Join(err, mentions(string(output), fixtureReady))
 	})
 }
 
-// undo runs a shell script on the node when the test ends.
-func (s *scene) undo(node, script string) { s.t.Cleanup(func() { on(s.t, node, script) }) }
+// cleanUpOn runs a shell script on the node when the test ends.
+func (s *scenario) cleanUpOn(node, script string) { s.t.Cleanup(func() { runOn(s.t, node, script) }) }
 
-// running waits for a ready pod of the app. Here and below, an empty node means any.
-func (s *scene) running(name, node string) *corev1.Pod {
+// awaitRunning waits for a ready pod of the app. Here and below, an empty node means any.
+func (s *scenario) awaitRunning(name, node string) *corev1.Pod {
 	s.t.Helper()
 	return awaitPod(s.t, s.namespace, "app="+name, node, isReady)
 }
 
-// crashed waits for a pod of the app to die with these words.
-func (s *scene) crashed(name, node, words string) *corev1.Pod {
+// awaitCrash waits for a pod of the app to exit with this message in its log.
+func (s *scenario) awaitCrash(name, node, message string) *corev1.Pod {
 	s.t.Helper()
-	return awaitPod(s.t, s.namespace, "app="+name, node, func(pod *corev1.Pod) bool { return strings.Contains(lastWords(pod), words) })
-}
-
-// pending waits for the scheduler to turn down a pod of the app with these words.
-func (s *scene) pending(name, words string) *corev1.Pod {
-	s.t.Helper()
-	return awaitPod(s.t, s.namespace, "app="+name, "", func(pod *corev1.Pod) bool {
-		return strings.Contains(podCondition(pod, corev1.PodScheduled).Message, words)
+	return awaitPod(s.t, s.namespace, "app="+name, node, func(pod *corev1.Pod) bool {
+		return strings.Contains(terminationMessage(pod), message)
 	})
 }
 
-// What the kernel and the scheduler say of a port that is taken.
+// awaitUnschedulable waits for the scheduler to reject a pod of the app with this message.
+func (s *scenario) awaitUnschedulable(name, message string) *corev1.Pod {
+	s.t.Helper()
+	return awaitPod(s.t, s.namespace, "app="+name, "", func(pod *corev1.Pod) bool {
+		return strings.Contains(podCondition(pod, corev1.PodScheduled).Message, message)
+	})
+}
+
+// The errors of the kernel and the scheduler for a port that is taken.
 const (
 	addressInUse = "bind: address already in use"
 	noFreePorts  = "didn't have free ports for the requested pod ports"
@@ -140,8 +144,8 @@ const (
 // fixtureReady matches what the fixture prints once it holds its ports, and not the "already" of addressInUse.
 const fixtureReady = `\bready\b`
 
-// served waits until traffic from outside to the node's port is answered by that name.
-func (s *scene) served(node string, number int32, name string) {
+// awaitResponse waits until traffic from outside to the node's port is answered by that name.
+func (s *scenario) awaitResponse(node string, number int32, name string) {
 	s.t.Helper()
 	eventually(s.t, "traffic to reach "+name, func() error {
 		answer, err := fetch(fmt.Sprintf("http://%s:%d", nodeIP[node], number))
@@ -152,8 +156,8 @@ func (s *scene) served(node string, number int32, name string) {
 	})
 }
 
-// unserved waits until traffic from outside to the node's port gets no answer.
-func (s *scene) unserved(node string, number int32) {
+// awaitNoResponse waits until traffic from outside to the node's port gets no answer.
+func (s *scenario) awaitNoResponse(node string, number int32) {
 	s.t.Helper()
 	eventually(s.t, "traffic to be lost", func() error {
 		if answer, err := fetch(fmt.Sprintf("http://%s:%d", nodeIP[node], number)); err == nil {
@@ -164,7 +168,7 @@ func (s *scene) unserved(node string, number int32) {
 }
 
 // events lists portdrift's Events in the namespace.
-func (s *scene) events() ([]corev1.Event, error) {
+func (s *scenario) events() ([]corev1.Event, error) {
 	list, err := kube.CoreV1().Events(s.namespace).List(context.Background(), metav1.ListOptions{})
 	if err != nil {
 		return nil, err
@@ -174,8 +178,8 @@ func (s *scene) events() ([]corev1.Event, error) {
 	}), nil
 }
 
-// own names a workload of this scene, given as "Kind/name", in the way that findings are compared.
-func (s *scene) own(workload string) string { return s.namespace + "/" + workload }
+// qualify adds the scenario's namespace to "Kind/name", which gives the form of Owner.Stable.
+func (s *scenario) qualify(workload string) string { return s.namespace + "/" + workload }
 
 func isReady(pod *corev1.Pod) bool {
 	return podCondition(pod, corev1.PodReady).Status == corev1.ConditionTrue
@@ -190,8 +194,8 @@ func podCondition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondi
 	return corev1.PodCondition{}
 }
 
-// lastWords is the end of the log of the pod's container, from when it last failed.
-func lastWords(pod *corev1.Pod) string {
+// terminationMessage is the end of the log of the pod's container, from when it last failed.
+func terminationMessage(pod *corev1.Pod) string {
 	for _, status := range pod.Status.ContainerStatuses {
 		for _, state := range []corev1.ContainerState{status.State, status.LastTerminationState} {
 			if state.Terminated != nil {
