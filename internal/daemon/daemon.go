@@ -19,15 +19,20 @@ import (
 )
 
 // Main parses the command line into flags, and calls run with a context that SIGINT and SIGTERM end.
-// An error gives one line and exit code 2.
+// If that fails, it prints the error on one line and exits with code 2.
 func Main(about string, flags *pflag.FlagSet, run func(context.Context) error) {
-	if err := start(about, flags, run); err != nil {
-		fmt.Fprintf(os.Stderr, "%s: %s\n", flags.Name(), text.Line(err.Error()))
+	stderr := &logBuffer{out: os.Stderr}
+	err := start(about, flags, stderr, run)
+	stderr.flush()
+	if err != nil {
+		// The error is buffered too, so that a blocked stderr cannot prevent the exit.
+		fmt.Fprintf(stderr, "%s: %s\n", flags.Name(), text.Line(err.Error()))
+		stderr.flush()
 		os.Exit(2)
 	}
 }
 
-func start(about string, flags *pflag.FlagSet, run func(context.Context) error) error {
+func start(about string, flags *pflag.FlagSet, stderr io.Writer, run func(context.Context) error) error {
 	var level slog.Level
 	flags.TextVar(&level, "log-level", slog.LevelInfo, "the least `level` to log: debug, info, warn or error")
 	showVersion := flags.Bool("version", false, "print the version")
@@ -44,7 +49,7 @@ func start(about string, flags *pflag.FlagSet, run func(context.Context) error) 
 		fmt.Println(flags.Name(), version.String())
 		return nil
 	}
-	slog.SetDefault(slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: level})))
+	slog.SetDefault(slog.New(slog.NewJSONHandler(stderr, &slog.HandlerOptions{Level: level})))
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	return run(ctx)

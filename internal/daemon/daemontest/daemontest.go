@@ -13,13 +13,14 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
-const marker = "PORTDRIFT_TEST_DAEMON"
+// daemonEnv is set for a test binary that is to run as the daemon.
+const daemonEnv = "PORTDRIFT_TEST_DAEMON"
 
 var update = flag.Bool("update", false, "rewrite the golden help")
 
-// Main is for TestMain.
+// Main is called from TestMain. It runs main in a process that Command made, and the tests otherwise.
 func Main(m *testing.M, main func()) {
-	if os.Getenv(marker) == "" {
+	if os.Getenv(daemonEnv) == "" {
 		m.Run()
 		return
 	}
@@ -27,7 +28,7 @@ func Main(m *testing.M, main func()) {
 	os.Exit(0)
 }
 
-// Command prepares the daemon, with nothing of this process's environment.
+// Command returns a command that runs the daemon. It does not inherit this process's environment.
 func Command(t *testing.T, args ...string) *exec.Cmd {
 	t.Helper()
 	self, err := os.Executable()
@@ -37,7 +38,7 @@ func Command(t *testing.T, args ...string) *exec.Cmd {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	t.Cleanup(cancel)
 	command := exec.CommandContext(ctx, self, args...)
-	command.Env = []string{marker + "=1", "GOCOVERDIR=" + t.TempDir()}
+	command.Env = []string{daemonEnv + "=1", "GOCOVERDIR=" + t.TempDir()}
 	return command
 }
 
@@ -58,13 +59,14 @@ func PinHelp(t *testing.T) {
 	}
 }
 
-// Refuses checks that each command line gives exit code 2, and one line that has the text.
+// Refuses checks that each command line gives exit code 2, and one line of output that contains the text.
 func Refuses(t *testing.T, textByArgs map[string]string) {
 	t.Helper()
 	for args, want := range textByArgs {
 		command := Command(t, strings.Fields(args)...)
 		out, err := command.CombinedOutput()
-		if got := string(out); command.ProcessState.ExitCode() != 2 || strings.Count(got, "\n") != 1 || !strings.Contains(got, want) {
+		got := string(out)
+		if command.ProcessState.ExitCode() != 2 || strings.Count(got, "\n") != 1 || !strings.Contains(got, want) {
 			t.Errorf("%s: got %v and %q, want one line with %q", args, err, got, want)
 		}
 	}
