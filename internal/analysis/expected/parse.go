@@ -6,12 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"reflect"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
@@ -24,12 +26,16 @@ type File struct {
 	Invalid []report.ExpectedEntry
 }
 
-// Parse reads a YAML list of entries, bare or under the key "expected". A bad entry costs no other.
-// The error is for a file in which no entry can be told from the next.
+// Parse reads a YAML list of entries, bare or under the key "expected". A bad entry goes to
+// File.Invalid and leaves the others in force. The error is for a file that cannot be split into entries.
 func Parse(data []byte) (file File, err error) {
+	data, _, err = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
+	if err != nil {
+		return File{}, err
+	}
 	nodes, err := entriesOf(data)
 	if err != nil {
-		return parseApart(data, err)
+		return parseEachItem(data, err)
 	}
 	for _, node := range nodes {
 		file.add(node)
@@ -39,15 +45,15 @@ func Parse(data []byte) (file File, err error) {
 
 var (
 	// firstItem matches what may come before a list, and captures the indented dash of its first item.
-	firstItem   = regexp.MustCompile(`^\x{feff}?(?:(?:---|expected:)?\s*(?:#.*)?\n)*( *-)\s`)
+	firstItem   = regexp.MustCompile(`^(?:(?:---|expected:)?\s*(?:#.*)?\n)*( *-)\s`)
 	errNotAList = errors.New("not a list of entries")
 )
 
-// parseApart reads each item of a list by itself, since a syntax error in one fails the whole document.
-func parseApart(data []byte, whole error) (file File, err error) {
+// parseEachItem reads each item of a list by itself, since a syntax error in one fails the whole document.
+func parseEachItem(data []byte, documentErr error) (file File, err error) {
 	match := firstItem.FindSubmatchIndex(data)
 	if match == nil {
-		return File{}, whole
+		return File{}, documentErr
 	}
 	list, dash := data[match[2]:], string(data[match[2]:match[3]])
 	starts := regexp.MustCompile(`(?m)^`+dash+`\s`).FindAllIndex(list, -1)
@@ -63,7 +69,7 @@ func parseApart(data []byte, whole error) (file File, err error) {
 		}
 	}
 	if len(file.Invalid) == 0 {
-		return File{}, whole
+		return File{}, documentErr
 	}
 	return file, nil
 }
@@ -90,10 +96,10 @@ func entriesOf(data []byte) ([]*yaml.Node, error) {
 	return root.Content, nil
 }
 
-func (f *File) next() int { return len(f.List) + len(f.Invalid) + 1 }
+func (f *File) nextPosition() int { return len(f.List) + len(f.Invalid) + 1 }
 
 func (f *File) add(node *yaml.Node) {
-	entry := Entry{Position: f.next()}
+	entry := Entry{Position: f.nextPosition()}
 	if err := entry.read(node); err != nil {
 		f.reject(entry.Reason, err)
 	} else {
@@ -102,14 +108,15 @@ func (f *File) add(node *yaml.Node) {
 }
 
 func (f *File) reject(reason string, err error) {
-	f.Invalid = append(f.Invalid, report.ExpectedEntry{Position: f.next(), Reason: reason, Error: text.Line(err.Error())})
+	invalid := report.ExpectedEntry{Position: f.nextPosition(), Reason: reason, Error: text.Line(err.Error())}
+	f.Invalid = append(f.Invalid, invalid)
 }
 
 func (e *Entry) read(node *yaml.Node) error {
 	if node.Kind == yaml.ScalarNode || node.Kind == yaml.SequenceNode {
 		return errors.New("it has no fields, such as reason and ports")
 	}
-	// The reason comes first, to name an entry that fails later.
+	// The reason is read first, so that an invalid entry can be reported by it.
 	var named struct{ Reason string }
 	_ = node.Decode(&named) // The next call reports the same error.
 	e.Reason = named.Reason
@@ -117,7 +124,7 @@ func (e *Entry) read(node *yaml.Node) error {
 		return err
 	}
 	// A misspelt or empty field would widen the entry, and so hide drift.
-	if err := checkFields(node, reflect.TypeFor[Entry]()); err != nil {
+	if err := checkFields[Entry](node); err != nil {
 		return err
 	}
 	if strings.TrimSpace(e.Reason) == "" {
@@ -152,35 +159,41 @@ func (e *Entry) read(node *yaml.Node) error {
 	return err
 }
 
-func checkFields(node *yaml.Node, of reflect.Type) error {
+// checkFields refuses a field that is empty, or that T does not have.
+func checkFields[T Entry | Owner](node *yaml.Node) error {
+	var fields struct {
+		Known   T                    `yaml:",inline"`
+		Unknown map[string]yaml.Node `yaml:",inline"`
+	}
 	var values map[string]yaml.Node
-	if err := node.Decode(&values); err != nil {
+	if err := cmp.Or(node.Decode(&fields), node.Decode(&values)); err != nil {
 		return err
 	}
-	fields := map[string]reflect.Type{}
-	for field := range of.Fields() {
-		name, _, _ := strings.Cut(field.Tag.Get("yaml"), ",")
-		fields[name] = field.Type
-	}
-	delete(fields, "-")
-	isNull := func(node *yaml.Node) bool { return node.Tag == "!!null" }
-	for name, value := range values {
-		switch field, known := fields[name]; {
-		case !known:
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		if _, unknown := fields.Unknown[name]; unknown {
 			return fmt.Errorf("unknown field %q", name)
-		case isNull(&value), value.Value == "" && len(value.Content) == 0:
-			return fmt.Errorf("field %q is empty", name)
-		case value.Kind == yaml.SequenceNode && slices.ContainsFunc(value.Content, isNull):
-			return fmt.Errorf("field %q has an empty item", name)
-		case field.Kind() == reflect.Struct:
-			if err := checkFields(&value, field); err != nil {
+		}
+		value := values[name]
+		if err := checkValue(name, cmp.Or(value.Alias, &value)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkValue(name string, value *yaml.Node) error {
+	isNull := func(node *yaml.Node) bool { return node.ShortTag() == "!!null" }
+	switch {
+	case isNull(value), value.Value == "" && len(value.Content) == 0:
+		return fmt.Errorf("field %q is empty", name)
+	case value.Kind == yaml.SequenceNode && slices.ContainsFunc(value.Content, isNull):
+		return fmt.Errorf("field %q has an empty item", name)
+	case name == "owner":
+		return checkFields[Owner](value)
+	case name == "with":
+		for _, owner := range value.Content {
+			if err := checkFields[Owner](owner); err != nil {
 				return err
-			}
-		case field == reflect.TypeFor[[]Owner]():
-			for _, item := range value.Content {
-				if err := checkFields(item, field.Elem()); err != nil {
-					return err
-				}
 			}
 		}
 	}
