@@ -11,8 +11,9 @@ import (
 // The patterns of this file read lower-case text.
 const (
 	protocolWord = `(?:tcp|udp|sctp)(?:v?[46])?`
-	inUse        = `address (?:is )?(?:already )?in use|e?addrinuse|already allocated|port\b.{0,30}\bin use|connection in use|only one usage of each socket`
-	otherErrno   = `permission denied|eacces|(?:cannot|can't) assign requested address|address not available|eaddrnotavail`
+	inUse        = `address (?:is )?(?:already )?in use|e?addrinuse|already allocated|` +
+		`port\b.{0,30}\bin use|connection in use|only one usage of each socket`
+	otherErrno = `permission denied|eacces|(?:cannot|can't) assign requested address|address not available|eaddrnotavail`
 	// filler is what programs put between the verb and the address.
 	filler = `(?:[:,]? +(?:to|on|for|at|the|a|host|port|socket|server|listener|addr|address|local|failed|` +
 		protocolWord + `|` + inUse + `|` + otherErrno + `|\([^()]*\)))*`
@@ -24,11 +25,12 @@ const (
 
 var (
 	inUseText = regexp.MustCompile(inUse)
-	// These errors have many causes, and count only beside a word of binding.
+	// These errors have many causes, and count only in a line that also says "bind" or "listen".
 	otherText   = regexp.MustCompile(verb + `.*(?:` + otherErrno + `)|(?:` + otherErrno + `).*\bbind\b`)
-	failureText = regexp.MustCompile(`(?:cannot|can't|could not|couldn't|failed to|unable to|error while attempting to) (?:bind|listen)|bind\(\) to .* failed|bindexception`)
-	// portless is a failed bind even if no port can be found in it.
-	portless = regexp.MustCompile(inUse + `|bindexception|\bbind(?:\(\))?:? (?:failed: )?(?:` + otherErrno + `)`)
+	failureText = regexp.MustCompile(`(?:cannot|can't|could not|couldn't|failed to|unable to|error while attempting to) ` +
+		`(?:bind|listen)|bind\(\) to .* failed|bindexception`)
+	// certainFailure matches a failed bind even if the line names no port.
+	certainFailure = regexp.MustCompile(inUse + `|bindexception|\bbind(?:\(\))?:? (?:failed: )?(?:` + otherErrno + `)`)
 
 	protocolText = regexp.MustCompile(`(?:^|[^\w./-]|\d/)(tcp|udp|sctp)(?:v?([46]))?(?:$|[^\w.-])`)
 	// Node's listen and asyncio's create_server make only stream sockets.
@@ -38,43 +40,46 @@ var (
 	sourceFile = regexp.MustCompile(`\.(?:go|c|cc|cpp|h|py|js|ts|java|rs|rb|cfg|conf|ya?ml)$`)
 )
 
-// spelling is one way to name an address and port.
-type spelling struct {
+// addressFormat is one way in which programs print an address and port.
+type addressFormat struct {
 	*regexp.Regexp
-	// loose spellings are tied to no verb, so they count only where the line says "in use".
-	loose bool
+	// needsInUse marks a format that has no verb, and so counts only where the line says "in use".
+	needsInUse bool
 }
 
-// spellings are tried in order, and the first that fits decides.
-var spellings = []spelling{
+// addressFormats are tried in order, and the first that matches is used.
+var addressFormats = []addressFormat{
 	// Docker names the container's address and port after the host's.
 	{Regexp: regexp.MustCompile(`host port for (?P<host>` + literal + `|::):(?P<port>\d*):\S+:\d+/` + protocolWord)},
 	// Python prints a tuple.
 	{Regexp: regexp.MustCompile(`\(['"](?P<host>[^'"]*)['"], (?P<port>\d+)[,)]`)},
 	// Java prints "name/address", and HAProxy brackets the port too.
-	{Regexp: regexp.MustCompile(verb + filler + `[:,]? +['"(\[]??(?:[a-z]+://|[\w.:-]*/)?(?P<host>` + anyHost + `):` + portTail)},
+	{Regexp: regexp.MustCompile(verb + filler +
+		`[:,]? +['"(\[]??(?:[a-z]+://|[\w.:-]*/)?(?P<host>` + anyHost + `):` + portTail)},
 	// sshd puts the port first, and Ruby the address.
 	{Regexp: regexp.MustCompile(`bind to port (?P<port>\d+) on (?P<host>\S+) failed`)},
-	{Regexp: regexp.MustCompile(verb + filler + `(?: +['"]?(?P<host>` + literal + `|::)['"]?,?)? port:? ` + portTail)},
-	{Regexp: regexp.MustCompile(`(?:` + protocolWord + ` )?\bport(?:\(s\))?"?[ :=]+['"]?` + portTail), loose: true},
+	{Regexp: regexp.MustCompile(verb + filler +
+		`(?: +['"]?(?P<host>` + literal + `|::)['"]?,?)? port:? ` + portTail)},
+	{Regexp: regexp.MustCompile(`(?:` + protocolWord + ` )?\bport(?:\(s\))?"?[ :=]+['"]?` + portTail), needsInUse: true},
 	// Go writes an outgoing connection as "local->remote".
-	{Regexp: regexp.MustCompile(`(?:^|[^\w.:>])(?P<host>` + literal + `|::|\*|localhost):` + portTail), loose: true},
+	{Regexp: regexp.MustCompile(`(?:^|[^\w.:>])(?P<host>` + literal + `|::|\*|localhost):` +
+		portTail), needsInUse: true},
 }
 
-// parseBinds finds the failed binds that a lower-case line names. It reports a failure that names
-// none, too.
+// parseBinds finds the failed binds that a lower-case line names. failed is also true for a bind
+// error that names no port.
 func parseBinds(line string) (binds []port.Bind, failed bool) {
-	taken := inUseText.MatchString(line)
-	if !taken && !otherText.MatchString(line) && !failureText.MatchString(line) {
+	saysInUse := inUseText.MatchString(line)
+	if !saysInUse && !otherText.MatchString(line) && !failureText.MatchString(line) {
 		return nil, false
 	}
-	for _, spelling := range spellings {
-		if spelling.loose && !taken {
+	for _, format := range addressFormats {
+		if format.needsInUse && !saysInUse {
 			break
 		}
-		matches := spelling.FindAllStringSubmatch(line, maxBinds)
+		matches := format.FindAllStringSubmatch(line, maxBinds)
 		for _, match := range matches {
-			if bind, ok := spelling.bind(line, match); ok {
+			if bind, ok := format.bind(line, match); ok {
 				binds = append(binds, bind)
 			}
 		}
@@ -82,15 +87,15 @@ func parseBinds(line string) (binds []port.Bind, failed bool) {
 			break
 		}
 	}
-	return binds, len(binds) > 0 || portless.MatchString(line)
+	return binds, len(binds) > 0 || certainFailure.MatchString(line)
 }
 
-func (s spelling) bind(line string, match []string) (bind port.Bind, ok bool) {
+func (f addressFormat) bind(line string, match []string) (bind port.Bind, ok bool) {
 	var host string
-	if index := s.SubexpIndex("host"); index >= 0 {
+	if index := f.SubexpIndex("host"); index >= 0 {
 		host = match[index]
 	}
-	number, err := port.ParseNumber(match[s.SubexpIndex("port")])
+	number, err := port.ParseNumber(match[f.SubexpIndex("port")])
 	if err != nil || sourceFile.MatchString(host) {
 		return port.Bind{}, false
 	}
@@ -104,7 +109,8 @@ func (s spelling) bind(line string, match []string) (bind port.Bind, ok bool) {
 	}
 	var family string
 	if stated != nil {
-		bind.Protocol, family = port.Protocol(strings.ToUpper(stated[1])), stated[2]
+		bind.Protocol = port.Protocol(strings.ToUpper(stated[1]))
+		family = stated[2]
 	} else if streamText.MatchString(line) {
 		bind.Protocol = port.TCP
 	}

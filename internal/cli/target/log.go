@@ -11,7 +11,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/portdrift/portdrift/internal/charset"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/query"
 )
@@ -22,46 +24,47 @@ const (
 	maxLine, lineOverlap = 64 << 10, 1 << 10
 )
 
-var errNothing = errors.New("the log holds no bind error and no FailedScheduling message")
+var errNoMessage = errors.New("the log holds no bind error and no FailedScheduling message")
 
 // ParseLog reads a log to its end, in constant memory. The target is its first 16 distinct failed
 // binds, or else its last FailedScheduling message.
 func ParseLog(r io.Reader) (Target, error) {
-	lines := bufio.NewScanner(charset.Decode(r))
+	lines := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder())))
 	lines.Buffer(nil, 2*maxLine)
 	lines.Split(splitLines)
-	var found findings
+	var found logParser
 	for lines.Scan() {
-		found.read(lines.Text())
+		found.parseLine(lines.Text())
 	}
 	switch {
 	case lines.Err() != nil:
 		return Target{}, fmt.Errorf("reading the log: %w", lines.Err())
 	case len(found.binds) > 0:
-		return Target{Binds: found.binds, Pasted: true, Denied: !found.undenied}, nil
+		return Target{Binds: found.binds, Pasted: true, Denied: !found.otherCause}, nil
 	case found.scheduling != nil:
 		return Target{Scheduling: found.scheduling, Pasted: true}, nil
-	case found.failed:
+	case found.bindFailed:
 		return Target{}, fmt.Errorf("%w: ask about the pod that printed it, with `portdrift why pod/NAME`", ErrNoPort)
 	}
-	return Target{}, errNothing
+	return Target{}, errNoMessage
 }
 
 func splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
 	if len(data) >= maxLine && bytes.IndexByte(data[:maxLine], '\n') < 0 {
-		// Cutting at a space never halves a port number.
+		// The line is cut at a space, so that no port number is split.
 		end := maxLine - lineOverlap + max(0, bytes.LastIndexByte(data[maxLine-lineOverlap:maxLine], ' '))
 		return end - lineOverlap, data[:end], nil
 	}
 	return bufio.ScanLines(data, atEOF)
 }
 
-// findings is what a log has shown so far.
-type findings struct {
-	binds  []port.Bind
-	failed bool
-	// undenied means that one of the binds failed for another reason than permission.
-	undenied   bool
+// logParser collects the errors in the lines of a log.
+type logParser struct {
+	binds []port.Bind
+	// bindFailed means that there was a bind error, with or without a port.
+	bindFailed bool
+	// otherCause means that one of the binds failed for a reason other than permission.
+	otherCause bool
 	scheduling *query.Scheduling
 	// folded is a scheduling message that may go on in the next line, as in `kubectl get -o yaml`.
 	folded string
@@ -69,38 +72,44 @@ type findings struct {
 
 var (
 	colour = regexp.MustCompile("\x1b\\[[0-9;]*m")
-	// unescape undoes any depth of JSON quoting, as far as error texts need it.
-	unescape = regexp.MustCompile(`\\+(?:u00[0-7][0-9a-fA-F]|["'/nrt])`)
+	// dockerHeader precedes each line from Docker's API: the stream's number, three zeros and a length.
+	// The length's last byte may be a letter, which would join the first word.
+	dockerHeader = regexp.MustCompile(`(?s)[\x01\x02]\x00{4}.{3}`)
+	// jsonEscape matches the escapes that occur in error messages, at any depth of JSON quoting.
+	jsonEscape = regexp.MustCompile(`\\+(?:u00[0-7][0-9a-fA-F]|["'/nrt])`)
 )
 
-func (f *findings) read(line string) {
-	if f.folded != "" && indent(line) > indent(f.folded) && len(f.folded) < maxLine/8 {
-		line = f.folded + line
+func (p *logParser) parseLine(line string) {
+	if p.folded != "" && indent(line) > indent(p.folded) && len(p.folded) < maxLine/8 {
+		line = p.folded + line
 	}
-	f.folded = ""
-	if !mayMatter(strings.ToLower(line)) {
+	p.folded = ""
+	if !hasKeyword(strings.ToLower(line)) {
 		return
 	}
-	plain := colour.ReplaceAllString(unescape.ReplaceAllStringFunc(line, unescaped), "")
+	plain := dockerHeader.ReplaceAllString(line, "")
+	plain = colour.ReplaceAllString(jsonEscape.ReplaceAllStringFunc(plain, unescape), "")
 	for part := range strings.Lines(plain) {
 		lower := strings.ToLower(part)
 		binds, failed := parseBinds(lower)
-		f.failed = f.failed || failed
-		f.undenied = f.undenied || len(binds) > 0 && !deniedText.MatchString(lower)
+		p.bindFailed = p.bindFailed || failed
+		p.otherCause = p.otherCause || len(binds) > 0 && !deniedText.MatchString(lower)
 		for _, bind := range binds {
-			if len(f.binds) < maxBinds && !slices.Contains(f.binds, bind) {
-				f.binds = append(f.binds, bind)
+			if len(p.binds) < maxBinds && !slices.Contains(p.binds, bind) {
+				p.binds = append(p.binds, bind)
 			}
 		}
 		// An autoscaler's notice repeats the reasons without the total, for nodes that do not exist.
-		if s, ok := query.ParseScheduling(part); ok && (f.scheduling == nil || !strings.Contains(part, "trigger scale-up")) {
-			f.scheduling, f.folded = s, line
+		scheduling, ok := query.ParseScheduling(part)
+		if ok && (p.scheduling == nil || !strings.Contains(part, "trigger scale-up")) {
+			p.scheduling = scheduling
+			p.folded = line
 		}
 	}
 }
 
-// mayMatter spares most lines of a log the regular expressions.
-func mayMatter(line string) bool {
+// hasKeyword is a cheap filter, so that the regular expressions run on few lines.
+func hasKeyword(line string) bool {
 	return slices.ContainsFunc([]string{
 		"bind", "listen", "in use", "addrinuse", "allocated", "only one usage",
 		"nodes are available", "nodes available", "node(s)", "predicate", "free ports",
@@ -109,7 +118,7 @@ func mayMatter(line string) bool {
 
 func indent(line string) int { return len(line) - len(strings.TrimLeft(line, " ")) }
 
-func unescaped(escape string) string {
+func unescape(escape string) string {
 	switch escape = strings.TrimLeft(escape, `\`); escape[0] {
 	case 'n':
 		return "\n"

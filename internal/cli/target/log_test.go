@@ -17,12 +17,14 @@ listen tcp :53: bind: address already in use
 `
 
 func TestParseLog(t *testing.T) {
-	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(crashLog, "\n", "\r\n"))
+	encoder := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder()
+	utf16, _ := encoder.String(strings.ReplaceAll(crashLog, "\n", "\r\n"))
 	const both = "TCP *:53, UDP *:53"
 	for name, test := range map[string]struct{ log, want string }{
 		"plain":           {crashLog, both},
 		"byte order mark": {"\ufeff" + crashLog, both},
 		"PowerShell":      {utf16, both},
+		"Latin-1":         {"# caf\xe9\n" + crashLog, both},
 		"one JSON string": {fmt.Sprintf(`{"log":%q}`, crashLog), both},
 		"the last scheduling message": {`
   Warning  FailedScheduling  5m  default-scheduler  0/2 nodes are available: 2 Insufficient cpu.
@@ -37,6 +39,17 @@ func TestParseLog(t *testing.T) {
 	} {
 		if got, err := ParseLog(strings.NewReader(test.log)); describe(got) != test.want {
 			t.Errorf("%s: got %q, %v, want %q", name, describe(got), err, test.want)
+		}
+	}
+}
+
+// The last byte of the header is the length of the line, which may read as a letter or a digit.
+func TestParseLogAfterADockerHeaderOfAnyLength(t *testing.T) {
+	for length := range 256 {
+		header := string([]byte{1, 0, 0, 0, 0, 0, 0, byte(length)})
+		got, err := ParseLog(strings.NewReader(header + "listen tcp :80: bind: address already in use\n"))
+		if describe(got) != "TCP *:80" {
+			t.Errorf("length %#x: got %q, %v", length, describe(got), err)
 		}
 	}
 }

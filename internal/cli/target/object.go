@@ -21,8 +21,8 @@ var shortNames = map[object.Kind]string{
 	object.KindCronJob:               "cj",
 }
 
-// kindNamed knows kubectl's spellings: short, singular and plural, with a version and group or not.
-func kindNamed(text string) (object.Kind, bool) {
+// parseKind accepts kubectl's names for a kind: short, singular or plural, with an optional version and group.
+func parseKind(text string) (object.Kind, bool) {
 	name, group, _ := strings.Cut(strings.ToLower(text), ".")
 	switch strings.Trim(strings.TrimPrefix(group, "v1"), ".") {
 	case "", "apps", "batch", "extensions":
@@ -44,7 +44,8 @@ func parseObject(kind object.Kind, name string) (object.Ref, error) {
 	case strings.Contains(name, "/"):
 		return object.Ref{}, fmt.Errorf("%q is not the name of a %s: give the namespace with -n", clip(name), kind)
 	case len(validation.IsDNS1123Subdomain(name)) > 0:
-		return object.Ref{}, fmt.Errorf("%q is not the name of a %s, which has only lower-case letters, digits, dots and dashes", clip(name), kind)
+		return object.Ref{}, fmt.Errorf(
+			"%q is not the name of a %s, which has only lower-case letters, digits, dots and dashes", clip(name), kind)
 	}
 	return object.Ref{Kind: kind, Name: name}, nil
 }

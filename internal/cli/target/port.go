@@ -43,7 +43,8 @@ func ParsePort(text string) (port.Bind, error) {
 		return port.Bind{}, err
 	}
 	var known bool
-	if bind.Addr, bind.Device, known = parseHost(host); !known {
+	bind.Addr, bind.Device, known = parseHost(host)
+	if !known {
 		return port.Bind{}, fmt.Errorf("%q is not an IP address", clip(host))
 	}
 	return bind, nil
@@ -51,10 +52,11 @@ func ParsePort(text string) (port.Bind, error) {
 
 var deviceName = regexp.MustCompile(`^[a-zA-Z][\w.-]{0,14}$`)
 
-// parseHost reads an address, which ss and IPv6 zones follow with "%device".
+// parseHost reads an address, with an optional "%device" as in the output of ss or an IPv6 zone.
 func parseHost(host string) (addr netip.Addr, device string, known bool) {
 	host, device, _ = strings.Cut(host, "%")
-	host, device = strings.Trim(host, "[]"), strings.TrimSuffix(device, "]")
+	host = strings.Trim(host, "[]")
+	device = strings.TrimSuffix(device, "]")
 	if !deviceName.MatchString(device) {
 		device = ""
 	}

@@ -34,10 +34,10 @@ func Parse(argument string) (Target, error) {
 	argument = strings.TrimSpace(strings.TrimPrefix(argument, "\ufeff"))
 	words := strings.Fields(argument)
 	if len(words) == 0 {
-		return Target{}, errors.New("the target is empty: " + forms)
+		return Target{}, errors.New("the target is empty: " + formsHint)
 	}
 	if kind, name, found := strings.Cut(strings.Join(words, "/"), "/"); found && len(words) <= 2 {
-		if kind, known := kindNamed(kind); known {
+		if kind, known := parseKind(kind); known {
 			ref, err := parseObject(kind, name)
 			return Target{Object: ref}, err
 		}
@@ -52,20 +52,20 @@ func Parse(argument string) (Target, error) {
 		target, err = ParseLog(strings.NewReader(strings.Join(words, " ")))
 	}
 	switch {
-	case !errors.Is(err, errNothing):
+	case !errors.Is(err, errNoMessage):
 		return target, err
 	case len(words) > 1:
-		return Target{}, fmt.Errorf("%q is no bind error or FailedScheduling message: %s", clip(argument), forms)
+		return Target{}, fmt.Errorf("%q is no bind error or FailedScheduling message: %s", clip(argument), formsHint)
 	case looksLikePort(argument):
 		return Target{}, portErr
 	case strings.Contains(argument, "/"):
 		kind, _, _ := strings.Cut(argument, "/")
 		return Target{}, fmt.Errorf("kind %q is not one of pod, ds, deploy, sts, rs, rc, job, cronjob and svc", clip(kind))
 	}
-	return Target{}, fmt.Errorf("%q is not a target: %s", clip(argument), forms)
+	return Target{}, fmt.Errorf("%q is not a target: %s", clip(argument), formsHint)
 }
 
-const forms = "give a port (53/udp), an address (127.0.0.1:53), an object (pod/NAME) or an error line"
+const formsHint = "give a port (53/udp), an address (127.0.0.1:53), an object (pod/NAME) or an error line"
 
 // clip shortens text that an error repeats.
 func clip(given string) string { return text.Clip(given, 60) }
