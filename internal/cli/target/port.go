@@ -37,7 +37,8 @@ func ParsePort(text string) (port.Bind, error) {
 		host, number = endpoint[:colon], endpoint[colon+1:]
 	}
 	if _, err := netip.ParseAddr(strings.Trim(endpoint, "[]")); err == nil && !strings.Contains(endpoint, "]:") {
-		return port.Bind{}, fmt.Errorf("%q is an address with no port: write 10.0.0.1:53, or [::1]:53 for IPv6", clip(endpoint))
+		return port.Bind{}, fmt.Errorf("%q is an address with no port: write 10.0.0.1:53, or [::1]:53 for IPv6",
+			clip(endpoint))
 	}
 	if bind.Port, err = port.ParseNumber(clip(number)); err != nil {
 		return port.Bind{}, err

@@ -27,7 +27,9 @@ type layout struct {
 }
 
 var layouts = []layout{
-	{"yaml-list", "apiVersion: v1\nitems:\n", "", "kind: List\n", func(pod *corev1.Pod) string { return asItems("", string(must(yaml.Marshal(pod)))) }},
+	{"yaml-list", "apiVersion: v1\nitems:\n", "", "kind: List\n", func(pod *corev1.Pod) string {
+		return asItems("", string(must(yaml.Marshal(pod))))
+	}},
 	{"yaml-documents", "", "---\n", "", func(pod *corev1.Pod) string { return string(must(yaml.Marshal(pod))) }},
 	{"json-list", `{"apiVersion": "v1", "items": [`, ",\n", `], "kind": "List"}`, func(pod *corev1.Pod) string {
 		return string(must(json.MarshalIndent(pod, "", " ")))
@@ -80,14 +82,15 @@ func TestDumpsReadAlikeInEveryLayout(t *testing.T) {
 	var sets []object.Set
 	for _, l := range layouts {
 		path, _ := l.write(t, pods)
-		sets = append(sets, must(Read([]string{path}, nil, Options{})))
-		if got := sets[len(sets)-1]; len(got.Pods) != pods || len(got.Nodes) != pods/testpod.PerNode || diff(sets[0], got) != "" {
+		got := must(Read([]string{path}, nil, Options{}))
+		sets = append(sets, got)
+		if len(got.Pods) != pods || len(got.Nodes) != pods/testpod.PerNode || diff(sets[0], got) != "" {
 			t.Errorf("%s: %d pods on %d nodes\n%s", l.name, len(got.Pods), len(got.Nodes), diff(sets[0], got))
 		}
 	}
 }
 
-// The peer needs some 10 GiB for a YAML List of 100,000 pods.
+// BenchmarkRead runs the apimachinery decoder only at 10,000 pods, because it needs some 12 GiB at 100,000.
 func BenchmarkRead(b *testing.B) {
 	for _, l := range layouts {
 		for _, pods := range []int{10_000, 100_000} {
@@ -97,6 +100,9 @@ func BenchmarkRead(b *testing.B) {
 					name string
 					read func(string) int
 				}{{"portdrift", readPods}, {"apimachinery", readPodsWithApimachinery}} {
+					if reader.name == "apimachinery" && pods > 10_000 {
+						continue
+					}
 					b.Run(reader.name, func(b *testing.B) {
 						b.SetBytes(size)
 						var got int

@@ -2,93 +2,92 @@ package manifest
 
 import (
 	"cmp"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"reflect"
-	"regexp"
 	"strings"
 
-	kjson "sigs.k8s.io/json"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer/json"
 
 	"github.com/portdrift/portdrift/internal/model/object"
 )
 
-// weighty are the fields that an answer depends on, in lower case. Where Kubernetes does not know
-// one of them, it has slipped or is misspelled. Other unknown fields may be of another version.
-var weighty = setOf(`apiversion kind metadata name namespace labels items spec template jobtemplate
-	containers initcontainers restartpolicy hostnetwork ports port containerport hostport hostip protocol
-	nodename nodeselector affinity nodeaffinity requiredduringschedulingignoredduringexecution
-	nodeselectorterms matchexpressions matchfields tolerations taints key operator effect value values
-	unschedulable priorityclassname replicas parallelism completions strategy updatestrategy rollingupdate
-	maxsurge maxunavailable type nodeport externalips healthchecknodeport loadbalancerclass`)
+// strictDecoder has an empty scheme, so it decodes every version of a kind into the type that it is given.
+var strictDecoder = json.NewSerializerWithOptions(
+	json.DefaultMetaFactory, nil, runtime.NewScheme(), json.SerializerOptions{Strict: true})
 
-func setOf(words string) map[string]bool {
-	set := map[string]bool{}
-	for word := range strings.FieldsSeq(words) {
-		set[word] = true
-	}
-	return set
+// origin is where an object was first given, and its index in its slice of the set.
+type origin struct {
+	source          string
+	document, index int
 }
 
 // isLive reports whether an object came from an API server, which has therefore accepted it.
 func isLive(in object.API) bool { return in.GetUID() != "" || in.GetResourceVersion() != "" }
 
-func (r *reader) decode(in object.API, raw []byte) error {
-	strays, err := kjson.UnmarshalStrict(raw, in)
+// decode reads an object of a built-in kind as strictly as the API server does. The function that it
+// returns adds the object to the set, or returns the error.
+func (r *reader) decode(kind object.Kind, raw []byte) (store func() error) {
+	in := object.NewAPI(kind)
+	_, _, err := strictDecoder.Decode(raw, nil, in)
+	err = cmp.Or(explainDecoding(err, isLive(in) && !r.Apply), validate(in))
 	if err != nil {
-		return explainType(err)
+		name := cmp.Or(object.Ref{Kind: kind, Name: in.GetName()}.String(), string(kind))
+		return func() error { return fmt.Errorf("%s: %w", name, err) }
 	}
-	for _, stray := range strays {
-		field, ok := errors.AsType[kjson.FieldError](stray)
-		if !ok {
-			return stray
+	if kind != object.KindNode {
+		in.SetNamespace(cmp.Or(in.GetNamespace(), r.Namespace))
+	}
+	if in.GetName() == "" {
+		in.SetName(r.generateName(kind, in))
+	}
+	ref := object.Ref{Kind: kind, Namespace: in.GetNamespace(), Name: in.GetName()}
+	switch typed := in.(type) {
+	case *corev1.Node:
+		if !r.Apply {
+			return storeIn(r, &r.set.Nodes, ref, object.FromNode(typed), isLive(in))
 		}
-		path := field.FieldPath()
-		name := path[strings.LastIndexByte(path, '.')+1:]
+		return func() error {
+			r.skipped[string(kind)] = true
+			return nil
+		}
+	case *corev1.Service:
+		return storeIn(r, &r.set.Services, ref, object.FromService(typed), isLive(in))
+	case *corev1.Pod:
+		if !r.Apply {
+			return storeIn(r, &r.set.Pods, ref, object.FromPod(typed), isLive(in))
+		}
+	}
+	return storeIn(r, &r.set.Workloads, ref, object.FromWorkload(in), isLive(in))
+}
+
+// generateName gives a unique name to an object that has only metadata.generateName.
+func (r *reader) generateName(kind object.Kind, in object.API) string {
+	ref := object.Ref{Kind: kind, Namespace: in.GetNamespace(), Name: strings.TrimRight(in.GetGenerateName(), "-.")}
+	if _, taken := r.seen[ref]; taken {
+		return fmt.Sprintf("%s-%d", ref.Name, len(r.seen)+1)
+	}
+	return ref.Name
+}
+
+// storeIn returns a function that adds value to list. A later dump of an object replaces an earlier
+// one. Two manifests of one object must be equal.
+func storeIn[T object.Node | object.Pod | object.Service | object.Workload](
+	r *reader, list *[]*T, ref object.Ref, value *T, live bool,
+) func() error {
+	return func() error {
+		first, again := r.seen[ref]
 		switch {
-		case strings.HasPrefix(stray.Error(), "duplicate"):
-			return fmt.Errorf("duplicate key %q", path)
-		case strings.HasPrefix(path, "status."), isLive(in) && !r.Apply:
-		case weighty[strings.ToLower(name)], strings.Contains(path, "ports["), runTogether(name):
-			return fmt.Errorf("%s is not a field, so Kubernetes would drop it: check its indentation and spelling", path)
+		case !again:
+			r.seen[ref] = origin{r.source.name, r.document, len(*list)}
+			*list = append(*list, value)
+		case live:
+			(*list)[first.index] = value
+		case !reflect.DeepEqual((*list)[first.index], value):
+			return fmt.Errorf("%s: it is given twice, and differs from the one in document %d of %s",
+				ref, first.document, first.source)
 		}
+		return nil
 	}
-	return nil
-}
-
-// runTogether recognizes "hostPort:80" in flow style, which for want of a space is one key.
-func runTogether(name string) bool {
-	key, _, found := strings.Cut(name, ":")
-	return found && weighty[strings.ToLower(key)]
-}
-
-var structField = regexp.MustCompile(`^.*\b[A-Z]\w*\.`)
-
-func explainType(err error) error {
-	mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err)
-	if !ok {
-		return err
-	}
-	field := cmp.Or(structField.ReplaceAllString(mismatch.Field, ""), "a field")
-	found, number, _ := strings.Cut(mismatch.Value, " ")
-	switch wanted := mismatch.Type.Kind(); {
-	case wanted >= reflect.Int && wanted <= reflect.Int64:
-		if found == "string" {
-			return fmt.Errorf("%s is quoted or is text, and must be a bare number", field)
-		}
-		return fmt.Errorf("%s is %s, which is out of range or no whole number", field, cmp.Or(number, shapes[found]))
-	case wanted == reflect.Bool && found == "string":
-		return fmt.Errorf("%s is quoted or is text, and must be a bare true or false", field)
-	case wanted == reflect.String && (found == "number" || found == "bool"):
-		return fmt.Errorf("%s holds %s where text belongs: quote it", field, shapes[found])
-	case wanted == reflect.Slice:
-		return fmt.Errorf("%s is %s where a list belongs: check its dashes and indentation", field, shapes[found])
-	}
-	return fmt.Errorf("%s holds %s that does not belong there: check its indentation", field, shapes[found])
-}
-
-// shapes names JSON's types as the author of a manifest knows them.
-var shapes = map[string]string{
-	"string": "text", "number": "a number", "bool": "a boolean", "array": "a list", "object": "a mapping",
 }

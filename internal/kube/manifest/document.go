@@ -10,192 +10,144 @@ import (
 	"slices"
 	"strings"
 
+	kjson "sigs.k8s.io/json"
+
 	"github.com/portdrift/portdrift/internal/model/object"
 )
 
-var (
-	errNoObject = errors.New("this is not a Kubernetes object")
-	errItems    = errors.New("items is not a list: is a dash missing?")
-)
-
-// document takes one document as JSON: first its items, if it has any, and then the rest.
-type document struct {
-	*reader
-	items int
-	// kindless are items of a typed list, such as PodList, whose kind may come after them.
-	kindless []numbered
-	// depth counts the Lists around this one.
-	depth int
+// header identifies an object.
+type header struct {
+	APIVersion string      `json:"apiVersion"`
+	Kind       object.Kind `json:"kind"`
+	Metadata   struct {
+		Name string `json:"name"`
+	} `json:"metadata"`
 }
 
-type numbered struct {
-	number int
-	raw    []byte
-}
-
-// header says what an object is.
-type header struct{ apiVersion, kind string }
-
-// readHeader stops as soon as it can, which in a dump is after two members.
-func readHeader(raw []byte) (head header) {
-	decoder := json.NewDecoder(bytes.NewReader(raw))
-	if opening, _ := decoder.Token(); opening != json.Delim('{') {
-		return head
-	}
-	for decoder.More() && (head.apiVersion == "" || head.kind == "") {
-		// The JSON is known to be valid, and a value that is not text is as good as none.
-		switch key, _ := decoder.Token(); key {
-		case "apiVersion":
-			_ = decoder.Decode(&head.apiVersion)
-		case "kind":
-			_ = decoder.Decode(&head.kind)
-		default:
-			_ = decoder.Decode(new(json.RawMessage))
-		}
-	}
-	return head
-}
-
-// builtIn tells a Service from Knative's kind of that name. Old versions of a kind differ from the
-// current one in nothing that bears on ports.
+// builtIn tells a Service from Knative's kind of that name. The version is ignored, because old
+// versions of a kind have the same fields for ports.
 func (h header) builtIn() bool {
-	group, _, grouped := strings.Cut(h.apiVersion, "/")
+	group, _, grouped := strings.Cut(h.APIVersion, "/")
 	return !grouped || !strings.Contains(group, ".")
 }
 
-// bearsOnPorts reports whether objects of a kind are read, or may hold some that are.
-func bearsOnPorts(kind string) bool {
-	return object.NewAPI(object.Kind(kind)) != nil || strings.HasSuffix(kind, "List")
+// itemKind returns Pod for PodList. It reports whether the kind is named like a list.
+func (h header) itemKind() (object.Kind, bool) {
+	kind, isList := strings.CutSuffix(string(h.Kind), "List")
+	return object.Kind(kind), isList
 }
 
-func (d *document) item(raw []byte) error {
-	d.items++
-	head := readHeader(raw)
-	if head.kind == "" {
+// unknown reports whether the kind is neither one that is read nor a list of such objects.
+func (h header) unknown() bool {
+	// ResourceList is the output of kustomize and kpt functions.
+	if h.Kind == "" || h.Kind == "List" || h.Kind == "ResourceList" {
+		return false
+	}
+	kind, _ := h.itemKind()
+	return !h.builtIn() || object.NewAPI(kind) == nil
+}
+
+// entry is a document or an item that is not yet in the set. Items wait in this small form until
+// their document ends, because its kind may come after them and decides whether they count.
+type entry struct {
+	header
+	usesHost bool
+	// store adds an object that is already decoded to the set.
+	store func() error
+	// raw is kept for a list, and for an object whose kind or name depends on its context.
+	raw []byte
+}
+
+// hostFields finds a pod's fields in an unknown kind. It does not match a CRD's schema for them.
+var hostFields = regexp.MustCompile(`"hostPort":\s*[1-9]|"hostNetwork":\s*true`)
+
+func (r *reader) newEntry(raw []byte) entry {
+	e := entry{usesHost: r.Apply && hostFields.Match(raw)}
+	_ = kjson.UnmarshalCaseSensitivePreserveInts(raw, &e.header) // A field of the wrong type stays empty.
+	switch _, isList := e.itemKind(); {
+	case !isList && e.unknown():
+	case !isList && e.Kind != "" && e.Metadata.Name != "":
+		e.store = r.decode(e.Kind, raw)
+	default:
 		var compact bytes.Buffer
-		err := json.Compact(&compact, raw)
-		d.kindless = append(d.kindless, numbered{d.items, slices.Clone(compact.Bytes())})
-		return err
+		_ = json.Compact(&compact, raw) // The JSON is known to be valid.
+		e.raw = slices.Clone(compact.Bytes())
 	}
-	return inItem(d.items, d.object(head, raw))
+	return e
 }
 
-func inItem(number int, err error) error {
-	if err != nil {
-		return fmt.Errorf("item %d: %w", number, err)
+// newDocument is newEntry for a whole document, which may be a bare sequence of objects.
+func (r *reader) newDocument(raw []byte) entry {
+	if raw[0] == '[' {
+		raw = fmt.Appendf(nil, `{"items":%s}`, raw)
 	}
-	return nil
+	return r.newEntry(raw)
 }
 
-// finish takes the document without its items, or nil if it was a bare sequence.
-func (d *document) finish(rest []byte) error {
-	head := readHeader(rest)
-	if itemKind, isList := strings.CutSuffix(head.kind, "List"); isList || head.kind == "" {
-		for i, item := range d.kindless {
-			if err := d.object(header{head.apiVersion, itemKind}, item.raw); err != nil {
-				return inItem(item.number, err)
-			}
-			d.kindless[i].raw = nil
-		}
+// appendItems appends the items that are still in raw. It reports false if "items" is not a list.
+func (r *reader) appendItems(items []entry, raw []byte) ([]entry, bool) {
+	var list struct {
+		Items []json.RawMessage `json:"items"`
 	}
-	if rest == nil {
-		return nil
+	err := kjson.UnmarshalCaseSensitivePreserveInts(raw, &list)
+	for _, item := range list.Items {
+		items = append(items, r.newEntry(item))
 	}
-	return d.object(head, rest)
+	return items, err == nil
 }
 
-func (d *document) object(head header, raw []byte) error {
+// add puts an entry in the set. items are those that were cut out of it, and depth counts the Lists around it.
+func (r *reader) add(e entry, items []entry, depth int) error {
+	itemKind, isList := e.itemKind()
 	switch {
-	case head.kind == "":
-		return d.kindlessObject(raw)
-	case head.builtIn() && strings.HasSuffix(head.kind, "List"):
-		return d.innerList(head, raw)
-	case head.builtIn() && bearsOnPorts(head.kind):
-		return d.add(object.Kind(head.kind), raw)
+	case e.store != nil:
+		return e.store()
+	case e.unknown():
+		r.skip(e, items)
+		return checkKind(e.header)
+	case !isList && e.Kind != "":
+		return r.decode(e.Kind, e.raw)()
 	}
-	if d.Apply && usesHost.Match(raw) {
-		var named struct{ Metadata struct{ Name string } }
-		_ = json.Unmarshal(raw, &named) // It is named only if it can be.
-		d.set.Unread = append(d.set.Unread, object.Ref{Kind: object.Kind(head.kind), Name: cmp.Or(named.Metadata.Name, "(unnamed)")})
-	}
-	return d.skip(head)
-}
-
-// usesHost finds a pod's fields in a kind whose shape is not known. A schema has an object in their place.
-var usesHost = regexp.MustCompile(`"hostPort":\s*[1-9]|"hostNetwork":\s*true`)
-
-// innerList reads the items that are still in a list, as they are in a List within a List.
-func (d *document) innerList(head header, raw []byte) error {
-	var members map[string]json.RawMessage
-	var items []json.RawMessage
-	if err := json.Unmarshal(raw, &members); err != nil {
-		return err
-	}
-	if members["items"] != nil && json.Unmarshal(members["items"], &items) != nil {
-		return errItems
-	}
-	if members["spec"] != nil {
-		return errors.New("the List has a spec of its own: has an item lost its indentation?")
-	}
-	if len(items) == 0 {
-		return nil
-	}
-	if d.depth >= maxListDepth {
+	items, valid := r.appendItems(items, e.raw)
+	switch {
+	case isList && !valid:
+		return errors.New("items is not a list: is a dash missing?")
+	case len(items) > 0 && depth >= maxListDepth:
 		return errListDepth
 	}
-	inner := document{reader: d.reader, depth: d.depth + 1}
-	for _, item := range items {
-		if err := inner.item(item); err != nil {
-			return err
+	for i, item := range items {
+		if item.Kind == "" {
+			item.APIVersion, item.Kind = e.APIVersion, itemKind
 		}
+		if err := r.add(item, nil, depth+1); err != nil {
+			return fmt.Errorf("item %d: %w", i+1, err)
+		}
+		items[i] = entry{} // This frees the item's text.
 	}
-	return inner.finish(append(appendString([]byte(`{"kind":`), head.kind), '}'))
+	if isList {
+		return checkList(e.raw)
+	}
+	return checkKindless(e.raw, r.source.inFolder, len(items) > 0)
 }
 
-// kindlessObject passes over what was never meant as an object, such as the "Pulled:" lines that
-// Helm prints or a kustomize patch, and refuses what looks like a piece of one.
-func (d *document) kindlessObject(raw []byte) error {
-	var members map[string]json.RawMessage
-	if json.Unmarshal(raw, &members) != nil {
-		if d.source.inFolder {
-			return nil
-		}
-		return errNoObject
+// skip records an unknown kind. If it uses the host's ports, it is reported as unread: item by item
+// for a list such as RolloutList, and otherwise as a whole.
+func (r *reader) skip(e entry, items []entry) {
+	name := string(e.Kind)
+	if object.NewAPI(e.Kind) != nil {
+		name += " of " + e.APIVersion
 	}
-	signs := []string{"metadata", "spec", "template", "containers", "hostNetwork", "containerPort", "hostPort"}
-	if !d.source.inFolder {
-		signs = append(signs, "apiVersion", "ports", "nodeSelector", "tolerations", "affinity")
-	} else if d.items > 0 {
-		signs = append(signs, "apiVersion")
+	if len(r.skipped) < 8 {
+		r.skipped[name] = true
 	}
-	for _, sign := range signs {
-		if members[sign] != nil {
-			return fmt.Errorf("there is %s but no kind: is the text cut short, or its indentation lost?", sign)
-		}
+	itemKind, isList := e.itemKind()
+	items, _ = r.appendItems(items, e.raw)
+	unread := slices.DeleteFunc(items, func(item entry) bool { return !item.usesHost })
+	if len(unread) > 0 && !isList || len(unread) == 0 && e.usesHost {
+		unread = []entry{e}
 	}
-	return nil
-}
-
-func (d *document) skip(head header) error {
-	for _, kind := range builtInKinds {
-		if head.builtIn() && strings.EqualFold(strings.TrimSpace(head.kind), string(kind)) {
-			return fmt.Errorf("kind %q must be spelled %s", head.kind, kind)
-		}
+	for _, item := range unread {
+		ref := object.Ref{Kind: cmp.Or(item.Kind, itemKind), Name: cmp.Or(item.Metadata.Name, "(unnamed)")}
+		r.set.Unread = append(r.set.Unread, ref)
 	}
-	if strings.Contains(head.kind, "{{") {
-		return errTemplate
-	}
-	if name := head.kind; len(d.skipped) < 8 {
-		if bearsOnPorts(name) {
-			name += " of " + head.apiVersion
-		}
-		d.skipped[name] = true
-	}
-	return nil
-}
-
-var builtInKinds = []object.Kind{
-	object.KindPod, object.KindNode, object.KindService, object.KindDaemonSet, object.KindDeployment,
-	object.KindReplicaSet, object.KindReplicationController, object.KindStatefulSet, object.KindJob,
-	object.KindCronJob, object.KindPodTemplate, "List",
 }

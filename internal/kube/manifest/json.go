@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/json"
 	"errors"
@@ -13,119 +14,104 @@ const sniffSize = 64 << 10
 
 // isJSON tells JSON from YAML that begins with a brace, such as flow style or a Helm template.
 func isJSON(start []byte) bool {
-	if start = bytes.TrimSpace(start); len(start) == 0 || start[0] != '{' && start[0] != '[' {
+	start = bytes.TrimSpace(start)
+	if len(start) == 0 || start[0] != '{' && start[0] != '[' {
 		return false
 	}
-	for values := json.NewDecoder(bytes.NewReader(start)); ; {
+	values := json.NewDecoder(bytes.NewReader(start))
+	for {
 		if err := values.Decode(new(json.RawMessage)); err != nil {
 			return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 		}
 	}
 }
 
-// jsonStream reads values that follow one another, and the items of a list one at a time.
+// jsonStream reads documents that follow one another, and cuts out their items one at a time.
 type jsonStream struct {
-	*json.Decoder
-	window io.LimitedReader
+	*reader
+	decoder *json.Decoder
+	// window limits the size of one object.
+	window *io.LimitedReader
+	// items are those of the current document.
+	items []entry
 }
 
-func (r *reader) readJSON(text io.Reader) error {
-	stream := &jsonStream{window: io.LimitedReader{R: text, N: maxObject}}
-	stream.Decoder = json.NewDecoder(&stream.window)
+func (r *reader) readJSON(text *bufio.Reader) error {
+	window := &io.LimitedReader{R: text, N: maxObject}
+	s := &jsonStream{reader: r, decoder: json.NewDecoder(window), window: window}
+	s.decoder.UseNumber()
 	for {
-		stream.window.N = maxObject
-		opening, err := stream.Token()
-		if errors.Is(err, io.EOF) && stream.window.N > 0 {
+		window.N = maxObject
+		s.items = nil
+		first, err := s.decoder.Token()
+		if errors.Is(err, io.EOF) && window.N > 0 {
 			return nil
 		}
 		r.document++
+		var raw []byte
 		if err == nil {
-			err = stream.document(&document{reader: r}, opening)
+			raw, err = s.readValue(first, true)
 		}
-		_, syntax := errors.AsType[*json.SyntaxError](err)
 		switch {
 		case err == nil:
-		case stream.window.N == 0:
+		case window.N == 0:
 			return errObjectSize
 		case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 			return errors.New("the JSON ends too early: was it cut short?")
-		case syntax:
-			return fmt.Errorf("bad JSON after byte %d: %w", stream.InputOffset(), err)
 		default:
+			return fmt.Errorf("bad JSON after byte %d: %w", s.decoder.InputOffset(), err)
+		}
+		if err := r.add(r.newDocument(raw), s.items, 0); err != nil {
 			return err
 		}
 	}
 }
 
-func (s *jsonStream) document(doc *document, opening json.Token) error {
-	if opening == json.Delim('[') {
-		if err := s.items(doc); err != nil {
-			return err
-		}
-		return doc.finish(nil)
+// readValue reads a document, or the value of its "items", after the first token. An array is
+// returned empty, and its elements go to s.items.
+func (s *jsonStream) readValue(first json.Token, isDocument bool) ([]byte, error) {
+	switch first {
+	case json.Delim('['):
+		return []byte("[]"), s.readItems()
+	case json.Delim('{'):
+		return s.readObject(isDocument)
 	}
-	if opening != json.Delim('{') {
-		return errNoObject
-	}
-	rest, listed := []byte{'{'}, false
-	for s.More() {
-		token, err := s.Token()
+	return json.Marshal(first)
+}
+
+func (s *jsonStream) readObject(isDocument bool) ([]byte, error) {
+	var members [][]byte
+	for s.decoder.More() {
+		key, err := s.decoder.Token()
 		if err != nil {
-			return err
+			return nil, err
 		}
-		key, _ := token.(string)
 		var value json.RawMessage
-		switch {
-		case key != "items":
-			err = s.Decode(&value)
-		case listed:
-			err = errors.New(`duplicate key "items"`)
-		default:
-			listed, value = true, json.RawMessage("null")
-			if token, err = s.Token(); token == json.Delim('[') {
-				err = s.items(doc)
-			} else if token != nil {
-				err = errItems
-			}
+		var first json.Token
+		if !isDocument || key != "items" {
+			err = s.decoder.Decode(&value)
+		} else if first, err = s.decoder.Token(); err == nil {
+			value, err = s.readValue(first, false)
 		}
 		if err != nil {
-			return err
+			return nil, err
 		}
-		rest = append(append(append(appendString(rest, key), ':'), value...), ',')
+		quoted, _ := json.Marshal(key) // A key is always a string.
+		members = append(members, fmt.Appendf(nil, "%s:%s", quoted, value))
 	}
-	if _, err := s.Token(); err != nil {
-		return err
-	}
-	return doc.finish(closeWith(rest, '}'))
+	_, err := s.decoder.Token()
+	return fmt.Appendf(nil, "{%s}", bytes.Join(members, []byte(","))), err
 }
 
-// items reads an array whose opening bracket has been read.
-func (s *jsonStream) items(doc *document) error {
+func (s *jsonStream) readItems() error {
 	var item json.RawMessage
-	for s.More() {
+	for s.decoder.More() {
 		s.window.N = maxObject
-		if err := s.Decode(&item); err != nil {
+		if err := s.decoder.Decode(&item); err != nil {
 			return err
 		}
-		if err := doc.item(item); err != nil {
-			return err
-		}
+		s.items = append(s.items, s.newEntry(item))
 	}
-	_, err := s.Token()
+	_, err := s.decoder.Token()
 	return err
-}
-
-// closeWith ends an object or array whose every member is followed by a comma.
-func closeWith(text []byte, bracket byte) []byte {
-	return append(bytes.TrimSuffix(text, []byte{','}), bracket)
-}
-
-func appendString(out []byte, text string) []byte {
-	for i := range len(text) {
-		if char := text[i]; char < ' ' || char == '"' || char == '\\' {
-			quoted, _ := json.Marshal(text) // A string always has a JSON form.
-			return append(out, quoted...)
-		}
-	}
-	return append(append(append(out, '"'), text...), '"')
 }

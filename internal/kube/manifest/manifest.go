@@ -1,5 +1,5 @@
-// Package manifest reads Kubernetes objects from YAML and JSON as people have them: manifests,
-// Helm's output and dumps of whole clusters. It holds few objects in full at a time.
+// Package manifest reads Kubernetes objects from YAML and JSON: manifests, Helm's output and dumps of
+// whole clusters. It decodes them with kubectl's libraries, and cuts a long List into pieces to save memory.
 package manifest
 
 import (
@@ -12,13 +12,14 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 
-	"github.com/portdrift/portdrift/internal/charset"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/portdrift/portdrift/internal/model/object"
 )
 
-// Options say how the objects are meant.
+// Options control how objects are interpreted.
 type Options struct {
 	// Namespace is given to objects that have none. Empty means "default".
 	Namespace string
@@ -30,21 +31,21 @@ type Options struct {
 type reader struct {
 	Options
 	set object.Set
-	// seen finds an object that is given twice.
-	seen    map[object.Ref]sighting
+	// seen detects an object that is given twice.
+	seen    map[object.Ref]origin
 	skipped map[string]bool
 	source  source
 	// document counts from 1 in each source.
 	document int
-	// allowance is how much more YAML may be expanded. It grows with the input.
-	allowance int
+	// aliasBudget is how many more bytes YAML aliases may add.
+	aliasBudget int
 }
 
 // Read reads files, the .yaml, .yml and .json files under folders, and stdin for "-". An error is
 // one line that names the file, the document and the cause.
 func Read(paths []string, stdin io.Reader, opts Options) (object.Set, error) {
 	opts.Namespace = cmp.Or(opts.Namespace, "default")
-	r := &reader{Options: opts, seen: map[object.Ref]sighting{}, skipped: map[string]bool{}, allowance: aliasAllowance}
+	r := &reader{Options: opts, seen: map[object.Ref]origin{}, skipped: map[string]bool{}, aliasBudget: maxObject}
 	if err := r.readAll(paths, stdin); err != nil {
 		return object.Set{}, oneLine{err}
 	}
@@ -79,7 +80,8 @@ func (r *reader) readSource() error {
 		return withoutPath(err)
 	}
 	defer file.Close()
-	text := bufio.NewReaderSize(charset.Decode(file), sniffSize)
+	decoder := unicode.BOMOverride(unicode.UTF8.NewDecoder())
+	text := bufio.NewReaderSize(transform.NewReader(file, decoder), sniffSize)
 	read := r.readYAML
 	if start, _ := text.Peek(sniffSize); isJSON(start) {
 		read = r.readJSON
@@ -90,6 +92,7 @@ func (r *reader) readSource() error {
 	return nil
 }
 
+// implyNodes adds the nodes that pods run on and that the input lacks.
 func (r *reader) implyNodes() {
 	known := map[string]bool{"": true}
 	for _, node := range r.set.Nodes {
@@ -115,7 +118,7 @@ func (r *reader) nothingFound(paths []string, wanted string) error {
 	return errors.New(message)
 }
 
-// oneLine keeps names and values from the input from breaking a line or steering a terminal.
+// oneLine escapes line breaks and terminal control codes that an error quotes from the input.
 type oneLine struct{ error }
 
 func (e oneLine) Unwrap() error { return e.error }
@@ -126,7 +129,7 @@ func (e oneLine) Error() string {
 		switch {
 		case line.Len() > 1000:
 			return line.String() + "..."
-		case unicode.IsPrint(char):
+		case strconv.IsPrint(char):
 			line.WriteRune(char)
 		default:
 			line.WriteString(strings.Trim(strconv.QuoteRune(char), "'"))

@@ -20,7 +20,7 @@ type source struct {
 	inFolder bool
 }
 
-// finder lists the sources and sums their sizes, so that too much is refused before any parsing.
+// finder lists the sources and sums their sizes, so that oversized input is refused before any parsing.
 type finder struct {
 	sources     []source
 	size, limit int64
@@ -43,7 +43,7 @@ func displayName(path string) string {
 	return path
 }
 
-// withoutPath drops the name that the caller is about to add.
+// withoutPath strips the file name from an error, because the caller adds it.
 func withoutPath(err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		return pathErr.Err
@@ -100,7 +100,7 @@ func (f *finder) addFile(path string, size int64, inFolder bool) error {
 	return f.count(size)
 }
 
-// addStream reads ahead, as a pipe has no size to ask for. Each block is freed once it is parsed.
+// addStream buffers a pipe to learn its size. Each block is freed once it is parsed.
 func (f *finder) addStream(name string, stream io.Reader) error {
 	var blocks net.Buffers
 	for {
@@ -122,7 +122,8 @@ func (f *finder) addStream(name string, stream io.Reader) error {
 }
 
 func (f *finder) count(size int64) error {
-	if f.size += size; f.size > f.limit {
+	f.size += size
+	if f.size > f.limit {
 		return fmt.Errorf("the input is larger than the limit of %d MiB", f.limit>>20)
 	}
 	return nil

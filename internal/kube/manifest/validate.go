@@ -59,7 +59,8 @@ func validatePort(declared corev1.ContainerPort, live bool) error {
 	if declared.ContainerPort == 0 {
 		return errors.New("a port's containerPort is missing or 0: check its dashes and indentation")
 	}
-	err := cmp.Or(inRange("containerPort", declared.ContainerPort), inRange("hostPort", declared.HostPort), validateProtocol(declared.Protocol))
+	err := cmp.Or(inRange("containerPort", declared.ContainerPort), inRange("hostPort", declared.HostPort),
+		validateProtocol(declared.Protocol))
 	if err != nil || live || declared.HostIP == "" {
 		return err
 	}
@@ -68,14 +69,18 @@ func validatePort(declared corev1.ContainerPort, live bool) error {
 
 // validateClaim has the rules that the API server applies to regular containers alone.
 func validateClaim(declared corev1.ContainerPort, hostNetwork, live bool, taken map[corev1.ContainerPort]bool) error {
-	claim := corev1.ContainerPort{HostPort: declared.HostPort, HostIP: declared.HostIP, Protocol: cmp.Or(declared.Protocol, corev1.ProtocolTCP)}
+	claim := corev1.ContainerPort{HostPort: declared.HostPort, HostIP: declared.HostIP}
+	claim.Protocol = cmp.Or(declared.Protocol, corev1.ProtocolTCP)
 	if hostNetwork {
-		if claim.HostPort = cmp.Or(claim.HostPort, declared.ContainerPort); claim.HostPort != declared.ContainerPort {
-			return fmt.Errorf("hostPort %d must equal containerPort %d with hostNetwork", claim.HostPort, declared.ContainerPort)
+		claim.HostPort = cmp.Or(claim.HostPort, declared.ContainerPort)
+		if claim.HostPort != declared.ContainerPort {
+			return fmt.Errorf("hostPort %d must equal containerPort %d with hostNetwork",
+				claim.HostPort, declared.ContainerPort)
 		}
 	}
 	if taken[claim] && claim.HostPort != 0 && !live {
-		return fmt.Errorf("host port %d/%s is declared twice, so the API server would refuse the pod", claim.HostPort, claim.Protocol)
+		return fmt.Errorf("host port %d/%s is declared twice, so the API server would refuse the pod",
+			claim.HostPort, claim.Protocol)
 	}
 	taken[claim] = true
 	return nil
@@ -83,13 +88,15 @@ func validateClaim(declared corev1.ContainerPort, hostNetwork, live bool, taken 
 
 func validateService(spec *corev1.ServiceSpec, live bool) error {
 	err := cmp.Or(
-		oneOf("type", spec.Type, corev1.ServiceTypeClusterIP, corev1.ServiceTypeNodePort, corev1.ServiceTypeLoadBalancer, corev1.ServiceTypeExternalName),
+		oneOf("type", spec.Type, corev1.ServiceTypeClusterIP, corev1.ServiceTypeNodePort,
+			corev1.ServiceTypeLoadBalancer, corev1.ServiceTypeExternalName),
 		inRange("healthCheckNodePort", spec.HealthCheckNodePort))
 	for _, declared := range spec.Ports {
 		if declared.Port == 0 {
 			return errors.New("a port's port is missing or 0: check its dashes and indentation")
 		}
-		err = cmp.Or(err, inRange("port", declared.Port), inRange("nodePort", declared.NodePort), validateProtocol(declared.Protocol))
+		err = cmp.Or(err, inRange("port", declared.Port), inRange("nodePort", declared.NodePort),
+			validateProtocol(declared.Protocol))
 	}
 	for _, ip := range spec.ExternalIPs {
 		if !live {
@@ -103,14 +110,16 @@ func validateRollout(in object.API) error {
 	var err error
 	switch in := in.(type) {
 	case *appsv1.Deployment:
-		err = oneOf("strategy type", in.Spec.Strategy.Type, appsv1.RollingUpdateDeploymentStrategyType, appsv1.RecreateDeploymentStrategyType)
+		err = oneOf("strategy type", in.Spec.Strategy.Type,
+			appsv1.RollingUpdateDeploymentStrategyType, appsv1.RecreateDeploymentStrategyType)
 		if rolling := in.Spec.Strategy.RollingUpdate; rolling != nil {
-			err = cmp.Or(err, validateShares(rolling.MaxSurge, rolling.MaxUnavailable))
+			err = cmp.Or(err, validateIntOrPercent(rolling.MaxSurge, rolling.MaxUnavailable))
 		}
 	case *appsv1.DaemonSet:
-		err = oneOf("updateStrategy type", in.Spec.UpdateStrategy.Type, appsv1.RollingUpdateDaemonSetStrategyType, appsv1.OnDeleteDaemonSetStrategyType)
+		err = oneOf("updateStrategy type", in.Spec.UpdateStrategy.Type,
+			appsv1.RollingUpdateDaemonSetStrategyType, appsv1.OnDeleteDaemonSetStrategyType)
 		if rolling := in.Spec.UpdateStrategy.RollingUpdate; rolling != nil {
-			err = cmp.Or(err, validateShares(rolling.MaxSurge, rolling.MaxUnavailable))
+			err = cmp.Or(err, validateIntOrPercent(rolling.MaxSurge, rolling.MaxUnavailable))
 		}
 	case *corev1.Pod:
 		return nil
@@ -121,16 +130,17 @@ func validateRollout(in object.API) error {
 	return err
 }
 
-func validateShares(shares ...*intstr.IntOrString) error {
-	for _, share := range shares {
-		if pods, err := intstr.GetScaledValueFromIntOrPercent(share, 100, true); share != nil && (err != nil || pods < 0) {
-			return fmt.Errorf("maxSurge and maxUnavailable take a bare number or a percentage, not %q", share.String())
+func validateIntOrPercent(values ...*intstr.IntOrString) error {
+	for _, value := range values {
+		pods, err := intstr.GetScaledValueFromIntOrPercent(value, 100, true)
+		if value != nil && (err != nil || pods < 0) {
+			return fmt.Errorf("maxSurge and maxUnavailable take a bare number or a percentage, not %q", value.String())
 		}
 	}
 	return nil
 }
 
-// inRange lets zero pass, which stands for a field that is not set.
+// inRange accepts zero, which means that the field is not set.
 func inRange(field string, number int32) error {
 	if number < 0 || number > math.MaxUint16 {
 		return fmt.Errorf("%s %d is out of range: ports run from 1 to 65535", field, number)

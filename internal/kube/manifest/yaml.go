@@ -4,147 +4,197 @@ import (
 	"bufio"
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"regexp"
+	"strings"
+	"unicode"
 
-	"go.yaml.in/yaml/v3"
+	yamlv3 "go.yaml.in/yaml/v3"
+	"sigs.k8s.io/yaml"
 )
 
-// batchSize is how much of a List is parsed at a time. The parser's tree is some 30 times as large.
-const batchSize = 128 << 10
+// batchSize is how much of a List is converted at a time. The parser needs some 30 times as much memory.
+const batchSize = 32 << 10
 
-// yamlDocument gathers the lines of one document. The parser can only take a document whole, so a
-// long block of top-level items is given to it in batches, each under the lines that precede them.
+// yamlDocument collects the lines of one document. The library converts only whole documents, so a
+// long block of top-level items is cut into batches, each under the lines that precede the first item.
 type yamlDocument struct {
-	document
+	*reader
 	text []byte
-	// begun is false while there have been only comments and blank lines.
-	begun bool
-	// firstLine is that of text in the source.
-	firstLine int
-	// head is the length of text up to the first item, or zero before that.
-	head, headLines int
+	// started is true after "---" or content. hasContent is false for only comments and blank lines.
+	started, hasContent bool
+	// startsWithKey means that the document starts with a plain key in the first column.
+	startsWithKey bool
+	section       section
 	// itemIndent is the column of the items' dashes.
 	itemIndent int
-	place      place
-	// parsedLines counts the lines of earlier batches, which text no longer holds.
-	parsedLines int
-	// anchors are those of earlier batches.
-	anchors map[string]*yaml.Node
+	// headSize is the length of text before the first item.
+	headSize int
+	// firstLine is the line of the source at which text starts.
+	firstLine int
+	// items are those of earlier batches, and cutLines is the number of lines that they had.
+	items    []entry
+	cutLines int
+	// anchorSizes has the expanded size of each node that has an anchor.
+	anchorSizes map[*yamlv3.Node]int
+	// duplicate is the first nested key that has two values. It matters only if the document's kind is read.
+	duplicate error
 }
 
-// place is where a line lies in relation to the top-level items.
-type place uint8
+// section is where a line lies in relation to the top-level items.
+type section uint8
 
 const (
-	beforeItems place = iota
+	beforeItems section = iota
 	atItemsKey
-	amongItems
+	inItems
 	afterItems
 )
 
 var (
-	marker   = regexp.MustCompile(`^(?:---|\.\.\.)(?:\s|$)`)
-	itemsKey = regexp.MustCompile(`^["']?items["']?:\s*(?:#.*)?$`)
+	documentMarker = regexp.MustCompile(`^(?:---|\.\.\.)(?:\s|$)`)
+	itemsKey       = regexp.MustCompile(`^["']?items["']?:\s*(?:#.*)?$`)
+	anchorName     = regexp.MustCompile(`[^\w>&]&[\w-]`)
 )
 
-func (r *reader) readYAML(text io.Reader) error {
-	lines := bufio.NewScanner(fullReads{text})
-	lines.Buffer(nil, maxObject)
-	lines.Split(splitLines)
-	doc := &yamlDocument{document: document{reader: r}, firstLine: 1}
-	for number := 1; lines.Scan(); number++ {
-		// Files that were joined with cat keep their byte order marks.
-		line := bytes.TrimPrefix(lines.Bytes(), []byte("\ufeff"))
-		r.allowance += aliasFactor * (len(line) + 1)
-		if len(line) >= 3 && line[0] == line[2] && marker.Match(line) {
-			if err := doc.parse(true); err != nil {
+func (r *reader) readYAML(text *bufio.Reader) error {
+	doc := &yamlDocument{reader: r, firstLine: 1}
+	for number := 0; ; {
+		chunk, err := text.ReadString('\n')
+		if err != nil && !errors.Is(err, io.EOF) {
+			return withoutPath(err)
+		}
+		if chunk == "" {
+			return doc.finish()
+		}
+		// YAML ends a line at LF, CRLF or a lone CR.
+		chunk = strings.TrimSuffix(strings.TrimSuffix(chunk, "\n"), "\r")
+		for line := range strings.SplitSeq(chunk, "\r") {
+			number++
+			// Files that were joined with cat keep their byte order marks.
+			line = strings.TrimPrefix(line, "\ufeff")
+			if !strings.HasPrefix(line, " ") && documentMarker.MatchString(line) {
+				if err := doc.finish(); err != nil {
+					return err
+				}
+				doc = &yamlDocument{reader: r, firstLine: number}
+				if line[0] == '-' {
+					doc.start()
+					line = strings.TrimSpace(line[len("---"):])
+				} else {
+					line = ""
+				}
+			}
+			if err := doc.addLine(line); err != nil {
 				return err
 			}
-			doc = &yamlDocument{document: document{reader: r}, firstLine: number, text: doc.text[:0]}
-			if line[0] == '.' {
-				line = nil
-			}
-		}
-		if err := doc.addLine(line); err != nil {
-			return err
 		}
 	}
-	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		return errObjectSize
-	} else if lines.Err() != nil {
-		return withoutPath(lines.Err())
-	}
-	return doc.parse(true)
 }
 
-// fullReads keeps a long line from taking quadratic time: a Scanner searches its whole buffer after
-// each read.
-type fullReads struct{ io.Reader }
-
-func (r fullReads) Read(p []byte) (int, error) {
-	n, err := io.ReadFull(r.Reader, p)
-	if errors.Is(err, io.ErrUnexpectedEOF) {
-		err = io.EOF
+func (d *yamlDocument) start() {
+	if !d.started {
+		d.started = true
+		d.document++
 	}
-	return n, err
 }
 
-// splitLines ends a line at LF, CRLF or a lone CR, as YAML does.
-func splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
-	for i, char := range data {
-		switch {
-		case char > '\r':
-		case char == '\n':
-			return i + 1, data[:i], nil
-		case char == '\r' && i+1 < len(data) && data[i+1] != '\n':
-			return i + 1, data[:i], nil
-		case char == '\r' && i+1 < len(data):
-			return i + 2, data[:i], nil
-		}
-	}
-	return bufio.ScanLines(data, atEOF)
-}
-
-func (d *yamlDocument) addLine(line []byte) error {
-	content := bytes.TrimLeft(line, " \t")
+func (d *yamlDocument) addLine(line string) error {
+	content := strings.TrimLeft(line, " \t")
 	switch {
-	case len(content) == 0 || content[0] == '#':
-	case !d.begun && line[0] == '%':
-		line = nil // A directive belongs to the next document, and changes nothing here.
+	case content == "" || content[0] == '#':
+	case !d.started && line[0] == '%':
+		line = "" // A directive such as %YAML changes nothing in a manifest.
 	default:
-		if !d.begun {
-			d.begun = true
-			d.reader.document++
+		if !d.hasContent {
+			d.start()
+			d.hasContent = true
+			d.startsWithKey = unicode.IsLetter(rune(line[0]))
 		}
-		if err := d.follow(content, len(line)-len(content)); err != nil {
+		if err := d.trackItems(content, len(line)-len(content)); err != nil {
 			return err
 		}
 	}
-	if d.text = append(append(d.text, line...), '\n'); len(d.text) > maxObject {
+	if len(d.text)+len(line) >= maxObject {
 		return errObjectSize
+	}
+	d.text = append(append(d.text, line...), '\n')
+	return nil
+}
+
+// trackItems updates the section for the next line, and cuts a full batch if that line begins an item.
+func (d *yamlDocument) trackItems(content string, indent int) error {
+	dash := content == "-" || strings.HasPrefix(content, "- ")
+	switch {
+	case d.section == beforeItems && indent == 0 && itemsKey.MatchString(content):
+		d.section = atItemsKey
+	case d.section == atItemsKey && dash:
+		d.section = inItems
+		d.itemIndent = indent
+		d.headSize = len(d.text)
+	case d.section == inItems && indent == d.itemIndent && dash:
+		// The head is converted with every batch, so a batch is at least as long as the head.
+		if len(d.text) > 2*d.headSize+batchSize && len(d.anchorSizes) == 0 {
+			return d.cutBatch()
+		}
+	case d.section == atItemsKey, d.section == inItems && indent <= d.itemIndent:
+		d.section = afterItems
 	}
 	return nil
 }
 
-// follow tracks the top-level items, and parses a batch when another item begins after it.
-func (d *yamlDocument) follow(content []byte, indent int) error {
-	dash := content[0] == '-' && (len(content) == 1 || content[1] == ' ')
-	switch {
-	case d.place == beforeItems && indent == 0 && itemsKey.Match(content):
-		d.place = atItemsKey
-	case d.place == atItemsKey && dash:
-		d.place, d.itemIndent = amongItems, indent
-		d.head, d.headLines = len(d.text), bytes.Count(d.text, []byte{'\n'})
-	case d.place == amongItems && indent == d.itemIndent && dash:
-		if len(d.text) > 2*d.head+batchSize {
-			err := d.parse(false)
-			d.parsedLines += bytes.Count(d.text[d.head:], []byte{'\n'})
-			d.text = d.text[:d.head]
-			return err
-		}
-	case d.place == atItemsKey, d.place == amongItems && indent <= d.itemIndent:
-		d.place = afterItems
+// cutBatch moves the items out of text, unless text has an anchor, to which a later item may refer.
+func (d *yamlDocument) cutBatch() error {
+	raw, err := d.toJSON()
+	if err != nil || len(d.anchorSizes) > 0 {
+		return err
 	}
+	d.items, _ = d.appendItems(d.items, raw)
+	d.cutLines += bytes.Count(d.text[d.headSize:], []byte("\n"))
+	d.text = d.text[:d.headSize]
 	return nil
+}
+
+func (d *yamlDocument) finish() error {
+	if !d.hasContent {
+		return nil
+	}
+	raw, err := d.toJSON()
+	if err != nil {
+		return err
+	}
+	doc := d.newDocument(raw)
+	if d.duplicate != nil && !doc.unknown() {
+		return d.duplicate
+	}
+	return d.add(doc, d.items, 0)
+}
+
+// toJSON converts text as kubectl does. It skips the check, which parses text a second time, if the
+// strict conversion succeeds and text has no anchor, invisible character or indented first line.
+func (d *yamlDocument) toJSON() ([]byte, error) {
+	d.aliasBudget = min(d.aliasBudget+aliasFactor*len(d.text), maxObject)
+	mayHaveAnchor := bytes.ContainsRune(d.text, '&') && anchorName.Match(d.text)
+	if d.startsWithKey && !mayHaveAnchor && !bytes.ContainsFunc(d.text, isInvisible) {
+		if raw, err := yaml.YAMLToJSONStrict(d.text); err == nil {
+			return raw, nil
+		}
+	}
+	if err := d.check(); err != nil {
+		return nil, err
+	}
+	raw, err := yaml.YAMLToJSON(d.text)
+	if err != nil {
+		return nil, d.explainSyntax(err)
+	}
+	return raw, nil
+}
+
+// errorAt adds to err the line of the source that corresponds to a line of text.
+func (d *yamlDocument) errorAt(line int, err error) error {
+	if line > bytes.Count(d.text[:d.headSize], []byte("\n")) {
+		line += d.cutLines
+	}
+	return fmt.Errorf("line %d: %w", d.firstLine+line-1, err)
 }
