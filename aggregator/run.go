@@ -51,7 +51,7 @@ func (c *config) run(ctx context.Context) error {
 	a := &aggregator{config: c}
 	a.group, ctx = errgroup.WithContext(ctx)
 	a.fleet = fleet.New(fleet.Options{Grace: c.grace, History: c.history, Adopt: len(c.from) > 0, OnChange: a.announce})
-	a.agents = &stream.Server{Fleet: a.fleet}
+	a.agents = &stream.Server{Sink: a.fleet}
 	start := a.watchCluster
 	if len(c.from) > 0 {
 		start = a.loadFiles

@@ -3,34 +3,28 @@ package stream
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
-
-	pb "github.com/portdrift/portdrift/proto/portdrift/v1"
 )
 
 const (
-	// acceptTimeout is the time for a handshake and a review, while every agent is doing the same.
+	// acceptTimeout allows for a handshake and a token review while every agent is connecting at once.
 	acceptTimeout = 30 * time.Second
-	reviewEvery   = time.Hour
-	// reviewRetry is the time that an agent has to send its token, and the wait after an API outage.
-	reviewRetry = time.Minute
-	maxNodeName = 253
+	maxNodeName   = 253
 )
 
-// Reviewer says which node a token's bearer may speak for. An error that has a method Refused,
-// returning true, is final. Any other means that the review could not be made.
+// Reviewer returns the node that a token may report for. An error whose Refused method returns true
+// is a refusal. Any other error means that the review could not be made.
 type Reviewer interface {
 	Review(ctx context.Context, token string) (node string, err error)
 }
 
-// admit returns the node for which a new stream speaks.
-func (s *Server) admit(ctx context.Context) (string, error) {
+// authenticate returns the node that a new stream reports for.
+func (s *Server) authenticate(ctx context.Context) (string, error) {
 	header := func(name string) string { return strings.Join(metadata.ValueFromIncomingContext(ctx, name), ",") }
 	node := header(nodeHeader)
 	if node == "" || len(node) > maxNodeName || clean(node) != node {
@@ -58,47 +52,6 @@ func review(ctx context.Context, reviewer Reviewer, token, node string) error {
 		return status.Errorf(codes.Unavailable, "the token could not be reviewed: %v", err)
 	case actual != node:
 		return status.Errorf(codes.PermissionDenied, "the token is for node %s, and may not report for %s", actual, node)
-	}
-	return nil
-}
-
-// pass is a stream's right to go on. It needs no timer, since a stream that sends nothing has no say.
-type pass struct {
-	reviewer Reviewer
-	node     string
-	due      time.Time
-	asked    bool
-}
-
-func newPass(reviewer Reviewer, node string) *pass {
-	p := &pass{reviewer: reviewer, node: node}
-	p.extend(reviewEvery)
-	return p
-}
-
-// extend falls a little short, by chance, so that reviews do not all come at once.
-func (p *pass) extend(by time.Duration) { p.due, p.asked = time.Now().Add(by-rand.N(by/4)), false }
-
-// renew is called on each message, with the token that it holds if any.
-func (p *pass) renew(agent *remote, token string) error {
-	switch {
-	case p.reviewer == nil:
-	case p.asked && token != "":
-		switch err := review(agent.stream.Context(), p.reviewer, token, p.node); status.Code(err) {
-		case codes.OK:
-			p.extend(reviewEvery)
-		case codes.Unavailable:
-			p.extend(reviewRetry)
-		default:
-			return err
-		}
-	case time.Now().Before(p.due):
-	case p.asked:
-		return status.Error(codes.Unauthenticated, "the agent did not renew its token")
-	default:
-		p.due, p.asked = time.Now().Add(reviewRetry), true
-		// An agent that does not read must not hold up the reading of what it sends.
-		go agent.send(&pb.ReportResponse{Message: &pb.ReportResponse_TokenRequest{TokenRequest: &pb.TokenRequest{}}})
 	}
 	return nil
 }

@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// CertificateFiles returns a Server's Certificate that follows a rotated pair of files. While they
-// are unreadable or do not match, the last good pair stays in use.
+// CertificateFiles returns a function for Server.Certificate that reloads the files at most once a
+// second. While they are unreadable or do not match, the last good pair stays in use.
 func CertificateFiles(certFile, keyFile string) (func(*tls.ClientHelloInfo) (*tls.Certificate, error), error) {
 	load := func() (*tls.Certificate, error) {
 		pair, err := tls.LoadX509KeyPair(certFile, keyFile)

@@ -34,12 +34,12 @@ type Scanner interface {
 	// Scan returns the same pointer for as long as nothing changes.
 	Scan() (snapshot *port.Snapshot, changed bool)
 	Probe(ports port.Ranges) port.Probe
-	// Wake asks for a scan ahead of its time. It may be nil.
+	// Wake signals that a scan is needed before the next interval. The channel may be nil.
 	Wake() <-chan struct{}
 	Usage() port.Usage
 }
 
-// Client is the agent's end.
+// Client is the agent's end of the stream.
 type Client struct {
 	Node    string
 	Scanner Scanner
@@ -47,18 +47,18 @@ type Client struct {
 	Interval time.Duration
 	// Addresses are tried in order, on each attempt.
 	Addresses []string
-	// CAFile and TokenFile are read anew whenever they are needed, since both are rotated.
+	// CAFile and TokenFile are read on each use, because both are rotated.
 	CAFile, TokenFile string
-	// Insecure does without both, and dials only loopback.
+	// Insecure uses neither TLS nor a token, and dials only loopback.
 	Insecure bool
 	// GiveUp, unless zero, is how long to try before the first success.
 	GiveUp time.Duration
 
-	// connect, unless nil, stands in for the network.
+	// connect, unless nil, replaces the dialer in tests.
 	connect func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
-// Run reports until the context ends, connecting again as often as it takes.
+// Run reports until the context ends, and reconnects whenever the stream fails.
 func (c *Client) Run(ctx context.Context) error {
 	for _, address := range c.Addresses {
 		if err := RequireLoopback(address); c.Insecure && err != nil {
@@ -66,19 +66,20 @@ func (c *Client) Run(ctx context.Context) error {
 		}
 	}
 	started, everAccepted := time.Now(), false
-	backoff, lastComplaint := minBackoff, ""
+	backoff, lastFailure := minBackoff, ""
 	for {
 		attempted := time.Now()
 		accepted, err := c.attempt(ctx)
 		if ctx.Err() != nil {
 			return nil
 		}
-		if complaint := status.Convert(err).Message(); accepted || complaint != lastComplaint {
-			lastComplaint = complaint
-			slog.Warn("not reporting, and trying again", "error", complaint)
+		if failure := status.Convert(err).Message(); accepted || failure != lastFailure {
+			lastFailure = failure
+			slog.Warn("not reporting, and trying again", "error", failure)
 		}
-		if everAccepted = everAccepted || accepted; !everAccepted && c.GiveUp > 0 && time.Since(started) > c.GiveUp {
-			return fmt.Errorf("no aggregator was reached in %s: %s", c.GiveUp, lastComplaint)
+		everAccepted = everAccepted || accepted
+		if !everAccepted && c.GiveUp > 0 && time.Since(started) > c.GiveUp {
+			return fmt.Errorf("no aggregator was reached in %s: %s", c.GiveUp, lastFailure)
 		}
 		if accepted && time.Since(attempted) > maxBackoff {
 			backoff = minBackoff
@@ -94,7 +95,7 @@ func (c *Client) Run(ctx context.Context) error {
 
 // attempt runs one stream to its end.
 func (c *Client) attempt(ctx context.Context) (accepted bool, err error) {
-	security, err := c.credentials()
+	transport, err := c.credentials()
 	if err != nil {
 		return false, err
 	}
@@ -103,18 +104,20 @@ func (c *Client) attempt(ctx context.Context) (accepted bool, err error) {
 		return false, err
 	}
 	conn, err := grpc.NewClient("passthrough:///"+ServerName,
-		grpc.WithTransportCredentials(security), grpc.WithContextDialer(c.dial), grpc.WithNoProxy(), grpc.WithDisableRetry(),
+		grpc.WithTransportCredentials(transport), grpc.WithContextDialer(c.dial),
+		grpc.WithNoProxy(), grpc.WithDisableRetry(),
 		grpc.WithReadBufferSize(0), grpc.WithWriteBufferSize(4<<10),
 		grpc.WithStaticStreamWindowSize(64<<10), grpc.WithStaticConnWindowSize(64<<10),
-		// The timeout also bounds how long a heartbeat may go unacknowledged, which finds a partition.
+		// The timeout also bounds how long a heartbeat may go unacknowledged, which detects a partition.
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: time.Minute, Timeout: 15 * time.Second}))
 	if err != nil {
 		return false, err
 	}
 	defer conn.Close()
-	ctx, cancel := context.WithCancel(metadata.AppendToOutgoingContext(ctx, nodeHeader, c.Node, tokenHeader, bearer+token))
+	ctx = metadata.AppendToOutgoingContext(ctx, nodeHeader, c.Node, tokenHeader, bearer+token)
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	impatience := time.AfterFunc(2*acceptTimeout, cancel)
+	acceptTimer := time.AfterFunc(2*acceptTimeout, cancel)
 	stream, err := pb.NewAgentServiceClient(conn).Report(ctx)
 	if err != nil {
 		return false, err
@@ -123,7 +126,7 @@ func (c *Client) attempt(ctx context.Context) (accepted bool, err error) {
 		_, err = stream.Recv()
 		return false, err
 	}
-	impatience.Stop()
+	acceptTimer.Stop()
 	slog.Info("reporting", "node", c.Node)
 	return true, c.report(ctx, stream)
 }
@@ -139,7 +142,7 @@ func (c *Client) dial(ctx context.Context, _ string) (net.Conn, error) {
 		if err == nil {
 			return conn, nil
 		}
-		// A failed lookup's text holds a source port, which would make each complaint a new one.
+		// A failed lookup's text holds a source port, so each attempt would be logged as a new failure.
 		if lookup, ok := errors.AsType[*net.DNSError](err); ok {
 			err = fmt.Errorf("%s does not resolve", lookup.Name)
 		}

@@ -12,7 +12,7 @@ import (
 func TestReconnects(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := inMemory(t)
-		first := r.join("node1", newScanner(sample("x")))
+		first := r.startAgent("node1", newScanner(sample("x")))
 		r.stop()
 		next(t, r.left)
 		time.Sleep(10 * time.Minute)
@@ -20,16 +20,18 @@ func TestReconnects(t *testing.T) {
 			t.Errorf("dialled %d times in ten minutes", dials)
 		}
 		r.restart()
-		if time.Sleep(maxBackoff); len(r.reports) != 1 || (<-r.reports).agent == first.agent {
+		time.Sleep(maxBackoff)
+		if len(r.reports) != 1 || (<-r.reports).agent == first.agent {
 			t.Fatal("no snapshot came on a new stream")
 		}
 
-		r.severed.Store(true)
-		if time.Sleep(2 * time.Minute); len(r.left) != 1 {
+		r.partitioned.Store(true)
+		time.Sleep(2 * time.Minute)
+		if len(r.left) != 1 {
 			t.Error("the aggregator keeps the stream of a partitioned node")
 		}
-		r.severed.Store(false)
-		r.reportOf("node1")
+		r.partitioned.Store(false)
+		r.awaitReport("node1")
 	})
 }
 
@@ -40,15 +42,16 @@ func TestTriesEachAddress(t *testing.T) {
 	c := r.client("node1", newScanner(sample("x")))
 	c.Addresses = []string{closed.Addr().String(), r.address}
 	r.background(c.Run)
-	r.reportOf("node1")
+	r.awaitReport("node1")
 }
 
 func TestGivesUpOnAnUntrustedServer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := inMemory(t)
 		c := r.client("node1", newScanner(sample("x")))
-		c.CAFile, c.GiveUp = newRig(t).path("tls.crt"), time.Minute
-		if err := c.Run(t.Context()); err == nil || !strings.Contains(err.Error(), "certificate") || r.reviewed.Load() != nil {
+		c.CAFile, c.GiveUp = newFixture(t).path("tls.crt"), time.Minute
+		err := c.Run(t.Context())
+		if err == nil || !strings.Contains(err.Error(), "certificate") || r.reviewed.Load() != nil {
 			t.Errorf("got %v, and the server saw the token %v", err, r.reviewed.Load())
 		}
 	})
@@ -57,7 +60,7 @@ func TestGivesUpOnAnUntrustedServer(t *testing.T) {
 func TestIdleStreamIsQuiet(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := inMemory(t)
-		r.join("node1", newScanner(sample("x")))
+		r.startAgent("node1", newScanner(sample("x")))
 		before := r.wireBytes.Load()
 		time.Sleep(time.Hour + time.Second)
 		perSecond := float64(r.wireBytes.Load()-before) / 3600
@@ -68,16 +71,16 @@ func TestIdleStreamIsQuiet(t *testing.T) {
 	})
 }
 
-func TestBusyNodeStaysWithinItsAllowance(t *testing.T) {
+func TestBusyNodeStaysWithinTheRateLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, s := inMemory(t), newScanner(sample("x"))
-		r.join("node1", s)
+		r.startAgent("node1", s)
 		for i := range 5000 {
 			s.set(sample(strconv.Itoa(i)))
 			time.Sleep(2 * time.Millisecond)
 		}
 		time.Sleep(time.Second)
-		var last reported
+		var last receivedReport
 		for len(r.reports) > 0 {
 			last = <-r.reports
 		}

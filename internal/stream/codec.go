@@ -12,18 +12,19 @@ import (
 	pb "github.com/portdrift/portdrift/proto/portdrift/v1"
 )
 
-// maxParts is more messages than a snapshot at all of its limits is made of.
+// maxParts bounds the nested messages and list items in a request. The largest valid snapshot has fewer.
 const maxParts = 64_000
 
-// countingCodec refuses a request of too many parts before any is allocated. Two bytes on the wire
-// can stand for a struct of two hundred, so a limit on size alone does not bound memory.
+// countingCodec refuses a request with too many parts before decoding it. Two bytes on the wire
+// can decode to a struct of 200 bytes, so a limit on size alone does not bound memory.
 type countingCodec struct{ encoding.CodecV2 }
 
 func newCountingCodec() countingCodec { return countingCodec{encoding.GetCodecV2(grpcproto.Name)} }
 
 // Unmarshal implements encoding.CodecV2.
 func (c countingCodec) Unmarshal(data mem.BufferSlice, into any) error {
-	if data.Len() > 2*maxParts && countParts(data.Materialize(), (*pb.ReportRequest)(nil).ProtoReflect().Descriptor()) > maxParts {
+	request := (*pb.ReportRequest)(nil).ProtoReflect().Descriptor()
+	if data.Len() > 2*maxParts && countParts(data.Materialize(), request) > maxParts {
 		return fmt.Errorf("the message has more than %d parts", maxParts)
 	}
 	return c.CodecV2.Unmarshal(data, into)
@@ -36,7 +37,8 @@ func countParts(data []byte, message protoreflect.MessageDescriptor) (parts int)
 		if size < 0 {
 			break
 		}
-		if field := message.Fields().ByNumber(number); field != nil && field.Message() != nil && kind == protowire.BytesType {
+		field := message.Fields().ByNumber(number)
+		if field != nil && field.Message() != nil && kind == protowire.BytesType {
 			_, _, tagSize := protowire.ConsumeTag(data)
 			nested, _ := protowire.ConsumeBytes(data[tagSize:])
 			parts += 1 + countParts(nested, field.Message())

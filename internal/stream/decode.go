@@ -16,13 +16,14 @@ import (
 )
 
 const (
-	// maxListed bounds a node's addresses and reserved ranges, and maxGaps its gaps.
-	maxListed, maxGaps = 4096, 32
+	// maxListed bounds a node's addresses and reserved ranges.
+	maxListed = 4096
+	maxGaps   = 32
 	// maxText is the length at which names and reasons are cut.
 	maxText = 512
 )
 
-// decoder checks what an agent sent, and keeps the first thing that is wrong with it.
+// decoder validates what an agent sent, and keeps the first error.
 type decoder struct {
 	now time.Time
 	err error
@@ -34,9 +35,9 @@ const newerAgent = "the agent is newer than the aggregator, and sent entries tha
 
 func decodeSnapshot(in *pb.Snapshot) (*port.Snapshot, error) {
 	d := decoder{now: time.Now()}
-	d.limit("forwards", len(in.GetForwards()), port.MaxForwards)
-	d.limit("failed binds", len(in.GetFailedBinds()), port.MaxFailedBinds)
-	d.limit("gaps", len(in.GetGaps()), maxGaps)
+	d.checkCount("forwards", len(in.GetForwards()), port.MaxForwards)
+	d.checkCount("failed binds", len(in.GetFailedBinds()), port.MaxFailedBinds)
+	d.checkCount("gaps", len(in.GetGaps()), maxGaps)
 	s := &port.Snapshot{Network: d.network(in.GetNetwork())}
 	for _, number := range in.GetRead() {
 		if source := sources.decode(number); source != "" && !s.Has(source) {
@@ -48,7 +49,7 @@ func decodeSnapshot(in *pb.Snapshot) (*port.Snapshot, error) {
 			s.Gaps = append(s.Gaps, port.Gap{Source: source, Reason: clean(gap.GetReason())})
 		}
 	}
-	finish := func(source port.Source) {
+	markUnknownAsGap := func(source port.Source) {
 		if d.unknown {
 			s.Read = slices.DeleteFunc(s.Read, func(read port.Source) bool { return read == source })
 			s.Gaps = append(s.Gaps, port.Gap{Source: source, Reason: newerAgent})
@@ -56,34 +57,39 @@ func decodeSnapshot(in *pb.Snapshot) (*port.Snapshot, error) {
 		d.unknown = false
 	}
 	s.Sockets = d.sockets(in.GetSockets(), port.MaxSockets)
-	finish(port.SourceSockets)
+	markUnknownAsGap(port.SourceSockets)
 	for _, f := range in.GetForwards() {
 		key, addr := d.local(f.GetProtocol(), f.GetLocal())
 		forward := port.Forward{
-			Key: key, Addr: addr, Target: d.endpoint(f.GetTarget()), Writer: writers.decode(f.GetWriter()), Store: stores.decode(f.GetStore()),
-			Chain: clean(f.GetChain()), Sandbox: clean(f.GetSandbox()), Network: shared(f.GetNetwork()), Reached: f.GetReached(),
+			Key: key, Addr: addr, Target: d.endpoint(f.GetTarget()),
+			Writer: writers.decode(f.GetWriter()), Store: stores.decode(f.GetStore()),
+			Chain: clean(f.GetChain()), Sandbox: clean(f.GetSandbox()),
+			Network: intern(f.GetNetwork()), Reached: f.GetReached(),
 		}
 		if d.known(key.Protocol != "" && forward.Writer != "" && forward.Store != "") {
 			s.Forwards = append(s.Forwards, forward)
 		}
 	}
-	finish(port.SourceForwards)
+	markUnknownAsGap(port.SourceForwards)
 	for _, f := range in.GetFailedBinds() {
 		if key, addr := d.local(f.GetProtocol(), f.GetLocal()); d.known(key.Protocol != "") {
 			s.FailedBinds = append(s.FailedBinds, port.FailedBind{
 				Bind:  port.Bind{Key: key, Addr: addr, Stack: stacks.decode(f.GetStack()), Device: clean(f.GetDevice())},
-				Owner: d.owner(f.GetOwner()), UID: f.GetUid(), Count: max(1, f.GetCount()), Last: d.now.Add(-duration(f.GetAgeMillis(), time.Millisecond)),
+				Owner: d.owner(f.GetOwner()), UID: f.GetUid(), Count: max(1, f.GetCount()),
+				Last:    d.now.Add(-duration(f.GetAgeMillis(), time.Millisecond)),
 				MovedOn: f.GetMovedOn(), Holders: d.sockets(f.GetHolders(), port.MaxBindHolders),
 			})
 		}
 	}
-	finish(port.SourceBinds)
+	markUnknownAsGap(port.SourceBinds)
 	return s, d.err
 }
 
 func decodeProbe(in *pb.ProbeResult) (port.Probe, error) {
 	d := decoder{now: time.Now()}
-	probe := port.Probe{Sockets: d.sockets(in.GetSockets(), port.MaxSockets), Gap: clean(in.GetGap()), TCPGap: clean(in.GetTcpGap())}
+	probe := port.Probe{
+		Sockets: d.sockets(in.GetSockets(), port.MaxSockets), Gap: clean(in.GetGap()), TCPGap: clean(in.GetTcpGap()),
+	}
 	if d.unknown {
 		probe.Gap = newerAgent
 	}
@@ -99,9 +105,9 @@ func decodeUsage(in *pb.Heartbeat) port.Usage {
 
 func (d *decoder) fail(err error) { d.err = cmp.Or(d.err, err) }
 
-func (d *decoder) limit(what string, count, most int) {
-	if count > most {
-		d.fail(fmt.Errorf("%d %s, and the limit is %d", count, what, most))
+func (d *decoder) checkCount(what string, count, limit int) {
+	if count > limit {
+		d.fail(fmt.Errorf("%d %s, and the limit is %d", count, what, limit))
 	}
 }
 
@@ -110,16 +116,18 @@ func (d *decoder) known(ok bool) bool {
 	return ok
 }
 
-func (d *decoder) sockets(in []*pb.Socket, most int) []port.Socket {
-	if d.limit("sockets", len(in), most); len(in) == 0 || d.err != nil {
+func (d *decoder) sockets(in []*pb.Socket, limit int) []port.Socket {
+	d.checkCount("sockets", len(in), limit)
+	if len(in) == 0 || d.err != nil {
 		return nil
 	}
 	sockets := make([]port.Socket, 0, len(in))
 	for _, s := range in {
 		key, addr := d.local(s.GetProtocol(), s.GetLocal())
 		socket := port.Socket{
-			Key: key, Addr: addr, State: states.decode(s.GetState()), Stack: stacks.decode(s.GetStack()), Accepted: s.GetAccepted(),
-			UID: s.GetUid(), Count: max(1, s.GetCount()), Device: clean(s.GetDevice()), Peer: d.endpoint(s.GetPeer()),
+			Key: key, Addr: addr, State: states.decode(s.GetState()), Stack: stacks.decode(s.GetStack()),
+			Accepted: s.GetAccepted(), UID: s.GetUid(), Count: max(1, s.GetCount()),
+			Device: clean(s.GetDevice()), Peer: d.endpoint(s.GetPeer()),
 			Expires: duration(s.GetExpiresMillis(), time.Millisecond), Owner: d.owner(s.GetOwner()),
 		}
 		if s.AgeMillis != nil {
@@ -134,14 +142,15 @@ func (d *decoder) sockets(in []*pb.Socket, most int) []port.Socket {
 
 func (d *decoder) owner(o *pb.Owner) port.Owner {
 	return port.Owner{
-		PID: max(0, o.GetPid()), Kernel: o.GetKernel(), Activated: o.GetActivated(), Process: shared(o.GetProcess()), Unit: shared(o.GetUnit()),
-		PodUID: clean(o.GetPodUid()), ContainerID: clean(o.GetContainerId()), Link: clean(o.GetLink()), ProxyTo: d.endpoint(o.GetProxyTo()),
-		Cgroup: shared(o.GetCgroup()),
+		PID: max(0, o.GetPid()), Kernel: o.GetKernel(), Activated: o.GetActivated(),
+		Process: intern(o.GetProcess()), Unit: intern(o.GetUnit()), Cgroup: intern(o.GetCgroup()),
+		PodUID: clean(o.GetPodUid()), ContainerID: clean(o.GetContainerId()),
+		Link: clean(o.GetLink()), ProxyTo: d.endpoint(o.GetProxyTo()),
 	}
 }
 
 func (d *decoder) network(n *pb.Network) port.Network {
-	d.limit("addresses", len(n.GetAddresses()), maxListed)
+	d.checkCount("addresses", len(n.GetAddresses()), maxListed)
 	network := port.Network{
 		Ephemeral: d.portRange(n.GetEphemeral()), Reserved: d.ranges(n.GetReserved(), maxListed),
 		UnprivilegedStart: d.number(n.GetUnprivilegedStart()),
@@ -189,8 +198,8 @@ func (d *decoder) portRange(r *pb.PortRange) port.Range {
 	return port.Range{From: d.number(r.GetFrom()), To: d.number(r.GetTo())}
 }
 
-func (d *decoder) ranges(in []*pb.PortRange, most int) port.Ranges {
-	d.limit("port ranges", len(in), most)
+func (d *decoder) ranges(in []*pb.PortRange, limit int) port.Ranges {
+	d.checkCount("port ranges", len(in), limit)
 	var ranges port.Ranges
 	for _, r := range in {
 		ranges = append(ranges, d.portRange(r))
@@ -204,5 +213,5 @@ func duration(count uint64, unit time.Duration) time.Duration {
 
 func clean(s string) string { return text.Clean(text.Clip(s, maxText)) }
 
-// shared is clean for the names that most nodes have in common.
-func shared(s string) string { return unique.Make(clean(s)).Value() }
+// intern is clean for the names that many nodes share, and keeps one copy of each.
+func intern(s string) string { return unique.Make(clean(s)).Value() }

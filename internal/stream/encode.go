@@ -20,22 +20,22 @@ func encodeSnapshot(s *port.Snapshot) *pb.Snapshot {
 	for _, f := range s.Forwards {
 		out.Forwards = append(out.Forwards, &pb.Forward{
 			Protocol: protocols.encode(f.Protocol), Local: encodeLocal(f.Addr, f.Port), Target: encodeEndpoint(f.Target),
-			Writer: writers.encode(f.Writer), Store: stores.encode(f.Store), Chain: valid(f.Chain), Sandbox: valid(f.Sandbox),
-			Network: valid(f.Network), Reached: f.Reached,
+			Writer: writers.encode(f.Writer), Store: stores.encode(f.Store),
+			Chain: validUTF8(f.Chain), Sandbox: validUTF8(f.Sandbox), Network: validUTF8(f.Network), Reached: f.Reached,
 		})
 	}
 	for _, f := range s.FailedBinds {
 		out.FailedBinds = append(out.FailedBinds, &pb.FailedBind{
-			Protocol: protocols.encode(f.Protocol), Local: encodeLocal(f.Addr, f.Port), Stack: stacks.encode(f.Stack), Device: valid(f.Device),
-			Owner: encodeOwner(f.Owner), Uid: f.UID, Count: f.Count, AgeMillis: millis(time.Since(f.Last)), MovedOn: f.MovedOn,
-			Holders: encodeSockets(f.Holders),
+			Protocol: protocols.encode(f.Protocol), Local: encodeLocal(f.Addr, f.Port), Stack: stacks.encode(f.Stack),
+			Device: validUTF8(f.Device), Owner: encodeOwner(f.Owner), Uid: f.UID, Count: f.Count,
+			AgeMillis: millis(time.Since(f.Last)), MovedOn: f.MovedOn, Holders: encodeSockets(f.Holders),
 		})
 	}
 	for _, source := range s.Read {
 		out.Read = append(out.Read, sources.encode(source))
 	}
 	for _, gap := range s.Gaps {
-		out.Gaps = append(out.Gaps, &pb.Gap{Source: sources.encode(gap.Source), Reason: valid(gap.Reason)})
+		out.Gaps = append(out.Gaps, &pb.Gap{Source: sources.encode(gap.Source), Reason: validUTF8(gap.Reason)})
 	}
 	return out
 }
@@ -45,9 +45,9 @@ func encodeSockets(sockets []port.Socket) []*pb.Socket {
 	for i := range sockets {
 		s := &sockets[i]
 		out[i] = &pb.Socket{
-			Protocol: protocols.encode(s.Protocol), Local: encodeLocal(s.Addr, s.Port), State: states.encode(s.State), Stack: stacks.encode(s.Stack),
-			Accepted: s.Accepted, Uid: s.UID, Count: s.Count, Device: valid(s.Device), Peer: encodeEndpoint(s.Peer),
-			ExpiresMillis: millis(s.Expires), Owner: encodeOwner(s.Owner),
+			Protocol: protocols.encode(s.Protocol), Local: encodeLocal(s.Addr, s.Port), State: states.encode(s.State),
+			Stack: stacks.encode(s.Stack), Accepted: s.Accepted, Uid: s.UID, Count: s.Count, Device: validUTF8(s.Device),
+			Peer: encodeEndpoint(s.Peer), ExpiresMillis: millis(s.Expires), Owner: encodeOwner(s.Owner),
 		}
 		if !s.Since.IsZero() {
 			out[i].AgeMillis = new(millis(time.Since(s.Since)))
@@ -58,9 +58,9 @@ func encodeSockets(sockets []port.Socket) []*pb.Socket {
 
 func encodeOwner(o port.Owner) *pb.Owner {
 	return &pb.Owner{
-		Pid: o.PID, Kernel: o.Kernel, Activated: o.Activated, Process: valid(o.Process), Unit: valid(o.Unit),
-		PodUid: valid(o.PodUID), ContainerId: valid(o.ContainerID), Link: valid(o.Link), ProxyTo: encodeEndpoint(o.ProxyTo),
-		Cgroup: valid(o.Cgroup),
+		Pid: o.PID, Kernel: o.Kernel, Activated: o.Activated, Process: validUTF8(o.Process), Unit: validUTF8(o.Unit),
+		PodUid: validUTF8(o.PodUID), ContainerId: validUTF8(o.ContainerID), Link: validUTF8(o.Link),
+		ProxyTo: encodeEndpoint(o.ProxyTo), Cgroup: validUTF8(o.Cgroup),
 	}
 }
 
@@ -96,5 +96,5 @@ func encodeUsage(u port.Usage) *pb.Heartbeat {
 
 func millis(d time.Duration) uint64 { return uint64(max(0, d.Milliseconds())) }
 
-// valid keeps one name that is not UTF-8 from making a whole message unsendable.
-func valid(s string) string { return strings.ToValidUTF8(s, "?") }
+// validUTF8 keeps one name that is not UTF-8 from making a whole message unsendable.
+func validUTF8(s string) string { return strings.ToValidUTF8(s, "?") }

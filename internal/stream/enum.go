@@ -16,7 +16,9 @@ var (
 	stacks    = enum[port.Stack, pb.Stack]{port.DualStack, port.V6Only}
 	writers   = enum[port.Writer, pb.Writer]{port.Portmap, port.CRIO, port.Docker}
 	stores    = enum[port.Store, pb.Store]{port.IPTablesNFT, port.IPTablesLegacy, port.NFTables}
-	sources   = enum[port.Source, pb.Source]{port.SourceSockets, port.SourceOwners, port.SourceForwards, port.SourceBinds}
+	sources   = enum[port.Source, pb.Source]{
+		port.SourceSockets, port.SourceOwners, port.SourceForwards, port.SourceBinds,
+	}
 )
 
 func (e enum[T, W]) encode(value T) W { return W(slices.Index(e, value) + 1) }

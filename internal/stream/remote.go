@@ -10,35 +10,35 @@ import (
 	pb "github.com/portdrift/portdrift/proto/portdrift/v1"
 )
 
-// remote is an agent as the aggregator sees it. It has one probe under way at a time, and all who
-// ask meanwhile share the next.
-type remote struct {
-	stream  pb.AgentService_ReportServer
-	sending sync.Mutex
+// remoteAgent is the aggregator's handle on one agent's stream. One probe is in flight at a time, and
+// requests that arrive meanwhile are merged into the next.
+type remoteAgent struct {
+	stream pb.AgentService_ReportServer
+	sendMu sync.Mutex
 
 	mu            sync.Mutex
-	current, next *round
-	rounds        uint64
+	current, next *probeBatch
+	lastID        uint64
 }
 
-type round struct {
+type probeBatch struct {
 	id     uint64
 	ports  port.Ranges
 	done   chan struct{}
 	result port.Probe
 }
 
-var errGone = errors.New("the agent's stream ended during a probe")
+var errStreamEnded = errors.New("the agent's stream ended during a probe")
 
 // Probe implements port.Prober.
-func (r *remote) Probe(ctx context.Context, ports port.Ranges) (port.Probe, error) {
+func (r *remoteAgent) Probe(ctx context.Context, ports port.Ranges) (port.Probe, error) {
 	r.mu.Lock()
 	if r.next == nil {
-		r.rounds++
-		r.next = &round{id: r.rounds, done: make(chan struct{})}
+		r.lastID++
+		r.next = &probeBatch{id: r.lastID, done: make(chan struct{})}
 	}
-	mine := r.next
-	mine.ports = append(mine.ports, ports...).Merged()
+	batch := r.next
+	batch.ports = append(batch.ports, ports...).Merged()
 	if r.current == nil {
 		r.startNext()
 	}
@@ -47,11 +47,11 @@ func (r *remote) Probe(ctx context.Context, ports port.Ranges) (port.Probe, erro
 	case <-ctx.Done():
 		return port.Probe{}, ctx.Err()
 	case <-r.stream.Context().Done():
-		return port.Probe{}, errGone
-	case <-mine.done:
+		return port.Probe{}, errStreamEnded
+	case <-batch.done:
 	}
-	probe := port.Probe{Gap: mine.result.Gap, TCPGap: mine.result.TCPGap}
-	for _, s := range mine.result.Sockets {
+	probe := port.Probe{Gap: batch.result.Gap, TCPGap: batch.result.TCPGap}
+	for _, s := range batch.result.Sockets {
 		if ports.Contains(s.Port) {
 			probe.Sockets = append(probe.Sockets, s)
 		}
@@ -59,22 +59,23 @@ func (r *remote) Probe(ctx context.Context, ports port.Ranges) (port.Probe, erro
 	return probe, nil
 }
 
-func (r *remote) startNext() {
-	if r.current, r.next = r.next, nil; r.current != nil {
+func (r *remoteAgent) startNext() {
+	r.current, r.next = r.next, nil
+	if r.current != nil {
 		request := &pb.ProbeRequest{Id: r.current.id, Ports: encodeRanges(coarsen(r.current.ports, port.MaxProbeRanges))}
 		go r.send(&pb.ReportResponse{Message: &pb.ReportResponse_ProbeRequest{ProbeRequest: request}})
 	}
 }
 
 // send drops its error: a stream that cannot send also fails to receive, which ends it.
-func (r *remote) send(message *pb.ReportResponse) {
-	r.sending.Lock()
-	defer r.sending.Unlock()
+func (r *remoteAgent) send(message *pb.ReportResponse) {
+	r.sendMu.Lock()
+	defer r.sendMu.Unlock()
 	_ = r.stream.Send(message)
 }
 
-// answer reports whether the result is the one that was waited for.
-func (r *remote) answer(result *pb.ProbeResult) (bool, error) {
+// completeProbe reports whether the result belongs to the probe in flight.
+func (r *remoteAgent) completeProbe(result *pb.ProbeResult) (bool, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.current == nil || r.current.id != result.GetId() {
@@ -90,16 +91,16 @@ func (r *remote) answer(result *pb.ProbeResult) (bool, error) {
 	return true, nil
 }
 
-// coarsen closes the narrowest gaps between merged ranges until at most so many are left.
-func coarsen(ranges port.Ranges, most int) port.Ranges {
-	if len(ranges) <= most {
+// coarsen closes the narrowest gaps between merged ranges until at most limit ranges are left.
+func coarsen(ranges port.Ranges, limit int) port.Ranges {
+	if len(ranges) <= limit {
 		return ranges
 	}
 	gaps := make([]uint16, len(ranges)-1)
 	for i := range gaps {
 		gaps[i] = ranges[i+1].From - ranges[i].To
 	}
-	widestClosed := slices.Sorted(slices.Values(gaps))[len(ranges)-most-1]
+	widestClosed := slices.Sorted(slices.Values(gaps))[len(ranges)-limit-1]
 	coarse := port.Ranges{ranges[0]}
 	for i, gap := range gaps {
 		if gap <= widestClosed {

@@ -24,38 +24,41 @@ import (
 // maxStreamsPerNode leaves room for a rollout, and for streams that a partition has left half open.
 const maxStreamsPerNode = 8
 
-// Fleet is told what the agents say. The Prober stands for one stream.
-type Fleet interface {
+// Sink receives the agents' reports. The Prober identifies the stream that they came on.
+type Sink interface {
 	Report(node string, agent port.Prober, snapshot *port.Snapshot)
 	Heartbeat(node string, agent port.Prober, usage port.Usage)
 	Leave(node string, agent port.Prober)
 }
 
-// Server is the aggregator's end.
+// Server is the aggregator's end of the stream.
 type Server struct {
 	pb.UnimplementedAgentServiceServer
-	Fleet Fleet
-	// Certificate and Reviewer are both nil for a server without security, which serves only loopback.
+	Sink Sink
+	// Certificate and Reviewer are both nil for an insecure server, which serves only loopback.
 	Certificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)
 	Reviewer    Reviewer
 
 	mu      sync.Mutex
 	streams map[string]int
-	// complaints keeps refused agents from flooding the log.
-	complaints *rate.Limiter
+	// logLimiter keeps refused agents from flooding the log.
+	logLimiter *rate.Limiter
 }
 
 // Serve accepts agents until the context ends.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
-	s.streams, s.complaints = map[string]int{}, rate.NewLimiter(1, 20)
+	s.streams = map[string]int{}
+	s.logLimiter = rate.NewLimiter(1, 20)
 	// Small, fixed buffers and windows: there are thousands of streams, and nearly all are idle.
 	options := []grpc.ServerOption{
 		grpc.ReadBufferSize(0), grpc.WriteBufferSize(4 << 10), grpc.HeaderTableSize(0),
 		grpc.StaticStreamWindowSize(64 << 10), grpc.StaticConnWindowSize(64 << 10),
 		grpc.MaxRecvMsgSize(maxMessageBytes), grpc.MaxHeaderListSize(16 << 10), grpc.MaxConcurrentStreams(1),
 		grpc.ConnectionTimeout(acceptTimeout), grpc.ForceServerCodecV2(newCountingCodec()), grpc.WaitForHandlers(true),
-		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: acceptTimeout, Time: time.Minute, Timeout: 30 * time.Second}),
-		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: heartbeatEvery}),
+		grpc.KeepaliveParams(keepalive.ServerParameters{
+			MaxConnectionIdle: acceptTimeout, Time: time.Minute, Timeout: 30 * time.Second,
+		}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: heartbeatInterval}),
 	}
 	if s.Certificate != nil && s.Reviewer != nil {
 		config := &tls.Config{GetCertificate: s.Certificate, MinVersion: tls.VersionTLS13, SessionTicketsDisabled: true}
@@ -72,65 +75,64 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	return nil
 }
 
-// Report implements the service.
+// Report implements pb.AgentServiceServer.
 func (s *Server) Report(stream pb.AgentService_ReportServer) error {
-	node, err := s.admit(stream.Context())
+	node, err := s.authenticate(stream.Context())
 	if err == nil {
 		err = s.serve(node, stream)
 	}
-	if err != nil && status.Code(err) != codes.Canceled && s.complaints.Allow() {
+	if err != nil && status.Code(err) != codes.Canceled && s.logLimiter.Allow() {
 		slog.Warn("refused an agent", "node", node, "error", status.Convert(err).Message())
 	}
 	return err
 }
 
-func (s *Server) count(node string, change int) int {
+// addStreams returns the node's new number of streams.
+func (s *Server) addStreams(node string, change int) int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.streams[node] += change; s.streams[node] == 0 {
+	s.streams[node] += change
+	if s.streams[node] == 0 {
 		delete(s.streams, node)
 	}
 	return s.streams[node]
 }
 
 func (s *Server) serve(node string, stream pb.AgentService_ReportServer) error {
-	defer s.count(node, -1)
-	if s.count(node, 1) > maxStreamsPerNode {
+	defer s.addStreams(node, -1)
+	if s.addStreams(node, 1) > maxStreamsPerNode {
 		return status.Errorf(codes.ResourceExhausted, "the node has %d streams already", maxStreamsPerNode)
 	}
 	if err := stream.SendHeader(nil); err != nil {
 		return err
 	}
-	agent := &remote{stream: stream}
-	defer s.Fleet.Leave(node, agent)
-	pass := newPass(s.Reviewer, node)
-	allowance := rate.NewLimiter(sendRate*tolerance, sendBurst*tolerance)
+	agent := &remoteAgent{stream: stream}
+	defer s.Sink.Leave(node, agent)
+	messages := newReauthenticator(s.Reviewer, node, agent)
+	limiter := rate.NewLimiter(sendRate*serverRateFactor, sendBurst*serverRateFactor)
 	for {
-		request, err := stream.Recv()
+		request, err := messages.receive()
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		if err := pass.renew(agent, request.GetToken()); err != nil {
-			return err
-		}
-		if err := s.take(node, agent, request, allowance); err != nil {
+		if err := s.handle(node, agent, request, limiter); err != nil {
 			return err
 		}
 	}
 }
 
-// take passes one message on. Only an answer that was waited for is free of the allowance.
-func (s *Server) take(node string, agent *remote, request *pb.ReportRequest, allowance *rate.Limiter) error {
+// handle processes one message. Only the result of a probe in flight is exempt from the rate limit.
+func (s *Server) handle(node string, agent *remoteAgent, request *pb.ReportRequest, limiter *rate.Limiter) error {
 	if result := request.GetProbeResult(); result != nil {
-		if answered, err := agent.answer(result); err != nil {
+		if expected, err := agent.completeProbe(result); err != nil {
 			return status.Errorf(codes.InvalidArgument, "bad probe result: %v", err)
-		} else if answered {
+		} else if expected {
 			return nil
 		}
 	}
-	if !allowance.AllowN(time.Now(), cost(request)) {
+	if !limiter.AllowN(time.Now(), cost(request)) {
 		return status.Error(codes.ResourceExhausted, "the agent sends too much")
 	}
 	switch message := request.GetMessage().(type) {
@@ -139,9 +141,9 @@ func (s *Server) take(node string, agent *remote, request *pb.ReportRequest, all
 		if err != nil {
 			return status.Errorf(codes.InvalidArgument, "bad snapshot: %v", err)
 		}
-		s.Fleet.Report(node, agent, snapshot)
+		s.Sink.Report(node, agent, snapshot)
 	case *pb.ReportRequest_Heartbeat:
-		s.Fleet.Heartbeat(node, agent, decodeUsage(message.Heartbeat))
+		s.Sink.Heartbeat(node, agent, decodeUsage(message.Heartbeat))
 	}
 	return nil
 }

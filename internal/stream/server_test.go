@@ -48,18 +48,18 @@ func TestWhoMayReport(t *testing.T) {
 		{strings.Repeat("n", 254), bearer + "node1/x", false, codes.InvalidArgument, "node name"},
 	} {
 		r.apiDown.Store(test.apiDown)
-		stream := r.raw(test.node, test.token)
-		_ = stream.Send(edited(func(*pb.Snapshot) {}))
+		stream := r.rawStream(test.node, test.token)
+		_ = stream.Send(snapshotRequest(func(*pb.Snapshot) {}))
 		wantEnd(t, stream, test.code, test.message)
 	}
 	if len(r.reports) > 0 {
-		t.Errorf("the fleet heard from %s", (<-r.reports).node)
+		t.Errorf("the sink got a report from %s", (<-r.reports).node)
 	}
 }
 
 func TestBadSnapshotEndsOnlyItsStream(t *testing.T) {
 	r, s := onLoopback(t), newScanner(sample("x"))
-	bystander := r.join("good", s).agent
+	otherAgent := r.startAgent("good", s).agent
 	for message, test := range map[string]struct {
 		edit func(*pb.Snapshot)
 		code codes.Code
@@ -77,31 +77,33 @@ func TestBadSnapshotEndsOnlyItsStream(t *testing.T) {
 		// A snapshot's field that ends in the middle of its length.
 		"unmarshal": {func(s *pb.Snapshot) { s.ProtoReflect().SetUnknown([]byte{0x0a, 0xff}) }, codes.Internal},
 	} {
-		stream := r.raw("bad", bearer+"bad/x")
-		_ = stream.Send(edited(test.edit))
+		stream := r.rawStream("bad", bearer+"bad/x")
+		_ = stream.Send(snapshotRequest(test.edit))
 		wantEnd(t, stream, test.code, message)
 		if left := next(t, r.left); left != "bad" || len(r.reports) > 0 {
 			t.Errorf("%s: %s left, and %d snapshots were taken", message, left, len(r.reports))
 		}
 	}
-	if s.set(sample("y")); r.reportOf("good").agent != bystander {
+	s.set(sample("y"))
+	if r.awaitReport("good").agent != otherAgent {
 		t.Error("another node lost its stream")
 	}
 }
 
 func TestFloodEndsOnlyItsStream(t *testing.T) {
 	r, s := onLoopback(t), newScanner(sample("x"))
-	bystander := r.join("good", s).agent
+	otherAgent := r.startAgent("good", s).agent
 	for _, message := range []*pb.ReportRequest{
-		edited(func(*pb.Snapshot) {}), {}, {Message: &pb.ReportRequest_ProbeResult{ProbeResult: &pb.ProbeResult{Id: 1}}},
+		snapshotRequest(func(*pb.Snapshot) {}), {}, {Message: &pb.ReportRequest_ProbeResult{ProbeResult: &pb.ProbeResult{Id: 1}}},
 		{Message: &pb.ReportRequest_Token{Token: "bad/again"}},
 	} {
-		stream := r.raw("bad", bearer+"bad/x")
+		stream := r.rawStream("bad", bearer+"bad/x")
 		for sent := 0; sent < 2000 && stream.Send(message) == nil; sent++ {
 		}
 		wantEnd(t, stream, codes.ResourceExhausted, "sends too much")
 	}
-	if s.set(sample("y")); r.reportOf("good").agent != bystander || *r.reviewed.Load() == "bad/again" {
+	s.set(sample("y"))
+	if r.awaitReport("good").agent != otherAgent || *r.reviewed.Load() == "bad/again" {
 		t.Error("another node lost its stream, or a token that was not asked for reached the API server")
 	}
 }
@@ -110,15 +112,15 @@ func TestStreamsPerNodeAreLimited(t *testing.T) {
 	r := onLoopback(t)
 	var last pb.AgentService_ReportClient
 	for range maxStreamsPerNode {
-		last = r.raw("node1", bearer+"node1/x")
+		last = r.rawStream("node1", bearer+"node1/x")
 		must(last.Header())
 	}
-	wantEnd(t, r.raw("node1", bearer+"node1/x"), codes.ResourceExhausted, "streams already")
+	wantEnd(t, r.rawStream("node1", bearer+"node1/x"), codes.ResourceExhausted, "streams already")
 	must(0, last.CloseSend())
-	r.join("node1", newScanner(sample("x")))
+	r.startAgent("node1", newScanner(sample("x")))
 }
 
-func TestInsecureIsForLoopbackAlone(t *testing.T) {
+func TestInsecureIsForLoopbackOnly(t *testing.T) {
 	for address, allowed := range map[string]bool{
 		"127.0.0.1:1": true, "[::1]:1": true, "localhost:1": true,
 		":1": false, "0.0.0.0:1": false, "[::]:1": false, "192.0.2.1:1": false, "localhost.example:1": false, "127.0.0.1": false,
@@ -127,25 +129,25 @@ func TestInsecureIsForLoopbackAlone(t *testing.T) {
 			t.Errorf("%s: got %v", address, err)
 		}
 	}
-	r, listener := newRig(t), must(net.Listen("tcp", "127.0.0.1:0"))
+	r, listener := newFixture(t), must(net.Listen("tcp", "127.0.0.1:0"))
 	c := &Client{Node: "node1", Scanner: newScanner(sample("x")), Interval: time.Second, Insecure: true}
 	c.Addresses = []string{listener.Addr().String(), "192.0.2.1:1"}
 	c.connect = func(context.Context, string, string) (net.Conn, error) { panic("it dialled") }
 	if err := c.Run(t.Context()); err == nil {
 		t.Error("the agent reports off loopback without TLS")
 	}
-	for _, server := range []*Server{{Fleet: r}, {Fleet: r, Reviewer: r}} {
-		if err := server.Serve(t.Context(), exposed{must(net.Listen("tcp", "127.0.0.1:0"))}); err == nil {
+	for _, server := range []*Server{{Sink: r}, {Sink: r, Reviewer: r}} {
+		if err := server.Serve(t.Context(), wildcardListener{must(net.Listen("tcp", "127.0.0.1:0"))}); err == nil {
 			t.Error("the aggregator serves off loopback without TLS")
 		}
 	}
 	c.Addresses, c.connect = c.Addresses[:1], nil
-	r.background(func(ctx context.Context) error { return (&Server{Fleet: r}).Serve(ctx, listener) })
+	r.background(func(ctx context.Context) error { return (&Server{Sink: r}).Serve(ctx, listener) })
 	r.background(c.Run)
-	r.reportOf("node1")
+	r.awaitReport("node1")
 }
 
-// exposed says that it listens on every address.
-type exposed struct{ net.Listener }
+// wildcardListener claims to listen on every address.
+type wildcardListener struct{ net.Listener }
 
-func (exposed) Addr() net.Addr { return &net.TCPAddr{IP: net.IPv4zero, Port: 7470} }
+func (wildcardListener) Addr() net.Addr { return &net.TCPAddr{IP: net.IPv4zero, Port: 7470} }

@@ -1,5 +1,5 @@
-// Package stream is both ends of the gRPC stream between an agent and the aggregator. It alone
-// knows the wire format.
+// Package stream is both ends of the gRPC stream between an agent and the aggregator. No other
+// package uses the wire format.
 package stream
 
 import (
@@ -16,23 +16,25 @@ import (
 const ServerName = "portdrift-aggregator"
 
 const (
-	tokenHeader, bearer = "authorization", "Bearer "
-	nodeHeader          = "portdrift-node"
+	tokenHeader = "authorization"
+	bearer      = "Bearer "
+	nodeHeader  = "portdrift-node"
 
-	heartbeatEvery = 10 * time.Second
+	heartbeatInterval = 10 * time.Second
 	// maxMessageBytes has room for a snapshot at all of the limits in package port, with the
 	// longest names that a kernel allows. Its cost must not exceed sendBurst.
 	maxMessageBytes = 6 << 20
 )
 
-// An agent spends one token on each message that it was not asked for, and one more on each 64 KiB.
-// It holds itself to this rate, and the aggregator refuses it at a multiple of that.
+// An agent limits its messages, other than probe results, to this rate. The aggregator ends a stream
+// that exceeds serverRateFactor times the rate.
 const (
-	sendRate  = rate.Limit(20)
-	sendBurst = 100
-	tolerance = 3
+	sendRate         = rate.Limit(20)
+	sendBurst        = 100
+	serverRateFactor = 3
 )
 
+// cost is what a message counts against the rate limit: one, and one more for each 64 KiB.
 func cost(message proto.Message) int { return 1 + proto.Size(message)>>16 }
 
 // RequireLoopback returns an error unless the address can only be reached from this machine.

@@ -20,41 +20,51 @@ import (
 	pb "github.com/portdrift/portdrift/proto/portdrift/v1"
 )
 
-var alike = cmp.Options{cmpopts.EquateComparable(netip.Addr{}, netip.AddrPort{}), cmpopts.EquateApproxTime(time.Minute), cmpopts.EquateEmpty()}
+var snapshotOptions = cmp.Options{
+	cmpopts.EquateComparable(netip.Addr{}, netip.AddrPort{}), cmpopts.EquateApproxTime(time.Minute), cmpopts.EquateEmpty(),
+}
 
 // sample sets every field, with name for all text.
 func sample(name string) *port.Snapshot {
-	key, addr, peer := port.Key{Protocol: port.UDP, Port: 53}, netip.MustParseAddr("fd00::1"), netip.MustParseAddrPort("10.0.0.7:8080")
+	key := port.Key{Protocol: port.UDP, Port: 53}
+	addr, peer := netip.MustParseAddr("fd00::1"), netip.MustParseAddrPort("10.0.0.7:8080")
 	owner := port.Owner{
-		PID: 812, Kernel: true, Activated: true, Process: name, Unit: name, PodUID: name, ContainerID: name, Link: name, Cgroup: name, ProxyTo: peer,
+		PID: 812, Kernel: true, Activated: true, Process: name, Unit: name, PodUID: name,
+		ContainerID: name, Link: name, Cgroup: name, ProxyTo: peer,
 	}
 	socket := port.Socket{
 		Key: key, Addr: addr, State: port.Listen, Stack: port.V6Only, Accepted: true, UID: 7, Count: 2, Device: name, Peer: peer,
 		Expires: time.Second, Since: time.Now().Add(-3 * time.Hour), Owner: owner,
 	}
 	return &port.Snapshot{
-		Sockets:  []port.Socket{socket},
-		Forwards: []port.Forward{{Key: key, Addr: addr, Target: peer, Writer: port.CRIO, Store: port.NFTables, Chain: name, Sandbox: name, Network: name, Reached: true}},
+		Sockets: []port.Socket{socket},
+		Forwards: []port.Forward{{
+			Key: key, Addr: addr, Target: peer, Writer: port.CRIO, Store: port.NFTables,
+			Chain: name, Sandbox: name, Network: name, Reached: true,
+		}},
 		FailedBinds: []port.FailedBind{{
 			Bind: port.Bind{Key: key, Addr: addr, Stack: port.DualStack, Device: name}, Owner: owner, UID: 8, Count: 4,
 			Last: time.Now().Add(-10 * time.Minute), MovedOn: true, Holders: []port.Socket{socket},
 		}},
-		Network: port.Network{Addrs: []netip.Addr{addr}, Ephemeral: port.Range{From: 32768, To: 60999}, Reserved: port.Ranges{port.One(40000)}, UnprivilegedStart: 1024},
-		Read:    port.NodeSources(),
-		Gaps:    []port.Gap{{Source: port.SourceBinds, Reason: name}},
+		Network: port.Network{
+			Addrs: []netip.Addr{addr}, Ephemeral: port.Range{From: 32768, To: 60999},
+			Reserved: port.Ranges{port.One(40000)}, UnprivilegedStart: 1024,
+		},
+		Read: port.NodeSources(),
+		Gaps: []port.Gap{{Source: port.SourceBinds, Reason: name}},
 	}
 }
 
-// leaves visits all that is neither one of our structs nor a filled slice.
-func leaves(path string, value reflect.Value, visit func(string, reflect.Value)) {
+// visitLeaves visits every value that is not a struct of package port or a non-empty slice.
+func visitLeaves(path string, value reflect.Value, visit func(string, reflect.Value)) {
 	switch {
 	case value.Kind() == reflect.Struct && strings.HasSuffix(value.Type().PkgPath(), "/port"):
 		for field, inner := range value.Fields() {
-			leaves(path+"."+field.Name, inner, visit)
+			visitLeaves(path+"."+field.Name, inner, visit)
 		}
 	case value.Kind() == reflect.Slice && value.Len() > 0:
 		for _, item := range value.Seq2() {
-			leaves(path, item, visit)
+			visitLeaves(path, item, visit)
 		}
 	default:
 		visit(path, value)
@@ -62,7 +72,7 @@ func leaves(path string, value reflect.Value, visit func(string, reflect.Value))
 }
 
 func TestSampleSetsEveryField(t *testing.T) {
-	leaves("Snapshot", reflect.ValueOf(*sample("x")), func(path string, value reflect.Value) {
+	visitLeaves("Snapshot", reflect.ValueOf(*sample("x")), func(path string, value reflect.Value) {
 		if value.IsZero() {
 			t.Errorf("%s is not in the sample, so nothing shows that it crosses the wire", path)
 		}
@@ -73,14 +83,14 @@ func TestRoundTrip(t *testing.T) {
 	r, s := onLoopback(t), newScanner(sample("dnsmasq"))
 	found := port.Probe{Sockets: sample("curl").Sockets, Gap: "cut short", TCPGap: "old kernel"}
 	s.probe = func(port.Ranges) port.Probe { return found }
-	first := r.join("node1", s)
-	if diff := cmp.Diff(sample("dnsmasq"), first.snapshot, alike); diff != "" {
+	first := r.startAgent("node1", s)
+	if diff := cmp.Diff(sample("dnsmasq"), first.snapshot, snapshotOptions); diff != "" {
 		t.Error(diff)
 	}
 
-	// A change that nothing has announced still arrives ahead of a probe's result.
+	// A change that did not signal Wake still arrives before a probe's result.
 	s.snapshot.Store(sample("unbound"))
-	if diff := cmp.Diff(found, must(first.agent.Probe(t.Context(), port.Ranges{port.One(53)})), alike); diff != "" {
+	if diff := cmp.Diff(found, must(first.agent.Probe(t.Context(), port.Ranges{port.One(53)})), snapshotOptions); diff != "" {
 		t.Error(diff)
 	}
 	if len(r.reports) != 1 || (<-r.reports).snapshot.Sockets[0].Owner.Process != "unbound" {
@@ -99,7 +109,8 @@ func TestHostileTextArrivesHarmless(t *testing.T) {
 		"a\u202eb":                 "a?b",
 		strings.Repeat("é", 9_000): strings.Repeat("é", (maxText-3)/2) + "...",
 	} {
-		if diff := cmp.Diff(sample(want), r.join("node1", newScanner(sample(hostile))).snapshot, alike); diff != "" {
+		got := r.startAgent("node1", newScanner(sample(hostile))).snapshot
+		if diff := cmp.Diff(sample(want), got, snapshotOptions); diff != "" {
 			t.Error(diff)
 		}
 	}
@@ -111,8 +122,9 @@ func TestSnapshotAtEveryLimitIsAccepted(t *testing.T) {
 	s.Sockets, s.Forwards = slices.Repeat(s.Sockets, port.MaxSockets), slices.Repeat(s.Forwards, port.MaxForwards)
 	s.FailedBinds[0].Holders = s.Sockets[:port.MaxBindHolders]
 	s.FailedBinds = slices.Repeat(s.FailedBinds, port.MaxFailedBinds)
-	s.Network.Addrs, s.Network.Reserved = slices.Repeat(s.Network.Addrs, 2*maxListed), slices.Repeat(s.Network.Reserved, 2*maxListed)
-	got := onLoopback(t).join("node1", newScanner(s)).snapshot
+	s.Network.Addrs = slices.Repeat(s.Network.Addrs, 2*maxListed)
+	s.Network.Reserved = slices.Repeat(s.Network.Reserved, 2*maxListed)
+	got := onLoopback(t).startAgent("node1", newScanner(s)).snapshot
 	if len(got.Sockets) != port.MaxSockets || len(got.Forwards) != port.MaxForwards || len(got.FailedBinds) != port.MaxFailedBinds {
 		t.Errorf("got %d sockets, %d forwards and %d failed binds", len(got.Sockets), len(got.Forwards), len(got.FailedBinds))
 	}
@@ -122,7 +134,7 @@ func TestNodeClockDoesNotMatter(t *testing.T) {
 	var sent *pb.Snapshot
 	// The clock in here is decades behind.
 	synctest.Test(t, func(*testing.T) { sent = encodeSnapshot(sample("x")) })
-	if diff := cmp.Diff(sample("x"), must(decodeSnapshot(sent)), alike); diff != "" {
+	if diff := cmp.Diff(sample("x"), must(decodeSnapshot(sent)), snapshotOptions); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -130,7 +142,7 @@ func TestNodeClockDoesNotMatter(t *testing.T) {
 func TestOtherReleases(t *testing.T) {
 	unknownField := protowire.AppendString(protowire.AppendTag(nil, 99, protowire.BytesType), "new")
 	r := onLoopback(t)
-	stream := r.raw("node1", bearer+"node1/x")
+	stream := r.rawStream("node1", bearer+"node1/x")
 	future := &pb.ReportRequest{}
 	future.ProtoReflect().SetUnknown(unknownField)
 	must(0, stream.Send(future))
@@ -149,23 +161,23 @@ func TestOtherReleases(t *testing.T) {
 		"holder":       {func(s *pb.Snapshot) { s.FailedBinds[0].Holders[0].State = 99 }, port.SourceBinds},
 		"older agents": {func(s *pb.Snapshot) { s.Read = s.Read[:3] }, port.SourceBinds},
 	} {
-		must(0, stream.Send(edited(test.edit)))
+		must(0, stream.Send(snapshotRequest(test.edit)))
 		want := slices.DeleteFunc(port.NodeSources(), func(s port.Source) bool { return s == test.lost })
-		if got := r.reportOf("node1").snapshot.Read; !slices.Equal(got, want) {
+		if got := r.awaitReport("node1").snapshot.Read; !slices.Equal(got, want) {
 			t.Errorf("%s: read %v, want %v", name, got, want)
 		}
 	}
 }
 
-func edited(edit func(*pb.Snapshot)) *pb.ReportRequest {
+func snapshotRequest(edit func(*pb.Snapshot)) *pb.ReportRequest {
 	snapshot := encodeSnapshot(sample("x"))
 	edit(snapshot)
 	return &pb.ReportRequest{Message: &pb.ReportRequest_Snapshot{Snapshot: snapshot}}
 }
 
-// FuzzDecode checks that whatever is accepted is printable, and means the same when sent on.
+// FuzzDecode checks that whatever is accepted is printable, and means the same when encoded again.
 func FuzzDecode(f *testing.F) {
-	f.Add(must(proto.Marshal(edited(func(*pb.Snapshot) {}))))
+	f.Add(must(proto.Marshal(snapshotRequest(func(*pb.Snapshot) {}))))
 	f.Add(must(proto.Marshal(&pb.ReportRequest{Message: &pb.ReportRequest_ProbeResult{ProbeResult: &pb.ProbeResult{
 		Sockets: encodeSockets(sample("\x1b").Sockets), Gap: "\n",
 	}}})))
@@ -183,16 +195,16 @@ func FuzzDecode(f *testing.F) {
 			}
 		}
 		if probe, err := decodeProbe(request.GetProbeResult()); err == nil {
-			leaves("Probe", reflect.ValueOf(probe), printable)
+			visitLeaves("Probe", reflect.ValueOf(probe), printable)
 		}
 		snapshot, err := decodeSnapshot(request.GetSnapshot())
 		if err != nil {
 			return
 		}
-		leaves("Snapshot", reflect.ValueOf(*snapshot), printable)
+		visitLeaves("Snapshot", reflect.ValueOf(*snapshot), printable)
 		// The decoder may have added gaps of its own, past the limit.
 		snapshot.Gaps = nil
-		if diff := cmp.Diff(snapshot, must(decodeSnapshot(encodeSnapshot(snapshot))), alike); diff != "" {
+		if diff := cmp.Diff(snapshot, must(decodeSnapshot(encodeSnapshot(snapshot))), snapshotOptions); diff != "" {
 			t.Error(diff)
 		}
 	})
