@@ -29,24 +29,28 @@ func main() {
 	var options host.Options
 	flags := pflag.NewFlagSet("portdrift-agent", pflag.ContinueOnError)
 	flags.StringVar(&client.Node, "node", "", "this node's `name` (default $NODE_NAME, else the hostname)")
-	flags.StringArrayVar(&client.Addresses, "aggregator", nil, "`host:port` to try after the Service's address from the environment; repeatable")
+	flags.StringArrayVar(&client.Addresses, "aggregator", nil,
+		"`host:port` to try after the Service's address from the environment; repeatable")
 	flags.StringVar(&client.CAFile, "ca-file", "", "`file` of the CA that signed the aggregator's certificate")
 	flags.StringVar(&client.TokenFile, "token-file", "", "`file` of the projected token for the audience portdrift")
 	flags.BoolVar(&client.Insecure, "insecure", false, "use no TLS and no token; only to a loopback address")
 	flags.DurationVar(&client.Interval, "interval", time.Second, "time between scans")
 	flags.StringVar(&options.CgroupRoot, "cgroup-root", "/sys/fs/cgroup", "`folder` where the node's cgroups are mounted")
-	flags.BoolVar(&options.BindHooks, "bind-hooks", false, "witness failed binds, with eBPF hooks on the children of the root cgroup")
+	flags.BoolVar(&options.BindHooks, "bind-hooks", false,
+		"witness failed binds, with eBPF hooks on the children of the root cgroup")
 	daemon.Main(about, flags, func(ctx context.Context) error { return run(ctx, &client, options) })
 }
 
 func run(ctx context.Context, client *stream.Client, options host.Options) error {
 	hostname, _ := os.Hostname()
 	client.Node = cmp.Or(client.Node, os.Getenv("NODE_NAME"), strings.ToLower(hostname))
-	if ip, port := os.Getenv("PORTDRIFT_AGGREGATOR_SERVICE_HOST"), os.Getenv("PORTDRIFT_AGGREGATOR_SERVICE_PORT_AGENTS"); ip != "" && port != "" {
+	ip := os.Getenv("PORTDRIFT_AGGREGATOR_SERVICE_HOST")
+	port := os.Getenv("PORTDRIFT_AGGREGATOR_SERVICE_PORT_AGENTS")
+	if ip != "" && port != "" {
 		client.Addresses = append([]string{net.JoinHostPort(ip, port)}, client.Addresses...)
 	} else if os.Getenv("KUBERNETES_SERVICE_HOST") != "" && !client.Insecure {
-		// The container was made before the Service. Only a restart gives it the address, which
-		// it needs where there is no DNS.
+		// The container started before the Service existed, so its environment lacks the address. Without DNS
+		// it needs that address, so it exits after a timeout and the kubelet restarts it.
 		client.GiveUp = time.Minute
 	}
 	if err := validate(client); err != nil {
@@ -60,7 +64,8 @@ func run(ctx context.Context, client *stream.Client, options host.Options) error
 	return errors.Join(client.Run(ctx), scanner.Close())
 }
 
-// validate finds what no retry would cure. The CA file may be missing until the aggregator fills it.
+// validate rejects the settings that a retry cannot fix. It does not check the CA file, which may be missing
+// until the aggregator publishes it.
 func validate(client *stream.Client) error {
 	for _, address := range client.Addresses {
 		if _, _, err := net.SplitHostPort(address); err != nil {

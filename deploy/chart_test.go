@@ -71,7 +71,8 @@ func (m manifests) grants(t *testing.T) []string {
 	for _, key := range []string{"ClusterRole/portdrift-aggregator", "Role/portdrift-aggregator"} {
 		role := object[rbacv1.ClusterRole](t, m, key)
 		for _, rule := range role.Rules {
-			grants = append(grants, strings.Join(slices.Concat([]string{role.Kind}, rule.Verbs, rule.Resources, rule.ResourceNames), " "))
+			grants = append(grants, strings.Join(slices.Concat([]string{role.Kind}, rule.Verbs, rule.Resources,
+				rule.ResourceNames), " "))
 		}
 	}
 	return grants
@@ -94,7 +95,8 @@ func TestDefaults(t *testing.T) {
 	equal(t, "the Secret's data", object[corev1.Secret](t, all, "Secret/portdrift-tls").Data, nil)
 	equal(t, "the CA's data", object[corev1.ConfigMap](t, all, "ConfigMap/portdrift-ca").Data, nil)
 	equal(t, "the quota's classes",
-		object[corev1.ResourceQuota](t, all, "ResourceQuota/portdrift-critical-pods").Spec.ScopeSelector.MatchExpressions[0].Values,
+		object[corev1.ResourceQuota](t, all,
+			"ResourceQuota/portdrift-critical-pods").Spec.ScopeSelector.MatchExpressions[0].Values,
 		[]string{agent.PriorityClassName})
 	equal(t, "the agent's Role", all["Role/portdrift-agent"], "")
 	equal(t, "grants", all.grants(t), []string{
@@ -160,7 +162,8 @@ func TestEveryOption(t *testing.T) {
 	equal(t, "where agents come from", policy.Ingress[0].From[0].IPBlock.CIDR, "10.0.0.0/16")
 
 	type expected struct{ Expected json.RawMessage }
-	equal(t, "expected", decode[expected](t, object[corev1.ConfigMap](t, all, "ConfigMap/portdrift-expected").Data["expected.yaml"]),
+	equal(t, "expected", decode[expected](t,
+		object[corev1.ConfigMap](t, all, "ConfigMap/portdrift-expected").Data["expected.yaml"]),
 		decode[expected](t, read(t, "testdata/values.yaml")))
 
 	for _, key := range []string{"ServiceMonitor/portdrift", "PrometheusRule/portdrift"} {
@@ -170,7 +173,8 @@ func TestEveryOption(t *testing.T) {
 		decode[ruleGroups](t, strings.ReplaceAll(read(t, rulesFile), "docs/alerts.md", "https://wiki.example.com/portdrift")))
 	for _, name := range []string{"portdrift-drift", "portdrift-node-port"} {
 		dashboard := object[corev1.ConfigMap](t, all, "ConfigMap/"+name+"-dashboard")
-		equal(t, name, strings.TrimSpace(dashboard.Data[name+".json"]), strings.TrimSpace(read(t, "chart/dashboards/"+name+".json")))
+		equal(t, name, strings.TrimSpace(dashboard.Data[name+".json"]),
+			strings.TrimSpace(read(t, "chart/dashboards/"+name+".json")))
 		equal(t, "the sidecar's label", dashboard.Labels["grafana_dashboard"], "1")
 	}
 }
@@ -190,7 +194,7 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 	}
 }
 
-// What the chart lets through must be what the aggregator takes, and the other way round.
+// The chart's schema and the aggregator must accept the same entries.
 func TestChartAndAggregatorAgreeOnEntries(t *testing.T) {
 	for fields, good := range map[string]bool{
 		"reason: r, ports: [1, 65535, 80-80, 1-65535, ephemeral], severity: warning, owner: {pid: 4194304}": true,

@@ -28,7 +28,7 @@ const (
 	// contestedPort is declared by a pod in examples/cluster.yaml, and undeclaredPort by none.
 	contestedPort, undeclaredPort = 18053, 18080
 	anyPort                       = "127.0.0.1:0"
-	patience                      = 30 * time.Second
+	timeout                       = 30 * time.Second
 )
 
 func main() {
@@ -41,23 +41,25 @@ func main() {
 func run() error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for _, number := range []int{contestedPort, undeclaredPort} {
-		// Nothing is ever accepted. If someone else has the port, that shows just as well.
+		// The demo only needs the port to be held, so it does not matter if another program holds it already.
 		if listener, err := net.Listen("tcp4", fmt.Sprint(":", number)); err == nil {
 			defer listener.Close()
 		}
 	}
 	fmt.Printf("This program holds ports %d and %d. The pods come from examples/cluster.yaml.\n", contestedPort, undeclaredPort)
 
-	listening, stopAggregator, err := start(ctx, "listening", "bin/portdrift-aggregator", "--insecure", "--from", "examples/cluster.yaml",
+	listening, stopAggregator, err := start(ctx, "listening", "bin/portdrift-aggregator", "--insecure", "--from",
+		"examples/cluster.yaml",
 		"--grace", "1s", "--agent-address", anyPort, "--metrics-address", anyPort, "--query-address", anyPort)
 	if err != nil {
 		return err
 	}
 	defer stopAggregator()
-	_, stopAgent, err := start(ctx, "reporting", "bin/portdrift-agent", "--insecure", "--node", "demo", "--aggregator", listening.Agents)
+	_, stopAgent, err := start(ctx, "reporting", "bin/portdrift-agent", "--insecure", "--node", "demo",
+		"--aggregator", listening.Agents)
 	if err != nil {
 		return err
 	}
@@ -92,11 +94,15 @@ func start(ctx context.Context, message, program string, args ...string) (line l
 	if err != nil {
 		return line, nil, err
 	}
-	// The daemon's end is wanted, so its exit status says nothing.
-	stop = func() { _, _ = cmd.Process.Kill(), cmd.Wait() }
+	// The daemon is killed on purpose, so its exit status is ignored.
+	stop = func() {
+		_ = cmd.Process.Kill()
+		_ = cmd.Wait()
+	}
 	last := ""
 	for lines := bufio.NewScanner(log); lines.Scan(); {
-		if last = lines.Text(); json.Unmarshal(lines.Bytes(), &line) == nil && line.Msg == message {
+		last = lines.Text()
+		if json.Unmarshal(lines.Bytes(), &line) == nil && line.Msg == message {
 			go func() { _, _ = io.Copy(io.Discard, log) }()
 			return line, stop, nil
 		}

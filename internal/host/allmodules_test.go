@@ -55,7 +55,8 @@ func TestSCTP(t *testing.T) {
 		hosttest.Must(t, unix.Bind(fd, hosttest.Sockaddr(netip.MustParseAddr(addresses[0]), number)))
 		for _, address := range addresses[1:] {
 			const bindxAdd = 100 // SCTP_SOCKOPT_BINDX_ADD, which takes a struct sockaddr_in
-			sockaddr := append([]byte{unix.AF_INET, 0, byte(number >> 8), byte(number)}, netip.MustParseAddr(address).AsSlice()...)
+			sockaddr := append([]byte{unix.AF_INET, 0, byte(number >> 8), byte(number)},
+				netip.MustParseAddr(address).AsSlice()...)
 			hosttest.Must(t, unix.SetsockoptString(fd, unix.IPPROTO_SCTP, bindxAdd, string(append(sockaddr, make([]byte, 8)...))))
 		}
 		hosttest.Must(t, unix.Listen(fd, 1))
@@ -63,12 +64,12 @@ func TestSCTP(t *testing.T) {
 	listen(3868, "0.0.0.0")
 	listen(3869, "::1")
 	listen(3870, "127.0.0.1", "127.0.0.2")
-	describe := func(sockets []port.Socket) (places []string) {
+	describe := func(sockets []port.Socket) (addresses []string) {
 		for _, s := range sockets {
-			places = append(places, s.At(s.Addr))
+			addresses = append(addresses, s.At(s.Addr))
 			equal(t, "owner", s.Owner.PID, int32(os.Getpid()))
 		}
-		return places
+		return addresses
 	}
 	want := []string{"SCTP 0.0.0.0:3868", "SCTP [::1]:3869", "SCTP 127.0.0.1:3870", "SCTP 127.0.0.2:3870"}
 	equal(t, "in a scan", describe(scan(scanner).Sockets), want)

@@ -6,69 +6,72 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/portdrift/portdrift/internal/host/bindtrace"
 	"github.com/portdrift/portdrift/internal/host/owner"
-	"github.com/portdrift/portdrift/internal/host/witness"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/text"
 )
 
-// binds is the part of a snapshot that comes from the bind hooks.
-type binds struct {
-	// witness is nil if the hooks are not attached, and absent then says why.
-	witness *witness.Witness
-	absent  error
+// bindSource is the part of a snapshot that comes from the bind hooks.
+type bindSource struct {
+	// tracer is nil if the hooks are not attached, and err then says why.
+	tracer *bindtrace.Tracer
+	err    error
 }
 
-// witnessed is a node as the hooks need it.
-type witnessed struct {
+// tracedNode implements bindtrace.Node.
+type tracedNode struct {
 	*owner.Namer
 	prober *prober
 }
 
-func (n witnessed) OfTask(task owner.Task) owner.Process {
+func (n tracedNode) OfTask(task owner.Task) owner.Process {
 	process := n.Namer.OfTask(task)
 	process.Owner = cleanOwner(process.Owner)
 	return process
 }
 
-func (n witnessed) LinkName(index uint32) string {
+func (n tracedNode) LinkName(index uint32) string {
 	if index == 0 {
 		return ""
 	}
 	return text.Clean(n.prober.links.Table().Name(index))
 }
 
-func (n witnessed) Holders(ranges port.Ranges) []port.Socket { return n.prober.probe(ranges).Sockets }
+func (n tracedNode) Holders(ranges port.Ranges) []port.Socket { return n.prober.probe(ranges).Sockets }
 
-// startBinds takes the node's cgroups, or else the reason why there are none.
-func startBinds(options Options, node witnessed, cgroups *owner.Cgroups, err error) (b binds) {
+// startTracer attaches the hooks, or says why not. cgroupErr is the error from opening cgroups, if any.
+func startTracer(options Options, node tracedNode, cgroups *owner.Cgroups, cgroupErr error) (*bindtrace.Tracer, error) {
+	const notLoaded = "the bind hooks could not be loaded: %w"
 	switch {
 	case options.Once:
-		return binds{absent: errors.New("failed binds are seen only by a running agent")}
+		return nil, errors.New("failed binds are seen only by a running agent")
 	case !options.BindHooks:
-		return binds{absent: errors.New("the bind hooks are turned off")}
-	case err == nil && cgroups.RootHasPods():
-		return binds{absent: errors.New("pods run in the root of the cgroup v2 hierarchy, where hooks could break other programs")}
-	case err == nil:
-		b.witness, err = witness.Start(cgroups.Dir(), node)
+		return nil, errors.New("the bind hooks are turned off")
+	case cgroupErr != nil:
+		return nil, fmt.Errorf(notLoaded, cgroupErr)
+	case cgroups.RootHasPods():
+		return nil, errors.New("pods run in the root of the cgroup v2 hierarchy, where hooks could break other programs")
 	}
+	tracer, err := bindtrace.Start(cgroups.Dir(), node)
 	if err != nil {
-		b.absent = fmt.Errorf("the bind hooks could not be loaded: %w", err)
+		return nil, fmt.Errorf(notLoaded, err)
 	}
-	return b
+	return tracer, nil
 }
 
-func (b binds) refresh() bool { return b.witness != nil && b.witness.Refresh() }
+func (b bindSource) refresh() bool { return b.tracer != nil && b.tracer.Refresh() }
 
-func (b binds) report(snapshot *port.Snapshot) {
-	seen := coverage{source: port.SourceBinds}
-	seen.fail(b.absent)
-	if b.witness != nil {
-		seen.miss(b.witness.Gap())
-		var lossy bool
-		if snapshot.FailedBinds, lossy = b.witness.Failures(); lossy {
-			seen.caveat("a program binds so many ports that only some of its attempts are recorded")
+func (b bindSource) report(snapshot *port.Snapshot) {
+	status := sourceStatus{source: port.SourceBinds}
+	status.addError(b.err)
+	if b.tracer != nil {
+		status.addGap(b.tracer.Gap())
+		failures, lossy := b.tracer.Failures()
+		snapshot.FailedBinds = failures
+		if lossy {
+			status.addCaveat("a program binds so many ports that only some of its attempts are recorded")
 		}
 	}
-	seen.report(snapshot)
+	status.report(snapshot)
 }

@@ -15,8 +15,8 @@ import (
 	"github.com/portdrift/portdrift/internal/testenv"
 )
 
-// hooked is a scanner whose hooks are on a cgroup of the test's own.
-type hooked struct {
+// hookedScanner is a scanner whose hooks are on a cgroup of the test's own.
+type hookedScanner struct {
 	*Scanner
 	t       *testing.T
 	root    string
@@ -24,7 +24,7 @@ type hooked struct {
 	next    uint16
 }
 
-func withHooks(t *testing.T) *hooked {
+func newHookedScanner(t *testing.T) *hookedScanner {
 	t.Helper()
 	root := hosttest.CgroupRoot(t)
 	hosttest.Cgroup(t, root, "system.slice")
@@ -33,27 +33,30 @@ func withHooks(t *testing.T) *hooked {
 	if gap := gapOf(scan(scanner), port.SourceBinds); gap != "" {
 		testenv.Skip(t, gap)
 	}
-	h := &hooked{Scanner: scanner, t: t, root: root, next: 1}
+	h := &hookedScanner{Scanner: scanner, t: t, root: root, next: 1}
 	h.barrier = h.unit("barrier")
 	return h
 }
 
-func (h *hooked) unit(name string) *hosttest.Child {
+func (h *hookedScanner) unit(name string) *hosttest.Child {
 	return hosttest.Child{Name: name, Cgroup: hosttest.Cgroup(h.t, h.root, "system.slice/"+name+".service")}.Start(h.t)
 }
 
-// failures waits until all binds so far are judged, which happens in order, by making one more fail.
-func (h *hooked) failures() []port.FailedBind {
+// failures returns the failed binds once all earlier binds are processed. They are processed in order, so it
+// makes one more bind fail and waits for that.
+func (h *hookedScanner) failures() []port.FailedBind {
 	h.t.Helper()
 	h.next++
 	h.barrier.Do(h.t, fmt.Sprint("udp4 192.0.2.1:", h.next))
 	snapshot := await(h.t, h.Scanner, "the last bind", func(snapshot *port.Snapshot) bool {
 		return slices.ContainsFunc(snapshot.FailedBinds, func(f port.FailedBind) bool { return f.Port == h.next })
 	})
-	return slices.DeleteFunc(slices.Clone(snapshot.FailedBinds), func(f port.FailedBind) bool { return f.Owner.Unit == "barrier.service" })
+	return slices.DeleteFunc(slices.Clone(snapshot.FailedBinds), func(f port.FailedBind) bool {
+		return f.Owner.Unit == "barrier.service"
+	})
 }
 
-func (h *hooked) onlyFailure() port.FailedBind {
+func (h *hookedScanner) onlyFailure() port.FailedBind {
 	h.t.Helper()
 	failures := h.failures()
 	if len(failures) != 1 {
@@ -62,11 +65,12 @@ func (h *hooked) onlyFailure() port.FailedBind {
 	return failures[0]
 }
 
-func TestWitnessesACrashLoop(t *testing.T) {
-	if testenv.Root(t); !hosttest.Isolated(t) {
+func TestRecordsTheFailedBindsOfACrashLoop(t *testing.T) {
+	testenv.Root(t)
+	if !hosttest.Isolated(t) {
 		return
 	}
-	h := withHooks(t)
+	h := newHookedScanner(t)
 	holder := h.unit("dnsmasq")
 	holder.Do(t, "tcp4 :53")
 	for restart, digit := range []string{"a", "b"} {
@@ -76,7 +80,9 @@ func TestWitnessesACrashLoop(t *testing.T) {
 		cache.Do(t, "tcp6 [::1]:53; tcp4 127.0.0.10:53")
 		failure := h.onlyFailure()
 		equal(t, "bind", failure.Bind, hosttest.At(port.TCP, "127.0.0.10:53"))
-		equal(t, "owner", failure.Owner, port.Owner{PID: cache.PID(), Process: "node-cache", PodUID: podUID, ContainerID: containerID(digit)})
+		equal(t, "owner", failure.Owner, port.Owner{
+			PID: cache.PID(), Process: "node-cache", PodUID: podUID, ContainerID: containerID(digit),
+		})
 		equal(t, "count", failure.Count, uint32(restart+1))
 		if len(failure.Holders) != 1 || failure.Holders[0].Owner.Unit != "dnsmasq.service" {
 			t.Errorf("holders are %+v", failure.Holders)
@@ -95,10 +101,11 @@ func TestWitnessesACrashLoop(t *testing.T) {
 }
 
 func TestHarmlessFailures(t *testing.T) {
-	if testenv.Root(t); !hosttest.Isolated(t) {
+	testenv.Root(t)
+	if !hosttest.Isolated(t) {
 		return
 	}
-	h := withHooks(t)
+	h := newHookedScanner(t)
 	if h.unit("both").Do(t, "tcp4 :80; tcp :80") || h.unit("anyport").Do(t, "tcp4 192.0.2.1:0") {
 		t.Fatal("a bind that should fail has worked")
 	}
@@ -109,32 +116,36 @@ func TestHarmlessFailures(t *testing.T) {
 }
 
 func TestFailureWithoutAHolder(t *testing.T) {
-	if testenv.Root(t); !hosttest.IsolatedAsInit(t) {
+	testenv.Root(t)
+	if !hosttest.IsolatedAsInit(t) {
 		return
 	}
-	h := withHooks(t)
+	h := newHookedScanner(t)
 	lost := h.unit("lost")
 	lost.Do(t, "udp6 [2001:db8::1]:53")
 	failure := h.onlyFailure()
 	equal(t, "holders", failure.Holders, nil)
-	equal(t, "owner, from inside a pid namespace", failure.Owner, port.Owner{PID: lost.PID(), Process: "lost", Unit: "lost.service"})
+	equal(t, "owner, from inside a pid namespace", failure.Owner,
+		port.Owner{PID: lost.PID(), Process: "lost", Unit: "lost.service"})
 }
 
 func TestIgnoresOtherNetworkNamespaces(t *testing.T) {
-	if testenv.Root(t); !hosttest.Isolated(t) {
+	testenv.Root(t)
+	if !hosttest.Isolated(t) {
 		return
 	}
-	h := withHooks(t)
+	h := newHookedScanner(t)
 	pod := hosttest.Child{Name: "pod", Cgroup: containerCgroup(t, h.root, "a"), OwnNetwork: true}.Start(t)
 	equal(t, "a bind of an address that the pod lacks", pod.Do(t, "tcp6 [2001:db8::1]:80"), false)
 	equal(t, "failures", h.failures(), nil)
 }
 
 func TestASuccessWakes(t *testing.T) {
-	if testenv.Root(t); !hosttest.Isolated(t) {
+	testenv.Root(t)
+	if !hosttest.Isolated(t) {
 		return
 	}
-	h := withHooks(t)
+	h := newHookedScanner(t)
 	h.unit("web").Do(t, "tcp :80")
 	for _, purpose := range []string{"the bind", "a listen() that comes late"} {
 		select {
@@ -146,17 +157,18 @@ func TestASuccessWakes(t *testing.T) {
 }
 
 func TestAStormHidesNoOtherBind(t *testing.T) {
-	if testenv.Root(t); !hosttest.Isolated(t) {
+	testenv.Root(t)
+	if !hosttest.Isolated(t) {
 		return
 	}
-	h := withHooks(t)
+	h := newHookedScanner(t)
 	storm, victim := h.unit("storm"), h.unit("victim")
 	for round := range 10 {
-		var orders []string
+		var commands []string
 		for i := range 1000 {
-			orders = append(orders, fmt.Sprint("udp4 192.0.2.1:", 10000+1000*round+i))
+			commands = append(commands, fmt.Sprint("udp4 192.0.2.1:", 10000+1000*round+i))
 		}
-		storm.Do(t, strings.Join(orders, ";"))
+		storm.Do(t, strings.Join(commands, ";"))
 		if round == 8 {
 			victim.Do(t, "tcp4 192.0.2.1:80")
 		}

@@ -18,21 +18,22 @@ import (
 
 var everyPort = port.Ranges{{From: 1, To: 65535}}
 
-func openWalker(t *testing.T) *socket.BoundWalker {
+func openIterator(t *testing.T) *socket.BoundIterator {
 	t.Helper()
-	walker, err := socket.OpenBoundWalker()
+	iterator, err := socket.OpenBoundIterator()
 	if err != nil {
-		testenv.Skip(t, "needs the eBPF walk: "+err.Error())
+		testenv.Skip(t, "needs the eBPF iterator: "+err.Error())
 	}
-	t.Cleanup(func() { hosttest.Must(t, walker.Close()) })
-	return walker
+	t.Cleanup(func() { hosttest.Must(t, iterator.Close()) })
+	return iterator
 }
 
-func TestTheWalkFindsExactlyTheBoundSockets(t *testing.T) {
-	if testenv.Root(t); !hosttest.IsolatedAsInit(t) {
+func TestIteratorFindsExactlyTheBoundSockets(t *testing.T) {
+	testenv.Root(t)
+	if !hosttest.IsolatedAsInit(t) {
 		return
 	}
-	w, walker := newWorld(t), openWalker(t)
+	w, iterator := newSocketFactory(t), openIterator(t)
 	// Descriptors that are easily taken for such a socket.
 	for _, kind := range [][3]int{
 		{unix.AF_INET, unix.SOCK_STREAM}, {unix.AF_INET, unix.SOCK_RAW, unix.IPPROTO_TCP}, {unix.AF_UNIX, unix.SOCK_STREAM},
@@ -50,19 +51,20 @@ func TestTheWalkFindsExactlyTheBoundSockets(t *testing.T) {
 	number := uint16(2000)
 	for _, protocol := range []port.Protocol{port.TCP, port.UDP} {
 		for _, bind := range w.allBinds(port.Key{Protocol: protocol}) {
-			for as := range shapes {
+			for state := range socketStateCount {
 				number++
 				bind.Port = number
-				w.hold(bind, as)
+				w.openSocket(bind, state)
 				var got, want []port.Bind
-				if protocol == port.TCP && (as == onlyBound || as > onlyBound && bind.Device == "br0") {
+				if protocol == port.TCP && (state == onlyBound || state > onlyBound && bind.Device == "br0") {
 					want = []port.Bind{bind}
-					if want[0].Addr = bind.Addr.Unmap(); want[0].Addr.Is6() && bind.Stack != port.V6Only {
+					want[0].Addr = bind.Addr.Unmap()
+					if want[0].Addr.Is6() && bind.Stack != port.V6Only {
 						// The kernel sets IPV6_V6ONLY on a socket that binds one IPv6 address.
 						want[0].Stack = map[bool]port.Stack{true: port.DualStack, false: port.V6Only}[bind.Addr.IsUnspecified()]
 					}
 				}
-				entries, err := walker.OnPorts(everyPort)
+				entries, err := iterator.OnPorts(everyPort)
 				hosttest.Must(t, err)
 				for _, e := range entries {
 					got = append(got, port.Bind{Key: e.Key, Addr: e.Addr, Stack: e.Stack})
@@ -71,50 +73,54 @@ func TestTheWalkFindsExactlyTheBoundSockets(t *testing.T) {
 					}
 				}
 				equal(t, "bound sockets", got, want)
-				w.clear()
+				w.closeAll()
 			}
 		}
 	}
 }
 
-func TestTheWalkSeesMultipathAndOnlyThisNetwork(t *testing.T) {
-	if testenv.Root(t); !hosttest.IsolatedAsInit(t) {
+func TestIteratorSeesMultipathAndOnlyThisNetwork(t *testing.T) {
+	testenv.Root(t)
+	if !hosttest.IsolatedAsInit(t) {
 		return
 	}
-	walker := openWalker(t)
+	iterator := openIterator(t)
 	hosttest.Child{Name: "pod", OwnNetwork: true}.Start(t).Do(t, "bind 0.0.0.0:81")
 	want := 0
 	if fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM, unix.IPPROTO_MPTCP); err == nil {
 		hosttest.Must(t, unix.Bind(fd, &unix.SockaddrInet4{Port: 80}))
 		want = 1
 	}
-	if entries, err := walker.OnPorts(everyPort); err != nil || len(entries) != want || want == 1 && entries[0].Port != 80 {
+	if entries, err := iterator.OnPorts(everyPort); err != nil || len(entries) != want || want == 1 && entries[0].Port != 80 {
 		t.Errorf("got %+v (%v)", entries, err)
 	}
 }
 
-// Without sock_diag, a probe takes the same way as on a kernel before 6.8.
-func TestAProbeNamesABoundHolderByTheWalk(t *testing.T) {
-	if testenv.Root(t); !hosttest.IsolatedAsInit(t) {
+// Without sock_diag, a probe uses the iterator, as on a kernel before 6.8.
+func TestProbeNamesABoundHolderWithTheIterator(t *testing.T) {
+	testenv.Root(t)
+	if !hosttest.IsolatedAsInit(t) {
 		return
 	}
-	openWalker(t)
+	openIterator(t)
 	root := hosttest.CgroupRoot(t)
 	holder := hosttest.Child{Name: "lurker", Cgroup: hosttest.Cgroup(t, root, "lurker.service")}.Start(t)
 	holder.Do(t, "bind 0.0.0.0:10254")
 	scanner := open(Options{CgroupRoot: root}, true)
 	defer scanner.Close()
 	equal(t, "probe", scanner.Probe(port.Ranges{{From: 10250, To: 10260}}), port.Probe{Sockets: []port.Socket{{
-		Key: port.Key{Protocol: port.TCP, Port: 10254}, Addr: hosttest.At(port.TCP, "0.0.0.0:1").Addr, State: port.Bound, UID: uint32(os.Getuid()),
+		Key: port.Key{Protocol: port.TCP, Port: 10254}, Addr: hosttest.At(port.TCP,
+			"0.0.0.0:1").Addr, State: port.Bound, UID: uint32(os.Getuid()),
 		Count: 1, Owner: port.Owner{PID: holder.PID(), Process: "lurker", Unit: "lurker.service"},
 	}}})
 }
 
-func TestTheWalkTakesTwoCapabilities(t *testing.T) {
-	if testenv.Root(t); !hosttest.Isolated(t) {
+func TestIteratorNeedsTwoCapabilities(t *testing.T) {
+	testenv.Root(t)
+	if !hosttest.Isolated(t) {
 		return
 	}
-	openWalker(t)
+	openIterator(t)
 	gapWith := func(capabilities ...int) (gap string) {
 		withCapabilities(t, capabilities, func() {
 			scanner := open(Options{}, true)

@@ -57,7 +57,8 @@ func scanWith(t *testing.T, options Options, capabilities []int) (snapshot *port
 }
 
 func TestEachCapabilityIsNeeded(t *testing.T) {
-	if testenv.Root(t); !hosttest.Isolated(t) {
+	testenv.Root(t)
+	if !hosttest.Isolated(t) {
 		return
 	}
 	loadNFTables(t)
@@ -78,10 +79,12 @@ func TestEachCapabilityIsNeeded(t *testing.T) {
 	equal(t, "owner with them all", ownerOn(whole, 80), port.Owner{PID: server.PID(), Process: "server", Unit: "web.service"})
 	equal(t, "sources with none", scanWith(t, options, nil).Read, []port.Source{port.SourceSockets})
 	for dropped, lost := range loses {
-		snapshot := scanWith(t, options, slices.DeleteFunc(slices.Clone(all), func(capability int) bool { return capability == dropped }))
+		snapshot := scanWith(t, options,
+			slices.DeleteFunc(slices.Clone(all), func(capability int) bool { return capability == dropped }))
 		for _, source := range port.NodeSources() {
 			if snapshot.Has(source) == slices.Contains(lost, source) {
-				t.Errorf("without capability %d, %s is read: %t (%s)", dropped, source, snapshot.Has(source), gapOf(snapshot, source))
+				t.Errorf("without capability %d, %s is read: %t (%s)", dropped, source, snapshot.Has(source),
+					gapOf(snapshot, source))
 			}
 		}
 	}

@@ -13,16 +13,16 @@ import (
 const ciliumLink = "cilium_host"
 
 func reportForwards(snapshot *port.Snapshot, reader *forward.Reader, table *links.Table) {
-	seen := coverage{source: port.SourceForwards}
+	status := sourceStatus{source: port.SourceForwards}
 	forwards, err := reader.Forwards()
-	seen.fail(err)
-	// Without the links there is no telling whether Cilium is here.
-	seen.fail(table.Err)
+	status.addError(err)
+	// Cilium is detected by its link, so a failure to list the links is a gap too.
+	status.addError(table.Err)
 	if table.Has(ciliumLink) {
-		seen.miss("Cilium can serve hostPorts in eBPF, with no socket and no NAT rule, and its maps are not read")
+		status.addGap("Cilium can serve hostPorts in eBPF, with no socket and no NAT rule, and its maps are not read")
 	}
 	if len(forwards) > port.MaxForwards {
-		seen.miss(truncated(port.MaxForwards, len(forwards), "forwards"))
+		status.addGap(truncated(port.MaxForwards, len(forwards), "forwards"))
 		forwards = forwards[:port.MaxForwards]
 	}
 	for i := range forwards {
@@ -30,5 +30,5 @@ func reportForwards(snapshot *port.Snapshot, reader *forward.Reader, table *link
 		forwards[i].Network = text.Clean(forwards[i].Network)
 	}
 	snapshot.Forwards = forwards
-	seen.report(snapshot)
+	status.report(snapshot)
 }

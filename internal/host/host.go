@@ -7,8 +7,8 @@ type Options struct {
 	// CgroupRoot is where the node's /sys/fs/cgroup is mounted, in the v2 or the hybrid layout.
 	// Empty means /sys/fs/cgroup.
 	CgroupRoot string
-	// BindHooks attaches the eBPF programs that witness failed binds.
+	// BindHooks attaches the eBPF programs that record failed binds.
 	BindHooks bool
-	// Once is for a single scan. It skips what only pays off later, and leaves Since zero.
+	// Once is for a single scan. It does not load the eBPF programs in advance, and leaves Since zero.
 	Once bool
 }

@@ -47,7 +47,8 @@ func awaitHolder(t *testing.T, scanner *Scanner, number uint16, pid int32, name 
 }
 
 func TestNamesUnitsAndPods(t *testing.T) {
-	if testenv.Root(t); !hosttest.Isolated(t) {
+	testenv.Root(t)
+	if !hosttest.Isolated(t) {
 		return
 	}
 	root := hosttest.CgroupRoot(t)
@@ -57,13 +58,17 @@ func TestNamesUnitsAndPods(t *testing.T) {
 	pod.Do(t, "tcp :9253")
 	// The socket stays in the cgroup where it was made, and only a walk finds its new holder.
 	passed := hosttest.Listen(t, hosttest.At(port.TCP, "0.0.0.0:80"))
-	heir := hosttest.Child{Name: "heir", Cgroup: containerCgroup(t, root, "b"), Files: []*os.File{passed}}.Start(t)
+	inheritor := hosttest.Child{Name: "inheritor", Cgroup: containerCgroup(t, root, "b"), Files: []*os.File{passed}}.Start(t)
 	passed.Close()
 
 	snapshot := scan(newScanner(t, Options{CgroupRoot: root}))
 	equal(t, "unit", ownerOn(snapshot, 53), port.Owner{PID: unit.PID(), Process: "dnsmasq", Unit: "dnsmasq.service"})
-	equal(t, "pod", ownerOn(snapshot, 9253), port.Owner{PID: pod.PID(), Process: "node-cache", PodUID: podUID, ContainerID: containerID("a")})
-	equal(t, "heir", ownerOn(snapshot, 80), port.Owner{PID: heir.PID(), Process: "heir", PodUID: podUID, ContainerID: containerID("b")})
+	equal(t, "pod", ownerOn(snapshot, 9253), port.Owner{
+		PID: pod.PID(), Process: "node-cache", PodUID: podUID, ContainerID: containerID("a"),
+	})
+	equal(t, "inheritor", ownerOn(snapshot, 80), port.Owner{
+		PID: inheritor.PID(), Process: "inheritor", PodUID: podUID, ContainerID: containerID("b"),
+	})
 }
 
 func TestFollowsTheHolder(t *testing.T) {
@@ -94,7 +99,8 @@ func TestPrefersTheMasterToItsWorkers(t *testing.T) {
 }
 
 func TestSocketActivation(t *testing.T) {
-	if testenv.Root(t); !hosttest.IsolatedAsInit(t) {
+	testenv.Root(t)
+	if !hosttest.IsolatedAsInit(t) {
 		return
 	}
 	root := hosttest.CgroupRoot(t)
@@ -108,9 +114,14 @@ func TestSocketActivation(t *testing.T) {
 	scanner := newScanner(t, Options{CgroupRoot: root})
 	idle := port.Owner{PID: 1, Process: "systemd", Activated: true, Unit: "rpcbind.socket"}
 	equal(t, "before the service runs", ownerOn(scan(scanner), 111), idle)
-	service := hosttest.Child{Name: "rpcbind", Cgroup: hosttest.Cgroup(t, root, "system.slice/rpcbind.service"), Files: []*os.File{listener}}.Start(t)
+	service := hosttest.Child{
+		Name: "rpcbind", Cgroup: hosttest.Cgroup(t, root, "system.slice/rpcbind.service"),
+		Files: []*os.File{listener},
+	}.Start(t)
 	awaitHolder(t, scanner, 111, service.PID(), "rpcbind")
-	equal(t, "while it runs", ownerOn(scan(scanner), 111), port.Owner{PID: service.PID(), Process: "rpcbind", Activated: true, Unit: "rpcbind.service"})
+	equal(t, "while it runs", ownerOn(scan(scanner), 111), port.Owner{
+		PID: service.PID(), Process: "rpcbind", Activated: true, Unit: "rpcbind.service",
+	})
 	service.Stop()
 	equal(t, "after it has stopped", ownerOn(scan(scanner), 111), idle)
 }
@@ -159,7 +170,8 @@ func TestKernelSocket(t *testing.T) {
 }
 
 func TestWithoutPrivileges(t *testing.T) {
-	if testenv.Root(t); !hosttest.Isolated(t) {
+	testenv.Root(t)
+	if !hosttest.Isolated(t) {
 		return
 	}
 	loadNFTables(t)
@@ -178,12 +190,14 @@ func TestWithoutPrivileges(t *testing.T) {
 	equal(t, "sockets", len(snapshot.Sockets), 2)
 	equal(t, "owner", ownerOn(snapshot, 22), port.Owner{})
 	wantGap(t, snapshot, port.SourceSockets, true, "")
-	wantGap(t, snapshot, port.SourceOwners, false, "the owners of 2 sockets are unknown: inspecting other users' processes needs root")
+	wantGap(t, snapshot, port.SourceOwners, false,
+		"the owners of 2 sockets are unknown: inspecting other users' processes needs root")
 	wantGap(t, snapshot, port.SourceForwards, false, "needs root")
 }
 
 func TestFollowsAMoveToAnotherCgroup(t *testing.T) {
-	if testenv.Root(t); !hosttest.Isolated(t) {
+	testenv.Root(t)
+	if !hosttest.Isolated(t) {
 		return
 	}
 	root := hosttest.CgroupRoot(t)
@@ -212,7 +226,8 @@ func watchListings(t *testing.T, dirs ...string) func() bool {
 		for events = events[:max(n, 0)]; len(events) > 0; {
 			// In a struct inotify_event, only an event of the directory itself has no name.
 			nameLength := binary.NativeEndian.Uint32(events[unix.SizeofInotifyEvent-4:])
-			listed, events = listed || nameLength == 0, events[unix.SizeofInotifyEvent+nameLength:]
+			listed = listed || nameLength == 0
+			events = events[unix.SizeofInotifyEvent+nameLength:]
 		}
 		return listed
 	}
@@ -230,7 +245,7 @@ func TestAnUnchangedScanWalksNothing(t *testing.T) {
 	scanner := newScanner(t, Options{})
 	equal(t, "sockets", len(scan(scanner).Sockets), 4)
 	equal(t, "the first scan walks", walked(), true)
-	hosttest.Child{Name: "newcomer"}.Start(t)
+	hosttest.Child{Name: "unrelated"}.Start(t)
 	// Long enough for each owner to be confirmed twice.
 	for start := time.Now(); time.Since(start) < 3*time.Second; time.Sleep(50 * time.Millisecond) {
 		scan(scanner)
@@ -245,16 +260,16 @@ func TestFindsAListenerAnywhereAmongDescriptors(t *testing.T) {
 	null, err := os.Open(os.DevNull)
 	hosttest.Must(t, err)
 	files := slices.Repeat([]*os.File{null}, 300)
-	places := []uint16{1, 150, 299}
-	for _, place := range places {
-		files[place] = hosttest.Listen(t, hosttest.At(port.TCP, fmt.Sprint("0.0.0.0:", place)))
+	indexes := []uint16{1, 150, 299}
+	for _, index := range indexes {
+		files[index] = hosttest.Listen(t, hosttest.At(port.TCP, fmt.Sprint("0.0.0.0:", index)))
 	}
 	server := hosttest.Child{Name: "server", Files: files}.Start(t)
-	for _, place := range places {
-		files[place].Close()
+	for _, index := range indexes {
+		files[index].Close()
 	}
 	snapshot := scan(newScanner(t, Options{}))
-	for _, place := range places {
-		equal(t, fmt.Sprint("holder at ", place), ownerOn(snapshot, place).PID, server.PID())
+	for _, index := range indexes {
+		equal(t, fmt.Sprint("holder at ", index), ownerOn(snapshot, index).PID, server.PID())
 	}
 }

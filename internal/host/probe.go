@@ -17,28 +17,29 @@ import (
 
 // prober answers probes on a netlink socket of its own, so that a slow one holds up no scan.
 type prober struct {
-	mutex  sync.Mutex
-	reader *socket.Reader
-	bound  boundSockets
-	owners *owner.Resolver
-	links  *links.Watcher
-	served *servedPorts
-	// settings is read for each probe, which may come before any scan.
-	settings settings
+	mutex           sync.Mutex
+	reader          *socket.Reader
+	bound           boundSockets
+	owners          *owner.Resolver
+	links           *links.Watcher
+	recentListeners *recentListeners
+	// sysctls is reread for each probe, because a probe may come before the first scan.
+	sysctls sysctls
 }
 
-// tally counts connections that look alike, so that one search finds the owner of them all.
-type tally struct {
+// socketGroup counts the connections with the same groupKey, so that one search finds the owner of all.
+type socketGroup struct {
 	count   uint32
 	expires time.Duration
 	sample  socket.Entry
 }
 
-// maxTallies bounds the memory of a probe. It leaves room for connections that are dropped later.
-const maxTallies = 2 * port.MaxSockets
+// maxGroups bounds the memory of a probe. It leaves room for connections that are dropped later.
+const maxGroups = 2 * port.MaxSockets
 
-// likeness is what the sockets in one tally have in common.
-func likeness(entry socket.Entry) socket.Entry {
+// groupKey clears the fields in which the connections of one group differ. Of the inode it keeps only whether
+// there is one.
+func groupKey(entry socket.Entry) socket.Entry {
 	if entry.State != port.Listen && entry.State != port.Bound {
 		entry.Peer, entry.Expires, entry.Inode = netip.AddrPort{}, 0, min(entry.Inode, 1)
 	}
@@ -49,46 +50,48 @@ func (p *prober) probe(ranges port.Ranges) port.Probe {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	ranges = ranges.Merged()
-	p.settings.refresh()
-	ephemeral, table := p.settings.network().Ephemeral, p.links.Table()
+	p.sysctls.refresh()
+	ephemeral, table := p.sysctls.network().Ephemeral, p.links.Table()
 
-	var gaps, tcpGaps coverage
+	var gaps, tcpGaps sourceStatus
 	list, err := p.lister(ranges)
-	tcpGaps.fail(err)
-	tallies, overflow, err := count(list)
-	gaps.fail(err)
-	entries := withoutAccepted(tallies)
+	tcpGaps.addError(err)
+	groups, overflow, err := groupSockets(list)
+	gaps.addError(err)
+	entries := withoutAccepted(groups)
 	if overflow || len(entries) > port.MaxSockets {
-		gaps.miss(fmt.Sprintf("truncated to %d sockets: ask about fewer ports", port.MaxSockets))
+		gaps.addGap(fmt.Sprintf("truncated to %d sockets: ask about fewer ports", port.MaxSockets))
 	}
-	entries = mostUseful(entries, ephemeral)
+	entries = truncateEntries(entries, ephemeral)
 
 	var sockets []port.Socket
-	for i, result := range p.owners.Others(entries, list) {
-		// A socket that was closed meanwhile stays: it held the port when asked, and a TIME_WAIT may follow.
-		next, counted := socketOf(entries[i], result.Owner, table), tallies[likeness(entries[i])]
-		next.Count, next.Expires = counted.count, counted.expires
-		next.Accepted = isAccepted(entries[i], ephemeral, p.served)
+	for i, result := range p.owners.Resolve(entries, list) {
+		// A socket that closed during the search is kept: it held the port when the probe began, and may be in
+		// TIME_WAIT now.
+		group := groups[groupKey(entries[i])]
+		next := newSocket(entries[i], result.Owner, table)
+		next.Count, next.Expires = group.count, group.expires
+		next.Accepted = looksAccepted(entries[i], ephemeral, p.recentListeners)
 		sockets = append(sockets, next)
 	}
-	return port.Probe{Sockets: fold(sockets), Gap: gaps.reason(), TCPGap: tcpGaps.reason()}
+	return port.Probe{Sockets: mergeSockets(sockets), Gap: gaps.reason(), TCPGap: tcpGaps.reason()}
 }
 
-// lister returns a function that lists the sockets on some ports. The error says why it may miss
-// TCP sockets that are only bound. Where those take a walk, that comes first: a socket that starts
-// to listen meanwhile then shows in the dump.
-func (p *prober) lister(ranges port.Ranges) (list owner.Recheck, err error) {
+// lister returns a function that lists the sockets on some ports. The error says why it may miss TCP sockets
+// that are only bound. The eBPF iterator runs before the sock_diag dump, so that a socket that starts to listen
+// in between is not missed.
+func (p *prober) lister(ranges port.Ranges) (list owner.ListFunc, err error) {
 	var bound []socket.Entry
 	if !p.reader.ShowsBound() {
-		bound, err = p.bound.onPorts(ranges, p.owners.HasOutsiders())
+		bound, err = p.bound.list(ranges, p.owners.HasHiddenServers())
 	}
-	again := false
+	listedBefore := false
 	return func(visit func(socket.Entry)) error {
-		// A later call asks whether sockets are still there, so with none there is no need to walk.
-		if again && len(bound) > 0 {
-			bound, _ = p.bound.onPorts(ranges, false)
+		// Later calls only check that known sockets still exist, so skip the iterator if it found none.
+		if listedBefore && len(bound) > 0 {
+			bound, _ = p.bound.list(ranges, false)
 		}
-		again = true
+		listedBefore = true
 		for _, entry := range bound {
 			visit(entry)
 		}
@@ -96,36 +99,38 @@ func (p *prober) lister(ranges port.Ranges) (list owner.Recheck, err error) {
 	}, err
 }
 
-func count(list owner.Recheck) (tallies map[socket.Entry]*tally, overflow bool, err error) {
-	tallies = map[socket.Entry]*tally{}
+func groupSockets(list owner.ListFunc) (groups map[socket.Entry]*socketGroup, overflow bool, err error) {
+	groups = map[socket.Entry]*socketGroup{}
 	err = list(func(entry socket.Entry) {
-		counted := tallies[likeness(entry)]
-		if counted == nil {
-			if len(tallies) == maxTallies {
+		group := groups[groupKey(entry)]
+		if group == nil {
+			if len(groups) == maxGroups {
 				overflow = true
 				return
 			}
-			counted = &tally{sample: entry}
-			tallies[likeness(entry)] = counted
+			group = &socketGroup{sample: entry}
+			groups[groupKey(entry)] = group
 		}
-		counted.count++
-		counted.expires = max(counted.expires, entry.Expires)
+		group.count++
+		group.expires = max(group.expires, entry.Expires)
 	})
-	return tallies, overflow, err
+	return groups, overflow, err
 }
 
-// withoutAccepted returns a sample of each tally, except for connections that a listener stands for.
-func withoutAccepted(tallies map[socket.Entry]*tally) []socket.Entry {
+// withoutAccepted returns one entry of each group. It leaves out the connections that a listener on the port
+// accepted, since that listener is reported as the holder.
+func withoutAccepted(groups map[socket.Entry]*socketGroup) []socket.Entry {
 	listening := map[port.Key][]socket.Entry{}
-	for entry := range tallies {
+	for entry := range groups {
 		if entry.State == port.Listen {
 			listening[entry.Key] = append(listening[entry.Key], entry)
 		}
 	}
 	var entries []socket.Entry
-	for _, counted := range tallies {
-		entry := counted.sample
-		if !isStream(entry) || !slices.ContainsFunc(listening[entry.Key], func(l socket.Entry) bool { return accepts(l, entry) }) {
+	for _, group := range groups {
+		entry := group.sample
+		acceptedBy := func(listener socket.Entry) bool { return accepts(listener, entry) }
+		if !isStream(entry) || !slices.ContainsFunc(listening[entry.Key], acceptedBy) {
 			entries = append(entries, entry)
 		}
 	}
@@ -138,16 +143,18 @@ func accepts(listener, connection socket.Entry) bool {
 	if listener.Link != 0 && listener.Link != connection.Link {
 		return false
 	}
-	return port.AddrsMeet(listener.Addr, connection.Addr) || listener.Addr.IsUnspecified() && listener.Stack == port.DualStack
+	return port.AddrsMeet(listener.Addr, connection.Addr) ||
+		listener.Addr.IsUnspecified() && listener.Stack == port.DualStack
 }
 
-// isAccepted guesses which side a connection is, now that there is no listener to tell by. A client
-// that picks its own port, as NFS does, differs from a server in that its peer's is not ephemeral.
-func isAccepted(entry socket.Entry, ephemeral port.Range, served *servedPorts) bool {
+// looksAccepted guesses whether a connection with no listener is the server side. It is if the port recently
+// had a listener, or if only the peer's port is ephemeral. A client that chooses its own port, as NFS does, has
+// a peer port that is not ephemeral.
+func looksAccepted(entry socket.Entry, ephemeral port.Range, recent *recentListeners) bool {
 	if !isStream(entry) {
 		return false
 	}
 	const usualEphemeralStart = 32768
 	fromClient := entry.Peer.Port() >= min(ephemeral.From, usualEphemeralStart)
-	return served.has(entry.Key) || !ephemeral.Contains(entry.Port) && fromClient
+	return recent.has(entry.Key) || !ephemeral.Contains(entry.Port) && fromClient
 }

@@ -20,8 +20,8 @@ import (
 	"github.com/portdrift/portdrift/internal/testenv"
 )
 
-// probing returns a scanner, on a kernel that shows every state.
-func probing(t *testing.T) *Scanner {
+// newProbingScanner returns a scanner, and skips the test if its probes cannot see sockets in every state.
+func newProbingScanner(t *testing.T) *Scanner {
 	t.Helper()
 	scanner := newScanner(t, Options{})
 	if gap := scanner.Probe(port.Ranges{port.One(1)}).TCPGap; gap != "" {
@@ -31,18 +31,19 @@ func probing(t *testing.T) *Scanner {
 }
 
 // allBinds is every kind of bind of one port.
-func (w *world) allBinds(key port.Key) (binds []port.Bind) {
+func (w *socketFactory) allBinds(key port.Key) (binds []port.Bind) {
 	for _, address := range []string{"0.0.0.0", "127.0.0.1", "127.0.0.2", "::", "::1", "fd00::1", "::ffff:127.0.0.1", "::ffff:0.0.0.0"} {
 		for _, device := range []string{"", "lo", "br0"} {
 			if address == "::1" && device == "br0" {
 				continue // not available there
 			}
-			if address == "::ffff:0.0.0.0" && w.lax {
+			if address == "::ffff:0.0.0.0" && w.allowsMappedOverlap {
 				continue
 			}
 			bind := port.Bind{Key: key, Addr: netip.MustParseAddr(address), Device: device}
 			binds = append(binds, bind)
-			if bind.Stack = port.V6Only; bind.Addr.Is6() && !bind.Addr.Is4In6() {
+			if bind.Addr.Is6() && !bind.Addr.Is4In6() {
+				bind.Stack = port.V6Only
 				binds = append(binds, bind)
 			}
 		}
@@ -50,37 +51,38 @@ func (w *world) allBinds(key port.Key) (binds []port.Bind) {
 	return binds
 }
 
-// peerPort is where the connections of a world lead.
+// peerPort is where the connections of a socketFactory lead.
 const peerPort = 999
 
-// world makes real sockets in any state.
-type world struct {
+// socketFactory makes real sockets in any state.
+type socketFactory struct {
 	t      *testing.T
 	server int
-	open   []int
-	// lax means that the kernel lets a TCP bind to ::ffff:127.0.0.1 past a socket on ::ffff:0.0.0.0, as
+	fds    []int
+	// allowsMappedOverlap means that the kernel lets a TCP bind to ::ffff:127.0.0.1 past a socket on ::ffff:0.0.0.0, as
 	// Linux 6.1 does. No such socket is made there, since the rule is that of the kernels which do not.
-	lax bool
+	allowsMappedOverlap bool
 }
 
-func newWorld(t *testing.T) *world {
+func newSocketFactory(t *testing.T) *socketFactory {
 	t.Helper()
 	addLink(t, &netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: "br0"}})
 	loopback := &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: 1}}
-	hosttest.Must(t, netlink.AddrAdd(loopback, &netlink.Addr{IPNet: netlink.NewIPNet(net.ParseIP("fd00::1")), Flags: unix.IFA_F_NODAD}))
+	hosttest.Must(t, netlink.AddrAdd(loopback,
+		&netlink.Addr{IPNet: netlink.NewIPNet(net.ParseIP("fd00::1")), Flags: unix.IFA_F_NODAD}))
 	mapped := hosttest.Listen(t, hosttest.At(port.TCP, "[::ffff:0.0.0.0]:1"))
 	defer mapped.Close()
-	return &world{
+	return &socketFactory{
 		t: t, server: int(hosttest.Listen(t, hosttest.At(port.TCP, fmt.Sprint("[::]:", peerPort))).Fd()),
-		lax: !isTaken(t, hosttest.At(port.TCP, "[::ffff:127.0.0.1]:1")),
+		allowsMappedOverlap: !isTaken(t, hosttest.At(port.TCP, "[::ffff:127.0.0.1]:1")),
 	}
 }
 
-func (w *world) clear() {
-	for _, fd := range w.open {
+func (w *socketFactory) closeAll() {
+	for _, fd := range w.fds {
 		unix.Close(fd)
 	}
-	w.open = nil
+	w.fds = nil
 }
 
 func loopbackFor(bind port.Bind) netip.Addr {
@@ -95,59 +97,59 @@ func loopbackFor(bind port.Bind) netip.Addr {
 	return netip.IPv6Loopback()
 }
 
-// shape is a way to hold a port.
-type shape int
+// socketState is a way to hold a port.
+type socketState int
 
 const (
-	listening shape = iota
+	listening socketState = iota
 	onlyBound
 	outgoing
 	outgoingTimeWait
 	serving
 	servingWithoutListener
-	shapes
+	socketStateCount
 )
 
-// hold makes a socket, unless the port is taken already.
-func (w *world) hold(bind port.Bind, as shape) {
+// openSocket makes a socket, unless the port is taken already.
+func (w *socketFactory) openSocket(bind port.Bind, state socketState) {
 	fd, err := hosttest.Bind(bind)
 	if errors.Is(err, unix.EADDRINUSE) {
 		return
 	}
 	hosttest.Must(w.t, err)
 	if bind.Device == "br0" {
-		as = min(as, onlyBound) // nothing is routed over it
+		state = min(state, onlyBound) // nothing is routed over it
 	}
 	switch {
-	case as == outgoing || as == outgoingTimeWait:
+	case state == outgoing || state == outgoingTimeWait:
 		hosttest.Must(w.t, unix.Connect(fd, hosttest.Sockaddr(loopbackFor(bind), peerPort)))
 		if bind.Protocol == port.TCP {
 			accepted := w.accept(w.server)
-			if as == outgoingTimeWait {
+			if state == outgoingTimeWait {
 				unix.Close(fd)
 				_, _ = unix.Read(accepted, make([]byte, 1))
 				unix.Close(accepted)
 				return
 			}
-			w.open = append(w.open, accepted)
+			w.fds = append(w.fds, accepted)
 		}
-	case as != onlyBound && bind.Protocol == port.TCP:
+	case state != onlyBound && bind.Protocol == port.TCP:
 		hosttest.Must(w.t, unix.Listen(fd, 1))
-		if as >= serving {
+		if state >= serving {
 			client, err := net.Dial("tcp", netip.AddrPortFrom(loopbackFor(bind).Unmap(), bind.Port).String())
 			hosttest.Must(w.t, err)
-			w.open = append(w.open, w.accept(fd))
+			w.fds = append(w.fds, w.accept(fd))
 			client.Close()
 		}
-		if as == servingWithoutListener {
+		if state == servingWithoutListener {
 			unix.Close(fd)
 			return
 		}
 	}
-	w.open = append(w.open, fd)
+	w.fds = append(w.fds, fd)
 }
 
-func (w *world) accept(listener int) int {
+func (w *socketFactory) accept(listener int) int {
 	fd, _, err := unix.Accept4(listener, unix.SOCK_CLOEXEC)
 	for errors.Is(err, unix.EINTR) {
 		fd, _, err = unix.Accept4(listener, unix.SOCK_CLOEXEC)
@@ -156,8 +158,8 @@ func (w *world) accept(listener int) int {
 	return fd
 }
 
-// compare tries every bind of a port for real, and holds the prediction against the result.
-func (w *world) compare(scanner *Scanner, key port.Key, verdicts map[port.Overlap]int) {
+// compare tries every bind of a port for real, and checks the prediction against the result.
+func (w *socketFactory) compare(scanner *Scanner, key port.Key, verdicts map[port.Overlap]int) {
 	holders := scanner.Probe(port.Ranges{port.One(key.Port)}).Sockets
 	for _, bind := range w.allBinds(key) {
 		fd, err := hosttest.Bind(bind)
@@ -183,45 +185,44 @@ func TestOverlapRuleAgainstTheKernel(t *testing.T) {
 	if !hosttest.IsolatedAsInit(t) {
 		return
 	}
-	w, scanner, verdicts := newWorld(t), probing(t), map[port.Overlap]int{}
+	w, scanner, verdicts := newSocketFactory(t), newProbingScanner(t), map[port.Overlap]int{}
 	number := uint16(2000)
 	for _, protocol := range []port.Protocol{port.TCP, port.UDP} {
 		for _, bind := range w.allBinds(port.Key{Protocol: protocol}) {
-			for as := range shapes {
+			for state := range socketStateCount {
 				number++
 				bind.Port = number
-				w.hold(bind, as)
+				w.openSocket(bind, state)
 				w.compare(scanner, bind.Key, verdicts)
-				w.clear()
+				w.closeAll()
 			}
 		}
 	}
-	wantDecisive(t, verdicts)
+	wantMostlyCertain(t, verdicts)
 }
 
 func TestRandomSocketsAgainstTheKernel(t *testing.T) {
 	if !hosttest.IsolatedAsInit(t) {
 		return
 	}
-	w, scanner, verdicts := newWorld(t), probing(t), map[port.Overlap]int{}
+	w, scanner, verdicts := newSocketFactory(t), newProbingScanner(t), map[port.Overlap]int{}
 	random := rand.New(rand.NewPCG(1, 2))
 	for number := uint16(2000); number < 2400; number++ {
 		keys := []port.Key{{Protocol: port.TCP, Port: number}, {Protocol: port.UDP, Port: number}}
 		for range random.IntN(7) {
 			binds := w.allBinds(keys[random.IntN(2)])
-			w.hold(binds[random.IntN(len(binds))], shape(random.IntN(int(shapes))))
+			w.openSocket(binds[random.IntN(len(binds))], socketState(random.IntN(int(socketStateCount))))
 		}
 		for _, key := range keys {
 			w.compare(scanner, key, verdicts)
 		}
-		w.clear()
+		w.closeAll()
 	}
-	wantDecisive(t, verdicts)
+	wantMostlyCertain(t, verdicts)
 }
 
-// wantDecisive keeps a rule that always said "perhaps" from passing. Only IPv6
-// connections leave doubt.
-func wantDecisive(t *testing.T, verdicts map[port.Overlap]int) {
+// wantMostlyCertain fails if too many predictions are Perhaps. Only IPv6 connections should give that.
+func wantMostlyCertain(t *testing.T, verdicts map[port.Overlap]int) {
 	t.Helper()
 	t.Logf("apart %d, perhaps %d, overlaps %d", verdicts[port.Apart], verdicts[port.Perhaps], verdicts[port.Overlaps])
 	if 10*verdicts[port.Perhaps] > min(verdicts[port.Apart], verdicts[port.Overlaps]) {
@@ -233,13 +234,13 @@ func TestProbeDescribesHolders(t *testing.T) {
 	if !hosttest.Isolated(t) {
 		return
 	}
-	w, scanner := newWorld(t), probing(t)
+	w, scanner := newSocketFactory(t), newProbingScanner(t)
 	at := func(number int) port.Bind { return hosttest.At(port.TCP, fmt.Sprint("127.0.0.1:", number)) }
-	for as := range shapes {
-		w.hold(at(10250+int(as)), as)
+	for state := range socketStateCount {
+		w.openSocket(at(10250+int(state)), state)
 	}
-	w.hold(hosttest.At(port.UDP, "127.0.0.1:10260"), outgoing)
-	w.hold(at(10256), listening) // between the ranges
+	w.openSocket(hosttest.At(port.UDP, "127.0.0.1:10260"), outgoing)
+	w.openSocket(at(10256), listening) // between the ranges
 
 	type summary struct {
 		Port                           uint16
@@ -248,7 +249,10 @@ func TestProbeDescribesHolders(t *testing.T) {
 	}
 	var got []summary
 	for _, s := range scanner.Probe(port.Ranges{port.One(10260), {From: 10250, To: 10255}}).Sockets {
-		got = append(got, summary{s.Port, s.State, s.Accepted, s.Owner.PID == int32(os.Getpid()), s.Peer.Port() == peerPort, s.Expires > 30*time.Second})
+		got = append(got, summary{
+			s.Port, s.State, s.Accepted, s.Owner.PID == int32(os.Getpid()), s.Peer.Port() == peerPort,
+			s.Expires > 30*time.Second,
+		})
 	}
 	equal(t, "holders", got, []summary{
 		{Port: 10250, State: port.Listen, Owned: true},
@@ -261,12 +265,12 @@ func TestProbeDescribesHolders(t *testing.T) {
 	})
 }
 
-func TestProbeFoldsWhatAServerLeaves(t *testing.T) {
+func TestProbeMergesTheConnectionsOfAClosedListener(t *testing.T) {
 	if !hosttest.Isolated(t) {
 		return
 	}
 	// On an ephemeral port, only having seen the listener tells which side these are.
-	w, scanner := newWorld(t), probing(t)
+	w, scanner := newSocketFactory(t), newProbingScanner(t)
 	listener := hosttest.Listen(t, hosttest.At(port.TCP, "127.0.0.1:40000"))
 	scan(scanner)
 	for range 5 {

@@ -26,7 +26,7 @@ import (
 	"github.com/portdrift/portdrift/internal/testenv"
 )
 
-// These tests hold the product's answers against the kernel.
+// These tests check the product's answers against the kernel.
 
 const nodeName = "node"
 
@@ -81,7 +81,7 @@ func TestWhyAndFreeAgainstTheKernel(t *testing.T) {
 	if !hosttest.IsolatedAsInit(t) {
 		return
 	}
-	w, scanner := newWorld(t), newScanner(t, Options{})
+	w, scanner := newSocketFactory(t), newScanner(t, Options{})
 	addrs := []netip.Addr{{}}
 	for _, address := range []string{"0.0.0.0", "127.0.0.1", "127.0.0.2", "::", "::1", "fd00::1"} {
 		addrs = append(addrs, netip.MustParseAddr(address))
@@ -91,14 +91,15 @@ func TestWhyAndFreeAgainstTheKernel(t *testing.T) {
 		keys := []port.Key{{Protocol: port.TCP, Port: number}, {Protocol: port.UDP, Port: number}}
 		for range random.IntN(5) {
 			binds := w.allBinds(keys[random.IntN(2)])
-			w.hold(binds[random.IntN(len(binds))], shape(random.IntN(int(shapes))))
+			w.openSocket(binds[random.IntN(len(binds))], socketState(random.IntN(int(socketStateCount))))
 		}
 		f := local(t, scanner)
 		for _, key := range keys {
 			for _, addr := range addrs {
 				bind := port.Bind{Key: key, Addr: addr}
 				answer, taken := why(t, f, bind), isTaken(t, bind)
-				if verdicts[answer.Verdict]++; answer.Verdict == report.VerdictFree && taken || answer.Verdict == report.Blocked && !taken {
+				verdicts[answer.Verdict]++
+				if answer.Verdict == report.VerdictFree && taken || answer.Verdict == report.Blocked && !taken {
 					t.Fatalf("%s is taken: %t, but why says %+v", bind.At(addr), taken, answer)
 				}
 			}
@@ -109,7 +110,7 @@ func TestWhyAndFreeAgainstTheKernel(t *testing.T) {
 				t.Fatalf("%s is taken: %t, but free says %+v", key, taken, free)
 			}
 		}
-		w.clear()
+		w.closeAll()
 	}
 	t.Log(verdicts)
 	if gap := scanner.Probe(port.Ranges{port.One(1)}).TCPGap; gap != "" {
@@ -139,7 +140,7 @@ func TestASocketThatNeverListensIsTheHolder(t *testing.T) {
 	socket := os.NewFile(uintptr(fd), "bound")
 	holder := hosttest.Child{Name: "lurker", Files: []*os.File{socket}}.Start(t)
 	socket.Close()
-	answer := wantWhy(t, local(t, probing(t)), bind, report.Blocked, "")
+	answer := wantWhy(t, local(t, newProbingScanner(t)), bind, report.Blocked, "")
 	equal(t, "holder", answer.Nodes[0].Holders[0].PID, holder.PID())
 	equal(t, "state", answer.Nodes[0].Entries[0].State, report.State(port.Bound))
 }
@@ -163,17 +164,18 @@ func TestV6OnlyDecidesAboutIPv4(t *testing.T) {
 	v6Only.Stack = port.V6Only
 	hosttest.Listen(t, v6Only)
 	hosttest.Listen(t, hosttest.At(port.TCP, "[::]:31802"))
-	f := local(t, probing(t))
+	f := local(t, newProbingScanner(t))
 	wantWhy(t, f, hosttest.At(port.TCP, "0.0.0.0:31802"), report.Blocked, "31802")
 	wantWhy(t, f, hosttest.At(port.TCP, "0.0.0.0:31803"), report.VerdictFree, "31803")
 }
 
-func TestAHuntForAFreePortIsNoConflict(t *testing.T) {
-	if testenv.Root(t); !hosttest.Isolated(t) {
+func TestSearchForAFreePortIsNoConflict(t *testing.T) {
+	testenv.Root(t)
+	if !hosttest.Isolated(t) {
 		return
 	}
-	h := withHooks(t)
-	// More than the journal holds, and than the hooks report of one cgroup in a second.
+	h := newHookedScanner(t)
+	// More than the failure table holds, and than the hooks report of one cgroup in a second.
 	const first, taken = 9000, 2 * port.MaxFailedBinds
 	var orders []string
 	for number := first; number <= first+taken; number++ {

@@ -21,15 +21,15 @@ import (
 
 // Scanner reads the node whose network namespace it was made in. It is safe for concurrent use.
 type Scanner struct {
-	cgroups  *owner.Cgroups
-	links    *links.Watcher
-	prober   *prober
-	binds    binds
-	lastScan atomic.Int64
+	cgroups          *owner.Cgroups
+	links            *links.Watcher
+	prober           *prober
+	binds            bindSource
+	lastScanDuration atomic.Int64
 
 	mutex     sync.Mutex
-	settings  settings
-	listeners listeners
+	sysctls   sysctls
+	listeners listenerSource
 	forwards  *forward.Reader
 	table     *links.Table
 	snapshot  *port.Snapshot
@@ -39,32 +39,32 @@ type Scanner struct {
 func New(options Options) (*Scanner, error) { return open(options, false), nil }
 
 func open(options Options, procOnly bool) *Scanner {
-	// Owners can do without cgroup v2. The hooks cannot, and report why.
-	cgroups, noCgroups := owner.OpenCgroups(cmp.Or(options.CgroupRoot, "/sys/fs/cgroup"))
+	// Owners can be found without cgroup v2. Only the bind hooks need it, so only they report the error.
+	cgroups, cgroupErr := owner.OpenCgroups(cmp.Or(options.CgroupRoot, "/sys/fs/cgroup"))
 	namer, watcher := owner.NewNamer(cgroups), links.Watch()
 	owners := owner.NewResolver(namer, func(number uint16) string { return watcher.Table().Tunnel(number) })
 	s := &Scanner{
 		cgroups: cgroups,
 		links:   watcher,
 		prober: &prober{
-			reader: socket.Open(procOnly), owners: owners, links: watcher, settings: openSettings(),
-			served: &servedPorts{closed: map[port.Key]time.Time{}},
+			reader: socket.Open(procOnly), owners: owners, links: watcher, sysctls: openSysctls(),
+			recentListeners: &recentListeners{closedAt: map[port.Key]time.Time{}},
 		},
-		settings: openSettings(),
+		sysctls:  openSysctls(),
 		forwards: forward.NewReader(),
-		listeners: listeners{
+		listeners: listenerSource{
 			reader: socket.Open(procOnly), owners: owners, seed: maphash.MakeSeed(),
-			crowded: pace.Budget{OneIn: 200, MaxWait: 10 * time.Second},
+			overLimitBudget: pace.Budget{OneIn: 200, MaxWait: 10 * time.Second},
 		},
 	}
 	if !options.Once {
-		s.listeners.since = map[socket.Entry]time.Time{}
+		s.listeners.firstSeen = map[socket.Entry]time.Time{}
 	}
 	if !options.Once && !s.prober.reader.ShowsBound() {
-		// On a slow node, loading would take the first probe past its deadline.
+		// Load the iterator now: on a slow node, loading it later would make the first probe time out.
 		s.prober.bound.load()
 	}
-	s.binds = startBinds(options, witnessed{namer, s.prober}, cgroups, noCgroups)
+	s.binds.tracer, s.binds.err = startTracer(options, tracedNode{namer, s.prober}, cgroups, cgroupErr)
 	return s
 }
 
@@ -74,18 +74,22 @@ func (s *Scanner) Scan() (snapshot *port.Snapshot, changed bool) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	start := time.Now()
-	defer func() { s.lastScan.Store(int64(time.Since(start))) }()
+	defer func() { s.lastScanDuration.Store(int64(time.Since(start))) }()
 
 	table := s.links.Table()
-	stale := s.listeners.refresh(s.settings.refresh() || table != s.table, table, s.settings)
-	if s.table = table; stale {
-		s.prober.served.update(s.listeners.sockets)
+	configChanged := s.sysctls.refresh() || table != s.table
+	s.table = table
+	socketsChanged := s.listeners.refresh(configChanged, table, s.sysctls)
+	if socketsChanged {
+		s.prober.recentListeners.update(s.listeners.sockets)
 	}
-	if forwards, binds := s.forwards.Refresh(), s.binds.refresh(); !stale && !forwards && !binds {
+	forwardsChanged := s.forwards.Refresh()
+	bindsChanged := s.binds.refresh()
+	if !socketsChanged && !forwardsChanged && !bindsChanged {
 		return s.snapshot, false
 	}
 
-	next := &port.Snapshot{Network: s.settings.network()}
+	next := &port.Snapshot{Network: s.sysctls.network()}
 	next.Network.Addrs = table.Addrs
 	s.listeners.report(next)
 	reportForwards(next, s.forwards, table)
@@ -103,19 +107,20 @@ func (s *Scanner) Probe(ranges port.Ranges) port.Probe { return s.prober.probe(r
 
 // Wake fires when a bind has succeeded or failed, and so a scan is due. It is nil without hooks.
 func (s *Scanner) Wake() <-chan struct{} {
-	if s.binds.witness == nil {
+	if s.binds.tracer == nil {
 		return nil
 	}
-	return s.binds.witness.Wake()
+	return s.binds.tracer.Wake()
 }
 
 // Close detaches the hooks and releases everything. No other method may be running, or run later.
 func (s *Scanner) Close() error {
-	if s.binds.witness != nil {
-		s.binds.witness.Close()
+	if s.binds.tracer != nil {
+		s.binds.tracer.Close()
 	}
 	s.forwards.Close()
-	s.settings.close()
-	s.prober.settings.close()
-	return errors.Join(s.listeners.reader.Close(), s.prober.reader.Close(), s.prober.bound.close(), s.links.Close(), s.cgroups.Close())
+	s.sysctls.close()
+	s.prober.sysctls.close()
+	return errors.Join(s.listeners.reader.Close(), s.prober.reader.Close(), s.prober.bound.close(),
+		s.links.Close(), s.cgroups.Close())
 }

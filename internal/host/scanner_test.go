@@ -188,10 +188,14 @@ func TestFollowsNetworkSettings(t *testing.T) {
 	}
 	scanner := newScanner(t, Options{})
 	scan(scanner)
-	want := port.Network{Ephemeral: port.Range{From: 1024, To: 65000}, UnprivilegedStart: 80, Reserved: port.Ranges{{From: 100, To: 200}}}
+	want := port.Network{
+		Ephemeral: port.Range{From: 1024, To: 65000}, UnprivilegedStart: 80,
+		Reserved: port.Ranges{{From: 100, To: 200}},
+	}
 	reserved := "100-200"
 	for number := uint16(10000); number < 10400; number += 2 {
-		want.Reserved, reserved = append(want.Reserved, port.One(number)), fmt.Sprint(reserved, ",", number)
+		want.Reserved = append(want.Reserved, port.One(number))
+		reserved = fmt.Sprint(reserved, ",", number)
 	}
 	hosttest.Sysctl(t, "ip_unprivileged_port_start", "80")
 	hosttest.Sysctl(t, "ip_local_port_range", "1024 65000")

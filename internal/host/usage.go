@@ -12,11 +12,12 @@ import (
 	"github.com/portdrift/portdrift/internal/model/port"
 )
 
-// Usage is what this process has cost and counted so far. It is safe to call during a scan.
+// Usage returns this process's CPU time and memory, the duration of the last scan and the number of failed
+// binds. The agent sends it in each heartbeat. It is safe to call during a scan.
 func (s *Scanner) Usage() port.Usage {
-	usage := port.Usage{Scan: time.Duration(s.lastScan.Load())}
-	if s.binds.witness != nil {
-		usage.FailedBinds = s.binds.witness.Total()
+	usage := port.Usage{Scan: time.Duration(s.lastScanDuration.Load())}
+	if s.binds.tracer != nil {
+		usage.FailedBinds = s.binds.tracer.Total()
 	}
 	var self unix.Rusage
 	if unix.Getrusage(unix.RUSAGE_SELF, &self) == nil {

@@ -1,5 +1,5 @@
-// Package testenv lets a test say what it needs from the machine. A need that is not met skips the
-// test, except in CI, where it fails it.
+// Package testenv checks what a test needs from the machine. If that is missing the test is skipped, or in CI
+// fails.
 package testenv
 
 import (

@@ -1,4 +1,4 @@
-// Package text makes untrusted text harmless, and words lists, counts and ages for people.
+// Package text sanitizes untrusted text, and formats lists, counts and ages for people.
 package text
 
 import (
@@ -22,12 +22,12 @@ func Clean(s string) string {
 // Line is Clean for text that may span lines, which it joins.
 func Line(s string) string { return Clean(strings.Join(strings.Fields(s), " ")) }
 
-// Clip shortens text to at most so many bytes, of which the last three are then dots.
-func Clip(s string, most int) string {
-	if len(s) <= most {
+// Clip shortens text to at most limit bytes. Text that was cut ends in "...".
+func Clip(s string, limit int) string {
+	if len(s) <= limit {
 		return s
 	}
-	return strings.ToValidUTF8(s[:most-3], "") + "..."
+	return strings.ToValidUTF8(s[:limit-3], "") + "..."
 }
 
 var plainWord = regexp.MustCompile(`^[\w@%+:,./][\w@%+=:,./-]*$`)

@@ -15,7 +15,8 @@ import (
 )
 
 func TestAgent(t *testing.T) {
-	if testenv.Root(t); !hosttest.IsolatedAsInit(t, "iptables-nft") {
+	testenv.Root(t)
+	if !hosttest.IsolatedAsInit(t, "iptables-nft") {
 		return
 	}
 	n, aggregator := newNode(t), startAggregator(t)
@@ -31,7 +32,8 @@ func TestAgent(t *testing.T) {
 		hooked.observe(&results, "idle: ", time.Sleep)
 		delays := n.bindToVisible(uint16(20_000+i*binds), hooked, polling)
 		for j, row := range []string{"bind() to visible, hooks (target 250 ms)", "bind() to visible, no hooks (target 1500 ms)"} {
-			results.add(row, fmt.Sprintf("p50 %s, p99 %s", milliseconds(percentile(delays[j], 50)), milliseconds(percentile(delays[j], 99))))
+			results.add(row, fmt.Sprintf("p50 %s, p99 %s", milliseconds(percentile(delays[j], 50)),
+				milliseconds(percentile(delays[j], 99))))
 		}
 	}
 	results.print("Targets when idle: 5 millicores, 50 bytes/s, 25 MiB resident.")
@@ -74,7 +76,8 @@ func (n *node) bindToVisible(first uint16, agents ...*agent) [][]time.Duration {
 // watch tells when a unit's socket on each of the ports was first shown.
 func (a *agent) watch(ports port.Range, unit string) map[uint16]time.Time {
 	seen := map[uint16]time.Time{}
-	for start := time.Now(); len(seen) <= int(ports.To-ports.From) && time.Since(start) < 2*time.Minute; time.Sleep(20 * time.Millisecond) {
+	deadline := time.Now().Add(2 * time.Minute)
+	for ; len(seen) <= int(ports.To-ports.From) && time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
 		answer, err := a.ports(a.node)
 		if err != nil {
 			a.t.Error(err)
@@ -89,15 +92,16 @@ func (a *agent) watch(ports port.Range, unit string) map[uint16]time.Time {
 	return seen
 }
 
-func TestAgentOnACrowdedNode(t *testing.T) {
-	if testenv.Root(t); !hosttest.IsolatedAsInit(t) {
+func TestAgentUnderLoad(t *testing.T) {
+	testenv.Root(t)
+	if !hosttest.IsolatedAsInit(t) {
 		return
 	}
 	n := &node{t: t, root: hosttest.CgroupRoot(t)}
 	n.unit("storm") // before the agent, so that the storm begins under its hooks
 	a := startAggregator(t).startAgent("node", n.root, true, 1)
 	var results table
-	n.storm(func() { a.observe(&results, "a storm of failed binds: ", time.Sleep) })
+	n.withFailingBinds(func() { a.observe(&results, "a storm of failed binds: ", time.Sleep) })
 	n.bindUDP(60_000)
 	a.observe(&results, "60,000 UDP ports: ", time.Sleep)
 	results.print("Neither has a target. They show what limits an agent needs.")

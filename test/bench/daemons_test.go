@@ -40,7 +40,10 @@ func startAggregator(t *testing.T) *aggregator {
 	hosttest.Must(t, os.WriteFile(objects, []byte("{apiVersion: v1, kind: Node, metadata: {name: node}}\n"), 0o600))
 	startDaemon(t, "portdrift-aggregator", "--from", objects,
 		"--agent-address", agentAddress, "--metrics-address", metricsAddress, "--query-address", queryAddress)
-	return &aggregator{t, &api.Client{URL: "http://" + queryAddress, HTTP: &http.Client{Timeout: time.Minute, Transport: &http.Transport{}}}}
+	return &aggregator{
+		t,
+		&api.Client{URL: "http://" + queryAddress, HTTP: &http.Client{Timeout: time.Minute, Transport: &http.Transport{}}},
+	}
 }
 
 func startDaemon(t *testing.T, name string, arguments ...string) *exec.Cmd {
@@ -65,8 +68,9 @@ type agent struct {
 
 // startAgent returns once the aggregator shows at least some entries of the node.
 func (a *aggregator) startAgent(node, cgroupRoot string, hooks bool, entries int) *agent {
-	address, traffic := relay(a.t)
-	command := startDaemon(a.t, "portdrift-agent", "--node", node, "--aggregator", address, "--cgroup-root", cgroupRoot, fmt.Sprint("--bind-hooks=", hooks))
+	address, traffic := startCountingProxy(a.t)
+	command := startDaemon(a.t, "portdrift-agent", "--node", node, "--aggregator", address, "--cgroup-root",
+		cgroupRoot, fmt.Sprint("--bind-hooks=", hooks))
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(50 * time.Millisecond) {
 		answer, err := a.ports(node)
 		if err == nil && len(answer.Ports) >= entries {
@@ -81,25 +85,26 @@ func (a *aggregator) startAgent(node, cgroupRoot string, hooks bool, entries int
 	}
 }
 
-// observe adds what the agent costs while a function lets a window of time pass.
-func (a *agent) observe(results *table, prefix string, pass func(window time.Duration)) {
-	// A minute takes in the agent's slowest routine, the confirming of owners.
+// observe measures the agent's CPU, traffic and memory while wait runs, and adds them to the results.
+func (a *agent) observe(results *table, prefix string, wait func(window time.Duration)) {
+	// A minute includes the agent's least frequent task, the revalidation of cached owners.
 	window, err := time.ParseDuration(cmp.Or(os.Getenv("BENCH_WINDOW"), "1m"))
 	hosttest.Must(a.t, err)
-	time.Sleep(3 * time.Second) // for the start to be over
-	start, processor, bytes := time.Now(), a.processorTime(), a.traffic.Load()
-	pass(window)
+	time.Sleep(3 * time.Second) // to leave out the startup cost
+	start, cpu, bytes := time.Now(), a.cpuTime(), a.traffic.Load()
+	wait(window)
 	seconds := time.Since(start).Seconds()
-	results.add(prefix+"processor", fmt.Sprintf("%.2f millicores", (a.processorTime()-processor).Seconds()*1000/seconds))
+	results.add(prefix+"CPU", fmt.Sprintf("%.2f millicores", (a.cpuTime()-cpu).Seconds()*1000/seconds))
 	results.add(prefix+"traffic, both ways", fmt.Sprintf("%.1f bytes/s", float64(a.traffic.Load()-bytes)/seconds))
-	results.add(prefix+"resident", fmt.Sprintf("%.1f MiB, of which %.1f not from files", a.mebibytes("VmRSS:"), a.mebibytes("RssAnon:")))
+	results.add(prefix+"resident",
+		fmt.Sprintf("%.1f MiB, of which %.1f not from files", a.mebibytes("VmRSS:"), a.mebibytes("RssAnon:")))
 	results.add(prefix+"resident at peak", fmt.Sprintf("%.1f MiB", a.mebibytes("VmHWM:")))
 	if answer, err := a.ports(a.node); err != nil || answer.Coverage.Reporting != 1 {
 		a.t.Fatalf("the agent has stopped reporting: %+v, %v", answer.Coverage, err)
 	}
 }
 
-func (a *agent) processorTime() time.Duration {
+func (a *agent) cpuTime() time.Duration {
 	const scheduledTime = 2 // CPUCLOCK_SCHED, in the clock that clock_getcpuclockid(3) makes of a pid
 	var spent unix.Timespec
 	hosttest.Must(a.t, unix.ClockGettime(^int32(a.command.Process.Pid)<<3|scheduledTime, &spent))
@@ -123,8 +128,8 @@ func (c *counter) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-// relay passes connections on to the aggregator, and counts their bytes.
-func relay(t *testing.T) (address string, traffic *counter) {
+// startCountingProxy passes connections on to the aggregator, and counts their bytes.
+func startCountingProxy(t *testing.T) (address string, traffic *counter) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	hosttest.Must(t, err)
 	t.Cleanup(func() { listener.Close() })

@@ -42,7 +42,8 @@ func natRules(services int) string {
 func TestForwards(t *testing.T) {
 	for _, store := range []port.Store{port.IPTablesNFT, port.IPTablesLegacy} {
 		t.Run(string(store), func(t *testing.T) {
-			if testenv.Root(t); hosttest.Isolated(t, string(store)) {
+			testenv.Root(t)
+			if hosttest.Isolated(t, string(store)) {
 				measureForwards(t, string(store))
 			}
 		})
@@ -61,11 +62,11 @@ func measureForwards(t *testing.T, iptables string) {
 	}
 	var results table
 	save := median(3, func() { hosttest.Run(t, iptables+"-save -t nat", "") })
-	results.add(iptables+"-save, 10,000 Services", beside(save, save))
-	results.add("first read", beside(median(5, func() { open().Close() }), save))
+	results.add(iptables+"-save, 10,000 Services", compareCost(save, save))
+	results.add("first read", compareCost(median(5, func() { open().Close() }), save))
 	reader := open()
 	defer reader.Close()
-	results.add("nothing changed", beside(median(501, func() { reader.Refresh() }), save))
+	results.add("nothing changed", compareCost(median(501, func() { reader.Refresh() }), save))
 
 	change := func() {
 		hosttest.Run(t, iptables+"-restore --noflush", "*nat\n-A OUTPUT -p tcp --dport 1 -j RETURN\nCOMMIT\n")
@@ -76,7 +77,7 @@ func measureForwards(t *testing.T, iptables string) {
 	for reread := false; !reread; time.Sleep(50 * time.Millisecond) {
 		last = measure(func() { reread = reader.Refresh() })
 	}
-	results.add("after a change", beside(last, save))
+	results.add("after a change", compareCost(last, save))
 
 	a := startAggregator(t).startAgent("node", hosttest.CgroupRoot(t), true, hostPorts)
 	a.observe(&results, "agent, a change every 5 s: ", func(window time.Duration) {
@@ -86,5 +87,5 @@ func measureForwards(t *testing.T, iptables string) {
 			<-next
 		}
 	})
-	results.print(besideLegend)
+	results.print(costLegend)
 }

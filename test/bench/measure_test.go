@@ -17,17 +17,18 @@ import (
 	"github.com/portdrift/portdrift/internal/host/hosttest"
 )
 
-// cost is the time that work took on the clock, and on processors, in this process and its children.
-// The second changes less on a busy machine.
+// cost is the elapsed time of some work, and its CPU time in this process and its children. CPU time varies
+// less on a busy machine.
 type cost struct {
-	elapsed, processor time.Duration
+	elapsed, cpu time.Duration
 }
 
 func measure(work func()) cost {
 	spent := func() time.Duration {
 		var self unix.Timespec
 		var children unix.Rusage
-		_, _ = unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &self), unix.Getrusage(unix.RUSAGE_CHILDREN, &children)
+		_ = unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &self)
+		_ = unix.Getrusage(unix.RUSAGE_CHILDREN, &children)
 		return time.Duration(self.Nano() + children.Utime.Nano() + children.Stime.Nano())
 	}
 	before, start := spent(), time.Now()
@@ -37,12 +38,12 @@ func measure(work func()) cost {
 
 // median runs work a number of times.
 func median(runs int, work func()) cost {
-	elapsed, processor := make([]time.Duration, runs), make([]time.Duration, runs)
+	elapsed, cpu := make([]time.Duration, runs), make([]time.Duration, runs)
 	for i := range runs {
 		one := measure(work)
-		elapsed[i], processor[i] = one.elapsed, one.processor
+		elapsed[i], cpu[i] = one.elapsed, one.cpu
 	}
-	return cost{percentile(elapsed, 50), percentile(processor, 50)}
+	return cost{percentile(elapsed, 50), percentile(cpu, 50)}
 }
 
 // percentile goes by the nearest rank.
@@ -57,13 +58,13 @@ func milliseconds(d time.Duration) string {
 	return fmt.Sprintf("%.2f ms", d.Seconds()*1000)
 }
 
-// beside gives a cost, and how many times faster it is than the peer's.
-func beside(c, peer cost) string {
+// compareCost gives a cost, and how many times faster it is than the peer's.
+func compareCost(c, peer cost) string {
 	return fmt.Sprintf("%s %.1fx (%s %.1fx)", milliseconds(c.elapsed), float64(peer.elapsed)/float64(c.elapsed),
-		milliseconds(c.processor), float64(peer.processor)/float64(c.processor))
+		milliseconds(c.cpu), float64(peer.cpu)/float64(c.cpu))
 }
 
-const besideLegend = "Times are medians: elapsed, and in brackets on processors."
+const costLegend = "Times are medians: elapsed, and in brackets CPU time."
 
 // table is filled one column at a time.
 type table struct {

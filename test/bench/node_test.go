@@ -53,7 +53,8 @@ func newNode(t *testing.T) *node {
 			protocol := []port.Protocol{port.TCP, port.TCP, port.TCP, port.UDP}[i%4]
 			// A server makes its socket itself, and so in its own cgroup.
 			hosttest.Within(t, n.unit(fmt.Sprint("server", i)), func() {
-				listener = hosttest.Listen(t, hosttest.At(protocol, fmt.Sprint([]string{"0.0.0.0:", "[::]:", "127.0.0.1:"}[i%3], firstPort+i)))
+				listener = hosttest.Listen(t,
+					hosttest.At(protocol, fmt.Sprint([]string{"0.0.0.0:", "[::]:", "127.0.0.1:"}[i%3], firstPort+i)))
 			})
 			// Anywhere among the descriptors, though real servers tend to have it early.
 			files[random.IntN(len(files))] = listener
@@ -113,8 +114,8 @@ func (n *node) bindUDP(count int) {
 	}
 }
 
-// storm makes 1,000 binds a second fail, on ever other ports, for as long as a function runs.
-func (n *node) storm(during func()) {
+// withFailingBinds makes 1,000 binds a second fail, on changing ports, for as long as a function runs.
+func (n *node) withFailingBinds(during func()) {
 	child := hosttest.Child{Name: "storm", Cgroup: n.unit("storm")}.Start(n.t)
 	defer child.Stop()
 	done := make(chan struct{})
@@ -124,11 +125,11 @@ func (n *node) storm(during func()) {
 	}()
 	ticks := time.Tick(100 * time.Millisecond)
 	for round := 0; ; round++ {
-		var orders []string
+		var requests []string
 		for i := range 100 {
-			orders = append(orders, fmt.Sprint("udp4 192.0.2.1:", 10_000+round%100*100+i)) // no address of this namespace
+			requests = append(requests, fmt.Sprint("udp4 192.0.2.1:", 10_000+round%100*100+i)) // no address of this namespace
 		}
-		child.Do(n.t, strings.Join(orders, ";"))
+		child.Do(n.t, strings.Join(requests, ";"))
 		select {
 		case <-done:
 			return

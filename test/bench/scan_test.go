@@ -18,7 +18,8 @@ import (
 )
 
 func TestScan(t *testing.T) {
-	if testenv.Root(t); !hosttest.IsolatedAsInit(t, "ss", "lsof") {
+	testenv.Root(t)
+	if !hosttest.IsolatedAsInit(t, "ss", "lsof") {
 		return
 	}
 	n, program := newNode(t), binary(t, "portdrift")
@@ -41,11 +42,11 @@ func TestScan(t *testing.T) {
 	}
 	reader := socket.Open(false)
 	defer reader.Close()
-	walker, err := socket.OpenBoundWalker()
+	iterator, err := socket.OpenBoundIterator()
 	hosttest.Must(t, err)
-	defer walker.Close()
-	walk := func() {
-		_, err := walker.OnPorts(port.Ranges{port.One(firstPort)})
+	defer iterator.Close()
+	iterate := func() {
+		_, err := iterator.OnPorts(port.Ranges{port.One(firstPort)})
 		hosttest.Must(t, err)
 	}
 
@@ -54,25 +55,31 @@ func TestScan(t *testing.T) {
 		n.connect(size)
 		ss := median(3, run(`"sleep"`, "ss", "-tulpn"))
 		results.add("connected sockets", fmt.Sprint(size))
-		results.add("ss -tulpn", beside(ss, ss))
-		results.add("lsof -nP -i", beside(median(1, run("sleep", "lsof", "-nP", "-i")), ss))
-		results.add("go-netstat", beside(median(1, func() { listWithNetstat(t) }), ss))
-		results.add("portdrift ports --local (target 5x)", beside(median(5, run(".service", program, "ports", "--local")), ss))
-		results.add("first scan", beside(median(5, func() { open(host.Options{Once: true}).Close() }), ss))
-		results.add("first scan, with no cgroups to go by", beside(median(1, func() { open(host.Options{Once: true, CgroupRoot: t.TempDir()}).Close() }), ss))
+		results.add("ss -tulpn", compareCost(ss, ss))
+		results.add("lsof -nP -i", compareCost(median(1, run("sleep", "lsof", "-nP", "-i")), ss))
+		results.add("go-netstat", compareCost(median(1, func() { listWithNetstat(t) }), ss))
+		results.add("portdrift ports --local (target 5x)",
+			compareCost(median(5, run(".service", program, "ports", "--local")), ss))
+		results.add("first scan", compareCost(median(5, func() { open(host.Options{Once: true}).Close() }), ss))
+		results.add("first scan, with no cgroups to go by", compareCost(median(1, func() {
+			open(host.Options{Once: true, CgroupRoot: t.TempDir()}).Close()
+		}), ss))
 		scanner := open(host.Options{})
-		results.add("unchanged scan (target 500x)", beside(median(501, func() { scanner.Scan() }), ss))
-		results.add("bare sock_diag dump", beside(median(501, func() { hosttest.Must(t, reader.Listeners(func(socket.Entry) {})) }), ss))
-		results.add("probe of one port", beside(median(5, func() { scanner.Probe(port.Ranges{port.One(firstPort)}) }), ss))
-		results.add("walk for bound sockets", beside(median(5, walk), ss))
+		results.add("unchanged scan (target 500x)", compareCost(median(501, func() { scanner.Scan() }), ss))
+		results.add("bare sock_diag dump", compareCost(median(501, func() {
+			hosttest.Must(t, reader.Listeners(func(socket.Entry) {}))
+		}), ss))
+		results.add("probe of one port", compareCost(median(5, func() { scanner.Probe(port.Ranges{port.One(firstPort)}) }), ss))
+		results.add("walk for bound sockets", compareCost(median(5, iterate), ss))
 		scanner.Close()
 	}
-	results.print(besideLegend)
+	results.print(costLegend)
 }
 
 func listWithNetstat(t *testing.T) {
 	found := 0
-	for _, list := range []func(netstat.AcceptFn) ([]netstat.SockTabEntry, error){netstat.TCPSocks, netstat.TCP6Socks, netstat.UDPSocks, netstat.UDP6Socks} {
+	type lister func(netstat.AcceptFn) ([]netstat.SockTabEntry, error)
+	for _, list := range []lister{netstat.TCPSocks, netstat.TCP6Socks, netstat.UDPSocks, netstat.UDP6Socks} {
 		rows, err := list(func(row *netstat.SockTabEntry) bool { return row.RemoteAddr.Port == 0 })
 		hosttest.Must(t, err)
 		found += len(rows)

@@ -20,12 +20,12 @@ func newBoard(uid, title, description string) *board {
 	empty := dashboard.NewDashboardBuilder(title) //nolint:staticcheck // See board.
 	return empty.Uid(uid).Description(description).Tags([]string{"portdrift"}).
 		Time("now-6h", "now").Refresh("1m").Tooltip(dashboard.DashboardCursorSyncCrosshair).
-		Link(siblings()).
+		Link(dashboardLinks()).
 		WithVariable(dashboard.NewDatasourceVariableBuilder("datasource").Label("Data source").Type("prometheus")).
 		WithVariable(filter("node", "Node", `label_values(portdrift_source_up{source="agent"}, node)`))
 }
 
-func siblings() *dashboard.DashboardLinkBuilder {
+func dashboardLinks() *dashboard.DashboardLinkBuilder {
 	return dashboard.NewDashboardLinkBuilder("portdrift").Type(dashboard.DashboardLinkTypeDashboards).
 		Tags([]string{"portdrift"}).IncludeVars(true).KeepTime(true)
 }

@@ -44,7 +44,7 @@ func portDrift() *board {
 			"2 * "+seen(critical)+" or "+seen(warning), map[string]look{"1": {"warning", "orange"}, "2": {"critical", "red"}},
 			"node", "port", "protocol", "kind", "subject")).
 		WithPanel(graph("Failed binds", "Calls of bind() that failed, on the ten worst nodes. Needs agent.bindHooks.",
-			"opm", "{{node}}", busiest(`60 * rate(portdrift_failed_binds_total{node=~"$node"}[$__rate_interval])`)).Span(24)).
+			"opm", "{{node}}", topNodes(`60 * rate(portdrift_failed_binds_total{node=~"$node"}[$__rate_interval])`)).Span(24)).
 		WithRow(dashboard.NewRowBuilder("Coverage")).
 		WithPanel(counts("Nodes", "The whole cluster. Unsupported nodes can run no agent.",
 			"{{state}}", "max by (state) (portdrift_nodes)")).

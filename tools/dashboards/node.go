@@ -14,7 +14,8 @@ func nodeAndPort() *board {
 		WithRow(dashboard.NewRowBuilder("At the end of the time range")).
 		WithPanel(ledger("Claimed", "What pods declare, which is all that the scheduler sees.", report.Claim)).
 		WithPanel(ledger("Bound", "Sockets on the node, apart from undeclared ones on ephemeral ports.", report.Socket)).
-		WithPanel(ledger("Forwarded", "NAT rules and Services' ports, which take packets before any socket does.", report.Forward)).
+		WithPanel(ledger("Forwarded", "NAT rules and Services' ports, which take packets before any socket does.",
+			report.Forward)).
 		WithRow(dashboard.NewRowBuilder("Over time")).
 		WithPanel(timeline("Who held the port", "One bar for each claim, socket and forward."+capNote,
 			"2 * "+seen(entries(`state=~"unmet|stale"`))+" or "+seen(entries(`state!~"unmet|stale"`)),
@@ -22,11 +23,11 @@ func nodeAndPort() *board {
 			"node", "port", "protocol", "ledger", "owner")).
 		WithRow(dashboard.NewRowBuilder("The agents' own cost")).
 		WithPanel(graph("Agent CPU", "Thousandths of a core, for the ten busiest agents.", "suffix: millicores", "{{node}}",
-			busiest(`1000 * rate(portdrift_agent_cpu_seconds_total{node=~"$node"}[$__rate_interval])`))).
+			topNodes(`1000 * rate(portdrift_agent_cpu_seconds_total{node=~"$node"}[$__rate_interval])`))).
 		WithPanel(graph("Agent memory", "Resident memory of the ten largest agents.", "bytes", "{{node}}",
-			busiest(`portdrift_agent_resident_memory_bytes{node=~"$node"}`))).
+			topNodes(`portdrift_agent_resident_memory_bytes{node=~"$node"}`))).
 		WithPanel(graph("Scan time", "The latest scan of the ten slowest agents.", "s", "{{node}}",
-			busiest(`portdrift_agent_scan_duration_seconds{node=~"$node"}`)))
+			topNodes(`portdrift_agent_scan_duration_seconds{node=~"$node"}`)))
 }
 
 func entries(matcher string) string {

@@ -29,7 +29,7 @@ func tooltip(mode common.TooltipDisplayMode) *common.VizTooltipOptionsBuilder {
 	return common.NewVizTooltipOptionsBuilder().Mode(mode).Sort(common.SortOrderDescending)
 }
 
-// number shows a count that is good at zero. With no aggregator it is grey, never green.
+// number shows a count, in green if it is zero. With no aggregator it is grey.
 func number(title, description, colour, expr string) *stat.PanelBuilder {
 	return stat.NewPanelBuilder().Title(title).Description(description).Datasource(datasource).
 		Span(6).Height(4).Unit("none").NoValue("unknown").Orientation(common.VizOrientationAuto).
@@ -53,9 +53,12 @@ func counts(title, description, legend, expr string) *timeseries.PanelBuilder {
 	return graph(title, description, "none", legend, expr).Decimals(0).LineInterpolation(common.LineInterpolationStepAfter)
 }
 
-// busiest keeps the nodes with the highest values.
-func busiest(expr string) string {
-	return fmt.Sprintf("topk(%d, max by (node) (%s))", maxLines, expr)
+// topNodes keeps the nodes with the highest values.
+func topNodes(expr string) string { return topK(maxLines, expr, "node") }
+
+// topK groups series by the labels, and keeps the groups with the highest values.
+func topK(limit int, expr string, labels ...string) string {
+	return fmt.Sprintf("topk(%d, max by (%s) (%s))", limit, strings.Join(labels, ", "), expr)
 }
 
 // organize holds the options of Grafana's transformation of that name.
@@ -75,7 +78,7 @@ func list(title, description, expr string, columns ...string) *table.PanelBuilde
 			options.Rename[column] = "namespace"
 		}
 	}
-	expr = fmt.Sprintf("topk(%d, max by (%s) (%s))", maxRows, strings.Join(columns, ", "), expr)
+	expr = topK(maxRows, expr, columns...)
 	return table.NewPanelBuilder().Title(title).Description(description).Datasource(datasource).
 		Span(24).Height(9).Unit("string").Filterable(true).
 		WithTarget(query(expr).Instant().Format(prometheus.PromQueryFormatTable)).
@@ -126,7 +129,7 @@ func coloured(colours map[string]string) []dashboard.DynamicConfigValue {
 
 // timeline has a bar for each series, named by the labels given. The values are keys of looks.
 func timeline(title, description, expr string, looks map[string]look, labels ...string) *statetimeline.PanelBuilder {
-	expr = fmt.Sprintf("topk(%d, max by (%s) (%s))", maxRows, strings.Join(labels, ", "), expr)
+	expr = topK(maxRows, expr, labels...)
 	return statetimeline.NewPanelBuilder().Title(title).Description(description).Datasource(datasource).
 		Span(24).Height(10).Unit("none").Mappings(mappings(looks)).MergeValues(true).NeverSpanNulls().
 		Tooltip(tooltip(common.TooltipDisplayModeSingle)).
@@ -134,7 +137,7 @@ func timeline(title, description, expr string, looks map[string]look, labels ...
 		WithTarget(query(expr).Range().LegendFormat("{{" + strings.Join(labels, "}} {{") + "}}"))
 }
 
-// seen also finds a series that came and went between two steps of a long time range.
+// seen matches a series that existed at any time in a step, so that a long time range shows short-lived ones.
 func seen(selector string) string {
 	return fmt.Sprintf("(%s or max_over_time(%s[$__interval]))", selector, selector)
 }

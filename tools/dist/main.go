@@ -32,7 +32,7 @@ func main() {
 	}
 }
 
-// replace leaves no file of an earlier release, which the checksums would not cover.
+// replace empties the directory first, because the checksums would not cover the files of an earlier release.
 func replace(dir string, files []pack.File) error {
 	if err := os.RemoveAll(dir); err != nil {
 		return err

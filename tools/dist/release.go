@@ -38,7 +38,8 @@ func (r release) files(ctx context.Context, platforms string) ([]pack.File, erro
 		if err != nil {
 			return nil, err
 		}
-		archives, files = append(archives, archive{file, platform}), append(files, file)
+		archives = append(archives, archive{file, platform})
+		files = append(files, file)
 	}
 	if len(archives) == 0 {
 		return nil, errors.New("no platform was given")

@@ -16,15 +16,16 @@ import (
 	"github.com/portdrift/portdrift/tools/internal/pack"
 )
 
-// named stands in for the compiler: cross-compiling takes minutes.
-func named(_ context.Context, program pack.Program, platform pack.Platform) (pack.File, error) {
+// fakeCompile stands in for the compiler: cross-compiling takes minutes.
+func fakeCompile(_ context.Context, program pack.Program, platform pack.Platform) (pack.File, error) {
 	return pack.File{Name: program.Executable(platform), Data: []byte(platform.OS), Executable: true}, nil
 }
 
 // enterRelease writes a release and makes it the current directory.
 func enterRelease(t *testing.T) {
 	t.Chdir("../..")
-	files, err := release{"1.2.3", "https://example.com/dl/", named}.files(t.Context(), "linux/amd64 darwin/arm64 windows/amd64")
+	files, err := release{"1.2.3", "https://example.com/dl/", fakeCompile}.files(t.Context(),
+		"linux/amd64 darwin/arm64 windows/amd64")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -95,7 +96,7 @@ func TestHelmRendersThePackagedChart(t *testing.T) {
 func TestBadPlatforms(t *testing.T) {
 	t.Chdir("../..")
 	for platforms, want := range map[string]string{"": "no platform", "linux": `"linux" is not OS/ARCH`} {
-		if _, err := (release{compile: named}).files(t.Context(), platforms); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := (release{compile: fakeCompile}).files(t.Context(), platforms); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", platforms, err, want)
 		}
 	}

@@ -90,7 +90,7 @@ func (j job) push(ctx context.Context) error {
 	return nil
 }
 
-// name insists on a registry's host, so that a slip does not publish to Docker Hub.
+// name requires a registry's host, so that a typo does not publish to Docker Hub.
 func (j job) name(daemon daemon) (name.Tag, error) {
 	if strings.Contains(j.registry, "://") {
 		return name.Tag{}, fmt.Errorf("registry %q is a URL; give HOST[/PATH]", j.registry)

@@ -21,8 +21,8 @@ import (
 	"github.com/portdrift/portdrift/tools/internal/pack"
 )
 
-// stamp stands in for the compiler: cross-compiling takes minutes.
-func stamp(_ context.Context, program pack.Program, platform pack.Platform) (pack.File, error) {
+// fakeCompile stands in for the compiler: cross-compiling takes minutes.
+func fakeCompile(_ context.Context, program pack.Program, platform pack.Platform) (pack.File, error) {
 	return pack.File{Name: program.Name, Data: []byte(platform.Arch), Executable: true}, nil
 }
 
@@ -37,7 +37,8 @@ func checkImage(t *testing.T, image v1.Image, daemon daemon, arch string) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if tail := "USER " + config.Config.User + "\nENTRYPOINT [\"" + config.Config.Entrypoint[0] + "\"]\n"; !strings.HasSuffix(string(dockerfile), tail) {
+	tail := "USER " + config.Config.User + "\nENTRYPOINT [\"" + config.Config.Entrypoint[0] + "\"]\n"
+	if !strings.HasSuffix(string(dockerfile), tail) {
 		t.Errorf("the Dockerfile of %s does not end in:\n%s", daemon.Name, tail)
 	}
 	root := mutate.Extract(image)
@@ -49,14 +50,15 @@ func checkImage(t *testing.T, image v1.Image, daemon daemon, arch string) {
 	}
 	program, _ := io.ReadAll(files)
 	if "/"+header.Name != config.Config.Entrypoint[0] || header.Mode != 0o755 || string(program) != arch || config.Architecture != arch {
-		t.Errorf("the %s image for %s holds %s, mode %o, built for %s", config.Architecture, arch, header.Name, header.Mode, program)
+		t.Errorf("the %s image for %s holds %s, mode %o, built for %s", config.Architecture, arch, header.Name,
+			header.Mode, program)
 	}
 }
 
 func TestSave(t *testing.T) {
 	t.Chdir("../..")
 	dir := t.TempDir()
-	if err := (job{"portdrift.invalid", "1", []string{"arm64"}, stamp}).save(t.Context(), dir); err != nil {
+	if err := (job{"portdrift.invalid", "1", []string{"arm64"}, fakeCompile}).save(t.Context(), dir); err != nil {
 		t.Fatal(err)
 	}
 	for _, daemon := range daemons {
@@ -78,7 +80,7 @@ func TestPush(t *testing.T) {
 	t.Setenv("DOCKER_CONFIG", t.TempDir())
 	server := httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
 	defer server.Close()
-	job := job{server.Listener.Addr().String() + "/tools/", "1", []string{"amd64", "arm64"}, stamp}
+	job := job{server.Listener.Addr().String() + "/tools/", "1", []string{"amd64", "arm64"}, fakeCompile}
 	if err := job.push(t.Context()); err != nil {
 		t.Fatal(err)
 	}

@@ -27,7 +27,7 @@ done
 buildah config --env "PATH=$(go env GOROOT)/bin:/bin" --env GOPROXY=off "$builder"
 buildah commit -q --rm "$builder" localhost/builder >/dev/null
 
-# A copy keeps the archives in dist/ as they are.
+# Build in a copy, so that the archives in dist/ are not overwritten.
 mkdir "$work/source"
 tar -cf - -C "$repository" --exclude=./.git --exclude=./bin --exclude=./dist . | tar -xf - -C "$work/source"
 BUILD_FLAGS=$flags make -s -C "$work/source" images BUILDER=buildah

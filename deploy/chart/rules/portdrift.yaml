@@ -12,7 +12,7 @@ groups:
             and min(min_over_time(portdrift_claims_up[5m])) == 1
           )
 
-      # No node, port or holder in the labels: those spread and shift while the cause stays one.
+      # The labels omit node, port and holder, so that one cause gives one alert even as those change.
       - record: portdrift:nodes_with_finding:count
         expr: |
           count by (severity, kind, workload_namespace, subject) (
@@ -21,7 +21,7 @@ groups:
           or (portdrift:nodes_with_finding:count and on () portdrift:unsettled)
 
       # Nodes that have lacked a source for 10 minutes, and did not join in the last 15.
-      # A silent node counts under agent alone.
+      # A node whose agent does not report counts only under source="agent".
       - record: portdrift:nodes_lacking_source:count
         expr: |
           count by (source) (
@@ -70,7 +70,7 @@ groups:
           description: Drift on these nodes goes unseen. `portdrift drift` lists them as gaps.
           runbook_url: docs/alerts.md#portdriftagentssilent
 
-      # Some networks keep their forwards where no agent can read them, which is nothing to mend.
+      # Some networks keep their forwards where no agent can read them, so that gap does not alert.
       - alert: PortdriftSourceUnread
         expr: |
           portdrift:nodes_lacking_source:count{source=~"sockets|owners"}

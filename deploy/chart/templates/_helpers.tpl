@@ -40,7 +40,7 @@ annotations:
 {{- end }}
 {{- end }}
 
-{{/* The part of a pod's spec that both components fill in alike. */}}
+{{/* The part of a pod's spec that both components share. */}}
 {{- define "portdrift.pod" -}}
 {{- $root := first . -}}
 serviceAccountName: portdrift-{{ last . }}
@@ -52,7 +52,7 @@ serviceAccountName: portdrift-{{ last . }}
 {{- end }}
 {{- end }}
 
-{{/* The same for a container. */}}
+{{/* The part of a container's spec that both components share. */}}
 {{- define "portdrift.container" -}}
 {{- $root := first . }}
 {{- $image := $root.Values.image -}}
@@ -66,8 +66,8 @@ resources:
 {{- end }}
 
 {{/*
-A component's extra environment, and GOMEMLIMIT at 90% of its memory limit: the collector has to
-work harder before the kernel steps in, and it does not count the program's own pages.
+A component's extra environment, and GOMEMLIMIT at 90% of its memory limit: Go then collects
+garbage before the OOM killer acts. The other 10% is for the program's own pages, which Go does not count.
 */}}
 {{- define "portdrift.env" -}}
 {{- $env := .extraEnv | default list }}

@@ -22,7 +22,7 @@ metadata:
   name: portdrift-aggregator
   {{- include "portdrift.metadata" $this | nindent 2 }}
 spec:
-  # Each agent reports to one aggregator, so a second one would split the picture.
+  # Each agent reports to one aggregator, so with two, each would see only some of the nodes.
   replicas: 1
   selector:
     matchLabels:

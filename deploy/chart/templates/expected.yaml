@@ -1,4 +1,4 @@
-{{- /* What the schema cannot say of an entry. */ -}}
+{{- /* Checks of an entry that the JSON schema cannot express. */ -}}
 {{- $octet := "(25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])" }}
 {{- $ipv4 := printf "%[1]s(\\.%[1]s){3}" $octet }}
 {{- $groups := "([0-9a-fA-F]{1,4}(:[0-9a-fA-F]{1,4}){0,6})?" }}

@@ -14,47 +14,48 @@ import (
 	"github.com/portdrift/portdrift/internal/model/port"
 )
 
-// hooked is the forwards of one table, and the priority of its prerouting hook.
-type hooked struct {
+// tableForwards is the forwards of one table, and the priority of its prerouting hook.
+type tableForwards struct {
 	priority int32
 	forwards []port.Forward
 }
 
-// store is one kernel facility that holds rules.
-type store interface {
+// backend reads the rules of one kernel facility: nf_tables, or one family of iptables-legacy.
+type backend interface {
 	// refresh rereads the rules if they may have changed, and reports whether it did.
 	refresh() bool
-	result() ([]hooked, error)
+	result() ([]tableForwards, error)
 	close()
 }
 
 // Reader keeps a node's forwards current. It is for one goroutine at a time.
 type Reader struct {
-	stores []store
+	backends []backend
 }
 
 // NewReader returns a Reader that has read nothing yet.
 func NewReader() *Reader {
-	return &Reader{stores: []store{newNFTStore(), newLegacyStore(ipv4), newLegacyStore(ipv6)}}
+	return &Reader{backends: []backend{newNFTBackend(), newLegacyBackend(ipv4), newLegacyBackend(ipv6)}}
 }
 
-// Refresh rereads what may have changed, and reports whether there was any such thing.
+// Refresh rereads the rules that may have changed, and reports whether it reread any.
 func (r *Reader) Refresh() (reread bool) {
-	for _, s := range r.stores {
+	for _, s := range r.backends {
 		reread = s.refresh() || reread
 	}
 	return reread
 }
 
-// Forwards lists the forwards in the order in which a packet meets them, and then those that none
-// does. With an error it lists those of the stores that could be read.
+// Forwards lists the reachable forwards in the order in which a packet meets them, and then the unreachable
+// ones. With an error it still lists those of the backends that could be read.
 func (r *Reader) Forwards() (forwards []port.Forward, failure error) {
-	var tables []hooked
-	for _, s := range r.stores {
+	var tables []tableForwards
+	for _, s := range r.backends {
 		found, err := s.result()
-		tables, failure = append(tables, found...), cmp.Or(failure, err)
+		tables = append(tables, found...)
+		failure = cmp.Or(failure, err)
 	}
-	slices.SortStableFunc(tables, func(a, b hooked) int { return cmp.Compare(a.priority, b.priority) })
+	slices.SortStableFunc(tables, func(a, b tableForwards) int { return cmp.Compare(a.priority, b.priority) })
 	for _, reached := range []bool{true, false} {
 		for _, t := range tables {
 			for _, forward := range t.forwards {
@@ -69,21 +70,21 @@ func (r *Reader) Forwards() (forwards []port.Forward, failure error) {
 
 // Close releases the Reader's sockets.
 func (r *Reader) Close() {
-	for _, s := range r.stores {
+	for _, s := range r.backends {
 		s.close()
 	}
 }
 
-// outcome is the result of a store's last read.
-type outcome struct {
-	tables []hooked
+// lastRead is the result of a backend's last read.
+type lastRead struct {
+	tables []tableForwards
 	err    error
 }
 
-func (o *outcome) result() ([]hooked, error) { return o.tables, o.err }
+func (o *lastRead) result() ([]tableForwards, error) { return o.tables, o.err }
 
 // set records a read, and reports whether it can differ from the one before.
-func (o *outcome) set(what string, tables []hooked, err error) bool {
+func (o *lastRead) set(what string, tables []tableForwards, err error) bool {
 	before := *o
 	o.tables, o.err = tables, nil
 	if errors.Is(err, os.ErrPermission) {

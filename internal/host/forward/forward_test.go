@@ -32,7 +32,8 @@ func render(forwards []port.Forward) string {
 	var text strings.Builder
 	for _, f := range forwards {
 		line := fmt.Sprintf("%s > %s %s %s %s", f.At(f.Addr), f.Target, f.Writer, f.Chain, f.Sandbox)
-		if text.WriteString(strings.TrimSpace(line)); !f.Reached {
+		text.WriteString(strings.TrimSpace(line))
+		if !f.Reached {
 			text.WriteString(" (not reached)")
 		}
 		text.WriteString("\n")
@@ -40,7 +41,7 @@ func render(forwards []port.Forward) string {
 	return text.String()
 }
 
-// want checks what a fresh reader finds, and that a running one comes to the same.
+// want checks what a fresh reader finds, and waits for the running reader to find the same.
 func want(t *testing.T, running *Reader, store port.Store, text string) {
 	t.Helper()
 	text = strings.TrimLeft(strings.ReplaceAll(text, "\t", ""), "\n")
@@ -59,7 +60,8 @@ func want(t *testing.T, running *Reader, store port.Store, text string) {
 	}
 	for deadline := time.Now().Add(70 * time.Second); ; time.Sleep(20 * time.Millisecond) {
 		running.Refresh()
-		if forwards, _ = running.Forwards(); render(forwards) == text {
+		forwards, _ = running.Forwards()
+		if render(forwards) == text {
 			return
 		} else if time.Now().After(deadline) {
 			t.Fatalf("a running reader is left with (-want +got):\n%s", cmp.Diff(text, render(forwards)))
@@ -252,7 +254,8 @@ func TestOrderIsThatOfRealPackets(t *testing.T) {
 		forwards, _ := reader.Forwards()
 		first := forwards[slices.IndexFunc(forwards, func(f port.Forward) bool { return f.Addr.Is4() && f.Port == 80 })]
 		if first.Target.String() != connection.LocalAddr().String() {
-			t.Errorf("after %v the packet went to %v, but the first forward is to %v", order, connection.LocalAddr(), first.Target)
+			t.Errorf("after %v the packet went to %v, but the first forward is to %v", order, connection.LocalAddr(),
+				first.Target)
 		}
 	}
 }
@@ -309,6 +312,6 @@ func TestALegacyTableThatWouldNotFitIsAGap(t *testing.T) {
 func TestWithNoMemoryLimitALegacyTableMayHave64MiB(t *testing.T) {
 	defer debug.SetMemoryLimit(debug.SetMemoryLimit(math.MaxInt64))
 	if checkSize(64<<20) != nil || checkSize(64<<20+1) == nil {
-		t.Error("the limit is another")
+		t.Error("the limit is not 64 MiB")
 	}
 }

@@ -56,12 +56,12 @@ func FuzzLegacyTable(f *testing.F) {
 	f.Fuzz(func(t *testing.T, blob []byte, start, end uint32) {
 		for _, family := range []family{ipv4, ipv6} {
 			forwards, _ := decodeLegacy(family, blob, start, end)
-			wantWhole(t, forwards)
+			wantComplete(t, forwards)
 		}
 	})
 }
 
-func wantWhole(t *testing.T, forwards []port.Forward) {
+func wantComplete(t *testing.T, forwards []port.Forward) {
 	t.Helper()
 	for _, f := range forwards {
 		if f.Port == 0 || f.Protocol == "" || f.Writer == "" || !f.Target.IsValid() || f.Addr.Is4() != f.Target.Addr().Is4() {
@@ -77,9 +77,11 @@ func (c oneChain) chain(string) ([]rule, error)    { return c, nil }
 func (c oneChain) elements(string) ([]rule, error) { return c, nil }
 
 func FuzzNFTRule(f *testing.F) {
-	f.Add([]byte{6}, []byte{0, 80}, []byte{10, 0, 0, 2, 31, 144, 0, 0}, []byte{0, 2, 'a', 0}, uint32(1), uint32(9), "comment", int8(-1))
+	f.Add([]byte{6}, []byte{0, 80}, []byte{10, 0, 0, 2, 31, 144, 0, 0}, []byte{0, 2, 'a', 0}, uint32(1), uint32(9),
+		"comment", int8(-1))
 	f.Add([]byte{6, 0, 0, 0, 0, 80, 0, 0}, []byte{}, make([]byte, 8), []byte{0, 255}, uint32(23), uint32(24), "sctp", int8(-3))
-	f.Fuzz(func(t *testing.T, protocol, number, value, userData []byte, addrRegister, portRegister uint32, match string, verdict int8) {
+	f.Fuzz(func(t *testing.T, protocol, number, value, userData []byte, addrRegister, portRegister uint32,
+		match string, verdict int8) {
 		for _, family := range []family{ipv4, ipv6} {
 			element, _ := decodeElement(family, protocol, value)
 			rules := oneChain{element, decodeNFTRule(family, []expr.Any{
@@ -90,7 +92,7 @@ func FuzzNFTRule(f *testing.F) {
 				&expr.NAT{Type: expr.NATTypeDestNAT, RegAddrMin: addrRegister, RegProtoMin: portRegister},
 			}, userData), decodeNFTRule(family, []expr.Any{&expr.Verdict{Kind: expr.VerdictKind(verdict), Chain: match}}, nil)}
 			forwards, _ := walk(rules, nftLayouts["cni_hostport"], family, true, nil)
-			wantWhole(t, forwards)
+			wantComplete(t, forwards)
 		}
 	})
 }

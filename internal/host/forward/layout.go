@@ -23,7 +23,10 @@ type layout struct {
 const iptablesTable = "nat"
 
 func iptablesLayout(store port.Store) layout {
-	return layout{store: store, hook: "PREROUTING", roots: []string{"CNI-HOSTPORT-DNAT", "KUBE-HOSTPORTS", "DOCKER", "DOCKER-INGRESS"}}
+	return layout{
+		store: store, hook: "PREROUTING",
+		roots: []string{"CNI-HOSTPORT-DNAT", "KUBE-HOSTPORTS", "DOCKER", "DOCKER-INGRESS"},
+	}
 }
 
 // nftLayouts is by table name.
@@ -40,7 +43,7 @@ const (
 	crioPrefix    = "KUBE-HP-"
 )
 
-// writerOf is empty for a chain of someone else's, whose translations are not host ports.
+// writerOf is empty for a chain of an unknown program, whose DNAT rules are not host ports.
 func (l layout) writerOf(chain string) port.Writer {
 	switch {
 	case l.writer != "":
@@ -59,13 +62,14 @@ func hasPrefix(name []byte, prefix string) bool {
 	return len(name) >= len(prefix) && string(name[:len(prefix)]) == prefix
 }
 
+// isLeaf matches the chains that hold the DNAT rules of one sandbox or port.
 func isLeaf(chain []byte) bool {
 	return hasPrefix(chain, portmapPrefix) || hasPrefix(chain, crioPrefix)
 }
 
-// isKubeProxys tells the chains that grow with the cluster's Services. They lead to no host port,
-// and are never read.
-func isKubeProxys(chain []byte) bool {
+// isKubeProxyChain matches the chains whose number grows with the cluster's Services. They lead to no host
+// port, and are never read.
+func isKubeProxyChain(chain []byte) bool {
 	return hasPrefix(chain, "KUBE-") && !hasPrefix(chain, crioPrefix) && string(chain) != "KUBE-HOSTPORTS"
 }
 
@@ -74,11 +78,11 @@ var (
 	crioComment    = regexp.MustCompile(` hostport (\d+)$`)
 )
 
-// sandbox is what a rule was made for.
+// sandbox is the pod sandbox and CNI network that a rule belongs to.
 type sandbox struct{ id, network string }
 
-// sandboxIn finds the sandbox in a comment. Only portmap writes it there.
-func (l layout) sandboxIn(comment string) sandbox {
+// sandboxFromComment finds the sandbox in a comment. Only portmap writes it there.
+func (l layout) sandboxFromComment(comment string) sandbox {
 	if l.writer == port.Portmap {
 		return sandbox{id: comment}
 	}
@@ -88,8 +92,9 @@ func (l layout) sandboxIn(comment string) sandbox {
 	return sandbox{}
 }
 
-// portIn finds the port in CRI-O's comment, which is all there is once the jump to a chain is gone.
-func portIn(comment string) (number uint16) {
+// portFromComment finds the port in CRI-O's comment. Once the jump to a chain is deleted, only the comment has
+// it.
+func portFromComment(comment string) (number uint16) {
 	if match := crioComment.FindStringSubmatch(comment); match != nil {
 		number, _ = port.ParseNumber(match[1])
 	}

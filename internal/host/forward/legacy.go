@@ -35,36 +35,36 @@ type legacyInfo struct {
 	entries, size uint32
 }
 
-// legacyStore reads one family's nat table of iptables-legacy. The kernel gives the table only as a
+// legacyBackend reads one family's nat table of iptables-legacy. The kernel gives the table only as a
 // whole, and has no counter of changes, but a change nearly always alters its size.
-type legacyStore struct {
-	outcome
+type legacyBackend struct {
+	lastRead
 	family        family
 	domain, level int
-	names         string
+	namesFile     string
 	info          legacyInfo
-	// resized paces the reads after a change of size, and routine those that look for any other.
-	// Both wait less than the default grace, so that an old read does not become a finding.
-	resized, routine pace.Budget
-	// owed says that the size has changed since the last read, even if it is now the same again.
-	owed bool
+	// resizeBudget limits the reads after a change of size, and pollBudget those that look for other changes.
+	// Both wait less than the default grace period, so that stale rules do not become a finding.
+	resizeBudget, pollBudget pace.Budget
+	// needsRead says that the size has changed since the last read, even if it is now the same again.
+	needsRead bool
 }
 
-func newLegacyStore(f family) *legacyStore {
-	s := &legacyStore{
-		family: f, domain: unix.AF_INET, level: unix.SOL_IP, names: "/proc/self/net/ip_tables_names",
-		resized: pace.Budget{Burst: 200 * time.Millisecond, OneIn: 500, MaxWait: 10 * time.Second},
-		routine: pace.Budget{OneIn: 2000, MaxWait: 20 * time.Second},
+func newLegacyBackend(f family) *legacyBackend {
+	s := &legacyBackend{
+		family: f, domain: unix.AF_INET, level: unix.SOL_IP, namesFile: "/proc/self/net/ip_tables_names",
+		resizeBudget: pace.Budget{Burst: 200 * time.Millisecond, OneIn: 500, MaxWait: 10 * time.Second},
+		pollBudget:   pace.Budget{OneIn: 2000, MaxWait: 20 * time.Second},
 	}
 	if f == ipv6 {
-		s.domain, s.level, s.names = unix.AF_INET6, unix.SOL_IPV6, "/proc/self/net/ip6_tables_names"
+		s.domain, s.level, s.namesFile = unix.AF_INET6, unix.SOL_IPV6, "/proc/self/net/ip6_tables_names"
 	}
 	return s
 }
 
-func (*legacyStore) close() {}
+func (*legacyBackend) close() {}
 
-func (s *legacyStore) refresh() bool {
+func (s *legacyBackend) refresh() bool {
 	const what = "iptables-legacy"
 	// Asking for a table that is not in use would create it.
 	if inUse, err := s.inUse(); !inUse {
@@ -87,9 +87,10 @@ func (s *legacyStore) refresh() bool {
 			s.info = legacyInfo{}
 			return s.set(what, nil, err)
 		}
-		start, budget := time.Now(), &s.resized
-		if s.owed = s.owed || info != s.info; !s.owed && s.err == nil {
-			budget = &s.routine
+		start, budget := time.Now(), &s.resizeBudget
+		s.needsRead = s.needsRead || info != s.info
+		if !s.needsRead && s.err == nil {
+			budget = &s.pollBudget
 		}
 		if budget.Wait(start) > 0 {
 			return false
@@ -98,10 +99,10 @@ func (s *legacyStore) refresh() bool {
 		if replaced := errors.Is(err, unix.EAGAIN); replaced && attempt < 3 {
 			continue
 		}
-		s.info, s.owed = info, false
-		s.resized.Spend(start, time.Now())
-		s.routine.Spend(start, time.Now())
-		return s.set(what, []hooked{{natPriority, forwards}}, err)
+		s.info, s.needsRead = info, false
+		s.resizeBudget.Spend(start, time.Now())
+		s.pollBudget.Spend(start, time.Now())
+		return s.set(what, []tableForwards{{natPriority, forwards}}, err)
 	}
 }
 
@@ -109,20 +110,20 @@ func (s *legacyStore) refresh() bool {
 // without that of more than 64 MiB.
 func checkSize(size uint32) error {
 	const mebibyte = 1 << 20
-	most := int64(64 * mebibyte)
+	maxSize := int64(64 * mebibyte)
 	if limit := debug.SetMemoryLimit(-1); limit != math.MaxInt64 {
-		most = limit / 2
+		maxSize = limit / 2
 	}
-	if int64(size) <= most {
+	if int64(size) <= maxSize {
 		return nil
 	}
 	// The size itself is left out, so that the gap does not change with every Service.
 	return fmt.Errorf("the nat table is over the limit of %d MiB, and the kernel gives it only as a whole; "+
-		"the limit is half of GOMEMLIMIT, which the chart derives from agent.resources.limits.memory", most/mebibyte)
+		"the limit is half of GOMEMLIMIT, which the chart derives from agent.resources.limits.memory", maxSize/mebibyte)
 }
 
-func (s *legacyStore) inUse() (bool, error) {
-	fd, err := unix.Open(s.names, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+func (s *legacyBackend) inUse() (bool, error) {
+	fd, err := unix.Open(s.namesFile, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if errors.Is(err, unix.ENOENT) {
 		return false, nil
 	} else if err != nil {
@@ -134,7 +135,7 @@ func (s *legacyStore) inUse() (bool, error) {
 	return bytes.Contains(names[:], []byte("\n"+iptablesTable+"\n")), err
 }
 
-func (s *legacyStore) read(fd int, info legacyInfo) ([]port.Forward, error) {
+func (s *legacyBackend) read(fd int, info legacyInfo) ([]port.Forward, error) {
 	// The table can be tens of megabytes. Outside Go's heap they go back to the system at once.
 	buffer, err := unix.Mmap(-1, 0, entriesOffset+int(info.size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
 	if err != nil {
@@ -149,13 +150,15 @@ func (s *legacyStore) read(fd int, info legacyInfo) ([]port.Forward, error) {
 	if err := getsockopt(fd, s.level, getEntries, unsafe.Pointer(&buffer[0]), uintptr(len(buffer))); err != nil {
 		return nil, err
 	}
-	return decodeLegacy(s.family, buffer[entriesOffset:], info.starts[unix.NF_INET_PRE_ROUTING], info.ends[unix.NF_INET_PRE_ROUTING])
+	const hook = unix.NF_INET_PRE_ROUTING
+	return decodeLegacy(s.family, buffer[entriesOffset:], info.starts[hook], info.ends[hook])
 }
 
 // getsockopt is for options that take input, for which x/sys has no call.
 func getsockopt(fd, level, name int, value unsafe.Pointer, size uintptr) error {
 	length := uint32(size)
-	_, _, errno := unix.Syscall6(unix.SYS_GETSOCKOPT, uintptr(fd), uintptr(level), uintptr(name), uintptr(value), uintptr(unsafe.Pointer(&length)), 0)
+	_, _, errno := unix.Syscall6(unix.SYS_GETSOCKOPT, uintptr(fd), uintptr(level), uintptr(name), uintptr(value),
+		uintptr(unsafe.Pointer(&length)), 0)
 	if errno != 0 {
 		return errno
 	}

@@ -55,7 +55,9 @@ func cutExtension(raw []byte) (first extension, rest []byte, ok bool) {
 	if size < extensionHeader || size > len(raw) {
 		return extension{}, nil, false
 	}
-	return extension{cString(raw[2 : extensionHeader-1]), raw[extensionHeader:size:size], raw[extensionHeader-1]}, raw[size:], true
+	return extension{
+		cString(raw[2 : extensionHeader-1]), raw[extensionHeader:size:size], raw[extensionHeader-1],
+	}, raw[size:], true
 }
 
 func (e extension) info(f family) (xt.InfoAny, error) {
@@ -91,7 +93,8 @@ func decodeLegacy(f family, blob []byte, start, end uint32) ([]port.Forward, err
 		next := offset + len(entry)
 		if string(target.name) == chainHead {
 			name := cString(target.data)
-			if current = ""; !isKubeProxys(name) {
+			current = ""
+			if !isKubeProxyChain(name) {
 				current = string(name)
 				t.names[next], t.spans[current] = current, [2]int{next, next}
 			}
@@ -112,7 +115,8 @@ func (t legacyTable) entryAt(offset int) (entry, matches []byte, target extensio
 		return nil, nil, extension{}, false
 	}
 	entry = t.blob[offset:]
-	targetAt, size := int(binary.NativeEndian.Uint16(entry[t.targetOffset:])), int(binary.NativeEndian.Uint16(entry[t.targetOffset+2:]))
+	targetAt := int(binary.NativeEndian.Uint16(entry[t.targetOffset:]))
+	size := int(binary.NativeEndian.Uint16(entry[t.targetOffset+2:]))
 	if targetAt < t.size || targetAt > size || size > len(entry) {
 		return nil, nil, extension{}, false
 	}
@@ -130,10 +134,11 @@ func (t legacyTable) chain(name string) (rules []rule, err error) {
 		}
 		r := rule{match: t.header(entry)}
 		for len(matches) > 0 {
-			var next extension
-			if next, matches, ok = cutExtension(matches); !ok {
+			next, rest, ok := cutExtension(matches)
+			if !ok {
 				return nil, errMalformed
 			}
+			matches = rest
 			info, err := next.info(t.family)
 			if err != nil {
 				return nil, err
@@ -143,7 +148,8 @@ func (t legacyTable) chain(name string) (rules []rule, err error) {
 		if err := t.setAction(&r, target, entry[t.flags]&t.gotoFlag != 0); err != nil {
 			return nil, err
 		}
-		rules, offset = append(rules, r), offset+len(entry)
+		rules = append(rules, r)
+		offset += len(entry)
 	}
 	return rules, nil
 }
@@ -158,7 +164,8 @@ func (t legacyTable) header(entry []byte) (m match) {
 	if inverted&invertsDestination == 0 && bytes.Count(destinationMask, []byte{0xff}) == n {
 		m.addr = t.family.addr(destination)
 	}
-	m.narrower = inverted != 0 || anySet(sourceMask) || anySet(devices) || !m.addr.IsValid() && anySet(destinationMask)
+	m.hasOtherConditions = inverted != 0 || anySet(sourceMask) || anySet(devices) ||
+		!m.addr.IsValid() && anySet(destinationMask)
 	return m
 }
 
@@ -177,7 +184,8 @@ func (t legacyTable) setAction(r *rule, target extension, isGoto bool) error {
 	case verdictReturn:
 		r.action = leaveChain
 	default:
-		if r.name = t.names[int(verdict)]; r.name != "" && isGoto {
+		r.name = t.names[int(verdict)]
+		if r.name != "" && isGoto {
 			r.action = goTo
 		} else if r.name != "" {
 			r.action = jump

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// module is a part of the kernel that a question about it would load.
+// module is a kernel module that a netlink request would load as a side effect.
 type module struct {
 	name string
 	// symbol is one of its functions.
@@ -27,15 +27,16 @@ func (m *module) present() bool {
 		return true
 	}
 	m.once.Do(func() {
-		// Without the list of modules the kernel can load none, and without /sys there is no telling.
+		// Without /proc/modules the kernel cannot load modules, so asking is safe. Without /sys/module there is
+		// no way to check, so the module is assumed to be there.
 		m.builtIn = unix.Access("/proc/modules", unix.F_OK) != nil || unix.Access("/sys/module", unix.F_OK) != nil ||
 			mayHaveSymbol("/proc/kallsyms", m.symbol)
 	})
 	return m.builtIn
 }
 
-// mayHaveSymbol is false only if a whole table of symbols lacks the name. A part that is built in
-// and has no parameters leaves no other trace.
+// mayHaveSymbol is false only if the whole symbol table was read and lacks the name. A built-in module with no
+// parameters has no folder in /sys/module, so only its symbols show it.
 func mayHaveSymbol(table, name string) bool {
 	file, err := os.Open(table)
 	if err != nil {

@@ -20,9 +20,9 @@ import (
 	"github.com/portdrift/portdrift/internal/host/wire"
 )
 
-// nftStore reads nf_tables, which also holds the rules of iptables-nft.
-type nftStore struct {
-	outcome
+// nftBackend reads nf_tables, which also holds the rules of iptables-nft.
+type nftBackend struct {
+	lastRead
 	module *module
 	// conn is nil until the kernel is known to have nf_tables.
 	conn          *wire.Conn
@@ -30,16 +30,16 @@ type nftStore struct {
 	generation    uint32
 	budget        pace.Budget
 
-	// leaves is the iptables chains that hold forwards, kept so that one is still found once the
-	// jump to it is gone. Only a list of all chains shows those that never had a jump, and that
-	// grows with the cluster's Services, so it has a budget of its own.
+	// leaves caches the names of the iptables chains that hold forwards, so that a chain is still found after
+	// the jump to it is deleted. A chain that never had a jump shows only in a list of all chains. That list
+	// grows with the cluster's Services, so it has its own CPU budget.
 	leaves     map[family]map[string]bool
 	listBudget pace.Budget
-	listOwed   bool
+	needsList  bool
 }
 
-func newNFTStore() *nftStore {
-	return &nftStore{
+func newNFTBackend() *nftBackend {
+	return &nftBackend{
 		module:        &module{name: "nf_tables", symbol: "nft_do_chain"},
 		getGeneration: nftRequest(unix.NFT_MSG_GETGEN, 0, unix.NFPROTO_UNSPEC),
 		budget:        pace.Budget{Burst: 200 * time.Millisecond, OneIn: 500, MaxWait: time.Second},
@@ -48,13 +48,13 @@ func newNFTStore() *nftStore {
 	}
 }
 
-func (s *nftStore) close() {
+func (s *nftBackend) close() {
 	if s.conn != nil {
 		s.conn.Close()
 	}
 }
 
-func (s *nftStore) refresh() bool {
+func (s *nftBackend) refresh() bool {
 	const what = "nftables"
 	if s.conn == nil {
 		if !s.module.present() {
@@ -71,11 +71,12 @@ func (s *nftStore) refresh() bool {
 	}
 	start := time.Now()
 	mayList := s.listBudget.Wait(start) <= 0
-	unchanged := generation == s.generation && s.err == nil && (!s.listOwed || !mayList)
+	unchanged := generation == s.generation && s.err == nil && (!s.needsList || !mayList)
 	if unchanged || s.budget.Wait(start) > 0 {
 		return false
 	}
-	if s.listOwed = !mayList; mayList {
+	s.needsList = !mayList
+	if mayList {
 		err = s.listLeaves()
 		s.listBudget.Spend(start, time.Now())
 		if err != nil {
@@ -83,13 +84,13 @@ func (s *nftStore) refresh() bool {
 		}
 		start = time.Now()
 	}
-	tables, err := s.readSteadily(generation)
+	tables, err := s.readConsistent(generation)
 	s.budget.Spend(start, time.Now())
 	return s.set(what, tables, err)
 }
 
-// readSteadily reads until no transaction has come in between, or else two reads agree.
-func (s *nftStore) readSteadily(generation uint32) (tables []hooked, err error) {
+// readConsistent reads until no transaction has come in between, or else two reads agree.
+func (s *nftBackend) readConsistent(generation uint32) (tables []tableForwards, err error) {
 	for attempt := range 4 {
 		earlier := tables
 		s.generation = generation
@@ -105,7 +106,7 @@ func (s *nftStore) readSteadily(generation uint32) (tables []hooked, err error) 
 	return nil, errors.New("the rules keep changing while they are read")
 }
 
-func (s *nftStore) read() (tables []hooked, err error) {
+func (s *nftBackend) read() (tables []tableForwards, err error) {
 	conn, err := nftables.New(nftables.AsLasting(), nftables.WithSockOptions(func(conn *netlink.Conn) error {
 		return conn.SetDeadline(time.Now().Add(10 * time.Second))
 	}))
@@ -124,7 +125,7 @@ func (s *nftStore) read() (tables []hooked, err error) {
 		if !known || f != ipv4 && f != ipv6 {
 			continue
 		}
-		priority, live, err := s.hookOf(f, t.Name, l.hook)
+		priority, hooked, err := s.hookOf(f, t.Name, l.hook)
 		if err != nil {
 			return tables, err
 		}
@@ -132,15 +133,16 @@ func (s *nftStore) read() (tables []hooked, err error) {
 		if t.Name == iptablesTable {
 			leaves = s.leaves[f]
 		}
-		forwards, err := walk(nftTable{conn, t, leaves}, l, f, live && !isDormant(t), slices.Sorted(maps.Keys(leaves)))
-		if tables = append(tables, hooked{priority, forwards}); err != nil {
+		forwards, err := walk(nftTable{conn, t, leaves}, l, f, hooked && !isDormant(t), slices.Sorted(maps.Keys(leaves)))
+		tables = append(tables, tableForwards{priority, forwards})
+		if err != nil {
 			return tables, err
 		}
 	}
 	return tables, nil
 }
 
-// isDormant undoes the library's reading of the flags in the machine's byte order.
+// isDormant swaps the flags to big-endian first, because the library decodes them in the machine's byte order.
 func isDormant(t *nftables.Table) bool {
 	return binary.BigEndian.Uint32(binary.NativeEndian.AppendUint32(nil, t.Flags))&unix.NFT_TABLE_F_DORMANT != 0
 }
@@ -167,7 +169,7 @@ func attribute(attributes []byte, wanted uint16) []byte {
 
 func attributesOf(reply []byte) []byte { return reply[min(nfgenmsgSize, len(reply)):] }
 
-func (s *nftStore) currentGeneration() (generation uint32, err error) {
+func (s *nftBackend) currentGeneration() (generation uint32, err error) {
 	err = s.conn.Exchange(s.getGeneration, func(reply []byte) {
 		if id := attribute(attributesOf(reply), unix.NFTA_GEN_ID); len(id) == 4 {
 			generation = binary.BigEndian.Uint32(id)
@@ -176,24 +178,28 @@ func (s *nftStore) currentGeneration() (generation uint32, err error) {
 	return generation, err
 }
 
-// hookOf reports whether prerouting calls a chain. The library cannot tell a missing chain from a failure.
-func (s *nftStore) hookOf(f family, table, chain string) (priority int32, live bool, err error) {
+// hookOf reports whether a chain is on the prerouting hook. It uses raw netlink, because the library cannot
+// tell a missing chain from a failure.
+func (s *nftBackend) hookOf(f family, table, chain string) (priority int32, hooked bool, err error) {
 	request := nftRequest(unix.NFT_MSG_GETCHAIN, 0, f,
-		nl.NewRtAttr(unix.NFTA_CHAIN_TABLE, nl.ZeroTerminated(table)), nl.NewRtAttr(unix.NFTA_CHAIN_NAME, nl.ZeroTerminated(chain)))
+		nl.NewRtAttr(unix.NFTA_CHAIN_TABLE, nl.ZeroTerminated(table)), nl.NewRtAttr(unix.NFTA_CHAIN_NAME,
+			nl.ZeroTerminated(chain)))
 	err = s.conn.Exchange(request, func(reply []byte) {
 		hook := attribute(attributesOf(reply), unix.NFTA_CHAIN_HOOK)
-		if number, rank := attribute(hook, unix.NFTA_HOOK_HOOKNUM), attribute(hook, unix.NFTA_HOOK_PRIORITY); len(number) == 4 && len(rank) == 4 {
-			priority, live = int32(binary.BigEndian.Uint32(rank)), binary.BigEndian.Uint32(number) == unix.NF_INET_PRE_ROUTING
+		number, rank := attribute(hook, unix.NFTA_HOOK_HOOKNUM), attribute(hook, unix.NFTA_HOOK_PRIORITY)
+		if len(number) == 4 && len(rank) == 4 {
+			priority = int32(binary.BigEndian.Uint32(rank))
+			hooked = binary.BigEndian.Uint32(number) == unix.NF_INET_PRE_ROUTING
 		}
 	})
 	if errors.Is(err, unix.ENOENT) {
 		return 0, false, nil
 	}
-	return priority, live, err
+	return priority, hooked, err
 }
 
-// listLeaves does without the library, which would keep all of kube-proxy's chains in memory at once.
-func (s *nftStore) listLeaves() error {
+// listLeaves uses raw netlink, because the library would keep all of kube-proxy's chains in memory at once.
+func (s *nftBackend) listLeaves() error {
 	return s.conn.Exchange(nftRequest(unix.NFT_MSG_GETCHAIN, unix.NLM_F_DUMP, unix.NFPROTO_UNSPEC), func(reply []byte) {
 		if name := attribute(attributesOf(reply), unix.NFTA_CHAIN_NAME); isLeaf(name) && s.leaves[family(reply[0])] != nil {
 			s.leaves[family(reply[0])][string(bytes.TrimRight(name, "\x00"))] = true

@@ -39,7 +39,7 @@ func (r *registers) at(register uint32) []byte {
 
 // decodeNFTRule reads the expressions of a rule, whether nft or iptables-nft wrote it.
 func decodeNFTRule(f family, expressions []expr.Any, userData []byte) (r rule) {
-	r.comment = commentIn(userData)
+	r.comment = commentFromUserData(userData)
 	var loaded field
 	var values registers
 	var lookup string
@@ -58,8 +58,10 @@ func decodeNFTRule(f family, expressions []expr.Any, userData []byte) (r rule) {
 		case *expr.Immediate:
 			copy(values.at(e.Register), e.Data)
 		case *expr.Lookup:
-			if r.narrower = r.narrower || !e.IsDestRegSet; e.IsDestRegSet {
+			if e.IsDestRegSet {
 				lookup = e.SetName
+			} else {
+				r.hasOtherConditions = true
 			}
 		case *expr.NAT:
 			r.setNAT(f, e, &values, lookup)
@@ -71,15 +73,15 @@ func decodeNFTRule(f family, expressions []expr.Any, userData []byte) (r rule) {
 			r.setTarget(f, e.Name, e.Info)
 		case *expr.Counter, *expr.Log:
 		default:
-			r.narrower = true
+			r.hasOtherConditions = true
 		}
 	}
 	return r
 }
 
-// commentIn reads the list of type, length and value that tools keep with a rule. The kernel does
+// commentFromUserData reads the list of type, length and value that tools keep with a rule. The kernel does
 // not check it.
-func commentIn(data []byte) string {
+func commentFromUserData(data []byte) string {
 	for len(data) >= 2 && len(data) >= 2+int(data[1]) {
 		end := 2 + int(data[1])
 		if userdata.Type(data[0]) == userdata.TypeComment {
@@ -115,7 +117,7 @@ func (r *rule) compare(f family, loaded field, test *expr.Cmp) {
 	case equal && loaded == portField && len(test.Data) == 2:
 		r.ports = port.Ranges{port.One(binary.BigEndian.Uint16(test.Data))}
 	default:
-		r.narrower = true
+		r.hasOtherConditions = true
 	}
 }
 

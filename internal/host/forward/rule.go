@@ -45,19 +45,19 @@ type match struct {
 	protocol uint8
 	addr     netip.Addr
 	ports    port.Ranges
-	// narrower says that the rule has further conditions, which are not modelled.
-	narrower bool
+	// hasOtherConditions says that the rule has further conditions, which are not modelled.
+	hasOtherConditions bool
 }
 
-// admits reports whether some traffic to a forward's port meets the match.
-func (m match) admits(forward port.Forward) bool {
+// matchesSome reports whether some traffic to a forward's port meets the match.
+func (m match) matchesSome(forward port.Forward) bool {
 	return (m.protocol == 0 || protocolOf(m.protocol) == forward.Protocol) &&
 		(m.ports == nil || m.ports.Contains(forward.Port)) && port.AddrsMeet(m.addr, forward.Addr)
 }
 
-// takesAll reports whether all traffic to a forward's port meets the match.
-func (m match) takesAll(forward port.Forward) bool {
-	return !m.narrower && m.admits(forward) && (!m.addr.IsValid() || m.addr == forward.Addr)
+// matchesAll reports whether all traffic to a forward's port meets the match.
+func (m match) matchesAll(forward port.Forward) bool {
+	return !m.hasOtherConditions && m.matchesSome(forward) && (!m.addr.IsValid() || m.addr == forward.Addr)
 }
 
 func protocolOf(number uint8) port.Protocol {
@@ -86,7 +86,7 @@ const (
 	translateByMap
 )
 
-// rule is a NAT rule, whichever store it comes from.
+// rule is a NAT rule, whichever backend it comes from.
 type rule struct {
 	match
 	action action
@@ -99,13 +99,14 @@ type rule struct {
 // step is a rule that a packet meets on its way to another.
 type step struct {
 	match
-	// taken is false for a rule that would have ended the packet's way, had it matched.
-	taken bool
+	// mustMatch is true for a jump on the path. It is false for an earlier rule that ends the chain, which the
+	// packet must not match.
+	mustMatch bool
 }
 
-// isOpen reports whether any traffic to a forward's port gets to the end of a path.
-func isOpen(path []step, forward port.Forward) bool {
+// isReachable reports whether any traffic to a forward's port gets to the end of a path.
+func isReachable(path []step, forward port.Forward) bool {
 	return !slices.ContainsFunc(path, func(s step) bool {
-		return s.taken && !s.admits(forward) || !s.taken && s.takesAll(forward)
+		return s.mustMatch && !s.matchesSome(forward) || !s.mustMatch && s.matchesAll(forward)
 	})
 }

@@ -25,10 +25,10 @@ const (
 	maxSteps = 1 << 18
 )
 
-var errTangled = errors.New("too many paths lead through the NAT rules")
+var errTooManyPaths = errors.New("too many paths lead through the NAT rules")
 
-// place identifies a forward, to which several jumps may lead.
-type place struct {
+// forwardID identifies a forward, to which several jumps may lead.
+type forwardID struct {
 	chain string
 	index int
 	key   port.Key
@@ -43,49 +43,52 @@ type walker struct {
 	steps  int
 	err    error
 
-	// live is whether the walk began at a working prerouting hook.
-	live               bool
+	// fromPrerouting is whether the walk began at a working prerouting hook.
+	fromPrerouting     bool
 	reached, unreached []port.Forward
-	found              map[place]int
+	found              map[forwardID]int
 }
 
-// isReached marks a place in walker.found, which otherwise holds an index into unreached.
+// isReached marks a forward in walker.found, which otherwise holds an index into unreached.
 const isReached = -1
 
 // walk lists a table's forwards: first those that are reached, in order. leaves names chains that
 // may exist with no jump to them.
-func walk(t table, l layout, f family, live bool, leaves []string) ([]port.Forward, error) {
-	w := walker{table: t, layout: l, family: f, live: live, chains: map[string][]rule{}, found: map[place]int{}}
+func walk(t table, l layout, f family, hooked bool, leaves []string) ([]port.Forward, error) {
+	w := walker{table: t, layout: l, family: f, fromPrerouting: hooked, chains: map[string][]rule{}, found: map[forwardID]int{}}
 	w.follow(l.hook, nil, sandbox{}, 0)
-	w.live = false
+	w.fromPrerouting = false
 	for _, name := range slices.Concat(l.roots, leaves) {
 		if _, seen := w.chains[name]; !seen {
 			w.follow(name, nil, sandbox{}, 0)
 		}
 	}
-	return append(w.reached, slices.DeleteFunc(w.unreached, func(f port.Forward) bool { return f.Reached })...), w.err
+	unreached := slices.DeleteFunc(w.unreached, func(f port.Forward) bool { return f.Reached })
+	return append(w.reached, unreached...), w.err
 }
 
-func (w *walker) follow(name string, path []step, madeFor sandbox, depth int) {
+func (w *walker) follow(name string, path []step, from sandbox, depth int) {
 	rules, seen := w.chains[name]
 	if !seen {
 		var err error
 		rules, err = w.chain(name)
-		w.chains[name], w.err = rules, cmp.Or(w.err, err)
+		w.chains[name] = rules
+		w.err = cmp.Or(w.err, err)
 	}
 	path = slices.Clip(path)
 	for index, r := range rules {
-		if w.steps++; w.steps > maxSteps || depth > maxDepth {
-			w.err = cmp.Or(w.err, errTangled)
+		w.steps++
+		if w.steps > maxSteps || depth > maxDepth {
+			w.err = cmp.Or(w.err, errTooManyPaths)
 			return
 		}
 		switch r.action {
 		case jump, goTo:
-			if !isKubeProxys([]byte(r.name)) {
-				w.follow(r.name, append(path, step{r.match, true}), cmp.Or(w.sandboxIn(r.comment), madeFor), depth+1)
+			if !isKubeProxyChain([]byte(r.name)) {
+				w.follow(r.name, append(path, step{r.match, true}), cmp.Or(w.sandboxFromComment(r.comment), from), depth+1)
 			}
 		case translate:
-			w.add(name, index, r, path, cmp.Or(w.sandboxIn(r.comment), madeFor))
+			w.add(name, index, r, path, cmp.Or(w.sandboxFromComment(r.comment), from))
 		case translateByMap:
 			elements, err := w.elements(r.name)
 			w.err = cmp.Or(w.err, err)
@@ -99,10 +102,11 @@ func (w *walker) follow(name string, path []step, madeFor sandbox, depth int) {
 	}
 }
 
-// add records a translation. What the rule does not say of the port, the jumps to it do.
-func (w *walker) add(chain string, index int, r rule, path []step, madeFor sandbox) {
+// add records a DNAT rule. If the rule has no protocol, address or port, it takes that of the nearest jump that
+// has one.
+func (w *walker) add(chain string, index int, r rule, path []step, from sandbox) {
 	for _, s := range slices.Backward(path) {
-		if s.taken {
+		if s.mustMatch {
 			r.protocol, r.addr = cmp.Or(r.protocol, s.protocol), cmp.Or(r.addr, s.addr)
 			if r.ports == nil {
 				r.ports = s.ports
@@ -110,7 +114,7 @@ func (w *walker) add(chain string, index int, r rule, path []step, madeFor sandb
 		}
 	}
 	if r.ports == nil {
-		r.ports = port.Ranges{port.One(portIn(r.comment))}
+		r.ports = port.Ranges{port.One(portFromComment(r.comment))}
 	}
 	writer, protocol := w.writerOf(chain), protocolOf(r.protocol)
 	if writer == "" || protocol == "" || !r.target.Addr().IsValid() {
@@ -124,22 +128,24 @@ func (w *walker) add(chain string, index int, r rule, path []step, madeFor sandb
 			Key:    port.Key{Protocol: protocol, Port: ports.From},
 			Addr:   cmp.Or(r.addr, w.family.wildcard()),
 			Target: netip.AddrPortFrom(r.target.Addr(), cmp.Or(r.target.Port(), ports.From)),
-			Writer: writer, Store: w.store, Chain: chain, Sandbox: madeFor.id, Network: madeFor.network,
+			Writer: writer, Store: w.store, Chain: chain, Sandbox: from.id, Network: from.network,
 		}
-		forward.Reached = w.live && isOpen(path, forward)
-		w.record(place{chain, index, forward.Key}, forward)
+		forward.Reached = w.fromPrerouting && isReachable(path, forward)
+		w.record(forwardID{chain, index, forward.Key}, forward)
 	}
 }
 
-func (w *walker) record(at place, forward port.Forward) {
-	earlier, seen := w.found[at]
+func (w *walker) record(id forwardID, forward port.Forward) {
+	earlier, seen := w.found[id]
 	switch {
 	case forward.Reached && (!seen || earlier != isReached):
 		if seen {
 			w.unreached[earlier].Reached = true
 		}
-		w.found[at], w.reached = isReached, append(w.reached, forward)
+		w.found[id] = isReached
+		w.reached = append(w.reached, forward)
 	case !seen:
-		w.found[at], w.unreached = len(w.unreached), append(w.unreached, forward)
+		w.found[id] = len(w.unreached)
+		w.unreached = append(w.unreached, forward)
 	}
 }

@@ -18,19 +18,19 @@ func (r *rule) addMatch(name string, info xt.InfoAny) {
 		r.comment = string(*info)
 	case *xt.Tcp:
 		r.addPorts(info.SrcPorts, info.DstPorts, info.InvFlags != 0)
-		r.narrower = r.narrower || info.FlagsMask != 0 || info.Option != 0
+		r.hasOtherConditions = r.hasOtherConditions || info.FlagsMask != 0 || info.Option != 0
 	case *xt.Udp:
 		r.addPorts(info.SrcPorts, info.DstPorts, info.InvFlags != 0)
 	case *xt.Unknown:
 		r.addRawMatch(name, *info)
 	default:
-		r.narrower = true
+		r.hasOtherConditions = true
 	}
 }
 
 func (r *rule) addPorts(source, destination [2]uint16, inverted bool) {
 	all := [2]uint16{0, 65535}
-	r.narrower = r.narrower || inverted || source != all
+	r.hasOtherConditions = r.hasOtherConditions || inverted || source != all
 	if !inverted && destination != all {
 		r.ports = port.Ranges{{From: destination[0], To: destination[1]}}
 	}
@@ -46,7 +46,8 @@ func (r *rule) addRawMatch(name string, data []byte) {
 	)
 	switch {
 	case name == "sctp" && len(data) >= sctpInverted+4:
-		r.addPorts([2]uint16{number(4), number(6)}, [2]uint16{number(0), number(2)}, binary.NativeEndian.Uint32(data[sctpInverted:]) != 0)
+		r.addPorts([2]uint16{number(4), number(6)}, [2]uint16{number(0), number(2)},
+			binary.NativeEndian.Uint32(data[sctpInverted:]) != 0)
 	case name == "multiport" && len(data) > inverted && data[inverted] == 0 && (data[0] == byDestination || data[0] == byEither):
 		r.ports = port.Ranges{}
 		for i, count := 0, min(int(data[listed]), maxPorts); i < count; i++ {
@@ -58,7 +59,7 @@ func (r *rule) addRawMatch(name string, data []byte) {
 			r.ports = append(r.ports, ports)
 		}
 	default:
-		r.narrower = true
+		r.hasOtherConditions = true
 	}
 }
 

@@ -35,9 +35,9 @@ func Main(m *testing.M) {
 	var held []io.Closer
 	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
 		var err error
-		for order := range strings.SplitSeq(lines.Text(), ";") {
+		for request := range strings.SplitSeq(lines.Text(), ";") {
 			var socket io.Closer
-			socket, err = obey(order)
+			socket, err = runRequest(request)
 			held = append(held, socket)
 		}
 		fmt.Println(err == nil)
@@ -45,8 +45,8 @@ func Main(m *testing.M) {
 	runtime.KeepAlive(held) // or the collector would close them
 }
 
-func obey(order string) (io.Closer, error) {
-	switch verb, argument, _ := strings.Cut(strings.TrimSpace(order), " "); verb {
+func runRequest(request string) (io.Closer, error) {
+	switch verb, argument, _ := strings.Cut(strings.TrimSpace(request), " "); verb {
 	case "":
 		return nil, nil
 	case "rename":
@@ -79,8 +79,8 @@ type Child struct {
 	OwnNetwork bool
 
 	command *exec.Cmd
-	orders  io.Writer
-	answers *bufio.Reader
+	stdin   io.Writer
+	stdout  *bufio.Reader
 }
 
 // Start runs the child until it is stopped, or the test ends.
@@ -93,11 +93,11 @@ func (c Child) Start(t *testing.T) *Child {
 	if c.OwnNetwork {
 		c.command.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
 	}
-	orders, err := c.command.StdinPipe()
+	requests, err := c.command.StdinPipe()
 	Must(t, err)
-	answers, err := c.command.StdoutPipe()
+	replies, err := c.command.StdoutPipe()
 	Must(t, err)
-	c.orders, c.answers = orders, bufio.NewReader(answers)
+	c.stdin, c.stdout = requests, bufio.NewReader(replies)
 	StartIn(t, c.command, c.Cgroup)
 	c.Do(t, "")
 	return &c
@@ -123,13 +123,13 @@ func Stop(command *exec.Cmd) {
 	_ = command.Wait()
 }
 
-// Do has the child carry out orders such as "tcp4 :80; udp [::1]:53; bind 0.0.0.0:81; rename x; drop", and reports
+// Do has the child carry out requests such as "tcp4 :80; udp [::1]:53; bind 0.0.0.0:81; rename x; drop", and reports
 // whether the last one worked.
-func (c *Child) Do(t *testing.T, orders string) bool {
+func (c *Child) Do(t *testing.T, requests string) bool {
 	t.Helper()
-	_, err := fmt.Fprintln(c.orders, orders)
+	_, err := fmt.Fprintln(c.stdin, requests)
 	Must(t, err)
-	answer, err := c.answers.ReadString('\n')
+	answer, err := c.stdout.ReadString('\n')
 	Must(t, err)
 	return answer == "true\n"
 }
@@ -178,10 +178,10 @@ func Within(t *testing.T, cgroup string, work func()) {
 	defer cgroups.Close()
 	lines, err := os.ReadFile("/proc/self/cgroup")
 	Must(t, err)
-	_, home, _ := strings.Cut("\n"+string(lines), "\n0::")
-	home, _, _ = strings.Cut(home, "\n")
+	_, original, _ := strings.Cut("\n"+string(lines), "\n0::")
+	original, _, _ = strings.Cut(original, "\n")
 	enter := func(dir string) { Must(t, os.WriteFile(dir+"/cgroup.procs", []byte("0"), 0)) }
 	enter(cgroup)
-	defer enter(cgroups.Dir() + home)
+	defer enter(cgroups.Dir() + original)
 	work()
 }

@@ -37,7 +37,7 @@ func IsolatedAsInit(t *testing.T, tools ...string) bool {
 	return true
 }
 
-func isolated(t *testing.T, more uintptr, tools []string) bool {
+func isolated(t *testing.T, cloneFlags uintptr, tools []string) bool {
 	t.Helper()
 	if os.Getenv(isolatedVariable) == t.Name() {
 		err := syscall.Mount("", "/", "", syscall.MS_REC|syscall.MS_PRIVATE, "")
@@ -57,7 +57,9 @@ func isolated(t *testing.T, more uintptr, tools []string) bool {
 	command.Env = append(os.Environ(), isolatedVariable+"="+t.Name(), "PATH="+os.Getenv("PATH")+":/usr/sbin:/sbin",
 		"XTABLES_LOCKFILE="+t.TempDir()+"/lock")
 	// The network namespace comes after the ids are mapped, or its files in /proc/net would belong to the real root.
-	command.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNS | more, Unshareflags: syscall.CLONE_NEWNET, Pdeathsig: syscall.SIGKILL}
+	command.SysProcAttr = &syscall.SysProcAttr{
+		Cloneflags: syscall.CLONE_NEWNS | cloneFlags, Unshareflags: syscall.CLONE_NEWNET, Pdeathsig: syscall.SIGKILL,
+	}
 	if os.Geteuid() != 0 {
 		command.SysProcAttr.Cloneflags |= syscall.CLONE_NEWUSER
 		command.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}}

@@ -1,7 +1,7 @@
 //go:build linux
 
-// Package links keeps the node's network devices and their addresses, and rereads them only when
-// the kernel announces a change.
+// Package links caches the node's network devices and their addresses, and rereads them only when the kernel
+// announces a change.
 package links
 
 import (
@@ -70,7 +70,7 @@ func (t *Table) Tunnel(number uint16) string {
 // Watcher hands out the current Table. It is safe for concurrent use.
 type Watcher struct {
 	mutex sync.Mutex
-	// changes is nil if the kernel's announcements cannot be had.
+	// changes is nil if subscribing to the kernel's notifications failed. Every call of Table then rereads.
 	changes *wire.Conn
 	table   *Table
 }
@@ -109,14 +109,15 @@ func read() *Table {
 	}
 	links, err := netlink.LinkList()
 	note(err)
-	for _, link := range slices.Backward(links) { // so that the oldest names a shared port
+	for _, link := range slices.Backward(links) { // the oldest link on a shared port wins
 		table.add(link)
 	}
 	addrs, err := netlink.AddrList(nil, netlink.FAMILY_ALL)
 	note(err)
 	for _, address := range addrs {
 		addr, ok := netip.AddrFromSlice(address.IP)
-		if addr = addr.Unmap(); ok && (addr.Is4() || !addr.IsLinkLocalUnicast()) && table.names[uint32(address.LinkIndex)] != ipvsLink {
+		addr = addr.Unmap()
+		if ok && (addr.Is4() || !addr.IsLinkLocalUnicast()) && table.names[uint32(address.LinkIndex)] != ipvsLink {
 			table.Addrs = append(table.Addrs, addr)
 		}
 	}

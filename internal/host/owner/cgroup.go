@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Cgroups is a node's cgroup v2 hierarchy. A nil Cgroups knows no cgroup. It is safe for concurrent use.
+// Cgroups is a node's cgroup v2 hierarchy. On a nil Cgroups every lookup fails. It is safe for concurrent use.
 type Cgroups struct {
 	dir string
 	fd  int
@@ -40,10 +40,11 @@ func OpenCgroups(root string) (*Cgroups, error) {
 // Dir is the directory of the hierarchy's root.
 func (c *Cgroups) Dir() string { return c.dir }
 
-// RootHasPods reports whether pods have no v2 cgroup of their own, as in the hybrid layout with a
-// runtime that manages only v1. It judges by this process, if that is a pod's.
+// RootHasPods reports whether pods have no v2 cgroup of their own, as in the hybrid layout with a runtime that
+// manages only v1. It checks only this process, so it is false outside a pod.
 func (c *Cgroups) RootHasPods() bool {
-	return fromProcFile(readFile("/proc/self/cgroup")).PodUID != "" && slices.Contains(c.members("/"), int32(os.Getpid()))
+	inPod := parseProcCgroup(readFile("/proc/self/cgroup")).PodUID != ""
+	return inPod && slices.Contains(c.pids("/"), int32(os.Getpid()))
 }
 
 // Close releases the hierarchy.
@@ -57,25 +58,25 @@ func (c *Cgroups) Close() error {
 // path is the path of a cgroup below the root, as in "/system.slice/ssh.service". It is empty for
 // the root, for a cgroup that is gone or elsewhere, and without CAP_DAC_READ_SEARCH.
 func (c *Cgroups) path(id uint64) string {
-	path, _ := c.locate(id)
+	path, _ := c.lookup(id)
 	return path
 }
 
-// placement is where a cgroup lies.
-type placement uint8
+// cgroupLocation is where a cgroup lies.
+type cgroupLocation uint8
 
 const (
-	// unplaced is outside the hierarchy, or not known.
-	unplaced placement = iota
+	// unknownLocation is outside the hierarchy, or not known.
+	unknownLocation cgroupLocation = iota
 	atRoot
 	belowRoot
 	removed
 )
 
-// locate is path, and says why that is empty.
-func (c *Cgroups) locate(id uint64) (string, placement) {
+// lookup returns the path of a cgroup and its location. The path is empty unless that is belowRoot.
+func (c *Cgroups) lookup(id uint64) (string, cgroupLocation) {
 	if c == nil || id == 0 {
-		return "", unplaced
+		return "", unknownLocation
 	}
 	const kernfsHandle = 0xfe // FILEID_KERNFS: a cgroup's id is its file handle
 	handle := unix.NewFileHandle(kernfsHandle, binary.NativeEndian.AppendUint64(nil, id))
@@ -83,7 +84,7 @@ func (c *Cgroups) locate(id uint64) (string, placement) {
 	if errors.Is(err, unix.ESTALE) {
 		return "", removed
 	} else if err != nil {
-		return "", unplaced
+		return "", unknownLocation
 	}
 	defer unix.Close(fd)
 	dir := pathOfDescriptor(fd)
@@ -93,16 +94,16 @@ func (c *Cgroups) locate(id uint64) (string, placement) {
 	if dir == c.dir {
 		return "", atRoot
 	}
-	return "", unplaced
+	return "", unknownLocation
 }
 
-// hasOutsiders reports whether a cgroup has a process outside this pid namespace, which it lists as 0.
-func (c *Cgroups) hasOutsiders(path string) bool {
+// hasHiddenProcess reports whether a cgroup has a process outside this pid namespace, which it lists as 0.
+func (c *Cgroups) hasHiddenProcess(path string) bool {
 	return slices.Contains(strings.Fields(readFile(c.dir+path+"/cgroup.procs")), "0")
 }
 
-// members lists the processes in a cgroup, lowest pid first.
-func (c *Cgroups) members(path string) []int32 {
+// pids lists the processes in a cgroup, lowest pid first.
+func (c *Cgroups) pids(path string) []int32 {
 	if path == "" {
 		return nil
 	}

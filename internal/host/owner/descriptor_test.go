@@ -13,9 +13,9 @@ import (
 	"github.com/portdrift/portdrift/internal/testenv"
 )
 
-func TestExtents(t *testing.T) {
+func TestFDRanges(t *testing.T) {
 	var inodes []uint32
-	for range 5 * batch {
+	for range 5 * fdBatchSize {
 		fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 		var info unix.Stat_t
 		if err != nil || unix.Fstat(fd, &info) != nil {
@@ -28,15 +28,15 @@ func TestExtents(t *testing.T) {
 		testenv.Skip(t, "needs a kernel that counts descriptors")
 	}
 	all := map[uint32]bool{}
-	for reach, want := range map[extent][3]bool{earliest: {true, false, false}, latest: {false, false, true}, rest: {false, true, true}} {
+	for fds, want := range map[fdRange][3]bool{firstFDs: {true, false, false}, lastFDs: {false, false, true}, remainingFDs: {false, true, true}} {
 		seen := map[uint32]bool{}
-		err := eachSocket(int32(os.Getpid()), reach, func(inode uint32, _ descriptor) bool {
+		err := eachSocket(int32(os.Getpid()), fds, func(inode uint32, _ descriptor) bool {
 			seen[inode] = true
 			return true
 		})
 		maps.Copy(all, seen)
 		if got := [3]bool{seen[inodes[0]], seen[inodes[len(inodes)/2]], seen[inodes[len(inodes)-1]]}; got != want || err != nil {
-			t.Errorf("extent %d has the first, middle and last socket: %v, error %v", reach, got, err)
+			t.Errorf("extent %d has the first, middle and last socket: %v, error %v", fds, got, err)
 		}
 	}
 	if missed := slices.IndexFunc(inodes, func(inode uint32) bool { return !all[inode] }); missed >= 0 {

@@ -12,19 +12,19 @@ import (
 	"github.com/portdrift/portdrift/internal/model/port"
 )
 
-// Doubt says why a socket has no owner.
-type Doubt uint8
+// Reason says why a socket has no owner.
+type Reason uint8
 
 // The reasons.
 const (
-	// Certain is for a socket whose owner is known.
-	Certain Doubt = iota
+	// Resolved is for a socket whose owner is known.
+	Resolved Reason = iota
 	// Closed is for a socket that went away during the search.
 	Closed
 	// NoProcess means that no visible process holds the socket, and that its cgroup does not tell
 	// whether the kernel does or a process outside this pid namespace.
 	NoProcess
-	// Postponed means that the search has used up its share of the processor for now.
+	// Postponed means that the search has used up its CPU budget for now.
 	Postponed
 	// Denied means that some processes may not be inspected.
 	Denied
@@ -32,116 +32,116 @@ const (
 
 // Result is the owner of a socket, or else the reason why there is none.
 type Result struct {
-	Owner port.Owner
-	Doubt Doubt
+	Owner  port.Owner
+	Reason Reason
 }
 
-// Recheck lists the sockets in question once more.
-type Recheck func(visit func(socket.Entry)) error
+// ListFunc lists the current sockets. A search calls it to learn which of its sockets have been closed.
+type ListFunc func(visit func(socket.Entry)) error
 
-// Resolver finds owners and remembers them by inode. It is safe for concurrent use.
+// Resolver finds owners and caches them by inode. It is safe for concurrent use.
 type Resolver struct {
-	namer  *Namer
-	tunnel func(number uint16) string
+	namer      *Namer
+	findTunnel func(number uint16) string
 
-	mutex  sync.Mutex
-	cache  map[uint32]*holding
-	budget pace.Budget
+	mutex          sync.Mutex
+	cache          map[uint32]*cacheEntry
+	fullScanBudget pace.Budget
 }
 
-// NewResolver returns a Resolver. tunnel names the link, if any, that listens on a UDP port.
-func NewResolver(namer *Namer, tunnel func(number uint16) string) *Resolver {
+// NewResolver returns a Resolver. findTunnel names the link, if any, that listens on a UDP port.
+func NewResolver(namer *Namer, findTunnel func(number uint16) string) *Resolver {
 	return &Resolver{
-		namer:  namer,
-		tunnel: tunnel,
-		cache:  map[uint32]*holding{},
-		budget: pace.Budget{Burst: 5 * time.Second, OneIn: 100, MaxWait: 15 * time.Second},
+		namer:          namer,
+		findTunnel:     findTunnel,
+		cache:          map[uint32]*cacheEntry{},
+		fullScanBudget: pace.Budget{Burst: 5 * time.Second, OneIn: 100, MaxWait: 15 * time.Second},
 	}
 }
 
-// Listeners finds the owner of each entry, and forgets all other sockets.
-func (r *Resolver) Listeners(entries []socket.Entry, recheck Recheck) []Result {
+// ResolveAndCache finds the owner of each entry. Afterwards the cache holds only these sockets.
+func (r *Resolver) ResolveAndCache(entries []socket.Entry, relist ListFunc) []Result {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	results := r.resolve(entries, recheck)
-	kept := make(map[uint32]*holding, len(entries))
+	results := r.resolve(entries, relist)
+	kept := make(map[uint32]*cacheEntry, len(entries))
 	for _, entry := range entries {
-		if found := r.cache[entry.Inode]; found != nil {
-			kept[entry.Inode] = found
+		if cached := r.cache[entry.Inode]; cached != nil {
+			kept[entry.Inode] = cached
 		}
 	}
 	r.cache = kept
 	return results
 }
 
-// Others finds the owner of each entry, and remembers nothing new.
-func (r *Resolver) Others(entries []socket.Entry, recheck Recheck) []Result {
+// Resolve finds the owner of each entry. It uses the cache, and does not change it.
+func (r *Resolver) Resolve(entries []socket.Entry, relist ListFunc) []Result {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	listeners := r.cache
-	defer func() { r.cache = listeners }()
-	r.cache = map[uint32]*holding{}
+	saved := r.cache
+	defer func() { r.cache = saved }()
+	r.cache = map[uint32]*cacheEntry{}
 	for _, entry := range entries {
-		if found := listeners[entry.Inode]; found != nil {
-			r.cache[entry.Inode] = new(*found)
+		if cached := saved[entry.Inode]; cached != nil {
+			r.cache[entry.Inode] = new(*cached)
 		}
 	}
-	return r.resolve(entries, recheck)
+	return r.resolve(entries, relist)
 }
 
-// Stale reports whether Listeners might now answer otherwise for the same entries. It walks nothing.
+// Stale reports whether any cache entry needs a new search. It does not search.
 func (r *Resolver) Stale() bool {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	now := time.Now()
-	for inode, found := range r.cache {
-		if !r.current(found, inode, now) {
+	for inode, cached := range r.cache {
+		if !r.revalidate(cached, inode, now) {
 			return true
 		}
 	}
 	return false
 }
 
-// HasOutsiders reports whether a process outside this pid namespace serves anything but loopback.
-func (r *Resolver) HasOutsiders() bool {
+// HasHiddenServers reports whether a process outside this pid namespace serves anything but loopback.
+func (r *Resolver) HasHiddenServers() bool {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	for _, found := range r.cache {
-		if found.servesFromOutside {
+	for _, cached := range r.cache {
+		if cached.heldOutsidePIDNamespace {
 			return true
 		}
 	}
 	return false
 }
 
-func (r *Resolver) resolve(entries []socket.Entry, recheck Recheck) []Result {
-	now, left := time.Now(), wanted{}
+func (r *Resolver) resolve(entries []socket.Entry, relist ListFunc) []Result {
+	now, pending := time.Now(), socketsByInode{}
 	for _, entry := range entries {
-		if found := r.cache[entry.Inode]; entry.Inode != 0 && (found == nil || !r.current(found, entry.Inode, now)) {
-			left[entry.Inode] = entry
+		if cached := r.cache[entry.Inode]; entry.Inode != 0 && (cached == nil || !r.revalidate(cached, entry.Inode, now)) {
+			pending[entry.Inode] = entry
 		}
 	}
-	r.search(left, recheck)
+	r.search(pending, relist)
 	results := make([]Result, len(entries))
 	for i, entry := range entries {
-		results[i].Doubt = NoProcess
-		if found := r.cache[entry.Inode]; found != nil {
-			results[i] = Result{found.owner, found.doubt}
+		results[i].Reason = NoProcess
+		if cached := r.cache[entry.Inode]; cached != nil {
+			results[i] = Result{cached.owner, cached.reason}
 		} else if entry.PID != 0 {
 			if process, ok := r.namer.OfPID(entry.PID); ok {
 				results[i] = Result{Owner: process.Owner}
 			}
 		} else if !isRoot() {
-			results[i].Doubt = Denied
+			results[i].Reason = Denied
 		}
 	}
 	return results
 }
 
-func (r *Resolver) remember(inode uint32, found holding) {
-	if old := r.cache[inode]; old != nil && old.owner == found.owner && old.doubt == found.doubt {
-		found.interval = old.interval
+func (r *Resolver) cacheResult(inode uint32, result cacheEntry) {
+	if old := r.cache[inode]; old != nil && old.owner == result.owner && old.reason == result.reason {
+		result.interval = old.interval
 	}
-	found.schedule(time.Now())
-	r.cache[inode] = &found
+	result.scheduleCheck(time.Now())
+	r.cache[inode] = &result
 }

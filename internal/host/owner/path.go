@@ -14,9 +14,9 @@ var (
 	containerPattern = regexp.MustCompile(`(conmon)?[/:-]([0-9a-f]{64})\b`)
 )
 
-// fromPath reads the pod, container or unit from a cgroup's path. It anchors on nothing, because a
-// path is relative to the reader's cgroup namespace and can lack any of its ancestors.
-func fromPath(path string) (owner port.Owner) {
+// parseCgroupPath reads the pod, container or unit from a cgroup's path. The patterns are not anchored, because
+// a path is relative to the reader's cgroup namespace and can lack any of its ancestors.
+func parseCgroupPath(path string) (owner port.Owner) {
 	// Where nodes are themselves pods or containers, the outer names come first.
 	if pods := podPattern.FindAllStringSubmatchIndex(path, -1); pods != nil {
 		last := pods[len(pods)-1]
@@ -44,25 +44,25 @@ func fromPath(path string) (owner port.Owner) {
 	return owner
 }
 
-// fromProcFile reads /proc/PID/cgroup. Under cgroup v1 its lines can disagree, and the one that
-// says most wins.
-func fromProcFile(content string) (best port.Owner) {
+// parseProcCgroup reads /proc/PID/cgroup. Under cgroup v1 its lines can disagree, and the one that
+// is most specific wins.
+func parseProcCgroup(content string) (best port.Owner) {
 	for line := range strings.Lines(content) {
 		fields := strings.SplitN(strings.TrimSuffix(line, "\n"), ":", 3)
 		if len(fields) < 3 {
 			continue
 		}
-		owner := fromPath(strings.TrimSuffix(fields[2], " (deleted)"))
+		owner := parseCgroupPath(strings.TrimSuffix(fields[2], " (deleted)"))
 		bySystemd := fields[1] == "" || fields[1] == "name=systemd"
-		if detail(owner) > detail(best) || bySystemd && detail(owner) == detail(best) {
+		if specificity(owner) > specificity(best) || bySystemd && specificity(owner) == specificity(best) {
 			best = owner
 		}
 	}
 	return best
 }
 
-// detail ranks how closely an owner is named.
-func detail(owner port.Owner) (rank int) {
+// specificity ranks owners by what is known of them: the pod counts most, then the container, then the unit.
+func specificity(owner port.Owner) (rank int) {
 	for _, name := range []string{owner.PodUID, owner.ContainerID, owner.Unit} {
 		rank *= 2
 		if name != "" {

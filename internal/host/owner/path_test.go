@@ -15,11 +15,12 @@ const (
 	id   = "a1b2c3d4e5f60718293a4b5c6d7e8f90a1b2c3d4e5f60718293a4b5c6d7e8f90"
 )
 
-var expand = strings.NewReplacer("<uid>", uid, "<u_id>", strings.ReplaceAll(uid, "-", "_"), "<hash>", hash, "<id>", id, "<outer>", strings.Repeat("0", 64)).Replace
+var expand = strings.NewReplacer("<uid>", uid, "<u_id>", strings.ReplaceAll(uid, "-", "_"),
+	"<hash>", hash, "<id>", id, "<outer>", strings.Repeat("0", 64)).Replace
 
 var container = port.Owner{PodUID: uid, ContainerID: id}
 
-var shapes = map[string]port.Owner{
+var cgroupPaths = map[string]port.Owner{
 	"/kubepods/burstable/pod<uid>/<id>":              container,
 	"/kubepods/pod<uid>/<id>":                        container,
 	"/kubepods/besteffort/pod<uid>/crio-<id>":        container,
@@ -53,10 +54,10 @@ var shapes = map[string]port.Owner{
 	"/":                   {},
 }
 
-func TestCgroupShapes(t *testing.T) {
-	for path, want := range shapes {
+func TestCgroupPaths(t *testing.T) {
+	for path, want := range cgroupPaths {
 		for _, file := range []string{"0::%\n", "4:memory:%\n1:name=systemd:/\n0::/\n", "0::% (deleted)\n"} {
-			if got := fromProcFile(strings.Replace(file, "%", expand(path), 1)); got != want {
+			if got := parseProcCgroup(strings.Replace(file, "%", expand(path), 1)); got != want {
 				t.Errorf("%s in %q: got %+v, want %+v", path, file, got, want)
 			}
 		}
@@ -68,36 +69,36 @@ func TestLinesThatDisagree(t *testing.T) {
 		"1:name=systemd:/system.slice/containerd.service\n2:cpu:/kubepods/pod<uid>/<id>\n0::/system.slice/containerd.service\n": container,
 		"3:cpu:/system.slice/old.service\n1:name=systemd:/system.slice/new.service\n2:pids:/system.slice/old.service\n":         {Unit: "new.service"},
 	} {
-		if got := fromProcFile(expand(file)); got != want {
+		if got := parseProcCgroup(expand(file)); got != want {
 			t.Errorf("%q: got %+v, want %+v", file, got, want)
 		}
 	}
 }
 
 func TestTheNodesOwnContainerOwnsNothing(t *testing.T) {
-	owner := fromPath(expand("/docker/<id>/system.slice/kubelet.service"))
-	if got := (&Namer{node: id}).tidy(owner); got != (port.Owner{Unit: "kubelet.service"}) {
+	owner := parseCgroupPath(expand("/docker/<id>/system.slice/kubelet.service"))
+	if got := (&Namer{nodeContainerID: id}).normalize(owner); got != (port.Owner{Unit: "kubelet.service"}) {
 		t.Errorf("on a node in that container: %+v", got)
 	}
-	if got := (&Namer{}).tidy(owner); got != (port.Owner{ContainerID: id}) {
+	if got := (&Namer{}).normalize(owner); got != (port.Owner{ContainerID: id}) {
 		t.Errorf("on any other node: %+v", got)
 	}
 }
 
 func FuzzProcFiles(f *testing.F) {
-	for path := range shapes {
+	for path := range cgroupPaths {
 		f.Add("0::" + expand(path) + "\n")
 	}
 	f.Add("7 (a) b) S 1 7 7 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 99 0")
 	f.Add("docker-proxy\x00-container-ip\x00fe80::1%secret\x00-container-port\x0080\x00")
 	f.Fuzz(func(t *testing.T, content string) {
-		owner := fromProcFile(content)
+		owner := parseProcCgroup(content)
 		if n := len(owner.PodUID); n != 0 && n != len(uid) && n != len(hash) || owner.ContainerID != "" && len(owner.ContainerID) != len(id) ||
 			strings.ContainsAny(owner.Unit, "/\n") {
 			t.Errorf("got %+v", owner)
 		}
-		if state, ok := parseStatus(content); ok && !strings.Contains(content, "("+state.name+")") {
-			t.Errorf("got %+v", state)
+		if stat, ok := parseProcStat(content); ok && !strings.Contains(content, "("+stat.name+")") {
+			t.Errorf("got %+v", stat)
 		}
 		if target := proxyTarget(content); target.Addr().Zone() != "" {
 			t.Errorf("text from the command line leaves in %v", target)

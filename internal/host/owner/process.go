@@ -56,36 +56,36 @@ func childrenOf(pid int32) (children []int32, listed bool) {
 	return parsePIDs(names), len(lists) > 0
 }
 
-// exists is the cheapest question about a pid. It needs no privilege and sends no signal.
-func exists(pid int32) bool {
+// processExists uses getpgid, which is cheap, needs no privilege and sends no signal.
+func processExists(pid int32) bool {
 	_, err := unix.Getpgid(int(pid))
 	return !errors.Is(err, unix.ESRCH)
 }
 
-// status is part of /proc/PID/stat.
-type status struct {
+// procStat is part of /proc/PID/stat.
+type procStat struct {
 	name    string
 	parent  int32
 	started uint64
 }
 
-// statusOf fails for a process that has ended.
-func statusOf(pid int32) (status, bool) { return parseStatus(readFile(procPath(pid, "stat"))) }
+// readProcStat fails for a process that has ended.
+func readProcStat(pid int32) (procStat, bool) { return parseProcStat(readFile(procPath(pid, "stat"))) }
 
-func parseStatus(content string) (status, bool) {
+func parseProcStat(content string) (procStat, bool) {
 	// The name can hold any byte, parentheses included.
 	from, to := strings.IndexByte(content, '('), strings.LastIndexByte(content, ')')
 	if from < 0 || to < from {
-		return status{}, false
+		return procStat{}, false
 	}
-	const state, parent, threads, started = 0, 1, 17, 19
+	const stat, parent, threads, started = 0, 1, 17, 19
 	fields := strings.Fields(content[to+1:])
-	if len(fields) <= started || fields[state] == "Z" && fields[threads] == "1" {
-		return status{}, false
+	if len(fields) <= started || fields[stat] == "Z" && fields[threads] == "1" {
+		return procStat{}, false
 	}
 	ppid, _ := strconv.ParseInt(fields[parent], 10, 32)
 	ticks, _ := strconv.ParseUint(fields[started], 10, 64)
-	return status{name: strings.Clone(content[from+1 : to]), parent: int32(ppid), started: ticks}, true
+	return procStat{name: strings.Clone(content[from+1 : to]), parent: int32(ppid), started: ticks}, true
 }
 
 // proxyTarget takes the container's address, and nothing else, from docker-proxy's command line.

@@ -16,102 +16,114 @@ import (
 
 const initPID = 1
 
-// wanted is the sockets whose holders are still sought, by inode.
-type wanted map[uint32]socket.Entry
+type socketsByInode map[uint32]socket.Entry
 
-// search is one hunt for holders, from the cheapest way to the dearest.
+// search finds the holders of some sockets. It tries the cheapest methods first.
 type search struct {
 	*Resolver
-	left wanted
-	// processes saves rereading one that holds many sockets.
-	processes map[int32]holding
-	// unfinished is the verdict on what is left at the end.
-	unfinished Doubt
+	pending socketsByInode
+	// processes caches the description of each process, since one may hold many sockets.
+	processes map[int32]cacheEntry
+	// notFoundReason is given to the sockets that are still pending at the end.
+	notFoundReason Reason
 }
 
-func (r *Resolver) search(left wanted, recheck Recheck) {
-	s := search{Resolver: r, left: left, processes: map[int32]holding{}, unfinished: NoProcess}
-	s.inOwnCgroups()
-	s.inTunnels()
-	// Most sockets that are not found by now were closed meanwhile, and would cost a whole walk.
-	s.dropClosed(recheck)
-	if len(s.left) == 0 {
+func (r *Resolver) search(pending socketsByInode, relist ListFunc) {
+	s := search{Resolver: r, pending: pending, processes: map[int32]cacheEntry{}, notFoundReason: NoProcess}
+	s.findInSocketCgroups()
+	s.findTunnelOwners()
+	// Most sockets that are not found by now have been closed. Dropping them avoids a scan of all processes.
+	s.dropClosed(relist)
+	if len(s.pending) == 0 {
 		return
 	}
 	if !isRoot() {
-		s.unfinished = Denied // /proc may hide other users' processes altogether
+		s.notFoundReason = Denied // /proc may hide other users' processes altogether
 	}
-	var inInit finds
-	inInit.locate(s.left, []int32{initPID}, earliest)
-	inInit.locate(s.left, []int32{initPID}, rest)
-	// Listed before the walk, so that a service that starts during it counts as new.
+	var inInit scanResult
+	inInit.scanProcesses(s.pending, []int32{initPID}, firstFDs)
+	inInit.scanProcesses(s.pending, []int32{initPID}, remainingFDs)
+	// Listed before the scan, so that a service that starts during it counts as new.
 	children, _ := childrenOf(initPID)
 	others := withoutInit(allProcesses())
-	s.among(others, earliest)
-	for inode, at := range inInit.at {
-		s.creditInit(inode, at, children)
+	s.findInProcesses(others, firstFDs)
+	for inode, at := range inInit.descriptors {
+		s.recordInitHolder(inode, at, children)
 	}
-	s.among(others, latest)
-	if start := time.Now(); len(s.left) > 0 && s.budget.Wait(start) > 0 {
-		s.unfinished = max(s.unfinished, Postponed)
-	} else if len(s.left) > 0 {
-		s.among(others, rest)
-		s.budget.Spend(start, time.Now())
-	}
+	s.findInProcesses(others, lastFDs)
+	s.findInRemainingFDs(others)
 	if inInit.denied {
-		s.unfinished = Denied
+		s.notFoundReason = Denied
 	}
-	s.dropClosed(recheck)
-	for inode, entry := range s.left {
-		s.record(inode, s.notFound(entry))
+	s.dropClosed(relist)
+	for inode, entry := range s.pending {
+		s.record(inode, s.notFoundResult(entry))
 	}
 }
 
-// notFound is the verdict on a socket that the search has not found.
-func (s *search) notFound(entry socket.Entry) holding {
-	// An earlier walk's verdict stands until there is time for another.
+// findInRemainingFDs is the most expensive step, so it is postponed when its CPU budget is used up.
+func (s *search) findInRemainingFDs(pids []int32) {
+	if len(s.pending) == 0 {
+		return
+	}
+	start := time.Now()
+	if s.fullScanBudget.Wait(start) > 0 {
+		s.notFoundReason = max(s.notFoundReason, Postponed)
+		return
+	}
+	s.findInProcesses(pids, remainingFDs)
+	s.fullScanBudget.Spend(start, time.Now())
+}
+
+// notFoundResult is the result for a socket whose holder was not found.
+func (s *search) notFoundResult(entry socket.Entry) cacheEntry {
+	// If this scan was postponed, an earlier full scan that found no holder still counts.
 	earlier := s.cache[entry.Inode]
-	if s.unfinished == Denied || s.unfinished == Postponed && (earlier == nil || !earlier.unheld) {
-		return holding{doubt: s.unfinished}
+	if s.notFoundReason == Denied || s.notFoundReason == Postponed && (earlier == nil || !earlier.noVisibleHolder) {
+		return cacheEntry{reason: s.notFoundReason}
 	}
-	result := s.namer.ofUnheld(entry)
-	return holding{owner: result.Owner, doubt: result.Doubt, unheld: true, servesFromOutside: !result.Owner.Kernel && !entry.Addr.IsLoopback()}
+	result := s.namer.ownerFromSocketCgroup(entry)
+	return cacheEntry{
+		owner: result.Owner, reason: result.Reason, noVisibleHolder: true,
+		heldOutsidePIDNamespace: !result.Owner.Kernel && !entry.Addr.IsLoopback(),
+	}
 }
 
-// maxWorkers bounds the processors that a search takes at once.
+// maxWorkers bounds the CPUs that a search takes at once.
 const maxWorkers = 4
 
-// inOwnCgroups looks in the cgroup where each socket was made, which its holder has rarely left.
-func (s *search) inOwnCgroups() {
+// findInSocketCgroups looks in the cgroup where each socket was made, which its holder has rarely left.
+func (s *search) findInSocketCgroups() {
 	type job struct {
-		sought wanted
+		wanted socketsByInode
 		path   string
-		finds
-		// deep is the time spent beyond the first and last descriptors.
-		deep time.Duration
+		scanResult
+		// fullScanTime is the time spent beyond the first and last descriptors.
+		fullScanTime time.Duration
 	}
 	jobs := map[uint64]*job{}
-	queue := make(chan uint64, len(s.left))
-	for inode, entry := range s.left {
+	queue := make(chan uint64, len(s.pending))
+	for inode, entry := range s.pending {
 		if jobs[entry.Cgroup] == nil {
-			jobs[entry.Cgroup] = &job{sought: wanted{}}
+			jobs[entry.Cgroup] = &job{wanted: socketsByInode{}}
 			queue <- entry.Cgroup
 		}
-		jobs[entry.Cgroup].sought[inode] = entry
+		jobs[entry.Cgroup].wanted[inode] = entry
 	}
 	close(queue)
-	mayGoDeep := s.budget.Wait(time.Now()) <= 0
+	mayScanAll := s.fullScanBudget.Wait(time.Now()) <= 0
 	var workers sync.WaitGroup
 	work := func() {
 		for id := range queue {
 			j := jobs[id]
 			j.path = s.namer.cgroups.path(id)
-			members := withoutInit(s.namer.cgroups.members(j.path))
-			j.locate(j.sought, members, earliest)
-			j.locate(j.sought, members, latest)
-			if start := time.Now(); mayGoDeep {
-				j.locate(j.sought, members, rest)
-				j.deep = time.Since(start)
+			members := withoutInit(s.namer.cgroups.pids(j.path))
+			j.scanProcesses(j.wanted, members, firstFDs)
+			j.scanProcesses(j.wanted, members, lastFDs)
+			if mayScanAll {
+				start := time.Now()
+				j.scanProcesses(j.wanted, members, remainingFDs)
+				j.fullScanTime = time.Since(start)
 			}
 		}
 	}
@@ -121,111 +133,116 @@ func (s *search) inOwnCgroups() {
 	work()
 	workers.Wait()
 	for _, j := range jobs {
-		s.take(j.finds, j.path)
+		s.recordHolders(j.scanResult, j.path)
 		now := time.Now()
-		s.budget.Spend(now.Add(-j.deep), now)
+		s.fullScanBudget.Spend(now.Add(-j.fullScanTime), now)
 	}
 }
 
-// withoutInit leaves init for last, since it shares its sockets with the services that they are for.
+// withoutInit removes init. It also holds the sockets of socket-activated services, and the service is the
+// better answer.
 func withoutInit(pids []int32) []int32 {
 	return slices.DeleteFunc(pids, func(pid int32) bool { return pid == initPID })
 }
 
-func (s *search) inTunnels() {
-	for inode, entry := range s.left {
+func (s *search) findTunnelOwners() {
+	for inode, entry := range s.pending {
 		if entry.Protocol != port.UDP || entry.State != port.Listen || !entry.Addr.IsUnspecified() {
 			continue
 		}
-		if link := s.tunnel(entry.Port); link != "" {
-			s.record(inode, holding{owner: port.Owner{Kernel: true, Link: link}, tunnelPort: entry.Port})
+		if link := s.findTunnel(entry.Port); link != "" {
+			s.record(inode, cacheEntry{owner: port.Owner{Kernel: true, Link: link}, tunnelPort: entry.Port})
 		}
 	}
 }
 
-func (s *search) dropClosed(recheck Recheck) {
-	if len(s.left) == 0 {
+func (s *search) dropClosed(relist ListFunc) {
+	if len(s.pending) == 0 {
 		return
 	}
-	closed := maps.Clone(s.left)
-	if recheck(func(entry socket.Entry) { delete(closed, entry.Inode) }) != nil {
+	closed := maps.Clone(s.pending)
+	if relist(func(entry socket.Entry) { delete(closed, entry.Inode) }) != nil {
 		return
 	}
 	for inode := range closed {
-		s.record(inode, holding{doubt: Closed})
+		s.record(inode, cacheEntry{reason: Closed})
 	}
 }
 
-// among searches processes for all the sockets that are left.
-func (s *search) among(pids []int32, reach extent) {
-	var found finds
-	found.locate(s.left, pids, reach)
-	s.take(found, "")
+// findInProcesses searches processes for all the sockets that are left.
+func (s *search) findInProcesses(pids []int32, fds fdRange) {
+	var found scanResult
+	found.scanProcesses(s.pending, pids, fds)
+	s.recordHolders(found, "")
 }
 
-// take credits the holders that were found. cgroup is their path, if known.
-func (s *search) take(found finds, cgroup string) {
-	for inode, at := range found.at {
-		if !s.credit(inode, at, cgroup) {
-			s.unfinished = max(s.unfinished, Postponed) // it has just ended, and may have left an heir
+// recordHolders records the result of a scan. cgroup is the path of the scanned processes' cgroup, if known.
+func (s *search) recordHolders(found scanResult, cgroup string) {
+	for inode, at := range found.descriptors {
+		if !s.recordHolder(inode, at, cgroup) {
+			// The holder has just exited, and a child may have inherited the socket.
+			s.notFoundReason = max(s.notFoundReason, Postponed)
 		}
 	}
 	if found.denied {
-		s.unfinished = Denied
+		s.notFoundReason = Denied
 	}
 }
 
-// credit records the holder of a socket. Workers inherit a listener from their master, which is
-// the stable choice, so it climbs for as long as the parent holds the socket too.
-func (s *search) credit(inode uint32, at descriptor, cgroup string) bool {
-	state, ok := statusOf(at.pid)
+// recordHolder records the holder of a socket, and returns false if that process has exited. It prefers a
+// parent in the same cgroup that also holds the socket, because a master process outlives its workers.
+func (s *search) recordHolder(inode uint32, at descriptor, cgroup string) bool {
+	stat, ok := readProcStat(at.pid)
 	if !ok {
 		return false
 	}
-	if parent := (descriptor{state.parent, at.number}); parent.pid > initPID && parent.holds(inode) &&
-		readFile(procPath(parent.pid, "cgroup")) == readFile(procPath(at.pid, "cgroup")) && s.credit(inode, parent, cgroup) {
+	parent := descriptor{stat.parent, at.number}
+	if parent.pid > initPID && parent.holds(inode) &&
+		readFile(procPath(parent.pid, "cgroup")) == readFile(procPath(at.pid, "cgroup")) &&
+		s.recordHolder(inode, parent, cgroup) {
 		return true
 	}
-	found, ok := s.describe(at.pid, cgroup)
-	if found.at = at; ok {
+	found, ok := s.describeProcess(at.pid, cgroup)
+	if ok {
+		found.descriptor = at
 		s.record(inode, found)
 	}
 	return ok
 }
 
-// describe fails for a process that has ended.
-func (s *search) describe(pid int32, cgroup string) (holding, bool) {
+// describeProcess fails for a process that has ended.
+func (s *search) describeProcess(pid int32, cgroup string) (cacheEntry, bool) {
 	if found, known := s.processes[pid]; known {
 		return found, true
 	}
-	// The mark comes first, so that a change in between shows at the next look.
-	mark := markOf(pid)
-	state, ok := statusOf(pid)
+	// The fingerprint is read first, so that a change between the two reads is noticed at the next check.
+	fingerprint := processFingerprint(pid)
+	stat, ok := readProcStat(pid)
 	if ok {
-		s.processes[pid] = holding{owner: s.namer.name(pid, state, cgroup), mark: mark}
+		s.processes[pid] = cacheEntry{owner: s.namer.ownerOf(pid, stat, cgroup), fingerprint: fingerprint}
 	}
 	return s.processes[pid], ok
 }
 
-// creditInit marks a socket that systemd holds as activated, and gives it to init only if no
+// recordInitHolder marks a socket that systemd holds as activated, and gives it to init only if no
 // service has it too. systemd makes such a socket in its .socket unit's cgroup where it can.
-func (s *search) creditInit(inode uint32, at descriptor, children []int32) {
-	entry, onlyInit := s.left[inode]
-	if onlyInit && !s.credit(inode, at, "") {
+func (s *search) recordInitHolder(inode uint32, at descriptor, children []int32) {
+	entry, onlyInit := s.pending[inode]
+	if onlyInit && !s.recordHolder(inode, at, "") {
 		return
 	}
 	found := s.cache[inode]
-	found.children = children
-	if state, _ := statusOf(initPID); state.name != "systemd" {
+	found.initChildren = children
+	if stat, _ := readProcStat(initPID); stat.name != "systemd" {
 		return
 	}
 	found.owner.Activated = true
-	if unit := fromPath(s.namer.cgroups.path(entry.Cgroup)).Unit; strings.HasSuffix(unit, ".socket") {
+	if unit := parseCgroupPath(s.namer.cgroups.path(entry.Cgroup)).Unit; strings.HasSuffix(unit, ".socket") {
 		found.owner.Unit = unit
 	}
 }
 
-func (s *search) record(inode uint32, found holding) {
-	delete(s.left, inode)
-	s.remember(inode, found)
+func (s *search) record(inode uint32, result cacheEntry) {
+	delete(s.pending, inode)
+	s.cacheResult(inode, result)
 }

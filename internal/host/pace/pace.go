@@ -1,9 +1,10 @@
-// Package pace keeps work whose cost depends on the node within a share of one processor.
+// Package pace limits work whose cost depends on the node to a share of one CPU.
 package pace
 
 import "time"
 
-// Budget allows a burst of work at once, and after that one part in OneIn of the time that passes.
+// Budget is a rate limiter for time spent. It allows Burst of work at once, and after that 1/OneIn of the
+// elapsed time.
 type Budget struct {
 	Burst time.Duration
 	OneIn time.Duration

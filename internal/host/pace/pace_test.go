@@ -16,7 +16,8 @@ func TestBudget(t *testing.T) {
 	} {
 		start := now.Add(step.idle)
 		now = start.Add(step.work)
-		if budget.Spend(start, now); budget.Wait(now) != step.wait {
+		budget.Spend(start, now)
+		if budget.Wait(now) != step.wait {
 			t.Errorf("after %+v the wait is %v", step, budget.Wait(now))
 		}
 	}

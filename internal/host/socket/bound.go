@@ -28,9 +28,9 @@ import (
 //go:embed bpf/bound.o
 var boundObject []byte
 
-// walkLimit ends a walk of the descriptors in time for the probe's answer. The kernel hands
-// control back after a million descriptors at the latest.
-const walkLimit = 1500 * time.Millisecond
+// iterationTimeout stops the iterator in time for the probe's answer. It can be checked because a read returns
+// after a million descriptors at the latest.
+const iterationTimeout = 1500 * time.Millisecond
 
 // boundRecord mirrors struct record of bpf/bound.c.
 type boundRecord struct {
@@ -53,21 +53,21 @@ func (r boundRecord) entry() Entry {
 	return entry
 }
 
-// BoundWalker finds the TCP sockets that are bound and do not listen where sock_diag cannot. It walks
+// BoundIterator finds the TCP sockets that are bound and do not listen where sock_diag cannot. It walks
 // the descriptors of all the processes in the caller's pid namespace, inside the kernel.
-type BoundWalker struct {
-	iterator *link.Iter
+type BoundIterator struct {
+	iter *link.Iter
 }
 
-// OpenBoundWalker loads the walker for the caller's network namespace. It costs nothing until it is used.
-func OpenBoundWalker() (*BoundWalker, error) {
+// OpenBoundIterator loads the iterator for the caller's network namespace. It costs nothing until it is used.
+func OpenBoundIterator() (*BoundIterator, error) {
 	// The kernel's types take several megabytes, and are needed only for loading.
 	defer debug.FreeOSMemory()
 	iterator, err := loadIterator()
 	var rejected *ebpf.VerifierError
 	switch {
 	case err == nil:
-		return &BoundWalker{iterator}, nil
+		return &BoundIterator{iterator}, nil
 	case errors.Is(err, os.ErrPermission) && !errors.As(err, &rejected):
 		return nil, errors.New("it needs root, with CAP_BPF and CAP_PERFMON")
 	case errors.Is(err, ebpf.ErrNotSupported):
@@ -97,19 +97,19 @@ func loadIterator() (*link.Iter, error) {
 	return link.AttachIter(link.IterOptions{Program: collection.Programs["list_bound"]})
 }
 
-// Close unloads the walker.
-func (w *BoundWalker) Close() error { return w.iterator.Close() }
+// Close unloads the iterator.
+func (it *BoundIterator) Close() error { return it.iter.Close() }
 
 // OnPorts lists the sockets on some ports, each once, and at most port.MaxSockets of them. With an
 // error it lists those that it found.
-func (w *BoundWalker) OnPorts(ranges port.Ranges) (entries []Entry, err error) {
-	walk, err := w.iterator.Open()
+func (it *BoundIterator) OnPorts(ranges port.Ranges) (entries []Entry, err error) {
+	output, err := it.iter.Open()
 	if err != nil {
 		return nil, err
 	}
-	defer walk.Close()
-	records, listed := bufio.NewReader(walk), map[uint32]bool{}
-	for start := time.Now(); time.Since(start) < walkLimit; {
+	defer output.Close()
+	records, listed := bufio.NewReader(output), map[uint32]bool{}
+	for start := time.Now(); time.Since(start) < iterationTimeout; {
 		var record boundRecord
 		switch err := binary.Read(records, binary.NativeEndian, &record); {
 		case errors.Is(err, io.EOF):
@@ -126,5 +126,5 @@ func (w *BoundWalker) OnPorts(ranges port.Ranges) (entries []Entry, err error) {
 			entries = append(entries, record.entry())
 		}
 	}
-	return entries, fmt.Errorf("it was stopped after %s, since the node has too many descriptors", walkLimit)
+	return entries, fmt.Errorf("it was stopped after %s, since the node has too many descriptors", iterationTimeout)
 }

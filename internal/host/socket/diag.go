@@ -169,7 +169,8 @@ func eachAddress(entry Entry, attributes []byte, visit func(Entry)) {
 	for kind, locals := range wire.Attributes(attributes) {
 		for ; kind == attributeLocals && len(locals) >= storageSize; locals = locals[storageSize:] {
 			other := entry
-			if other.Addr = netip.AddrFrom4([4]byte(locals[4:])); binary.NativeEndian.Uint16(locals) == unix.AF_INET6 {
+			other.Addr = netip.AddrFrom4([4]byte(locals[4:]))
+			if binary.NativeEndian.Uint16(locals) == unix.AF_INET6 {
 				other.Addr = netip.AddrFrom16([16]byte(locals[8:])).Unmap()
 			}
 			if other.Addr.Is4() {

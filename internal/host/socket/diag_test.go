@@ -17,7 +17,10 @@ func FuzzDecode(f *testing.F) {
 	listener := make([]byte, messageSize)
 	listener[0], listener[1], listener[5] = unix.AF_INET6, stateListen, 80
 	listener = append(listener, nl.NewRtAttr(attributeV6Only, []byte{1}).Serialize()...)
-	want := Entry{Key: port.Key{Protocol: port.SCTP, Port: 80}, Addr: netip.IPv6Unspecified(), State: port.Listen, Stack: port.V6Only}
+	want := Entry{
+		Key: port.Key{Protocol: port.SCTP, Port: 80}, Addr: netip.IPv6Unspecified(), State: port.Listen,
+		Stack: port.V6Only,
+	}
 	if got, _ := decode(port.SCTP, listener); got != want {
 		f.Fatalf("the seed decodes to %+v", got)
 	}

@@ -17,13 +17,13 @@ import (
 type lister func(netstat.AcceptFn) ([]netstat.SockTabEntry, error)
 
 // procTable is one protocol's sockets from /proc/net. Each read walks every descriptor on the node,
-// so listeners are kept and reread only as often as the budget allows.
+// so listeners are cached and reread only as often as the budget allows.
 type procTable struct {
-	protocol  port.Protocol
-	listers   []lister
-	budget    pace.Budget
-	listeners []Entry
-	err       error
+	protocol        port.Protocol
+	listers         []lister
+	budget          pace.Budget
+	cachedListeners []Entry
+	err             error
 }
 
 func newProcTable(protocol port.Protocol) *procTable {
@@ -38,19 +38,19 @@ func newProcTable(protocol port.Protocol) *procTable {
 	return table
 }
 
-// read visits the kept listeners or, if fresh, all the sockets that there are now.
+// read visits the cached listeners or, if fresh, all the sockets that there are now.
 func (t *procTable) read(fresh bool, visit func(Entry)) error {
 	if fresh {
 		return t.list(netstat.NoopFilter, visit)
 	}
 	if start := time.Now(); t.budget.Wait(start) <= 0 {
-		t.listeners = nil
+		t.cachedListeners = nil
 		t.err = t.list(
 			func(row *netstat.SockTabEntry) bool { return stateOf(t.protocol, uint8(row.State)) == port.Listen },
-			func(entry Entry) { t.listeners = append(t.listeners, entry) })
+			func(entry Entry) { t.cachedListeners = append(t.cachedListeners, entry) })
 		t.budget.Spend(start, time.Now())
 	}
-	for _, entry := range t.listeners {
+	for _, entry := range t.cachedListeners {
 		visit(entry)
 	}
 	return t.err

@@ -130,11 +130,12 @@ func (r *Reader) readProtocol(q query, fresh bool, visit func(Entry)) error {
 const sctpEndpoints = "/proc/net/sctp/eps"
 
 func lacksHandler(err error) bool {
-	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.EINVAL) || errors.Is(err, unix.EOPNOTSUPP) || errors.Is(err, os.ErrPermission)
+	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.EINVAL) ||
+		errors.Is(err, unix.EOPNOTSUPP) || errors.Is(err, os.ErrPermission)
 }
 
-// kernelShowsBound goes by the release, because older kernels ignore the request without an
-// error, and the only other test would be to bind a port.
+// kernelShowsBound checks the kernel's version, because older kernels ignore the request without an error, and
+// the only other test would be to bind a port.
 func kernelShowsBound() bool {
 	var name unix.Utsname
 	return unix.Uname(&name) == nil && releaseShowsBound(unix.ByteSliceToString(name.Release[:]))

@@ -32,7 +32,7 @@ func Dial(protocol int, groups uint32) (*Conn, error) {
 	if err != nil {
 		return nil, os.NewSyscallError("netlink socket", err)
 	}
-	// A reply that never comes must not stop the scan for good.
+	// The timeout keeps a lost reply from blocking the scan forever.
 	err = unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_RCVTIMEO, &unix.Timeval{Sec: 5})
 	if err == nil {
 		err = unix.Bind(fd, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: groups})

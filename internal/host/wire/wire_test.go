@@ -21,10 +21,13 @@ func TestSplit(t *testing.T) {
 		done     bool
 		err      error
 	}{
-		"more to come":     {data: slices.Concat(part, part), parts: 2},
-		"whole dump":       {data: slices.Concat(part, Request(unix.NLMSG_DONE, 0, make([]byte, 4))), parts: 1, done: true},
-		"single reply":     {data: Request(20, 0, nil), parts: 1, done: true},
-		"failed dump":      {data: Request(unix.NLMSG_DONE, 0, binary.NativeEndian.AppendUint32(nil, uint32(denied))), done: true, err: unix.EPERM},
+		"more to come": {data: slices.Concat(part, part), parts: 2},
+		"whole dump":   {data: slices.Concat(part, Request(unix.NLMSG_DONE, 0, make([]byte, 4))), parts: 1, done: true},
+		"single reply": {data: Request(20, 0, nil), parts: 1, done: true},
+		"failed dump": {
+			data: Request(unix.NLMSG_DONE, 0, binary.NativeEndian.AppendUint32(nil, uint32(denied))), done: true,
+			err: unix.EPERM,
+		},
 		"cut short":        {data: part[:len(part)-1], done: true, err: ErrMalformed},
 		"earlier exchange": {data: part, sequence: 1},
 	} {

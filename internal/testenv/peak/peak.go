@@ -1,4 +1,4 @@
-// Package peak measures the most memory that a piece of a benchmark needs.
+// Package peak measures the peak memory of a part of a benchmark.
 package peak
 
 import (
@@ -7,12 +7,12 @@ import (
 	"time"
 )
 
-// MiB runs a function, and returns by how much the memory that the Go runtime holds from the system
-// rose at its highest. It is sampled every 5 ms.
+// MiB runs a function, and returns the largest increase in the memory that the Go runtime holds from the
+// system. It samples every 5 ms.
 func MiB(run func()) float64 {
 	debug.FreeOSMemory()
-	before := held()
-	most, done := before, make(chan struct{})
+	before := runtimeBytes()
+	highest, done := before, make(chan struct{})
 	go func() {
 		defer close(done)
 		run()
@@ -20,14 +20,14 @@ func MiB(run func()) float64 {
 	for {
 		select {
 		case <-done:
-			return float64(max(most, held())-before) / (1 << 20)
+			return float64(max(highest, runtimeBytes())-before) / (1 << 20)
 		case <-time.After(5 * time.Millisecond):
-			most = max(most, held())
+			highest = max(highest, runtimeBytes())
 		}
 	}
 }
 
-func held() uint64 {
+func runtimeBytes() uint64 {
 	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
 	metrics.Read(samples)
 	return samples[0].Value.Uint64() - samples[1].Value.Uint64()

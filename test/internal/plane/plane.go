@@ -36,7 +36,7 @@ type Plane struct {
 	dir    string
 }
 
-func check(t *testing.T, err error) {
+func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -56,17 +56,17 @@ func tool(t *testing.T, name string) string {
 func FreeAddresses(t *testing.T, count int) (addresses []string) {
 	for range count {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		check(t, err)
+		must(t, err)
 		defer listener.Close()
 		addresses = append(addresses, listener.Addr().String())
 	}
 	return addresses
 }
 
-// Kubeconfig writes one for a server and a token, and returns its path.
+// Kubeconfig writes a kubeconfig for a server and a token, and returns its path.
 func Kubeconfig(t *testing.T, server, caFile, token string) string {
 	path := filepath.Join(t.TempDir(), "kubeconfig")
-	check(t, os.WriteFile(path, fmt.Appendf(nil, `{apiVersion: v1, kind: Config, current-context: test,
+	must(t, os.WriteFile(path, fmt.Appendf(nil, `{apiVersion: v1, kind: Config, current-context: test,
   clusters: [{name: test, cluster: {server: %q, certificate-authority: %q}}],
   users: [{name: test, user: {token: %q}}], contexts: [{name: test, context: {cluster: test, user: test}}]}`, server, caFile, token), 0o600))
 	return path
@@ -74,41 +74,49 @@ func Kubeconfig(t *testing.T, server, caFile, token string) string {
 
 // Start returns once the API server is ready.
 func Start(t *testing.T) *Plane {
-	p, token, addresses := &Plane{dir: t.TempDir()}, rand.Text(), FreeAddresses(t, 3)
+	p := &Plane{dir: t.TempDir()}
+	token, addresses := rand.Text(), FreeAddresses(t, 3)
 	write := func(name string, content []byte) string {
 		path := filepath.Join(p.dir, name)
-		check(t, os.WriteFile(path, content, 0o600))
+		must(t, os.WriteFile(path, content, 0o600))
 		return path
 	}
 	certPEM, keyPEM, certErr := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
 	signingPEM, err := keyutil.MakeEllipticPrivateKeyPEM()
-	check(t, errors.Join(certErr, err))
+	must(t, errors.Join(certErr, err))
 	certFile, signingKey := write("tls.crt", certPEM), write("sa.key", signingPEM)
-	p.Config = &rest.Config{Host: "https://" + addresses[2], BearerToken: token, TLSClientConfig: rest.TLSClientConfig{CAFile: certFile}}
+	p.Config = &rest.Config{
+		Host: "https://" + addresses[2], BearerToken: token, TLSClientConfig: rest.TLSClientConfig{CAFile: certFile},
+	}
 	p.Kubeconfig = Kubeconfig(t, p.Config.Host, certFile, token)
 	p.HTTP, err = rest.HTTPClientFor(p.Config)
-	check(t, err)
+	must(t, err)
 
 	etcd, peer := "http://"+addresses[0], "http://"+addresses[1]
-	p.Run(t, "etcd", "--data-dir", filepath.Join(p.dir, "etcd"), "--unsafe-no-fsync", "--listen-client-urls", etcd, "--advertise-client-urls", etcd,
+	p.Run(t, "etcd", "--data-dir", filepath.Join(p.dir, "etcd"), "--unsafe-no-fsync",
+		"--listen-client-urls", etcd, "--advertise-client-urls", etcd,
 		"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "default="+peer)
-	p.Server = p.Run(t, "kube-apiserver", "--etcd-servers", etcd, "--bind-address", "127.0.0.1", "--secure-port", strings.TrimPrefix(addresses[2], "127.0.0.1:"),
+	p.Server = p.Run(t, "kube-apiserver", "--etcd-servers", etcd,
+		"--bind-address", "127.0.0.1", "--secure-port", strings.TrimPrefix(addresses[2], "127.0.0.1:"),
 		"--advertise-address", "127.0.0.1", "--endpoint-reconciler-type", "none", "--service-cluster-ip-range", "10.96.0.0/16",
-		"--tls-cert-file", certFile, "--tls-private-key-file", write("tls.key", keyPEM), "--authorization-mode", "RBAC", "--allow-privileged",
+		"--tls-cert-file", certFile, "--tls-private-key-file", write("tls.key", keyPEM),
+		"--authorization-mode", "RBAC", "--allow-privileged",
 		"--token-auth-file", write("tokens.csv", []byte(token+",admin,admin,system:masters\n")),
 		"--service-account-issuer", "https://kubernetes.default.svc",
 		"--service-account-key-file", signingKey, "--service-account-signing-key-file", signingKey,
 		// No controller runs to make ServiceAccounts, or to lift the taint of a new node.
 		"--disable-admission-plugins", "ServiceAccount,TaintNodesByCondition")
-	for deadline := time.Now().Add(3 * time.Minute); !p.serves("/readyz") || !p.serves("/api/v1/namespaces/default"); time.Sleep(250 * time.Millisecond) {
+	deadline := time.Now().Add(3 * time.Minute)
+	for !p.answersOK("/readyz") || !p.answersOK("/api/v1/namespaces/default") {
 		if time.Now().After(deadline) {
 			t.Fatal("gave up waiting for the API server")
 		}
+		time.Sleep(250 * time.Millisecond)
 	}
 	return p
 }
 
-func (p *Plane) serves(path string) bool {
+func (p *Plane) answersOK(path string) bool {
 	response, err := p.HTTP.Get(p.Config.Host + path)
 	return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
 }
@@ -116,13 +124,15 @@ func (p *Plane) serves(path string) bool {
 // Run starts one of the control plane's programs, and ends it with the test.
 func (p *Plane) Run(t *testing.T, name string, args ...string) *os.Process {
 	log, err := os.Create(filepath.Join(p.dir, name+".log"))
-	check(t, err)
+	must(t, err)
 	command := exec.Command(tool(t, name), args...)
 	command.Stdout, command.Stderr = log, log
 	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	check(t, command.Start())
+	must(t, command.Start())
 	t.Cleanup(func() {
-		_, _, _ = command.Process.Kill(), command.Wait(), log.Close()
+		_ = command.Process.Kill()
+		_ = command.Wait()
+		log.Close()
 		if text, _ := os.ReadFile(log.Name()); t.Failed() {
 			t.Logf("the log of %s ends:\n%s", name, text[max(0, len(text)-600):])
 		}
@@ -133,12 +143,13 @@ func (p *Plane) Run(t *testing.T, name string, args ...string) *os.Process {
 // Kubectl runs kubectl, and returns what it prints.
 func (p *Plane) Kubectl(t *testing.T, stdin string, args ...string) string {
 	t.Helper()
-	command := exec.Command(tool(t, "kubectl"), append([]string{"--kubeconfig", p.Kubeconfig, "--cache-dir", filepath.Join(p.dir, "cache")}, args...)...)
-	var complaints strings.Builder
-	command.Stdin, command.Stderr = strings.NewReader(stdin), &complaints
+	command := exec.Command(tool(t, "kubectl"),
+		append([]string{"--kubeconfig", p.Kubeconfig, "--cache-dir", filepath.Join(p.dir, "cache")}, args...)...)
+	var stderr strings.Builder
+	command.Stdin, command.Stderr = strings.NewReader(stdin), &stderr
 	out, err := command.Output()
 	if err != nil {
-		t.Fatalf("kubectl %v: %v: %s", args, err, &complaints)
+		t.Fatalf("kubectl %v: %v: %s", args, err, &stderr)
 	}
 	return strings.TrimSpace(string(out))
 }

@@ -10,24 +10,25 @@ import (
 	"github.com/portdrift/portdrift/internal/model/port"
 )
 
-// ofUnheld names the owner of a socket that no visible process holds. That is the kernel, unless a
+// ownerFromSocketCgroup names the owner of a socket that no visible process holds. That is the kernel, unless a
 // process outside this pid namespace may have it, which the socket's cgroup tells.
-func (n *Namer) ofUnheld(entry socket.Entry) Result {
+func (n *Namer) ownerFromSocketCgroup(entry socket.Entry) Result {
 	kernel := Result{Owner: port.Owner{Kernel: true}}
-	if n.initialPIDs {
+	if n.inInitialPIDNamespace {
 		return kernel
 	}
-	cgroup, place := n.cgroups.locate(entry.Cgroup)
-	owner := n.tidy(fromPath(cgroup))
+	cgroup, location := n.cgroups.lookup(entry.Cgroup)
+	owner := n.normalize(parseCgroupPath(cgroup))
 	switch {
-	case place == unplaced, place != belowRoot && entry.UID != 0:
-		return Result{Doubt: NoProcess}
-	case place != belowRoot:
-		// The kernel's threads live in the root, and its sockets outlast the cgroup that asked for them.
+	case location == unknownLocation, location != belowRoot && entry.UID != 0:
+		return Result{Reason: NoProcess}
+	case location != belowRoot:
+		// Kernel threads run in the root cgroup, and a kernel socket can outlive the cgroup in which it was
+		// made.
 		return kernel
 	case strings.HasSuffix(owner.Unit, ".socket"):
 		owner.Activated = true
-	case !n.cgroups.hasOutsiders(cgroup):
+	case !n.cgroups.hasHiddenProcess(cgroup):
 		return kernel
 	case owner == port.Owner{}:
 		// An init without units, such as that of Talos, names each cgroup after its daemon.

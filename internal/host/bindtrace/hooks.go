@@ -1,6 +1,6 @@
 //go:build linux
 
-package witness
+package bindtrace
 
 import (
 	"bytes"
@@ -94,9 +94,9 @@ func (h *hooks) close() {
 	}
 }
 
-// unanswered reports whether an attempt is its socket's last, and has not succeeded. The kernel is
-// asked, because the event of a success can be dropped.
-func (h *hooks) unanswered(attempt event) bool {
+// stillPending reports whether an attempt is the latest on its socket and has not succeeded. It reads the eBPF
+// map, because the event of a success can be dropped.
+func (h *hooks) stillPending(attempt event) bool {
 	var last event
 	return h.collection.Maps["pending"].Lookup(&attempt.Socket, &last) == nil && last.Time == attempt.Time
 }

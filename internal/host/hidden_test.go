@@ -19,9 +19,9 @@ import (
 
 // These tests are about sockets that no visible process holds.
 
-// unheld makes a listener that is in no table of descriptors, as the kernel's own are: it stays on
-// its way between two processes.
-func unheld(t *testing.T, address string) {
+// listenWithoutDescriptor makes a listener that no process has a descriptor for, like a kernel socket. It sends
+// the descriptor over a Unix socket, and never receives it.
+func listenWithoutDescriptor(t *testing.T, address string) {
 	t.Helper()
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	hosttest.Must(t, err)
@@ -32,9 +32,10 @@ func unheld(t *testing.T, address string) {
 
 const rootVariable = "PORTDRIFT_TEST_CGROUP_ROOT"
 
-// belowAnotherInit runs stage, and then check in a pid namespace that shows none of stage's processes.
-func belowAnotherInit(t *testing.T, stage func(root string), check func(*Scanner)) {
-	if testenv.Root(t); !hosttest.Isolated(t) {
+// inChildPIDNamespace runs setUp, and then runs check in a pid namespace that shows none of setUp's processes.
+func inChildPIDNamespace(t *testing.T, setUp func(root string), check func(*Scanner)) {
+	testenv.Root(t)
+	if !hosttest.Isolated(t) {
 		return
 	}
 	if root := os.Getenv(rootVariable); root != "" {
@@ -43,7 +44,7 @@ func belowAnotherInit(t *testing.T, stage func(root string), check func(*Scanner
 		return
 	}
 	root := hosttest.CgroupRoot(t)
-	stage(root)
+	setUp(root)
 	program, err := os.Executable()
 	hosttest.Must(t, err)
 	inner := exec.Command(program, "-test.run", "^"+t.Name()+"$")
@@ -55,7 +56,7 @@ func belowAnotherInit(t *testing.T, stage func(root string), check func(*Scanner
 }
 
 func TestAProcessOutsideThePIDNamespaceIsNamedByItsCgroup(t *testing.T) {
-	belowAnotherInit(t, func(root string) {
+	inChildPIDNamespace(t, func(root string) {
 		hosttest.Child{Name: "apid", Cgroup: hosttest.Cgroup(t, root, "system/apid")}.Start(t).Do(t, "tcp :50000")
 		hosttest.Child{Name: "sshd", Cgroup: hosttest.Cgroup(t, root, "system.slice/ssh.service")}.Start(t).Do(t, "tcp :22")
 		hosttest.Child{Name: "web", Cgroup: containerCgroup(t, root, "a")}.Start(t).Do(t, "tcp :80")
@@ -69,19 +70,21 @@ func TestAProcessOutsideThePIDNamespaceIsNamedByItsCgroup(t *testing.T) {
 		equal(t, "a daemon", ownerOn(snapshot, 50000), port.Owner{Process: "apid", Cgroup: "/system/apid"})
 		equal(t, "a unit", ownerOn(snapshot, 22), port.Owner{Unit: "ssh.service", Cgroup: "/system.slice/ssh.service"})
 		equal(t, "a pod", ownerOn(snapshot, 80).PodUID, podUID)
-		equal(t, "a socket unit", ownerOn(snapshot, 111), port.Owner{Unit: "rpcbind.socket", Activated: true, Cgroup: "/system.slice/rpcbind.socket"})
+		equal(t, "a socket unit", ownerOn(snapshot, 111), port.Owner{
+			Unit: "rpcbind.socket", Activated: true, Cgroup: "/system.slice/rpcbind.socket",
+		})
 		equal(t, "a stranger", ownerOn(snapshot, 40000), port.Owner{})
 		equal(t, "gap", gapOf(snapshot, port.SourceOwners), "")
 		wantWhy(t, local(t, scanner), hosttest.At(port.TCP, "0.0.0.0:50000"), report.Blocked, "process apid holds")
 	})
 }
 
-func TestAnOutsiderWithNoCgroupIsNotTakenForTheKernel(t *testing.T) {
-	belowAnotherInit(t, func(string) { hosttest.Listen(t, hosttest.At(port.TCP, "0.0.0.0:80")) }, func(scanner *Scanner) {
+func TestHiddenProcessWithNoCgroupIsNotTakenForTheKernel(t *testing.T) {
+	inChildPIDNamespace(t, func(string) { hosttest.Listen(t, hosttest.At(port.TCP, "0.0.0.0:80")) }, func(scanner *Scanner) {
 		equal(t, "owner", ownerOn(scan(scanner), 80), port.Owner{})
 		wantGap(t, scan(scanner), port.SourceOwners, true, "the owner of 1 socket is unknown: no visible process")
 
-		_, err := scanner.prober.bound.onPorts(port.Ranges{port.One(81)}, scanner.prober.owners.HasOutsiders())
+		_, err := scanner.prober.bound.list(port.Ranges{port.One(81)}, scanner.prober.owners.HasHiddenServers())
 		if err == nil || !strings.Contains(err.Error(), "outside this pid namespace") {
 			t.Errorf("a walk that misses processes gave %v", err)
 		}
@@ -89,16 +92,17 @@ func TestAnOutsiderWithNoCgroupIsNotTakenForTheKernel(t *testing.T) {
 }
 
 func TestASocketWithNoProcessIsTheKernels(t *testing.T) {
-	if testenv.Root(t); !hosttest.IsolatedAsInit(t) {
+	testenv.Root(t)
+	if !hosttest.IsolatedAsInit(t) {
 		return
 	}
 	// lockd's sockets belong to the cgroup of whoever mounted first, which may be gone by now.
 	root := hosttest.CgroupRoot(t)
 	kubelet, session := hosttest.Cgroup(t, root, "kubelet.service"), hosttest.Cgroup(t, root, "session-1.scope")
 	hosttest.Child{Name: "kubelet", Cgroup: kubelet}.Start(t)
-	hosttest.Within(t, kubelet, func() { unheld(t, "0.0.0.0:37115") })
-	hosttest.Within(t, session, func() { unheld(t, "0.0.0.0:37116") })
-	hosttest.Within(t, root, func() { unheld(t, "0.0.0.0:2049") })
+	hosttest.Within(t, kubelet, func() { listenWithoutDescriptor(t, "0.0.0.0:37115") })
+	hosttest.Within(t, session, func() { listenWithoutDescriptor(t, "0.0.0.0:37116") })
+	hosttest.Within(t, root, func() { listenWithoutDescriptor(t, "0.0.0.0:2049") })
 	hosttest.Must(t, os.Remove(session))
 
 	scanner := newScanner(t, Options{CgroupRoot: root})

@@ -17,21 +17,24 @@ import (
 
 // These tests put the bind hooks beside other programs' cgroups and attachments.
 
-func (h *hooked) awaitHooks(cgroup string, count int) {
+func (h *hookedScanner) awaitHooks(cgroup string, count int) {
 	h.t.Helper()
-	await(h.t, h.Scanner, "the hooks on "+cgroup, func(*port.Snapshot) bool { return hosttest.BindPrograms(h.t, cgroup) == count })
+	await(h.t, h.Scanner, "the hooks on "+cgroup, func(*port.Snapshot) bool {
+		return hosttest.BindPrograms(h.t, cgroup) == count
+	})
 }
 
-func (h *hooked) awaitBinds(read bool) *port.Snapshot {
+func (h *hookedScanner) awaitBinds(read bool) *port.Snapshot {
 	h.t.Helper()
 	return await(h.t, h.Scanner, "a change in the gap", func(s *port.Snapshot) bool { return s.Has(port.SourceBinds) == read })
 }
 
 func TestCiliumCanSetUpBesideTheHooks(t *testing.T) {
-	if testenv.Root(t); !hosttest.Isolated(t) {
+	testenv.Root(t)
+	if !hosttest.Isolated(t) {
 		return
 	}
-	h := withHooks(t)
+	h := newHookedScanner(t)
 	if hosttest.DetachLikeCilium(t, h.root+"/kubepods") == nil {
 		t.Fatal("the calls succeed on a cgroup that has the hooks, and so prove nothing")
 	}
@@ -49,10 +52,11 @@ func TestCiliumCanSetUpBesideTheHooks(t *testing.T) {
 }
 
 func TestHooksFollowNewCgroups(t *testing.T) {
-	if testenv.Root(t); !hosttest.Isolated(t) {
+	testenv.Root(t)
+	if !hosttest.Isolated(t) {
 		return
 	}
-	h := withHooks(t)
+	h := newHookedScanner(t)
 	// The second round reuses the name, as a restarted slice does.
 	for round, unit := range []string{"first.service", "second.service"} {
 		cgroup := hosttest.Cgroup(t, h.root, "late.slice/"+unit)
@@ -70,14 +74,16 @@ func TestHooksFollowNewCgroups(t *testing.T) {
 }
 
 func TestAnotherAttachmentKeepsTheHooksOutOfOneCgroup(t *testing.T) {
-	if testenv.Root(t); !hosttest.Isolated(t) {
+	testenv.Root(t)
+	if !hosttest.Isolated(t) {
 		return
 	}
 	root := hosttest.CgroupRoot(t)
 	guarded, web := hosttest.Cgroup(t, root, "guarded.slice"), hosttest.Cgroup(t, root, "system.slice/web.service")
 	hosttest.DenyBinds(t, guarded, 0)
 	scanner := newScanner(t, Options{CgroupRoot: root, BindHooks: true})
-	wantGap(t, scan(scanner), port.SourceBinds, false, "not on the cgroup /guarded.slice: another eBPF program has the bind4 hook to itself")
+	wantGap(t, scan(scanner), port.SourceBinds, false,
+		"not on the cgroup /guarded.slice: another eBPF program has the bind4 hook to itself")
 	equal(t, "programs left there", hosttest.BindPrograms(t, guarded), 1)
 
 	hosttest.Child{Name: "web", Cgroup: web}.Start(t).Do(t, "tcp4 192.0.2.1:80")
@@ -88,10 +94,11 @@ func TestAnotherAttachmentKeepsTheHooksOutOfOneCgroup(t *testing.T) {
 
 // Hooks on a child would take the place of such a program, and so let through what it denies.
 func TestHooksMakeWayForAnExclusiveProgramOnTheRoot(t *testing.T) {
-	if testenv.Root(t); !hosttest.Isolated(t) {
+	testenv.Root(t)
+	if !hosttest.Isolated(t) {
 		return
 	}
-	h := withHooks(t)
+	h := newHookedScanner(t)
 	server := h.unit("server")
 	for _, flags := range []uint32{0, unix.BPF_F_ALLOW_OVERRIDE} {
 		detach := hosttest.DenyBinds(t, h.root, flags)
@@ -109,7 +116,8 @@ func TestHooksMakeWayForAnExclusiveProgramOnTheRoot(t *testing.T) {
 }
 
 func TestHooksShareWithAProgramThatAllowsIt(t *testing.T) {
-	if testenv.Root(t); !hosttest.Isolated(t) {
+	testenv.Root(t)
+	if !hosttest.Isolated(t) {
 		return
 	}
 	root := hosttest.CgroupRoot(t)
@@ -120,12 +128,15 @@ func TestHooksShareWithAProgramThatAllowsIt(t *testing.T) {
 }
 
 func TestPodsInTheRootCgroupAreAGap(t *testing.T) {
-	if testenv.Root(t); !hosttest.Isolated(t) {
+	testenv.Root(t)
+	if !hosttest.Isolated(t) {
 		return
 	}
-	// This process stands for the agent: a pod by its path, and a member of what it is told is the root.
+	// This process plays the agent: its cgroup path is a pod's, and it is in the cgroup that is given as the
+	// root.
 	root := containerCgroup(t, hosttest.CgroupRoot(t), "a")
 	hosttest.Within(t, root, func() {
-		wantGap(t, scan(newScanner(t, Options{CgroupRoot: root, BindHooks: true})), port.SourceBinds, false, "pods run in the root")
+		wantGap(t, scan(newScanner(t, Options{CgroupRoot: root, BindHooks: true})), port.SourceBinds, false,
+			"pods run in the root")
 	})
 }

@@ -1,6 +1,6 @@
 //go:build linux
 
-package witness
+package bindtrace
 
 import (
 	"errors"
@@ -15,8 +15,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// hookPoints are in the order of attaching: while an attempt is seen and its success is not, every
-// bind looks like a failure.
+// hookPoints are in the order of attaching. The post_bind hooks come first, because without them every bind
+// would look like a failure.
 var hookPoints = []struct {
 	program string
 	attach  ebpf.AttachType
@@ -27,11 +27,11 @@ var hookPoints = []struct {
 	{"bind6", ebpf.AttachCGroupInet6Bind},
 }
 
-func exclusive(hook string) error {
+func errExclusiveHook(hook string) error {
 	return fmt.Errorf("another eBPF program has the %s hook to itself (it was attached without BPF_F_ALLOW_MULTI)", hook)
 }
 
-// links hold the programs on one cgroup. Nothing else does, so they go when this process does.
+// links attach the programs to one cgroup. They are not pinned, so the programs detach when this process exits.
 type links []*link.RawLink
 
 // linkAll attaches all the programs to a cgroup, or none.
@@ -44,10 +44,12 @@ func linkAll(cgroup string, programs map[string]*ebpf.Program) (links, error) {
 	var made links
 	for _, point := range hookPoints {
 		// link.AttachCgroup would fall back to an attachment that outlives the process.
-		next, err := link.AttachRawLink(link.RawLinkOptions{Target: int(dir.Fd()), Program: programs[point.program], Attach: point.attach})
+		next, err := link.AttachRawLink(link.RawLinkOptions{
+			Target: int(dir.Fd()), Program: programs[point.program], Attach: point.attach,
+		})
 		if errors.Is(err, unix.EPERM) {
-			// Loading the programs took every capability that attaching does.
-			err = exclusive(point.program)
+			// Loading the programs needed the same capabilities, so EPERM here means that the hook is taken.
+			err = errExclusiveHook(point.program)
 		}
 		if err != nil {
 			made.close()
@@ -73,16 +75,16 @@ type progQuery struct {
 	_                                [9]uint32
 }
 
-// checkShared fails if a cgroup has a program that does not share its hook. The kernel runs such a
+// checkNoExclusiveProgram fails if a cgroup has a program that does not share its hook. The kernel runs such a
 // program only for descendants that have none, so hooks beneath it would turn it off.
-func checkShared(cgroup *os.File) error {
+func checkNoExclusiveProgram(cgroup *os.File) error {
 	for _, point := range hookPoints {
 		query := progQuery{target: uint32(cgroup.Fd()), attach: uint32(point.attach)}
 		if _, _, errno := unix.Syscall(unix.SYS_BPF, unix.BPF_PROG_QUERY, uintptr(unsafe.Pointer(&query)), unsafe.Sizeof(query)); errno != 0 {
 			return fmt.Errorf("other programs could not be listed: %w", errno)
 		}
 		if query.count > 0 && query.attachedFlags&unix.BPF_F_ALLOW_MULTI == 0 {
-			return exclusive(point.program)
+			return errExclusiveHook(point.program)
 		}
 	}
 	return nil

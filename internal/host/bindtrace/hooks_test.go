@@ -1,6 +1,6 @@
 //go:build linux
 
-package witness
+package bindtrace
 
 import (
 	"bufio"
@@ -25,13 +25,14 @@ func TestMain(m *testing.M) {
 		return
 	}
 	attached, err := attach(cgroup)
-	if fmt.Println(err); err == nil {
+	fmt.Println(err)
+	if err == nil {
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		attached.detach()
 	}
 }
 
-func TestHooksGoWithAKilledProcess(t *testing.T) {
+func TestHooksDetachWhenTheProcessIsKilled(t *testing.T) {
 	root := hosttest.CgroupRoot(t)
 	cgroup := hosttest.Cgroup(t, root, "system.slice")
 	program, err := os.Executable()
@@ -59,7 +60,8 @@ func TestHooksGoWithAKilledProcess(t *testing.T) {
 
 // Nobody reads the events here, as when the agent is frozen, so the ring and the maps fill up.
 func TestFullHooksDenyNothing(t *testing.T) {
-	if testenv.Root(t); !hosttest.Isolated(t) {
+	testenv.Root(t)
+	if !hosttest.Isolated(t) {
 		return
 	}
 	root := hosttest.CgroupRoot(t)
@@ -78,13 +80,14 @@ func TestFullHooksDenyNothing(t *testing.T) {
 		child.Do(t, strings.Repeat("udp4 192.0.2.1:9;", failures))
 		for range successes {
 			number++
-			if order := fmt.Sprint([]string{"tcp4", "tcp6", "udp4", "udp6"}[number%4], " :", number); !child.Do(t, order) {
-				t.Fatalf("%q was denied", order)
+			if request := fmt.Sprint([]string{"tcp4", "tcp6", "udp4", "udp6"}[number%4], " :", number); !child.Do(t, request) {
+				t.Fatalf("%q was denied", request)
 			}
 		}
 	}
 	held := attached.events.AvailableBytes()
 	if held < attached.events.BufferSize()*9/10 || attached.dropped() < cgroups*(failures+successes)/2 {
-		t.Errorf("the ring holds %d of %d bytes, and %d attempts are counted as dropped", held, attached.events.BufferSize(), attached.dropped())
+		t.Errorf("the ring holds %d of %d bytes, and %d attempts are counted as dropped", held,
+			attached.events.BufferSize(), attached.dropped())
 	}
 }

@@ -1,6 +1,6 @@
 //go:build linux
 
-package witness
+package bindtrace
 
 import (
 	"net/netip"
@@ -41,8 +41,9 @@ func (e event) bind(device string) port.Bind {
 	return bind
 }
 
-// sighting is an event with what was found out about it at once.
-type sighting struct {
+// bindCall is one call of bind(): its event, the process that made it and, for a failure, the sockets in its
+// way.
+type bindCall struct {
 	event
 	bind    port.Bind
 	process owner.Process

@@ -11,19 +11,19 @@ import (
 	"github.com/portdrift/portdrift/internal/model/port"
 )
 
-// setting is a sysctl that is kept open, so that rereading it costs one system call.
-type setting struct {
+// sysctl is a file under /proc/sys/net/ipv4. It is kept open, so that rereading it costs one system call.
+type sysctl struct {
 	// file is nil if the kernel lacks the setting.
 	file          *os.File
 	value, buffer []byte
 }
 
-func openSetting(name string) *setting {
+func openSysctl(name string) *sysctl {
 	file, _ := os.Open("/proc/sys/net/ipv4/" + name)
-	return &setting{file: file, buffer: make([]byte, 256)}
+	return &sysctl{file: file, buffer: make([]byte, 256)}
 }
 
-func (s *setting) refresh() (changed bool) {
+func (s *sysctl) refresh() (changed bool) {
 	// The kernel writes the whole value at once, so a read that fills the buffer was cut short.
 	n, _ := s.file.ReadAt(s.buffer, 0)
 	for n == len(s.buffer) {
@@ -37,28 +37,31 @@ func (s *setting) refresh() (changed bool) {
 	return true
 }
 
-// settings is the sysctls that decide the fate of a bind.
-type settings struct {
-	ephemeral, reserved, unprivileged *setting
+// sysctls are the kernel settings that affect whether a bind succeeds.
+type sysctls struct {
+	ephemeral, reserved, unprivileged *sysctl
 }
 
-func openSettings() settings {
-	return settings{openSetting("ip_local_port_range"), openSetting("ip_local_reserved_ports"), openSetting("ip_unprivileged_port_start")}
+func openSysctls() sysctls {
+	return sysctls{
+		openSysctl("ip_local_port_range"), openSysctl("ip_local_reserved_ports"),
+		openSysctl("ip_unprivileged_port_start"),
+	}
 }
 
-func (s settings) refresh() (changed bool) {
+func (s sysctls) refresh() (changed bool) {
 	ephemeral, reserved, unprivileged := s.ephemeral.refresh(), s.reserved.refresh(), s.unprivileged.refresh()
 	return ephemeral || reserved || unprivileged
 }
 
-func (s settings) close() {
+func (s sysctls) close() {
 	s.ephemeral.file.Close()
 	s.reserved.file.Close()
 	s.unprivileged.file.Close()
 }
 
 // network keeps the kernel's default for a setting that cannot be read.
-func (s settings) network() port.Network {
+func (s sysctls) network() port.Network {
 	network := port.Network{Ephemeral: port.Range{From: 32768, To: 60999}, UnprivilegedStart: 1024}
 	_, _ = fmt.Sscan(string(s.ephemeral.value), &network.Ephemeral.From, &network.Ephemeral.To)
 	_, _ = fmt.Sscan(string(s.unprivileged.value), &network.UnprivilegedStart)

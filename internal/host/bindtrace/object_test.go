@@ -1,6 +1,6 @@
 //go:build linux
 
-package witness
+package bindtrace
 
 import (
 	"bytes"
@@ -23,7 +23,7 @@ func TestObjectMatchesItsSource(t *testing.T) {
 		t.Fatalf("%v\n%s", err, output)
 	}
 	if compiled, _ := os.ReadFile(path); !bytes.Equal(compiled, object) {
-		t.Error("bpf/hooks.o is out of date: run go generate ./internal/host/witness")
+		t.Error("bpf/hooks.o is out of date: run go generate ./internal/host/bindtrace")
 	}
 }
 

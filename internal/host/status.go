@@ -10,35 +10,36 @@ import (
 	"github.com/portdrift/portdrift/internal/text"
 )
 
-// coverage gathers how well one source was read. An empty reason or a nil error adds nothing.
-type coverage struct {
+// sourceStatus collects the reasons why a source was not read in full. Its methods ignore an empty reason and a
+// nil error.
+type sourceStatus struct {
 	source     port.Source
 	incomplete bool
 	reasons    []string
 }
 
-// caveat notes something that leaves the source's entries complete.
-func (c *coverage) caveat(reason string) {
+// addCaveat records a limitation that does not make the source incomplete.
+func (c *sourceStatus) addCaveat(reason string) {
 	if reason != "" {
 		c.reasons = append(c.reasons, reason)
 	}
 }
 
-// miss notes why entries may be missing.
-func (c *coverage) miss(reason string) {
+// addGap records why entries may be missing, and marks the source incomplete.
+func (c *sourceStatus) addGap(reason string) {
 	c.incomplete = c.incomplete || reason != ""
-	c.caveat(reason)
+	c.addCaveat(reason)
 }
 
-func (c *coverage) fail(err error) {
+func (c *sourceStatus) addError(err error) {
 	if err != nil {
-		c.miss(err.Error())
+		c.addGap(err.Error())
 	}
 }
 
-func (c *coverage) reason() string { return text.Clean(strings.Join(c.reasons, "; ")) }
+func (c *sourceStatus) reason() string { return text.Clean(strings.Join(c.reasons, "; ")) }
 
-func (c *coverage) report(snapshot *port.Snapshot) {
+func (c *sourceStatus) report(snapshot *port.Snapshot) {
 	if !c.incomplete {
 		snapshot.Read = append(snapshot.Read, c.source)
 	}

@@ -14,40 +14,41 @@ import (
 	"github.com/portdrift/portdrift/internal/text"
 )
 
-func socketOf(entry socket.Entry, holder port.Owner, table *links.Table) port.Socket {
+func newSocket(entry socket.Entry, holder port.Owner, table *links.Table) port.Socket {
 	return port.Socket{
 		Key: entry.Key, Addr: entry.Addr, State: entry.State, Stack: entry.Stack, UID: entry.UID, Count: 1,
 		Device: text.Clean(table.Name(entry.Link)), Peer: entry.Peer, Expires: entry.Expires, Owner: cleanOwner(holder),
 	}
 }
 
-// fold merges the sockets that differ only in their peer and times, and orders the rest.
-func fold(sockets []port.Socket) []port.Socket {
-	var folded []port.Socket
+// mergeSockets combines the sockets that differ only in their peer and times, and sorts the result.
+func mergeSockets(sockets []port.Socket) []port.Socket {
+	var merged []port.Socket
 	index := make(map[port.Socket]int, len(sockets))
 	for _, next := range sockets {
 		identity := next
 		identity.Count, identity.Peer, identity.Expires, identity.Since = 0, netip.AddrPort{}, 0, time.Time{}
 		i, seen := index[identity]
 		if !seen {
-			index[identity] = len(folded)
-			folded = append(folded, next)
+			index[identity] = len(merged)
+			merged = append(merged, next)
 			continue
 		}
-		folded[i].Count += next.Count
-		folded[i].Expires = max(folded[i].Expires, next.Expires)
-		if next.Since.Before(folded[i].Since) {
-			folded[i].Since = next.Since
+		merged[i].Count += next.Count
+		merged[i].Expires = max(merged[i].Expires, next.Expires)
+		if next.Since.Before(merged[i].Since) {
+			merged[i].Since = next.Since
 		}
 	}
-	slices.SortFunc(folded, func(a, b port.Socket) int {
+	slices.SortFunc(merged, func(a, b port.Socket) int {
 		if order := a.Compare(b.Key); order != 0 {
 			return order
 		}
-		return cmp.Or(cmp.Compare(stateRank(a.State), stateRank(b.State)), a.Addr.Compare(b.Addr), cmp.Compare(a.Device, b.Device),
-			cmp.Compare(a.Owner.PID, b.Owner.PID), cmp.Compare(a.UID, b.UID), cmp.Compare(a.Stack, b.Stack))
+		return cmp.Or(cmp.Compare(stateRank(a.State), stateRank(b.State)), a.Addr.Compare(b.Addr),
+			cmp.Compare(a.Device, b.Device), cmp.Compare(a.Owner.PID, b.Owner.PID),
+			cmp.Compare(a.UID, b.UID), cmp.Compare(a.Stack, b.Stack))
 	})
-	return folded
+	return merged
 }
 
 // stateRank puts first the states that last longest.
@@ -55,9 +56,9 @@ func stateRank(state port.State) int {
 	return slices.Index([]port.State{port.Listen, port.Bound, port.Connected, port.TimeWait}, state)
 }
 
-// mostUseful keeps the entries that someone is most likely to ask about, up to the limit of a
+// truncateEntries keeps the entries that someone is most likely to ask about, up to the limit of a
 // snapshot: listeners before connections, TCP before UDP, and chosen ports before ephemeral ones.
-func mostUseful(entries []socket.Entry, ephemeral port.Range) []socket.Entry {
+func truncateEntries(entries []socket.Entry, ephemeral port.Range) []socket.Entry {
 	if len(entries) <= port.MaxSockets {
 		return entries
 	}
@@ -77,7 +78,7 @@ func mostUseful(entries []socket.Entry, ephemeral port.Range) []socket.Entry {
 	return entries[:port.MaxSockets]
 }
 
-// cleanOwner makes harmless the names that any user of the node may have chosen.
+// cleanOwner removes control characters from the names, which any user of the node may have chosen.
 func cleanOwner(owner port.Owner) port.Owner {
 	owner.Process, owner.Unit, owner.Link = text.Clean(owner.Process), text.Clean(owner.Unit), text.Clean(owner.Link)
 	owner.Cgroup = text.Clean(owner.Cgroup)

@@ -1,6 +1,6 @@
 //go:build linux
 
-package witness
+package bindtrace
 
 import (
 	"errors"
@@ -20,10 +20,11 @@ import (
 )
 
 const (
-	// checkEvery is how soon the hooks make way for an exclusive program that has come to the root.
-	checkEvery = 2 * time.Second
-	// retryEvery is how soon a cgroup that refused the hooks is tried again.
-	retryEvery = 30 * time.Second
+	// rootCheckInterval is how often the root cgroup is checked for an exclusive program, which the hooks must
+	// not override.
+	rootCheckInterval = 2 * time.Second
+	// retryInterval is how soon a cgroup that refused the hooks is tried again.
+	retryInterval = 30 * time.Second
 	// maxChildren bounds the descriptors that the links take. A systemd machine has about ten.
 	maxChildren = 256
 )
@@ -37,8 +38,8 @@ type attacher struct {
 	changes *os.File
 	done    chan struct{}
 	// attached is by cgroup id, since a name can come back as another cgroup.
-	attached map[uint64]links
-	missing  atomic.Pointer[string]
+	attached  map[uint64]links
+	gapReason atomic.Pointer[string]
 }
 
 func startAttacher(root string, programs map[string]*ebpf.Program) (*attacher, error) {
@@ -46,22 +47,26 @@ func startAttacher(root string, programs map[string]*ebpf.Program) (*attacher, e
 	if err != nil {
 		return nil, fmt.Errorf("watching for new cgroups: %w (see the sysctl fs.inotify.max_user_instances)", err)
 	}
-	a := &attacher{programs: programs, changes: os.NewFile(uintptr(fd), "inotify"), done: make(chan struct{}), attached: map[uint64]links{}}
-	if _, err = unix.InotifyAddWatch(fd, root, unix.IN_CREATE|unix.IN_DELETE|unix.IN_ONLYDIR); err == nil {
+	a := &attacher{
+		programs: programs, changes: os.NewFile(uintptr(fd), "inotify"), done: make(chan struct{}),
+		attached: map[uint64]links{},
+	}
+	_, err = unix.InotifyAddWatch(fd, root, unix.IN_CREATE|unix.IN_DELETE|unix.IN_ONLYDIR)
+	if err == nil {
 		a.root, err = os.Open(root)
 	}
 	if err != nil {
 		a.changes.Close()
 		return nil, fmt.Errorf("watching %s for new cgroups: %w", root, err)
 	}
-	excluded := checkShared(a.root)
-	a.update(excluded)
-	go a.follow(excluded != nil)
+	rootErr := checkNoExclusiveProgram(a.root)
+	a.update(rootErr)
+	go a.watch(rootErr != nil)
 	return a, nil
 }
 
 // gap says which cgroups have no hooks, and why. It is empty if all have them.
-func (a *attacher) gap() string { return *a.missing.Load() }
+func (a *attacher) gap() string { return *a.gapReason.Load() }
 
 // stop detaches the programs.
 func (a *attacher) stop() {
@@ -71,33 +76,34 @@ func (a *attacher) stop() {
 	a.root.Close()
 }
 
-func (a *attacher) follow(wasExcluded bool) {
+func (a *attacher) watch(hadRootErr bool) {
 	defer close(a.done)
 	events, updated := make([]byte, 4096), time.Now()
 	for {
-		_ = a.changes.SetReadDeadline(time.Now().Add(checkEvery)) // If the file is closed, Read says so.
+		_ = a.changes.SetReadDeadline(time.Now().Add(rootCheckInterval)) // If the file is closed, Read says so.
 		n, err := a.changes.Read(events)
 		if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
 			return
 		}
-		excluded := checkShared(a.root)
-		if n > 0 || wasExcluded != (excluded != nil) || a.gap() != "" && time.Since(updated) >= retryEvery {
-			a.update(excluded)
-			wasExcluded, updated = excluded != nil, time.Now()
+		rootErr := checkNoExclusiveProgram(a.root)
+		if n > 0 || hadRootErr != (rootErr != nil) || a.gap() != "" && time.Since(updated) >= retryInterval {
+			a.update(rootErr)
+			hadRootErr, updated = rootErr != nil, time.Now()
 		}
 	}
 }
 
-// update attaches to the children that lack the hooks, unless the root excludes them all.
-func (a *attacher) update(excluded error) {
+// update attaches to the children that lack the hooks. If the check of the root failed with rootErr, it
+// detaches from all of them.
+func (a *attacher) update(rootErr error) {
 	var children map[uint64]string
-	err := excluded
+	err := rootErr
 	if err == nil {
 		children, err = a.children()
 	}
 	a.detachExcept(children)
 	var refused []string
-	// The oldest come first, so that the limit spares system.slice and the pods.
+	// The oldest cgroups come first, so that system.slice and the pods are within maxChildren.
 	for _, id := range slices.Sorted(maps.Keys(children)) {
 		if failure := a.attachTo(id, children[id]); failure != nil && !errors.Is(failure, os.ErrNotExist) {
 			refused, err = append(refused, "/"+children[id]), failure
@@ -105,11 +111,11 @@ func (a *attacher) update(excluded error) {
 	}
 	switch {
 	case err == nil:
-		a.missing.Store(new(""))
+		a.gapReason.Store(new(""))
 	case len(refused) == 0:
-		a.missing.Store(new("the bind hooks are on no cgroup: on the root, " + err.Error()))
+		a.gapReason.Store(new("the bind hooks are on no cgroup: on the root, " + err.Error()))
 	default:
-		a.missing.Store(new(fmt.Sprintf("the bind hooks are not on the cgroup %s: %v", text.List(refused, 3), err)))
+		a.gapReason.Store(new(fmt.Sprintf("the bind hooks are not on the cgroup %s: %v", text.List(refused, 3), err)))
 	}
 }
 
