@@ -57,7 +57,7 @@ func TestRules(t *testing.T) {
 	promtool(t, "test", "rules", casesFile)
 }
 
-func TestOneCauseOn500NodesIsOnePage(t *testing.T) {
+func TestOneCauseOn500NodesIsOneAlert(t *testing.T) {
 	rules, err := filepath.Abs(rulesFile)
 	if err != nil {
 		t.Fatal(err)
@@ -111,7 +111,8 @@ func TestEveryAlertHasARunbookAndBothCases(t *testing.T) {
 		if !firing[rule.Alert] || !quiet[rule.Alert] {
 			t.Errorf("%s needs a firing and a quiet case", rule.Alert)
 		}
-		if !strings.Contains(runbook, "\n## "+rule.Alert+"\n") || rule.Annotations["runbook_url"] != "docs/alerts.md#"+strings.ToLower(rule.Alert) {
+		if !strings.Contains(runbook, "\n## "+rule.Alert+"\n") ||
+			rule.Annotations["runbook_url"] != "docs/alerts.md#"+strings.ToLower(rule.Alert) {
 			t.Errorf("%s needs a section in docs/alerts.md, and a link to it", rule.Alert)
 		}
 	}

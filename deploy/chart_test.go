@@ -46,7 +46,7 @@ func render(t *testing.T, values string, flags ...string) manifests {
 	return all
 }
 
-// object is strict, so that a misplaced or misspelled field fails.
+// object decodes a manifest strictly, so that a misplaced or misspelled field fails.
 func object[T any](t *testing.T, all manifests, key string) (value T) {
 	t.Helper()
 	if all[key] == "" {
@@ -71,8 +71,8 @@ func (m manifests) grants(t *testing.T) []string {
 	for _, key := range []string{"ClusterRole/portdrift-aggregator", "Role/portdrift-aggregator"} {
 		role := object[rbacv1.ClusterRole](t, m, key)
 		for _, rule := range role.Rules {
-			grants = append(grants, strings.Join(slices.Concat([]string{role.Kind}, rule.Verbs, rule.Resources,
-				rule.ResourceNames), " "))
+			words := slices.Concat([]string{role.Kind}, rule.Verbs, rule.Resources, rule.ResourceNames)
+			grants = append(grants, strings.Join(words, " "))
 		}
 	}
 	return grants
@@ -94,10 +94,8 @@ func TestDefaults(t *testing.T) {
 	equal(t, "the aggregator's runAsNonRoot", all.aggregator(t).Spec.SecurityContext.RunAsNonRoot, new(true))
 	equal(t, "the Secret's data", object[corev1.Secret](t, all, "Secret/portdrift-tls").Data, nil)
 	equal(t, "the CA's data", object[corev1.ConfigMap](t, all, "ConfigMap/portdrift-ca").Data, nil)
-	equal(t, "the quota's classes",
-		object[corev1.ResourceQuota](t, all,
-			"ResourceQuota/portdrift-critical-pods").Spec.ScopeSelector.MatchExpressions[0].Values,
-		[]string{agent.PriorityClassName})
+	quota := object[corev1.ResourceQuota](t, all, "ResourceQuota/portdrift-critical-pods")
+	equal(t, "the quota's classes", quota.Spec.ScopeSelector.MatchExpressions[0].Values, []string{agent.PriorityClassName})
 	equal(t, "the agent's Role", all["Role/portdrift-agent"], "")
 	equal(t, "grants", all.grants(t), []string{
 		"ClusterRole list watch pods nodes services events",
@@ -162,9 +160,8 @@ func TestEveryOption(t *testing.T) {
 	equal(t, "where agents come from", policy.Ingress[0].From[0].IPBlock.CIDR, "10.0.0.0/16")
 
 	type expected struct{ Expected json.RawMessage }
-	equal(t, "expected", decode[expected](t,
-		object[corev1.ConfigMap](t, all, "ConfigMap/portdrift-expected").Data["expected.yaml"]),
-		decode[expected](t, read(t, "testdata/values.yaml")))
+	rendered := object[corev1.ConfigMap](t, all, "ConfigMap/portdrift-expected").Data["expected.yaml"]
+	equal(t, "expected", decode[expected](t, rendered), decode[expected](t, read(t, "testdata/values.yaml")))
 
 	for _, key := range []string{"ServiceMonitor/portdrift", "PrometheusRule/portdrift"} {
 		equal(t, key+"'s release", decode[metav1.PartialObjectMetadata](t, all[key]).Labels["release"], "stack")

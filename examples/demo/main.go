@@ -51,9 +51,9 @@ func run() error {
 	}
 	fmt.Printf("This program holds ports %d and %d. The pods come from examples/cluster.yaml.\n", contestedPort, undeclaredPort)
 
-	listening, stopAggregator, err := start(ctx, "listening", "bin/portdrift-aggregator", "--insecure", "--from",
-		"examples/cluster.yaml",
-		"--grace", "1s", "--agent-address", anyPort, "--metrics-address", anyPort, "--query-address", anyPort)
+	listening, stopAggregator, err := start(ctx, "listening", "bin/portdrift-aggregator", "--insecure",
+		"--from", "examples/cluster.yaml", "--grace", "1s",
+		"--agent-address", anyPort, "--metrics-address", anyPort, "--query-address", anyPort)
 	if err != nil {
 		return err
 	}

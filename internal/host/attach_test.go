@@ -93,7 +93,7 @@ func TestAnotherAttachmentKeepsTheHooksOutOfOneCgroup(t *testing.T) {
 }
 
 // Hooks on a child would take the place of such a program, and so let through what it denies.
-func TestHooksMakeWayForAnExclusiveProgramOnTheRoot(t *testing.T) {
+func TestHooksDetachForAnExclusiveProgramOnTheRoot(t *testing.T) {
 	testenv.Root(t)
 	if !hosttest.Isolated(t) {
 		return
@@ -102,7 +102,8 @@ func TestHooksMakeWayForAnExclusiveProgramOnTheRoot(t *testing.T) {
 	server := h.unit("server")
 	for _, flags := range []uint32{0, unix.BPF_F_ALLOW_OVERRIDE} {
 		detach := hosttest.DenyBinds(t, h.root, flags)
-		if gap := gapOf(h.awaitBinds(false), port.SourceBinds); !strings.Contains(gap, "another eBPF program") || strings.Contains(gap, "CAP_") {
+		gap := gapOf(h.awaitBinds(false), port.SourceBinds)
+		if !strings.Contains(gap, "another eBPF program") || strings.Contains(gap, "CAP_") {
 			t.Errorf("the gap is %q", gap)
 		}
 		restarted := open(Options{CgroupRoot: h.root, BindHooks: true}, false)

@@ -76,7 +76,7 @@ func TestRecordsTheFailedBindsOfACrashLoop(t *testing.T) {
 	for restart, digit := range []string{"a", "b"} {
 		cgroup := containerCgroup(t, h.root, digit)
 		cache := hosttest.Child{Name: "node-cache", Cgroup: cgroup}.Start(t)
-		// It gets one address on each start, and that must not pass for recovery.
+		// It gets one address on each start, which must not count as recovery.
 		cache.Do(t, "tcp6 [::1]:53; tcp4 127.0.0.10:53")
 		failure := h.onlyFailure()
 		equal(t, "bind", failure.Bind, hosttest.At(port.TCP, "127.0.0.10:53"))
@@ -111,7 +111,7 @@ func TestHarmlessFailures(t *testing.T) {
 	}
 	equal(t, "own socket and port 0", h.failures(), nil)
 
-	h.unit("hunter").Do(t, "tcp :80; tcp :81")
+	h.unit("searcher").Do(t, "tcp :80; tcp :81")
 	equal(t, "moved on", h.onlyFailure().MovedOn, true)
 }
 
@@ -140,7 +140,7 @@ func TestIgnoresOtherNetworkNamespaces(t *testing.T) {
 	equal(t, "failures", h.failures(), nil)
 }
 
-func TestASuccessWakes(t *testing.T) {
+func TestSuccessfulBindWakesTheScanner(t *testing.T) {
 	testenv.Root(t)
 	if !hosttest.Isolated(t) {
 		return
@@ -156,7 +156,7 @@ func TestASuccessWakes(t *testing.T) {
 	}
 }
 
-func TestAStormHidesNoOtherBind(t *testing.T) {
+func TestFloodOfBindsInOneCgroupHidesNoneInAnother(t *testing.T) {
 	testenv.Root(t)
 	if !hosttest.Isolated(t) {
 		return
@@ -164,11 +164,11 @@ func TestAStormHidesNoOtherBind(t *testing.T) {
 	h := newHookedScanner(t)
 	storm, victim := h.unit("storm"), h.unit("victim")
 	for round := range 10 {
-		var commands []string
+		var requests []string
 		for i := range 1000 {
-			commands = append(commands, fmt.Sprint("udp4 192.0.2.1:", 10000+1000*round+i))
+			requests = append(requests, fmt.Sprint("udp4 192.0.2.1:", 10000+1000*round+i))
 		}
-		storm.Do(t, strings.Join(commands, ";"))
+		storm.Do(t, strings.Join(requests, ";"))
 		if round == 8 {
 			victim.Do(t, "tcp4 192.0.2.1:80")
 		}

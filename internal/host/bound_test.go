@@ -33,8 +33,8 @@ func TestIteratorFindsExactlyTheBoundSockets(t *testing.T) {
 	if !hosttest.IsolatedAsInit(t) {
 		return
 	}
-	w, iterator := newSocketFactory(t), openIterator(t)
-	// Descriptors that are easily taken for such a socket.
+	factory, iterator := newSocketFactory(t), openIterator(t)
+	// Descriptors that could be mistaken for a bound socket.
 	for _, kind := range [][3]int{
 		{unix.AF_INET, unix.SOCK_STREAM}, {unix.AF_INET, unix.SOCK_RAW, unix.IPPROTO_TCP}, {unix.AF_UNIX, unix.SOCK_STREAM},
 	} {
@@ -50,11 +50,11 @@ func TestIteratorFindsExactlyTheBoundSockets(t *testing.T) {
 
 	number := uint16(2000)
 	for _, protocol := range []port.Protocol{port.TCP, port.UDP} {
-		for _, bind := range w.allBinds(port.Key{Protocol: protocol}) {
+		for _, bind := range factory.allBinds(port.Key{Protocol: protocol}) {
 			for state := range socketStateCount {
 				number++
 				bind.Port = number
-				w.openSocket(bind, state)
+				factory.openSocket(bind, state)
 				var got, want []port.Bind
 				if protocol == port.TCP && (state == onlyBound || state > onlyBound && bind.Device == "br0") {
 					want = []port.Bind{bind}
@@ -73,7 +73,7 @@ func TestIteratorFindsExactlyTheBoundSockets(t *testing.T) {
 					}
 				}
 				equal(t, "bound sockets", got, want)
-				w.closeAll()
+				factory.closeAll()
 			}
 		}
 	}
@@ -104,14 +104,14 @@ func TestProbeNamesABoundHolderWithTheIterator(t *testing.T) {
 	}
 	openIterator(t)
 	root := hosttest.CgroupRoot(t)
-	holder := hosttest.Child{Name: "lurker", Cgroup: hosttest.Cgroup(t, root, "lurker.service")}.Start(t)
+	holder := hosttest.Child{Name: "bind-only", Cgroup: hosttest.Cgroup(t, root, "bind-only.service")}.Start(t)
 	holder.Do(t, "bind 0.0.0.0:10254")
 	scanner := open(Options{CgroupRoot: root}, true)
 	defer scanner.Close()
 	equal(t, "probe", scanner.Probe(port.Ranges{{From: 10250, To: 10260}}), port.Probe{Sockets: []port.Socket{{
-		Key: port.Key{Protocol: port.TCP, Port: 10254}, Addr: hosttest.At(port.TCP,
-			"0.0.0.0:1").Addr, State: port.Bound, UID: uint32(os.Getuid()),
-		Count: 1, Owner: port.Owner{PID: holder.PID(), Process: "lurker", Unit: "lurker.service"},
+		Key: port.Key{Protocol: port.TCP, Port: 10254}, Addr: hosttest.At(port.TCP, "0.0.0.0:1").Addr,
+		State: port.Bound, UID: uint32(os.Getuid()), Count: 1,
+		Owner: port.Owner{PID: holder.PID(), Process: "bind-only", Unit: "bind-only.service"},
 	}}})
 }
 

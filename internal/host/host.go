@@ -1,5 +1,5 @@
 // Package host reads one node: its sockets and their owners, its NAT forwards, its failed binds and
-// its network settings. It only looks: it binds no port and changes no rule.
+// its network settings. It is read-only: it binds no port and changes no rule.
 package host
 
 // Options configures a Scanner.

@@ -56,7 +56,7 @@ func TestNamesUnitsAndPods(t *testing.T) {
 	pod := hosttest.Child{Name: "node-cache", Cgroup: containerCgroup(t, root, "a")}.Start(t)
 	unit.Do(t, "udp :53")
 	pod.Do(t, "tcp :9253")
-	// The socket stays in the cgroup where it was made, and only a walk finds its new holder.
+	// The socket stays in the cgroup where it was made, and only a scan of all processes finds its new holder.
 	passed := hosttest.Listen(t, hosttest.At(port.TCP, "0.0.0.0:80"))
 	inheritor := hosttest.Child{Name: "inheritor", Cgroup: containerCgroup(t, root, "b"), Files: []*os.File{passed}}.Start(t)
 	passed.Close()
@@ -233,7 +233,7 @@ func watchListings(t *testing.T, dirs ...string) func() bool {
 	}
 }
 
-func TestAnUnchangedScanWalksNothing(t *testing.T) {
+func TestUnchangedScanListsNoProcesses(t *testing.T) {
 	if !hosttest.IsolatedAsInit(t) {
 		return
 	}
@@ -246,7 +246,7 @@ func TestAnUnchangedScanWalksNothing(t *testing.T) {
 	equal(t, "sockets", len(scan(scanner).Sockets), 4)
 	equal(t, "the first scan walks", walked(), true)
 	hosttest.Child{Name: "unrelated"}.Start(t)
-	// Long enough for each owner to be confirmed twice.
+	// Long enough for each owner to be revalidated twice.
 	for start := time.Now(); time.Since(start) < 3*time.Second; time.Sleep(50 * time.Millisecond) {
 		scan(scanner)
 	}

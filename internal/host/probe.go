@@ -15,7 +15,7 @@ import (
 	"github.com/portdrift/portdrift/internal/model/port"
 )
 
-// prober answers probes on a netlink socket of its own, so that a slow one holds up no scan.
+// prober answers probes on a netlink socket of its own, so that a slow probe does not delay a scan.
 type prober struct {
 	mutex           sync.Mutex
 	reader          *socket.Reader

@@ -31,13 +31,15 @@ func newProbingScanner(t *testing.T) *Scanner {
 }
 
 // allBinds is every kind of bind of one port.
-func (w *socketFactory) allBinds(key port.Key) (binds []port.Bind) {
-	for _, address := range []string{"0.0.0.0", "127.0.0.1", "127.0.0.2", "::", "::1", "fd00::1", "::ffff:127.0.0.1", "::ffff:0.0.0.0"} {
+func (f *socketFactory) allBinds(key port.Key) (binds []port.Bind) {
+	for _, address := range []string{
+		"0.0.0.0", "127.0.0.1", "127.0.0.2", "::", "::1", "fd00::1", "::ffff:127.0.0.1", "::ffff:0.0.0.0",
+	} {
 		for _, device := range []string{"", "lo", "br0"} {
 			if address == "::1" && device == "br0" {
 				continue // not available there
 			}
-			if address == "::ffff:0.0.0.0" && w.allowsMappedOverlap {
+			if address == "::ffff:0.0.0.0" && f.allowsMappedOverlap {
 				continue
 			}
 			bind := port.Bind{Key: key, Addr: netip.MustParseAddr(address), Device: device}
@@ -60,7 +62,7 @@ type socketFactory struct {
 	server int
 	fds    []int
 	// allowsMappedOverlap means that the kernel lets a TCP bind to ::ffff:127.0.0.1 past a socket on ::ffff:0.0.0.0, as
-	// Linux 6.1 does. No such socket is made there, since the rule is that of the kernels which do not.
+	// Linux 6.1 does. The tests skip that address there, because portdrift models the stricter kernels.
 	allowsMappedOverlap bool
 }
 
@@ -78,11 +80,11 @@ func newSocketFactory(t *testing.T) *socketFactory {
 	}
 }
 
-func (w *socketFactory) closeAll() {
-	for _, fd := range w.fds {
+func (f *socketFactory) closeAll() {
+	for _, fd := range f.fds {
 		unix.Close(fd)
 	}
-	w.fds = nil
+	f.fds = nil
 }
 
 func loopbackFor(bind port.Bind) netip.Addr {
@@ -111,34 +113,34 @@ const (
 )
 
 // openSocket makes a socket, unless the port is taken already.
-func (w *socketFactory) openSocket(bind port.Bind, state socketState) {
+func (f *socketFactory) openSocket(bind port.Bind, state socketState) {
 	fd, err := hosttest.Bind(bind)
 	if errors.Is(err, unix.EADDRINUSE) {
 		return
 	}
-	hosttest.Must(w.t, err)
+	hosttest.Must(f.t, err)
 	if bind.Device == "br0" {
 		state = min(state, onlyBound) // nothing is routed over it
 	}
 	switch {
 	case state == outgoing || state == outgoingTimeWait:
-		hosttest.Must(w.t, unix.Connect(fd, hosttest.Sockaddr(loopbackFor(bind), peerPort)))
+		hosttest.Must(f.t, unix.Connect(fd, hosttest.Sockaddr(loopbackFor(bind), peerPort)))
 		if bind.Protocol == port.TCP {
-			accepted := w.accept(w.server)
+			accepted := f.accept(f.server)
 			if state == outgoingTimeWait {
 				unix.Close(fd)
 				_, _ = unix.Read(accepted, make([]byte, 1))
 				unix.Close(accepted)
 				return
 			}
-			w.fds = append(w.fds, accepted)
+			f.fds = append(f.fds, accepted)
 		}
 	case state != onlyBound && bind.Protocol == port.TCP:
-		hosttest.Must(w.t, unix.Listen(fd, 1))
+		hosttest.Must(f.t, unix.Listen(fd, 1))
 		if state >= serving {
 			client, err := net.Dial("tcp", netip.AddrPortFrom(loopbackFor(bind).Unmap(), bind.Port).String())
-			hosttest.Must(w.t, err)
-			w.fds = append(w.fds, w.accept(fd))
+			hosttest.Must(f.t, err)
+			f.fds = append(f.fds, f.accept(fd))
 			client.Close()
 		}
 		if state == servingWithoutListener {
@@ -146,27 +148,27 @@ func (w *socketFactory) openSocket(bind port.Bind, state socketState) {
 			return
 		}
 	}
-	w.fds = append(w.fds, fd)
+	f.fds = append(f.fds, fd)
 }
 
-func (w *socketFactory) accept(listener int) int {
+func (f *socketFactory) accept(listener int) int {
 	fd, _, err := unix.Accept4(listener, unix.SOCK_CLOEXEC)
 	for errors.Is(err, unix.EINTR) {
 		fd, _, err = unix.Accept4(listener, unix.SOCK_CLOEXEC)
 	}
-	hosttest.Must(w.t, err)
+	hosttest.Must(f.t, err)
 	return fd
 }
 
 // compare tries every bind of a port for real, and checks the prediction against the result.
-func (w *socketFactory) compare(scanner *Scanner, key port.Key, verdicts map[port.Overlap]int) {
+func (f *socketFactory) compare(scanner *Scanner, key port.Key, verdicts map[port.Overlap]int) {
 	holders := scanner.Probe(port.Ranges{port.One(key.Port)}).Sockets
-	for _, bind := range w.allBinds(key) {
+	for _, bind := range f.allBinds(key) {
 		fd, err := hosttest.Bind(bind)
 		if err == nil {
 			unix.Close(fd)
 		} else if !errors.Is(err, unix.EADDRINUSE) {
-			w.t.Fatalf("%s: %v", bind.At(bind.Addr), err)
+			f.t.Fatalf("%s: %v", bind.At(bind.Addr), err)
 		}
 		predicted, asked := port.Apart, bind.At(bind.Addr)
 		bind.Addr = bind.Addr.Unmap()
@@ -175,7 +177,7 @@ func (w *socketFactory) compare(scanner *Scanner, key port.Key, verdicts map[por
 		}
 		verdicts[predicted]++
 		if predicted == port.Apart && err != nil || predicted == port.Overlaps && err == nil {
-			w.t.Fatalf("binding %v, stack %d, device %q gave %v, but the rule says %d against %+v",
+			f.t.Fatalf("binding %v, stack %d, device %q gave %v, but the rule says %d against %+v",
 				asked, bind.Stack, bind.Device, err, predicted, holders)
 		}
 	}
@@ -185,16 +187,16 @@ func TestOverlapRuleAgainstTheKernel(t *testing.T) {
 	if !hosttest.IsolatedAsInit(t) {
 		return
 	}
-	w, scanner, verdicts := newSocketFactory(t), newProbingScanner(t), map[port.Overlap]int{}
+	factory, scanner, verdicts := newSocketFactory(t), newProbingScanner(t), map[port.Overlap]int{}
 	number := uint16(2000)
 	for _, protocol := range []port.Protocol{port.TCP, port.UDP} {
-		for _, bind := range w.allBinds(port.Key{Protocol: protocol}) {
+		for _, bind := range factory.allBinds(port.Key{Protocol: protocol}) {
 			for state := range socketStateCount {
 				number++
 				bind.Port = number
-				w.openSocket(bind, state)
-				w.compare(scanner, bind.Key, verdicts)
-				w.closeAll()
+				factory.openSocket(bind, state)
+				factory.compare(scanner, bind.Key, verdicts)
+				factory.closeAll()
 			}
 		}
 	}
@@ -205,18 +207,18 @@ func TestRandomSocketsAgainstTheKernel(t *testing.T) {
 	if !hosttest.IsolatedAsInit(t) {
 		return
 	}
-	w, scanner, verdicts := newSocketFactory(t), newProbingScanner(t), map[port.Overlap]int{}
+	factory, scanner, verdicts := newSocketFactory(t), newProbingScanner(t), map[port.Overlap]int{}
 	random := rand.New(rand.NewPCG(1, 2))
 	for number := uint16(2000); number < 2400; number++ {
 		keys := []port.Key{{Protocol: port.TCP, Port: number}, {Protocol: port.UDP, Port: number}}
 		for range random.IntN(7) {
-			binds := w.allBinds(keys[random.IntN(2)])
-			w.openSocket(binds[random.IntN(len(binds))], socketState(random.IntN(int(socketStateCount))))
+			binds := factory.allBinds(keys[random.IntN(2)])
+			factory.openSocket(binds[random.IntN(len(binds))], socketState(random.IntN(int(socketStateCount))))
 		}
 		for _, key := range keys {
-			w.compare(scanner, key, verdicts)
+			factory.compare(scanner, key, verdicts)
 		}
-		w.closeAll()
+		factory.closeAll()
 	}
 	wantMostlyCertain(t, verdicts)
 }
@@ -234,13 +236,13 @@ func TestProbeDescribesHolders(t *testing.T) {
 	if !hosttest.Isolated(t) {
 		return
 	}
-	w, scanner := newSocketFactory(t), newProbingScanner(t)
+	factory, scanner := newSocketFactory(t), newProbingScanner(t)
 	at := func(number int) port.Bind { return hosttest.At(port.TCP, fmt.Sprint("127.0.0.1:", number)) }
 	for state := range socketStateCount {
-		w.openSocket(at(10250+int(state)), state)
+		factory.openSocket(at(10250+int(state)), state)
 	}
-	w.openSocket(hosttest.At(port.UDP, "127.0.0.1:10260"), outgoing)
-	w.openSocket(at(10256), listening) // between the ranges
+	factory.openSocket(hosttest.At(port.UDP, "127.0.0.1:10260"), outgoing)
+	factory.openSocket(at(10256), listening) // between the ranges
 
 	type summary struct {
 		Port                           uint16
@@ -270,13 +272,13 @@ func TestProbeMergesTheConnectionsOfAClosedListener(t *testing.T) {
 		return
 	}
 	// On an ephemeral port, only having seen the listener tells which side these are.
-	w, scanner := newSocketFactory(t), newProbingScanner(t)
+	factory, scanner := newSocketFactory(t), newProbingScanner(t)
 	listener := hosttest.Listen(t, hosttest.At(port.TCP, "127.0.0.1:40000"))
 	scan(scanner)
 	for range 5 {
 		client, err := net.Dial("tcp", "127.0.0.1:40000")
 		hosttest.Must(t, err)
-		unix.Close(w.accept(int(listener.Fd())))
+		unix.Close(factory.accept(int(listener.Fd())))
 		_, _ = client.Read(make([]byte, 1))
 		client.Close()
 	}

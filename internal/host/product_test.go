@@ -81,7 +81,7 @@ func TestWhyAndFreeAgainstTheKernel(t *testing.T) {
 	if !hosttest.IsolatedAsInit(t) {
 		return
 	}
-	w, scanner := newSocketFactory(t), newScanner(t, Options{})
+	factory, scanner := newSocketFactory(t), newScanner(t, Options{})
 	addrs := []netip.Addr{{}}
 	for _, address := range []string{"0.0.0.0", "127.0.0.1", "127.0.0.2", "::", "::1", "fd00::1"} {
 		addrs = append(addrs, netip.MustParseAddr(address))
@@ -90,8 +90,8 @@ func TestWhyAndFreeAgainstTheKernel(t *testing.T) {
 	for number := uint16(2000); number < 2250; number++ {
 		keys := []port.Key{{Protocol: port.TCP, Port: number}, {Protocol: port.UDP, Port: number}}
 		for range random.IntN(5) {
-			binds := w.allBinds(keys[random.IntN(2)])
-			w.openSocket(binds[random.IntN(len(binds))], socketState(random.IntN(int(socketStateCount))))
+			binds := factory.allBinds(keys[random.IntN(2)])
+			factory.openSocket(binds[random.IntN(len(binds))], socketState(random.IntN(int(socketStateCount))))
 		}
 		f := local(t, scanner)
 		for _, key := range keys {
@@ -110,7 +110,7 @@ func TestWhyAndFreeAgainstTheKernel(t *testing.T) {
 				t.Fatalf("%s is taken: %t, but free says %+v", key, taken, free)
 			}
 		}
-		w.closeAll()
+		factory.closeAll()
 	}
 	t.Log(verdicts)
 	if gap := scanner.Probe(port.Ranges{port.One(1)}).TCPGap; gap != "" {
@@ -124,7 +124,8 @@ func TestWhyAndFreeAgainstTheKernel(t *testing.T) {
 func wantWhy(t *testing.T, f *fleet.Fleet, bind port.Bind, verdict report.Verdict, phrase string) report.Why {
 	t.Helper()
 	answer := why(t, f, bind)
-	if taken := isTaken(t, bind); answer.Verdict != verdict || !strings.Contains(answer.Summary, phrase) || taken != (verdict == report.Blocked) {
+	taken := isTaken(t, bind)
+	if answer.Verdict != verdict || !strings.Contains(answer.Summary, phrase) || taken != (verdict == report.Blocked) {
 		t.Fatalf("%s is taken: %t; got %q, want %s with %q", bind.At(bind.Addr), taken, answer.Summary, verdict, phrase)
 	}
 	return answer
@@ -138,7 +139,7 @@ func TestASocketThatNeverListensIsTheHolder(t *testing.T) {
 	fd, err := hosttest.Bind(bind)
 	hosttest.Must(t, err)
 	socket := os.NewFile(uintptr(fd), "bound")
-	holder := hosttest.Child{Name: "lurker", Files: []*os.File{socket}}.Start(t)
+	holder := hosttest.Child{Name: "bind-only", Files: []*os.File{socket}}.Start(t)
 	socket.Close()
 	answer := wantWhy(t, local(t, newProbingScanner(t)), bind, report.Blocked, "")
 	equal(t, "holder", answer.Nodes[0].Holders[0].PID, holder.PID())
@@ -177,24 +178,26 @@ func TestSearchForAFreePortIsNoConflict(t *testing.T) {
 	h := newHookedScanner(t)
 	// More than the failure table holds, and than the hooks report of one cgroup in a second.
 	const first, taken = 9000, 2 * port.MaxFailedBinds
-	var orders []string
+	var requests []string
 	for number := first; number <= first+taken; number++ {
-		orders = append(orders, fmt.Sprint("tcp4 127.0.0.1:", number))
+		requests = append(requests, fmt.Sprint("tcp4 127.0.0.1:", number))
 	}
-	h.unit("holder").Do(t, strings.Join(orders[:taken], ";"))
+	h.unit("holder").Do(t, strings.Join(requests[:taken], ";"))
 	pod := &object.Pod{
-		Namespace: "default", Name: "hunter", UID: podUID, Node: nodeName, HostNetwork: true, Ready: true, Phase: corev1.PodRunning,
+		Namespace: "default", Name: "searcher", UID: podUID, Node: nodeName,
+		HostNetwork: true, Ready: true, Phase: corev1.PodRunning,
 		Containers: []object.Container{
-			{Name: "hunter", ID: containerID("a"), State: object.Running, Ready: true},
+			{Name: "searcher", ID: containerID("a"), State: object.Running, Ready: true},
 			{Name: "cache", ID: containerID("b"), State: object.Running, Ready: true},
 		},
 	}
-	hunter := hosttest.Child{Name: "hunter", Cgroup: containerCgroup(t, h.root, "a")}.Start(t)
-	equal(t, "the hunt ends well", hunter.Do(t, strings.Join(orders, ";")), true)
-	if failures := h.failures(); len(failures) == 0 || slices.ContainsFunc(failures, func(f port.FailedBind) bool { return !f.MovedOn }) {
-		t.Errorf("the hunt was recorded as %+v", failures)
+	searcher := hosttest.Child{Name: "searcher", Cgroup: containerCgroup(t, h.root, "a")}.Start(t)
+	equal(t, "the last bind succeeds", searcher.Do(t, strings.Join(requests, ";")), true)
+	failures := h.failures()
+	if len(failures) == 0 || slices.ContainsFunc(failures, func(f port.FailedBind) bool { return !f.MovedOn }) {
+		t.Errorf("the search was recorded as %+v", failures)
 	}
-	equal(t, "warnings after the hunt", warnings(t, local(t, h.Scanner, pod)), nil)
+	equal(t, "warnings after the search", warnings(t, local(t, h.Scanner, pod)), nil)
 
 	h.unit("dnsmasq").Do(t, "udp4 127.0.0.1:53")
 	hosttest.Child{Name: "cache", Cgroup: containerCgroup(t, h.root, "b")}.Start(t).Do(t, "udp4 127.0.0.1:53")

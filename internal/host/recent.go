@@ -10,7 +10,7 @@ import (
 	"github.com/portdrift/portdrift/internal/model/port"
 )
 
-// recentListenerTTL is longer than a server's connection draining and the TIME_WAIT that follows it.
+// recentListenerTTL is longer than a server'r connection draining and the TIME_WAIT that follows it.
 const recentListenerTTL = 3 * time.Minute
 
 // recentListeners remembers the ports that lately had a listener. It is safe for concurrent use.
@@ -20,28 +20,28 @@ type recentListeners struct {
 	closedAt map[port.Key]time.Time
 }
 
-func (s *recentListeners) update(listeners []port.Socket) {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	now, full := time.Now(), len(s.closedAt) > port.MaxSockets
-	maps.DeleteFunc(s.closedAt, func(_ port.Key, at time.Time) bool {
+func (r *recentListeners) update(listeners []port.Socket) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	now, full := time.Now(), len(r.closedAt) > port.MaxSockets
+	maps.DeleteFunc(r.closedAt, func(_ port.Key, at time.Time) bool {
 		return !at.IsZero() && (full || now.Sub(at) > recentListenerTTL)
 	})
-	for key, at := range s.closedAt {
+	for key, at := range r.closedAt {
 		if at.IsZero() {
-			s.closedAt[key] = now
+			r.closedAt[key] = now
 		}
 	}
 	for _, listener := range listeners {
 		if listener.Protocol != port.UDP {
-			s.closedAt[listener.Key] = time.Time{}
+			r.closedAt[listener.Key] = time.Time{}
 		}
 	}
 }
 
-func (s *recentListeners) has(key port.Key) bool {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	at, known := s.closedAt[key]
+func (r *recentListeners) has(key port.Key) bool {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	at, known := r.closedAt[key]
 	return known && (at.IsZero() || time.Since(at) <= recentListenerTTL)
 }

@@ -69,7 +69,7 @@ func open(options Options, procOnly bool) *Scanner {
 }
 
 // Scan reads the node, and returns the previous snapshot if nothing has changed. It never fails: a
-// source that does becomes a gap, and stops no other.
+// source that cannot be read becomes a gap, and the others are still read.
 func (s *Scanner) Scan() (snapshot *port.Snapshot, changed bool) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
@@ -102,7 +102,7 @@ func (s *Scanner) Scan() (snapshot *port.Snapshot, changed bool) {
 }
 
 // Probe finds every socket on some ports. It costs in proportion to the node's connections, so
-// callers should merge their questions and limit their rate.
+// callers should merge their requests and limit their rate.
 func (s *Scanner) Probe(ranges port.Ranges) port.Probe { return s.prober.probe(ranges) }
 
 // Wake fires when a bind has succeeded or failed, and so a scan is due. It is nil without hooks.

@@ -33,7 +33,8 @@ func newScanner(t *testing.T, options Options) *Scanner {
 
 func equal[T any](t *testing.T, what string, got, want T) {
 	t.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.EquateComparable(netip.Addr{}, netip.AddrPort{}), cmpopts.EquateEmpty()); diff != "" {
+	diff := cmp.Diff(want, got, cmpopts.EquateComparable(netip.Addr{}, netip.AddrPort{}), cmpopts.EquateEmpty())
+	if diff != "" {
 		t.Errorf("%s (-want +got):\n%s", what, diff)
 	}
 }
@@ -242,7 +243,8 @@ func TestTruncatesSixtyThousandPorts(t *testing.T) {
 	equal(t, "first", snapshot.Sockets[0].Key, port.Key{Protocol: port.UDP, Port: 2000})
 	equal(t, "last", snapshot.Sockets[port.MaxSockets-1].Key, port.Key{Protocol: port.TCP, Port: 65000})
 
-	if all := scanner.Probe(port.Ranges{{From: 1, To: 65535}}); len(all.Sockets) != port.MaxSockets || !strings.Contains(all.Gap, "truncated") {
+	all := scanner.Probe(port.Ranges{{From: 1, To: 65535}})
+	if len(all.Sockets) != port.MaxSockets || !strings.Contains(all.Gap, "truncated") {
 		t.Errorf("a probe of all ports has %d sockets and gap %q", len(all.Sockets), all.Gap)
 	}
 	if one := scanner.Probe(port.Ranges{port.One(61000)}); len(one.Sockets) != 1 || one.Sockets[0].Owner.Process != "media" {

@@ -19,32 +19,32 @@ type sourceStatus struct {
 }
 
 // addCaveat records a limitation that does not make the source incomplete.
-func (c *sourceStatus) addCaveat(reason string) {
+func (s *sourceStatus) addCaveat(reason string) {
 	if reason != "" {
-		c.reasons = append(c.reasons, reason)
+		s.reasons = append(s.reasons, reason)
 	}
 }
 
 // addGap records why entries may be missing, and marks the source incomplete.
-func (c *sourceStatus) addGap(reason string) {
-	c.incomplete = c.incomplete || reason != ""
-	c.addCaveat(reason)
+func (s *sourceStatus) addGap(reason string) {
+	s.incomplete = s.incomplete || reason != ""
+	s.addCaveat(reason)
 }
 
-func (c *sourceStatus) addError(err error) {
+func (s *sourceStatus) addError(err error) {
 	if err != nil {
-		c.addGap(err.Error())
+		s.addGap(err.Error())
 	}
 }
 
-func (c *sourceStatus) reason() string { return text.Clean(strings.Join(c.reasons, "; ")) }
+func (s *sourceStatus) reason() string { return text.Clean(strings.Join(s.reasons, "; ")) }
 
-func (c *sourceStatus) report(snapshot *port.Snapshot) {
-	if !c.incomplete {
-		snapshot.Read = append(snapshot.Read, c.source)
+func (s *sourceStatus) report(snapshot *port.Snapshot) {
+	if !s.incomplete {
+		snapshot.Read = append(snapshot.Read, s.source)
 	}
-	if len(c.reasons) > 0 {
-		snapshot.Gaps = append(snapshot.Gaps, port.Gap{Source: c.source, Reason: c.reason()})
+	if len(s.reasons) > 0 {
+		snapshot.Gaps = append(snapshot.Gaps, port.Gap{Source: s.source, Reason: s.reason()})
 	}
 }
 

@@ -8,7 +8,7 @@ import (
 	"github.com/portdrift/portdrift/internal/testenv"
 )
 
-func TestWording(t *testing.T) {
+func TestFormatting(t *testing.T) {
 	for _, r := range [][2]string{
 		{Clean("a\x1b[2J\n\xff\u202eé"), "a?[2J???é"},
 		{Line(" a\n\tb\x07 "), "a b?"},
@@ -27,7 +27,9 @@ func TestWording(t *testing.T) {
 
 func TestShellReadsAQuotedNameAsOneWord(t *testing.T) {
 	shell := testenv.Tool(t, "sh")
-	for _, name := range []string{"plain.service", "two words", "it's", "$(echo no)", "`echo no`", "a;b", "*", "", `back\slash`, "~"} {
+	for _, name := range []string{
+		"plain.service", "two words", "it's", "$(echo no)", "`echo no`", "a;b", "*", "", `back\slash`, "~",
+	} {
 		got, err := exec.Command(shell, "-c", "printf '[%s]' "+Quote(name)).Output()
 		if err != nil || string(got) != "["+name+"]" {
 			t.Errorf("%q came out as %q (%v)", name, got, err)

@@ -29,7 +29,7 @@ import (
 // These are on the loopback of the benchmark's own network namespace.
 const agentAddress, metricsAddress, queryAddress = "127.0.0.1:7470", "127.0.0.1:7471", "127.0.0.1:7472"
 
-// aggregator is the real program.
+// aggregator is a running bin/portdrift-aggregator.
 type aggregator struct {
 	t      *testing.T
 	client *api.Client
@@ -53,12 +53,12 @@ func startDaemon(t *testing.T, name string, arguments ...string) *exec.Cmd {
 	return command
 }
 
-// ports names no port, since that would make the agent scan at once.
+// ports lists a node's ports with no port filter, because a filter would make the agent scan at once.
 func (a *aggregator) ports(node string) (report.Ports, error) {
 	return a.client.Ports(a.t.Context(), query.Ports{Scope: query.Scope{Nodes: []string{node}}})
 }
 
-// agent is the real program.
+// agent is a running bin/portdrift-agent.
 type agent struct {
 	*aggregator
 	node    string
@@ -69,8 +69,8 @@ type agent struct {
 // startAgent returns once the aggregator shows at least some entries of the node.
 func (a *aggregator) startAgent(node, cgroupRoot string, hooks bool, entries int) *agent {
 	address, traffic := startCountingProxy(a.t)
-	command := startDaemon(a.t, "portdrift-agent", "--node", node, "--aggregator", address, "--cgroup-root",
-		cgroupRoot, fmt.Sprint("--bind-hooks=", hooks))
+	command := startDaemon(a.t, "portdrift-agent", "--node", node, "--aggregator", address,
+		"--cgroup-root", cgroupRoot, fmt.Sprint("--bind-hooks=", hooks))
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(50 * time.Millisecond) {
 		answer, err := a.ports(node)
 		if err == nil && len(answer.Ports) >= entries {

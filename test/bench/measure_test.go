@@ -36,7 +36,7 @@ func measure(work func()) cost {
 	return cost{time.Since(start), spent() - before}
 }
 
-// median runs work a number of times.
+// median runs work a number of times, and returns the median cost.
 func median(runs int, work func()) cost {
 	elapsed, cpu := make([]time.Duration, runs), make([]time.Duration, runs)
 	for i := range runs {
@@ -46,7 +46,7 @@ func median(runs int, work func()) cost {
 	return cost{percentile(elapsed, 50), percentile(cpu, 50)}
 }
 
-// percentile goes by the nearest rank.
+// percentile uses the nearest-rank method.
 func percentile(times []time.Duration, percent int) time.Duration {
 	return slices.Sorted(slices.Values(times))[(len(times)*percent+99)/100-1]
 }

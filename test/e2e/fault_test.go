@@ -57,7 +57,7 @@ func signalContainer(t *testing.T, pod *corev1.Pod, signal string) {
 	lab(t, "on", pod.Spec.NodeName, "ctr", "-n", "k8s.io", "task", "kill", "-s", signal, containerID(pod))
 }
 
-// kill ends one of portdrift's containers, and waits for the next.
+// kill ends one of portdrift's containers, and waits for its restart.
 func kill(t *testing.T, pod *corev1.Pod) {
 	signalContainer(t, pod, "KILL")
 	awaitPod(t, releaseNamespace, "", pod.Spec.NodeName, func(now *corev1.Pod) bool {
@@ -111,7 +111,7 @@ func partitionAndFreeze(t *testing.T, s *faultScenario) {
 }
 
 func stopAPIServer(t *testing.T, s *faultScenario) {
-	// With no port-forward to be had, the command runs in the aggregator's own network namespace.
+	// A port-forward needs the API server, so the command runs in the aggregator's own network namespace.
 	taskPID := regexp.MustCompile(containerID(aggregatorPod(t)) + `\s+(\d+)`)
 	pid := taskPID.FindStringSubmatch(runOn(t, s.aggregatorNode, "ctr -n k8s.io task list"))[1]
 	direct := func(args ...string) call {
@@ -169,7 +169,7 @@ func rotateCredentials(t *testing.T, s *faultScenario) {
 	}
 	oldCA := ca()
 
-	// A new account voids the tokens of the old one, and a restarted kubelet projects new ones at once.
+	// Recreating the ServiceAccount invalidates its tokens, and a restarted kubelet projects new ones at once.
 	accounts := kube.CoreV1().ServiceAccounts(releaseNamespace)
 	account, err := accounts.Get(t.Context(), "portdrift-agent", metav1.GetOptions{})
 	must(t, errors.Join(err, accounts.Delete(t.Context(), "portdrift-agent", metav1.DeleteOptions{})))

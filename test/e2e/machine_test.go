@@ -61,7 +61,7 @@ func TestRealMachine(t *testing.T) {
 	}
 }
 
-// stockMachine has nothing staged but the kernel's NFS server, which brings lockd.
+// stockMachine checks a default installation. It starts only the kernel's NFS server, which starts lockd.
 func stockMachine(s *scenario) {
 	t := s.t
 	runOn(t, vm, `systemctl start rpcbind; modprobe nfsd; [ -e /proc/fs/nfsd/threads ] || mount -t nfsd nfsd /proc/fs/nfsd
@@ -118,7 +118,7 @@ func (s *scenario) provokeBindConflict(name, address, holder string) *report.Fin
 	return found[0]
 }
 
-// awaitConflictResolved waits until the victim serves, and its conflict is over.
+// awaitConflictResolved waits until the pod has bound its port, and its conflict is resolved.
 func (s *scenario) awaitConflictResolved(name string, conflict *report.Finding) {
 	s.t.Helper()
 	if conflict.Address == cacheAddress {
@@ -191,15 +191,15 @@ func dockerContainer(s *scenario) {
 }
 
 func boundOnly(s *scenario) {
-	runOn(s.t, vm, "systemd-run --collect --unit lurker /root/fixture bound/0.0.0.0:9400")
-	s.cleanUpOn(vm, "systemctl stop lurker || true")
-	eventually(s.t, "the bind", func() error { return mentions(runOn(s.t, vm, "journalctl -u lurker -n 1"), fixtureReady) })
+	runOn(s.t, vm, "systemd-run --collect --unit bind-only /root/fixture bound/0.0.0.0:9400")
+	s.cleanUpOn(vm, "systemctl stop bind-only || true")
+	eventually(s.t, "the bind", func() error { return mentions(runOn(s.t, vm, "journalctl -u bind-only -n 1"), fixtureReady) })
 	if shown := runOn(s.t, vm, "ss -Htln sport = 9400"); shown != "" {
 		s.t.Fatal("it listens: " + shown)
 	}
-	s.expectWhy(blocked(vm, report.CauseBind, "lurker.service", "bound and never listens"), "9400", "--node", vm)
+	s.expectWhy(blocked(vm, report.CauseBind, "bind-only.service", "bound and never listens"), "9400", "--node", vm)
 	s.expectFreePorts([]uint16{9401}, "9400-9401", "--node", vm)
-	conflict := s.provokeBindConflict("web", "0.0.0.0", "lurker.service")
+	conflict := s.provokeBindConflict("web", "0.0.0.0", "bind-only.service")
 	runOn(s.t, vm, s.parseFix(conflict, `run: (.*)`)[0])
 	s.awaitConflictResolved("web", conflict)
 }

@@ -297,7 +297,8 @@ func (p panel) checkFields(variables *strings.Replacer) error {
 		}
 	}
 	for _, override := range p.FieldConfig.Overrides {
-		named, templates = append(named, override.Matcher.Options), append(templates, string(override.Properties))
+		named = append(named, override.Matcher.Options)
+		templates = append(templates, string(override.Properties))
 	}
 	for _, query := range p.Targets {
 		templates = append(templates, query.LegendFormat)

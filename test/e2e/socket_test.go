@@ -222,13 +222,14 @@ func TestFailedBindsThatAreNoHostPortConflict(t *testing.T) {
 
 func TestSearchForAFreePortRaisesNoFinding(t *testing.T) {
 	t.Parallel()
-	s := newScenario(t, "hunter", 9020, 9021, 9022)
+	s := newScenario(t, "searcher", 9020, 9021, 9022)
 	taken := hostNetworkApp("first", node2, 9020)
-	taken.ports, taken.args = append(taken.ports, containerPorts(9021)...), append(taken.args, anyIPv4(9021))
+	taken.ports = append(taken.ports, containerPorts(9021)...)
+	taken.args = append(taken.args, anyIPv4(9021))
 	s.apply(taken.pod())
 	s.awaitResponse(node2, 9021, "first")
-	s.apply(app{name: "hunter", node: node2, hostNetwork: true, ports: containerPorts(9022), args: []string{"-hunt", "9020"}}.pod())
-	s.awaitResponse(node2, 9022, "hunter")
+	s.apply(app{name: "searcher", node: node2, hostNetwork: true, ports: containerPorts(9022), args: []string{"-search", "9020"}}.pod())
+	s.awaitResponse(node2, 9022, "searcher")
 	s.expectStableFindings()
-	s.expectWhyObject(free, "pod/hunter")
+	s.expectWhyObject(free, "pod/searcher")
 }

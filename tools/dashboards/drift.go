@@ -31,17 +31,19 @@ func portDrift() *board {
 			"`portdrift drift` prints the fix."+capNote, "2 * "+critical+" or "+warning,
 			"severity", "kind", "node", "protocol", "port", "workload_namespace", "subject", "holder").
 			OverrideByName("severity", coloured(map[string]string{"critical": "red", "warning": "orange"})).
-			OverrideByName("node", links(linkTo("This port on this node", "node", "port"), linkTo("Every port on this node", "node"))).
+			OverrideByName("node", links(linkTo("This port on this node", "node", "port"),
+				linkTo("Every port on this node", "node"))).
 			OverrideByName("port", links(linkTo("This port on every node", "port")))).
 		WithRow(dashboard.NewRowBuilder("Over time")).
-		WithPanel(direction("Declared, but not there", "Claims that no socket or forward meets.",
+		WithPanel(countsByKind("Declared, but not there", "Claims that no socket or forward meets.",
 			report.UnboundClaim, report.MissingForward)).
-		WithPanel(direction("There, but not declared", "Sockets and forwards that the scheduler knows nothing of.",
+		WithPanel(countsByKind("There, but not declared", "Sockets and forwards that the scheduler knows nothing of.",
 			report.UndeclaredBind, report.OrphanedBind, report.StaleForward)).
-		WithPanel(direction("Contested", "Ports that two owners want.",
+		WithPanel(countsByKind("Contested", "Ports that two owners want.",
 			report.SchedulingConflict, report.BindConflict, report.ShadowedListener, report.SharedPort)).
 		WithPanel(timeline("When findings began and ended", "One bar for each finding."+capNote,
-			"2 * "+seen(critical)+" or "+seen(warning), map[string]look{"1": {"warning", "orange"}, "2": {"critical", "red"}},
+			"2 * "+presentInStep(critical)+" or "+presentInStep(warning),
+			map[string]valueStyle{"1": {"warning", "orange"}, "2": {"critical", "red"}},
 			"node", "port", "protocol", "kind", "subject")).
 		WithPanel(graph("Failed binds", "Calls of bind() that failed, on the ten worst nodes. Needs agent.bindHooks.",
 			"opm", "{{node}}", topNodes(`60 * rate(portdrift_failed_binds_total{node=~"$node"}[$__rate_interval])`)).Span(24)).
@@ -56,7 +58,8 @@ func portDrift() *board {
 }
 
 func findings(matcher string) string {
-	return `portdrift_finding_info{node=~"$node", workload_namespace=~"$namespace", kind=~"$kind", port=~"$port", ` + matcher + "}"
+	return `portdrift_finding_info{node=~"$node", workload_namespace=~"$namespace", kind=~"$kind", port=~"$port", ` +
+		matcher + "}"
 }
 
 // distinct counts a finding once while two aggregators overlap in a rollout.
@@ -64,8 +67,8 @@ func distinct(selector string) string {
 	return "max by (node, kind, protocol, port, subject, holder) (" + selector + ")"
 }
 
-// direction draws zero for a kind without findings, and nothing while no aggregator is scraped.
-func direction(title, description string, kinds ...report.Kind) *timeseries.PanelBuilder {
+// countsByKind draws zero for a kind without findings, and nothing while no aggregator is scraped.
+func countsByKind(title, description string, kinds ...report.Kind) *timeseries.PanelBuilder {
 	names := make([]string, len(kinds))
 	for i, kind := range kinds {
 		names[i] = string(kind)

@@ -18,8 +18,8 @@ func nodeAndPort() *board {
 			report.Forward)).
 		WithRow(dashboard.NewRowBuilder("Over time")).
 		WithPanel(timeline("Who held the port", "One bar for each claim, socket and forward."+capNote,
-			"2 * "+seen(entries(`state=~"unmet|stale"`))+" or "+seen(entries(`state!~"unmet|stale"`)),
-			map[string]look{"1": {"present", "blue"}, "2": {"unmet or stale", "red"}},
+			"2 * "+presentInStep(entries(`state=~"unmet|stale"`))+" or "+presentInStep(entries(`state!~"unmet|stale"`)),
+			map[string]valueStyle{"1": {"present", "blue"}, "2": {"unmet or stale", "red"}},
 			"node", "port", "protocol", "ledger", "owner")).
 		WithRow(dashboard.NewRowBuilder("The agents' own cost")).
 		WithPanel(graph("Agent CPU", "Thousandths of a core, for the ten busiest agents.", "suffix: millicores", "{{node}}",

@@ -69,7 +69,7 @@ type organize struct {
 }
 
 // list has a row for each series at the end of the time range, and a column for each label given.
-// Where it must cut, it keeps the highest values.
+// Over maxRows, it keeps the highest values.
 func list(title, description, expr string, columns ...string) *table.PanelBuilder {
 	options := organize{map[string]bool{"Time": true, "Value": true}, map[string]int{}, map[string]string{}}
 	for i, column := range columns {
@@ -103,41 +103,41 @@ func links(to ...dataLink) []dashboard.DynamicConfigValue {
 	return []dashboard.DynamicConfigValue{{Id: "links", Value: to}}
 }
 
-// look is how a value is shown.
-type look struct{ text, colour string }
+// valueStyle is how a value is shown.
+type valueStyle struct{ text, colour string }
 
-func mappings(looks map[string]look) []dashboard.ValueMapping {
+func mappings(styles map[string]valueStyle) []dashboard.ValueMapping {
 	options := map[string]dashboard.ValueMappingResult{}
-	for value, look := range looks {
-		options[value] = dashboard.ValueMappingResult{Text: &look.text, Color: &look.colour}
+	for value, style := range styles {
+		options[value] = dashboard.ValueMappingResult{Text: &style.text, Color: &style.colour}
 	}
 	return []dashboard.ValueMapping{{ValueMap: &dashboard.ValueMap{Type: dashboard.MappingTypeValueToText, Options: options}}}
 }
 
 // coloured gives the words in a column their colours.
 func coloured(colours map[string]string) []dashboard.DynamicConfigValue {
-	looks := map[string]look{}
+	styles := map[string]valueStyle{}
 	for word, colour := range colours {
-		looks[word] = look{word, colour}
+		styles[word] = valueStyle{word, colour}
 	}
 	return []dashboard.DynamicConfigValue{
-		{Id: "mappings", Value: mappings(looks)},
+		{Id: "mappings", Value: mappings(styles)},
 		{Id: "color", Value: dashboard.FieldColor{Mode: dashboard.FieldColorModeIdFixed, FixedColor: new("text")}},
 		{Id: "custom.cellOptions", Value: common.NewTableColorTextCellOptions()},
 	}
 }
 
-// timeline has a bar for each series, named by the labels given. The values are keys of looks.
-func timeline(title, description, expr string, looks map[string]look, labels ...string) *statetimeline.PanelBuilder {
+// timeline has a bar for each series, named by the labels given. The values are keys of styles.
+func timeline(title, description, expr string, styles map[string]valueStyle, labels ...string) *statetimeline.PanelBuilder {
 	expr = topK(maxRows, expr, labels...)
 	return statetimeline.NewPanelBuilder().Title(title).Description(description).Datasource(datasource).
-		Span(24).Height(10).Unit("none").Mappings(mappings(looks)).MergeValues(true).NeverSpanNulls().
+		Span(24).Height(10).Unit("none").Mappings(mappings(styles)).MergeValues(true).NeverSpanNulls().
 		Tooltip(tooltip(common.TooltipDisplayModeSingle)).
 		ColorScheme(dashboard.NewFieldColorBuilder().Mode(dashboard.FieldColorModeIdFixed).FixedColor("gray")).
 		WithTarget(query(expr).Range().LegendFormat("{{" + strings.Join(labels, "}} {{") + "}}"))
 }
 
-// seen matches a series that existed at any time in a step, so that a long time range shows short-lived ones.
-func seen(selector string) string {
+// presentInStep matches a series that existed at any time in a step, so that a long time range shows short-lived ones.
+func presentInStep(selector string) string {
 	return fmt.Sprintf("(%s or max_over_time(%s[$__interval]))", selector, selector)
 }

@@ -75,7 +75,8 @@ func TestKrewManifestMatchesTheArchives(t *testing.T) {
 		t.Fatal(err)
 	}
 	var manifest plugin
-	if err := yaml.UnmarshalStrict(text, &manifest); err != nil || len(manifest.Spec.Platforms) != 3 || manifest.Spec.Version != "v1.2.3" {
+	if err := yaml.UnmarshalStrict(text, &manifest); err != nil ||
+		len(manifest.Spec.Platforms) != 3 || manifest.Spec.Version != "v1.2.3" {
 		t.Fatalf("%v:\n%s", err, text)
 	}
 	for _, platform := range manifest.Spec.Platforms {
@@ -88,7 +89,8 @@ func TestKrewManifestMatchesTheArchives(t *testing.T) {
 
 func TestHelmRendersThePackagedChart(t *testing.T) {
 	enterRelease(t)
-	if out := run(t, "helm", "template", "portdrift-1.2.3.tgz", "--set", "dashboards.enabled=true"); !strings.Contains(out, "portdrift-drift.json") {
+	out := run(t, "helm", "template", "portdrift-1.2.3.tgz", "--set", "dashboards.enabled=true")
+	if !strings.Contains(out, "portdrift-drift.json") {
 		t.Errorf("the chart lacks its dashboards:\n%s", out)
 	}
 }
@@ -96,7 +98,8 @@ func TestHelmRendersThePackagedChart(t *testing.T) {
 func TestBadPlatforms(t *testing.T) {
 	t.Chdir("../..")
 	for platforms, want := range map[string]string{"": "no platform", "linux": `"linux" is not OS/ARCH`} {
-		if _, err := (release{compile: fakeCompile}).files(t.Context(), platforms); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := release{compile: fakeCompile}.files(t.Context(), platforms)
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", platforms, err, want)
 		}
 	}

@@ -82,7 +82,8 @@ func (j job) push(ctx context.Context) error {
 				Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: "linux", Architecture: arch}},
 			})
 		}
-		if err := remote.WriteIndex(tag, index, remote.WithContext(ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain)); err != nil {
+		err = remote.WriteIndex(tag, index, remote.WithContext(ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain))
+		if err != nil {
 			return fmt.Errorf("pushing %s: %w", tag, err)
 		}
 		fmt.Println("pushed", tag, "for", strings.Join(j.arches, ", "))

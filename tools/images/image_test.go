@@ -49,7 +49,8 @@ func checkImage(t *testing.T, image v1.Image, daemon daemon, arch string) {
 		t.Fatal(err)
 	}
 	program, _ := io.ReadAll(files)
-	if "/"+header.Name != config.Config.Entrypoint[0] || header.Mode != 0o755 || string(program) != arch || config.Architecture != arch {
+	if "/"+header.Name != config.Config.Entrypoint[0] || header.Mode != 0o755 ||
+		string(program) != arch || config.Architecture != arch {
 		t.Errorf("the %s image for %s holds %s, mode %o, built for %s", config.Architecture, arch, header.Name,
 			header.Mode, program)
 	}

@@ -34,10 +34,10 @@ const (
 type attacher struct {
 	root     *os.File
 	programs map[string]*ebpf.Program
-	// changes is an inotify descriptor, which is readable once a child has come or gone.
+	// changes is an inotify descriptor, which is readable once a child cgroup is created or removed.
 	changes *os.File
 	done    chan struct{}
-	// attached is by cgroup id, since a name can come back as another cgroup.
+	// attached is keyed by cgroup id, because a new cgroup can reuse the name of a removed one.
 	attached  map[uint64]links
 	gapReason atomic.Pointer[string]
 }
@@ -106,7 +106,8 @@ func (a *attacher) update(rootErr error) {
 	// The oldest cgroups come first, so that system.slice and the pods are within maxChildren.
 	for _, id := range slices.Sorted(maps.Keys(children)) {
 		if failure := a.attachTo(id, children[id]); failure != nil && !errors.Is(failure, os.ErrNotExist) {
-			refused, err = append(refused, "/"+children[id]), failure
+			refused = append(refused, "/"+children[id])
+			err = failure
 		}
 	}
 	switch {

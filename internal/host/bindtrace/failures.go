@@ -127,7 +127,8 @@ func (t *failureTable) markMovedOn(success bindCall) {
 	}
 }
 
-// evictIfFull drops the record that matters least, if there are too many.
+// evictIfFull drops one failure from a full table: one that is cleared or moved on if possible, and otherwise
+// the oldest of the process that has the most.
 func (t *failureTable) evictIfFull(now time.Time) {
 	if len(t.byKey) < port.MaxFailedBinds {
 		return

@@ -24,29 +24,29 @@ type call struct {
 }
 
 func replay(calls []call) *failureTable {
-	t := &failureTable{byKey: map[failureKey]*failure{}}
-	for _, a := range calls {
-		address := netip.MustParseAddrPort(a.address)
-		s := bindCall{
-			event:   event{Time: a.ms * time.Millisecond, PID: a.pid},
+	table := &failureTable{byKey: map[failureKey]*failure{}}
+	for _, c := range calls {
+		address := netip.MustParseAddrPort(c.address)
+		next := bindCall{
+			event:   event{Time: c.ms * time.Millisecond, PID: c.pid},
 			bind:    port.Bind{Key: port.Key{Protocol: port.TCP, Port: address.Port()}, Addr: address.Addr()},
 			process: owner.Process{Owner: port.Owner{PodUID: "pod"}},
 		}
-		now := epoch.Add(s.Time)
-		t.expire(now)
-		switch a.holder {
+		now := epoch.Add(next.Time)
+		table.expire(now)
+		switch c.holder {
 		case "":
-			t.addSuccess(s, now)
+			table.addSuccess(next, now)
 			continue
 		case "self":
-			s.holders = []port.Socket{{Key: s.bind.Key, Owner: s.process.Owner}}
+			next.holders = []port.Socket{{Key: next.bind.Key, Owner: next.process.Owner}}
 		case "-":
 		default:
-			s.holders = []port.Socket{{Key: s.bind.Key, Owner: port.Owner{Unit: a.holder}}}
+			next.holders = []port.Socket{{Key: next.bind.Key, Owner: port.Owner{Unit: c.holder}}}
 		}
-		t.addFailure(s, now)
+		table.addFailure(next, now)
 	}
-	return t
+	return table
 }
 
 func TestFailureTable(t *testing.T) {
@@ -59,18 +59,17 @@ func TestFailureTable(t *testing.T) {
 		"an MPTCP retry counts once": {
 			calls: []call{{0, 1, v4, "a"}, {1, 1, v4, "a"}, {9000, 2, v4, "a"}, {9001, 2, v4, "a"}}, count: 2,
 		},
-		"slow retries all count":        {calls: []call{{0, 1, v4, "a"}, {500, 1, v4, "a"}, {1000, 1, v4, "a"}}, count: 3},
-		"a later success clears":        {calls: []call{{0, 1, v4, "a"}, {9000, 2, "127.0.0.1:53", ""}}},
-		"falling back to one address":   {calls: []call{{0, 1, v4, "a"}, {1, 1, "127.0.0.1:53", ""}}},
-		"a family that the node lacks":  {calls: []call{{0, 1, v6, "-"}, {1, 1, v4, ""}}},
-		"the same, the other way round": {calls: []call{{0, 1, v4, ""}, {1, 1, v6, "-"}}},
-		"its own socket":                {calls: []call{{0, 1, v4, ""}, {1, 1, "[::]:53", "self"}}},
-		"a leftover of the same pod":    {calls: []call{{0, 1, v4, ""}, {500, 2, v4, "self"}}, count: 1},
-		"one of two addresses is taken": {calls: []call{{0, 1, v4, "a"}, {1, 1, v6, ""}}, count: 1},
-		"trying the next port":          {calls: []call{{0, 1, v4, "a"}, {1, 1, other, ""}}, count: 1, movedOn: true},
+		"slow retries all count":         {calls: []call{{0, 1, v4, "a"}, {500, 1, v4, "a"}, {1000, 1, v4, "a"}}, count: 3},
+		"a later success clears":         {calls: []call{{0, 1, v4, "a"}, {9000, 2, "127.0.0.1:53", ""}}},
+		"falling back to one address":    {calls: []call{{0, 1, v4, "a"}, {1, 1, "127.0.0.1:53", ""}}},
+		"a missing family, tried first":  {calls: []call{{0, 1, v6, "-"}, {1, 1, v4, ""}}},
+		"a missing family, tried second": {calls: []call{{0, 1, v4, ""}, {1, 1, v6, "-"}}},
+		"its own socket":                 {calls: []call{{0, 1, v4, ""}, {1, 1, "[::]:53", "self"}}},
+		"a leftover of the same pod":     {calls: []call{{0, 1, v4, ""}, {500, 2, v4, "self"}}, count: 1},
+		"one of two addresses is taken":  {calls: []call{{0, 1, v4, "a"}, {1, 1, v6, ""}}, count: 1},
+		"trying the next port":           {calls: []call{{0, 1, v4, "a"}, {1, 1, other, ""}}, count: 1, movedOn: true},
 		"a slow search": {
-			calls: []call{{0, 1, v4, "a"}, {700, 1, other, "a"}, {1400, 1, "0.0.0.0:55", ""}}, count: 1,
-			movedOn: true,
+			calls: []call{{0, 1, v4, "a"}, {700, 1, other, "a"}, {1400, 1, "0.0.0.0:55", ""}}, count: 1, movedOn: true,
 		},
 		"a search that began later": {
 			calls: []call{{0, 1, v4, "a"}, {9000, 1, other, "a"}, {9001, 1, "0.0.0.0:55", ""}}, count: 1,
@@ -89,18 +88,18 @@ func TestFailureTable(t *testing.T) {
 }
 
 func TestFailureExpiresOnlyAfterItsProcessExits(t *testing.T) {
-	t := replay([]call{{0, 1, "0.0.0.0:53", "a"}, {0, 2, "0.0.0.0:54", "a"}})
-	for id, f := range t.byKey {
+	table := replay([]call{{0, 1, "0.0.0.0:53", "a"}, {0, 2, "0.0.0.0:54", "a"}})
+	for id, f := range table.byKey {
 		if id.key.Port == 54 {
 			f.last.process, _ = owner.NewNamer(nil).OfPID(int32(os.Getpid()))
 		}
 	}
-	t.expire(epoch.Add(failureTTL))
-	if len(t.list()) != 2 {
-		t.Errorf("before the time is up: %+v", t.list())
+	table.expire(epoch.Add(failureTTL))
+	if len(table.list()) != 2 {
+		t.Errorf("at the TTL: %+v", table.list())
 	}
-	t.expire(epoch.Add(failureTTL + 1))
-	if len(t.list()) != 1 || t.list()[0].Port != 54 {
-		t.Errorf("after it: %+v", t.list())
+	table.expire(epoch.Add(failureTTL + 1))
+	if len(table.list()) != 1 || table.list()[0].Port != 54 {
+		t.Errorf("after the TTL: %+v", table.list())
 	}
 }

@@ -80,7 +80,9 @@ type progQuery struct {
 func checkNoExclusiveProgram(cgroup *os.File) error {
 	for _, point := range hookPoints {
 		query := progQuery{target: uint32(cgroup.Fd()), attach: uint32(point.attach)}
-		if _, _, errno := unix.Syscall(unix.SYS_BPF, unix.BPF_PROG_QUERY, uintptr(unsafe.Pointer(&query)), unsafe.Sizeof(query)); errno != 0 {
+		_, _, errno := unix.Syscall(unix.SYS_BPF, unix.BPF_PROG_QUERY,
+			uintptr(unsafe.Pointer(&query)), unsafe.Sizeof(query))
+		if errno != 0 {
 			return fmt.Errorf("other programs could not be listed: %w", errno)
 		}
 		if query.count > 0 && query.attachedFlags&unix.BPF_F_ALLOW_MULTI == 0 {

@@ -28,7 +28,7 @@ type backend interface {
 	close()
 }
 
-// Reader keeps a node's forwards current. It is for one goroutine at a time.
+// Reader keeps a node's forwards current. It is not safe for concurrent use.
 type Reader struct {
 	backends []backend
 }
@@ -40,8 +40,8 @@ func NewReader() *Reader {
 
 // Refresh rereads the rules that may have changed, and reports whether it reread any.
 func (r *Reader) Refresh() (reread bool) {
-	for _, s := range r.backends {
-		reread = s.refresh() || reread
+	for _, b := range r.backends {
+		reread = b.refresh() || reread
 	}
 	return reread
 }
@@ -50,8 +50,8 @@ func (r *Reader) Refresh() (reread bool) {
 // ones. With an error it still lists those of the backends that could be read.
 func (r *Reader) Forwards() (forwards []port.Forward, failure error) {
 	var tables []tableForwards
-	for _, s := range r.backends {
-		found, err := s.result()
+	for _, b := range r.backends {
+		found, err := b.result()
 		tables = append(tables, found...)
 		failure = cmp.Or(failure, err)
 	}
@@ -70,8 +70,8 @@ func (r *Reader) Forwards() (forwards []port.Forward, failure error) {
 
 // Close releases the Reader's sockets.
 func (r *Reader) Close() {
-	for _, s := range r.backends {
-		s.close()
+	for _, b := range r.backends {
+		b.close()
 	}
 }
 
@@ -81,16 +81,16 @@ type lastRead struct {
 	err    error
 }
 
-func (o *lastRead) result() ([]tableForwards, error) { return o.tables, o.err }
+func (l *lastRead) result() ([]tableForwards, error) { return l.tables, l.err }
 
 // set records a read, and reports whether it can differ from the one before.
-func (o *lastRead) set(what string, tables []tableForwards, err error) bool {
-	before := *o
-	o.tables, o.err = tables, nil
+func (l *lastRead) set(what string, tables []tableForwards, err error) bool {
+	before := *l
+	l.tables, l.err = tables, nil
 	if errors.Is(err, os.ErrPermission) {
-		o.err = errors.New("reading NAT rules needs root, with CAP_NET_ADMIN")
+		l.err = errors.New("reading NAT rules needs root, with CAP_NET_ADMIN")
 	} else if err != nil {
-		o.err = fmt.Errorf("reading %s: %w", what, err)
+		l.err = fmt.Errorf("reading %s: %w", what, err)
 	}
-	return tables != nil || before.tables != nil || o.err != nil || before.err != nil
+	return tables != nil || before.tables != nil || l.err != nil || before.err != nil
 }

@@ -71,7 +71,7 @@ func want(t *testing.T, running *Reader, store port.Store, text string) {
 
 func unreached(text string) string { return strings.ReplaceAll(text, "\n", " (not reached)\n") }
 
-// iptables is one of the two kinds, in namespaces of the test's own.
+// iptables runs iptables-legacy or iptables-nft in the test's own namespaces.
 type iptables struct {
 	*testing.T
 	store  port.Store
@@ -100,12 +100,16 @@ func (t iptables) change(arguments string) {
 	hosttest.Run(t.T, string(t.store)+" -t nat "+arguments, "")
 }
 
-func (t iptables) want(text string) { t.Helper(); want(t.T, t.reader, t.store, text) }
+func (t iptables) want(text string) {
+	t.Helper()
+	want(t.T, t.reader, t.store, text)
+}
 
 const (
 	oldPod  = "TCP 0.0.0.0:80 > 10.244.1.2:8080 portmap CNI-DN-old 1111\n"
 	newTCP  = "TCP 0.0.0.0:80 > 10.244.1.3:8080 portmap CNI-DN-new 2222\n"
-	newRest = "UDP 10.0.0.1:53 > 10.244.1.3:5353 portmap CNI-DN-new 2222\nSCTP 0.0.0.0:3868 > 10.244.1.3:3868 portmap CNI-DN-new 2222\n"
+	newRest = "UDP 10.0.0.1:53 > 10.244.1.3:5353 portmap CNI-DN-new 2222\n" +
+		"SCTP 0.0.0.0:3868 > 10.244.1.3:3868 portmap CNI-DN-new 2222\n"
 )
 
 func TestPortmapInIPTables(t *testing.T) {
@@ -154,7 +158,8 @@ func TestPortmapInIPTables(t *testing.T) {
 
 func TestCRIOInIPTables(t *testing.T) {
 	eachIPTables(t, func(t iptables) {
-		const dns, web = "UDP 10.0.0.1:53 > 10.85.0.3:53 cri-o KUBE-HP-DNS\n", "TCP 0.0.0.0:80 > 10.85.0.2:8080 cri-o KUBE-HP-WEB\n"
+		const dns = "UDP 10.0.0.1:53 > 10.85.0.3:53 cri-o KUBE-HP-DNS\n"
+		const web = "TCP 0.0.0.0:80 > 10.85.0.2:8080 cri-o KUBE-HP-WEB\n"
 		t.load("crio.rules")
 		t.want(dns + web)
 		t.change("-D KUBE-HOSTPORTS 1")
@@ -189,7 +194,8 @@ func TestNFTables(t *testing.T) {
 		`,
 		"docker.nft": "TCP 0.0.0.0:80 > 172.17.0.2:8080 docker nat-prerouting-and-output\n",
 		// The first release hooked its rules into input, where they have no effect.
-		"portmap-1.6.nft": unreached("UDP 10.0.0.1:53 > 10.244.1.3:5353 portmap hostip_hostports 2222\nTCP 0.0.0.0:80 > 10.244.1.2:8080 portmap hostports 1111\n"),
+		"portmap-1.6.nft": unreached("UDP 10.0.0.1:53 > 10.244.1.3:5353 portmap hostip_hostports 2222\n" +
+			"TCP 0.0.0.0:80 > 10.244.1.2:8080 portmap hostports 1111\n"),
 	} {
 		hosttest.Run(t, "nft -f -", "flush ruleset\n"+fixture(t, name))
 		want(t, reader, port.NFTables, forwards)
@@ -229,7 +235,8 @@ func TestOrderIsThatOfRealPackets(t *testing.T) {
 	}
 	outside := hosttest.Child{Name: "outside", OwnNetwork: true}.Start(t)
 	there := fmt.Sprintf("nsenter --net=/proc/%d/ns/net ", outside.PID())
-	hosttest.Run(t, "ip -batch -", fmt.Sprintf("link add eth0 type veth peer eth0 netns %d\naddr add 10.0.0.1/24 dev eth0\nlink set eth0 up\n", outside.PID()))
+	hosttest.Run(t, "ip -batch -", fmt.Sprintf("link add eth0 type veth peer eth0 netns %d\n"+
+		"addr add 10.0.0.1/24 dev eth0\nlink set eth0 up\n", outside.PID()))
 	hosttest.Run(t, there+"ip -batch -", "addr add 10.0.0.2/24 dev eth0\nlink set eth0 up\n")
 	for _, target := range []string{"172.17.0.2", "10.244.1.2", "10.85.0.2"} {
 		hosttest.Run(t, "ip addr add dev lo "+target, "")
@@ -301,7 +308,8 @@ func TestALegacyTableThatWouldNotFitIsAGap(t *testing.T) {
 		return legacy.reader.Forwards()
 	}
 	forwards, err := read(16 << 20)
-	if err == nil || !strings.Contains(err.Error(), "over the limit of 8 MiB") || len(forwards) != 1 || forwards[0].Store != port.NFTables {
+	if err == nil || !strings.Contains(err.Error(), "over the limit of 8 MiB") ||
+		len(forwards) != 1 || forwards[0].Store != port.NFTables {
 		t.Errorf("past the limit, got %v with:\n%s", err, render(forwards))
 	}
 	if forwards, err := read(32 << 20); err != nil || len(forwards) != 5 {

@@ -49,7 +49,8 @@ func FuzzLegacyTable(f *testing.F) {
 	blob = append(blob, legacyEntry("DNAT", 1, marshal(1, target), unix.IPPROTO_TCP,
 		legacyExtension("multiport", 1, append([]byte{1, 1}, make([]byte, 46)...)),
 		legacyExtension("tcp", 0, marshal(0, &xt.Tcp{DstPorts: [2]uint16{80, 80}})))...)
-	if forwards, err := decodeLegacy(ipv4, blob, 0, uint32(prerouting)); err != nil || render(forwards) != "TCP 0.0.0.0:80 > 172.17.0.2:8080 docker DOCKER\n" {
+	forwards, err := decodeLegacy(ipv4, blob, 0, uint32(prerouting))
+	if err != nil || render(forwards) != "TCP 0.0.0.0:80 > 172.17.0.2:8080 docker DOCKER\n" {
 		f.Fatalf("the seed decodes to %v, %v", forwards, err)
 	}
 	f.Add(blob, uint32(0), uint32(prerouting))

@@ -51,63 +51,63 @@ type legacyBackend struct {
 }
 
 func newLegacyBackend(f family) *legacyBackend {
-	s := &legacyBackend{
+	b := &legacyBackend{
 		family: f, domain: unix.AF_INET, level: unix.SOL_IP, namesFile: "/proc/self/net/ip_tables_names",
 		resizeBudget: pace.Budget{Burst: 200 * time.Millisecond, OneIn: 500, MaxWait: 10 * time.Second},
 		pollBudget:   pace.Budget{OneIn: 2000, MaxWait: 20 * time.Second},
 	}
 	if f == ipv6 {
-		s.domain, s.level, s.namesFile = unix.AF_INET6, unix.SOL_IPV6, "/proc/self/net/ip6_tables_names"
+		b.domain, b.level, b.namesFile = unix.AF_INET6, unix.SOL_IPV6, "/proc/self/net/ip6_tables_names"
 	}
-	return s
+	return b
 }
 
 func (*legacyBackend) close() {}
 
-func (s *legacyBackend) refresh() bool {
+func (b *legacyBackend) refresh() bool {
 	const what = "iptables-legacy"
 	// Asking for a table that is not in use would create it.
-	if inUse, err := s.inUse(); !inUse {
-		s.info = legacyInfo{}
-		return s.set(what, nil, err)
+	if inUse, err := b.inUse(); !inUse {
+		b.info = legacyInfo{}
+		return b.set(what, nil, err)
 	}
 	// Any socket will do, and this one is never bound.
-	fd, err := unix.Socket(s.domain, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	fd, err := unix.Socket(b.domain, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
-		return s.set(what, nil, err)
+		return b.set(what, nil, err)
 	}
 	defer unix.Close(fd)
 	for attempt := 0; ; attempt++ {
 		var info legacyInfo
 		copy(info.name[:], iptablesTable)
-		if err := getsockopt(fd, s.level, getInfo, unsafe.Pointer(&info), unsafe.Sizeof(info)); err != nil {
-			return s.set(what, nil, err)
+		if err := getsockopt(fd, b.level, getInfo, unsafe.Pointer(&info), unsafe.Sizeof(info)); err != nil {
+			return b.set(what, nil, err)
 		}
 		if err := checkSize(info.size); err != nil {
-			s.info = legacyInfo{}
-			return s.set(what, nil, err)
+			b.info = legacyInfo{}
+			return b.set(what, nil, err)
 		}
-		start, budget := time.Now(), &s.resizeBudget
-		s.needsRead = s.needsRead || info != s.info
-		if !s.needsRead && s.err == nil {
-			budget = &s.pollBudget
+		start, budget := time.Now(), &b.resizeBudget
+		b.needsRead = b.needsRead || info != b.info
+		if !b.needsRead && b.err == nil {
+			budget = &b.pollBudget
 		}
 		if budget.Wait(start) > 0 {
 			return false
 		}
-		forwards, err := s.read(fd, info)
+		forwards, err := b.read(fd, info)
 		if replaced := errors.Is(err, unix.EAGAIN); replaced && attempt < 3 {
 			continue
 		}
-		s.info, s.needsRead = info, false
-		s.resizeBudget.Spend(start, time.Now())
-		s.pollBudget.Spend(start, time.Now())
-		return s.set(what, []tableForwards{{natPriority, forwards}}, err)
+		b.info, b.needsRead = info, false
+		b.resizeBudget.Spend(start, time.Now())
+		b.pollBudget.Spend(start, time.Now())
+		return b.set(what, []tableForwards{{natPriority, forwards}}, err)
 	}
 }
 
-// checkSize refuses a table that would not fit in memory: one of more than half of GOMEMLIMIT, or
-// without that of more than 64 MiB.
+// checkSize refuses a table that would not fit in memory. The limit is half of GOMEMLIMIT, or 64 MiB if that
+// is not set.
 func checkSize(size uint32) error {
 	const mebibyte = 1 << 20
 	maxSize := int64(64 * mebibyte)
@@ -117,13 +117,13 @@ func checkSize(size uint32) error {
 	if int64(size) <= maxSize {
 		return nil
 	}
-	// The size itself is left out, so that the gap does not change with every Service.
+	// The message omits the actual size, so that it does not change with every Service.
 	return fmt.Errorf("the nat table is over the limit of %d MiB, and the kernel gives it only as a whole; "+
 		"the limit is half of GOMEMLIMIT, which the chart derives from agent.resources.limits.memory", maxSize/mebibyte)
 }
 
-func (s *legacyBackend) inUse() (bool, error) {
-	fd, err := unix.Open(s.namesFile, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+func (b *legacyBackend) inUse() (bool, error) {
+	fd, err := unix.Open(b.namesFile, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if errors.Is(err, unix.ENOENT) {
 		return false, nil
 	} else if err != nil {
@@ -135,23 +135,24 @@ func (s *legacyBackend) inUse() (bool, error) {
 	return bytes.Contains(names[:], []byte("\n"+iptablesTable+"\n")), err
 }
 
-func (s *legacyBackend) read(fd int, info legacyInfo) ([]port.Forward, error) {
-	// The table can be tens of megabytes. Outside Go's heap they go back to the system at once.
-	buffer, err := unix.Mmap(-1, 0, entriesOffset+int(info.size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+func (b *legacyBackend) read(fd int, info legacyInfo) ([]port.Forward, error) {
+	// The table can be tens of megabytes. It is mapped outside Go's heap, so that it is freed at once.
+	buffer, err := unix.Mmap(-1, 0, entriesOffset+int(info.size),
+		unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = unix.Munmap(buffer) }()
-	// Page faults are most of the cost. A kernel that refuses either advice is only slower.
+	// Page faults are most of the cost. If madvise fails, the read is only slower.
 	_ = unix.Madvise(buffer, unix.MADV_HUGEPAGE)
 	_ = unix.Madvise(buffer, unix.MADV_POPULATE_WRITE)
 	copy(buffer, info.name[:])
 	binary.NativeEndian.PutUint32(buffer[len(info.name):], info.size)
-	if err := getsockopt(fd, s.level, getEntries, unsafe.Pointer(&buffer[0]), uintptr(len(buffer))); err != nil {
+	if err := getsockopt(fd, b.level, getEntries, unsafe.Pointer(&buffer[0]), uintptr(len(buffer))); err != nil {
 		return nil, err
 	}
 	const hook = unix.NF_INET_PRE_ROUTING
-	return decodeLegacy(s.family, buffer[entriesOffset:], info.starts[hook], info.ends[hook])
+	return decodeLegacy(b.family, buffer[entriesOffset:], info.starts[hook], info.ends[hook])
 }
 
 // getsockopt is for options that take input, for which x/sys has no call.

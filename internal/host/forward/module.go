@@ -21,7 +21,7 @@ type module struct {
 	builtIn bool
 }
 
-// present reports whether the module can be asked without loading it.
+// present reports whether a request to the module can be sent without causing it to load.
 func (m *module) present() bool {
 	if unix.Access("/sys/module/"+m.name, unix.F_OK) == nil {
 		return true

@@ -48,65 +48,65 @@ func newNFTBackend() *nftBackend {
 	}
 }
 
-func (s *nftBackend) close() {
-	if s.conn != nil {
-		s.conn.Close()
+func (b *nftBackend) close() {
+	if b.conn != nil {
+		b.conn.Close()
 	}
 }
 
-func (s *nftBackend) refresh() bool {
+func (b *nftBackend) refresh() bool {
 	const what = "nftables"
-	if s.conn == nil {
-		if !s.module.present() {
+	if b.conn == nil {
+		if !b.module.present() {
 			return false
 		}
 		var err error
-		if s.conn, err = wire.Dial(unix.NETLINK_NETFILTER, 0); err != nil {
-			return s.set(what, nil, err)
+		if b.conn, err = wire.Dial(unix.NETLINK_NETFILTER, 0); err != nil {
+			return b.set(what, nil, err)
 		}
 	}
-	generation, err := s.currentGeneration()
+	generation, err := b.currentGeneration()
 	if err != nil {
-		return s.set(what, nil, err)
+		return b.set(what, nil, err)
 	}
 	start := time.Now()
-	mayList := s.listBudget.Wait(start) <= 0
-	unchanged := generation == s.generation && s.err == nil && (!s.needsList || !mayList)
-	if unchanged || s.budget.Wait(start) > 0 {
+	mayList := b.listBudget.Wait(start) <= 0
+	unchanged := generation == b.generation && b.err == nil && (!b.needsList || !mayList)
+	if unchanged || b.budget.Wait(start) > 0 {
 		return false
 	}
-	s.needsList = !mayList
+	b.needsList = !mayList
 	if mayList {
-		err = s.listLeaves()
-		s.listBudget.Spend(start, time.Now())
+		err = b.listLeaves()
+		b.listBudget.Spend(start, time.Now())
 		if err != nil {
-			return s.set(what, nil, err)
+			return b.set(what, nil, err)
 		}
 		start = time.Now()
 	}
-	tables, err := s.readConsistent(generation)
-	s.budget.Spend(start, time.Now())
-	return s.set(what, tables, err)
+	tables, err := b.readConsistent(generation)
+	b.budget.Spend(start, time.Now())
+	return b.set(what, tables, err)
 }
 
 // readConsistent reads until no transaction has come in between, or else two reads agree.
-func (s *nftBackend) readConsistent(generation uint32) (tables []tableForwards, err error) {
+func (b *nftBackend) readConsistent(generation uint32) (tables []tableForwards, err error) {
 	for attempt := range 4 {
 		earlier := tables
-		s.generation = generation
+		b.generation = generation
 		var readErr error
-		tables, readErr = s.read()
-		if generation, err = s.currentGeneration(); err != nil {
+		tables, readErr = b.read()
+		if generation, err = b.currentGeneration(); err != nil {
 			return nil, err
 		}
-		if generation == s.generation || attempt > 0 && reflect.DeepEqual(tables, earlier) {
+		if generation == b.generation || attempt > 0 && reflect.DeepEqual(tables, earlier) {
 			return tables, readErr
 		}
 	}
 	return nil, errors.New("the rules keep changing while they are read")
 }
 
-func (s *nftBackend) read() (tables []tableForwards, err error) {
+func (b *nftBackend) read() (tables []tableForwards, err error) {
 	conn, err := nftables.New(nftables.AsLasting(), nftables.WithSockOptions(func(conn *netlink.Conn) error {
 		return conn.SetDeadline(time.Now().Add(10 * time.Second))
 	}))
@@ -125,13 +125,13 @@ func (s *nftBackend) read() (tables []tableForwards, err error) {
 		if !known || f != ipv4 && f != ipv6 {
 			continue
 		}
-		priority, hooked, err := s.hookOf(f, t.Name, l.hook)
+		priority, hooked, err := b.hookOf(f, t.Name, l.hook)
 		if err != nil {
 			return tables, err
 		}
 		var leaves map[string]bool
 		if t.Name == iptablesTable {
-			leaves = s.leaves[f]
+			leaves = b.leaves[f]
 		}
 		forwards, err := walk(nftTable{conn, t, leaves}, l, f, hooked && !isDormant(t), slices.Sorted(maps.Keys(leaves)))
 		tables = append(tables, tableForwards{priority, forwards})
@@ -169,8 +169,8 @@ func attribute(attributes []byte, wanted uint16) []byte {
 
 func attributesOf(reply []byte) []byte { return reply[min(nfgenmsgSize, len(reply)):] }
 
-func (s *nftBackend) currentGeneration() (generation uint32, err error) {
-	err = s.conn.Exchange(s.getGeneration, func(reply []byte) {
+func (b *nftBackend) currentGeneration() (generation uint32, err error) {
+	err = b.conn.Exchange(b.getGeneration, func(reply []byte) {
 		if id := attribute(attributesOf(reply), unix.NFTA_GEN_ID); len(id) == 4 {
 			generation = binary.BigEndian.Uint32(id)
 		}
@@ -180,11 +180,11 @@ func (s *nftBackend) currentGeneration() (generation uint32, err error) {
 
 // hookOf reports whether a chain is on the prerouting hook. It uses raw netlink, because the library cannot
 // tell a missing chain from a failure.
-func (s *nftBackend) hookOf(f family, table, chain string) (priority int32, hooked bool, err error) {
+func (b *nftBackend) hookOf(f family, table, chain string) (priority int32, hooked bool, err error) {
 	request := nftRequest(unix.NFT_MSG_GETCHAIN, 0, f,
-		nl.NewRtAttr(unix.NFTA_CHAIN_TABLE, nl.ZeroTerminated(table)), nl.NewRtAttr(unix.NFTA_CHAIN_NAME,
-			nl.ZeroTerminated(chain)))
-	err = s.conn.Exchange(request, func(reply []byte) {
+		nl.NewRtAttr(unix.NFTA_CHAIN_TABLE, nl.ZeroTerminated(table)),
+		nl.NewRtAttr(unix.NFTA_CHAIN_NAME, nl.ZeroTerminated(chain)))
+	err = b.conn.Exchange(request, func(reply []byte) {
 		hook := attribute(attributesOf(reply), unix.NFTA_CHAIN_HOOK)
 		number, rank := attribute(hook, unix.NFTA_HOOK_HOOKNUM), attribute(hook, unix.NFTA_HOOK_PRIORITY)
 		if len(number) == 4 && len(rank) == 4 {
@@ -199,10 +199,10 @@ func (s *nftBackend) hookOf(f family, table, chain string) (priority int32, hook
 }
 
 // listLeaves uses raw netlink, because the library would keep all of kube-proxy's chains in memory at once.
-func (s *nftBackend) listLeaves() error {
-	return s.conn.Exchange(nftRequest(unix.NFT_MSG_GETCHAIN, unix.NLM_F_DUMP, unix.NFPROTO_UNSPEC), func(reply []byte) {
-		if name := attribute(attributesOf(reply), unix.NFTA_CHAIN_NAME); isLeaf(name) && s.leaves[family(reply[0])] != nil {
-			s.leaves[family(reply[0])][string(bytes.TrimRight(name, "\x00"))] = true
+func (b *nftBackend) listLeaves() error {
+	return b.conn.Exchange(nftRequest(unix.NFT_MSG_GETCHAIN, unix.NLM_F_DUMP, unix.NFPROTO_UNSPEC), func(reply []byte) {
+		if name := attribute(attributesOf(reply), unix.NFTA_CHAIN_NAME); isLeaf(name) && b.leaves[family(reply[0])] != nil {
+			b.leaves[family(reply[0])][string(bytes.TrimRight(name, "\x00"))] = true
 		}
 	})
 }

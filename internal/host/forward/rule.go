@@ -96,7 +96,7 @@ type rule struct {
 	comment string
 }
 
-// step is a rule that a packet meets on its way to another.
+// step is one rule on the path from the prerouting hook to a DNAT rule.
 type step struct {
 	match
 	// mustMatch is true for a jump on the path. It is false for an earlier rule that ends the chain, which the

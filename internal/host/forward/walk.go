@@ -55,7 +55,10 @@ const isReached = -1
 // walk lists a table's forwards: first those that are reached, in order. leaves names chains that
 // may exist with no jump to them.
 func walk(t table, l layout, f family, hooked bool, leaves []string) ([]port.Forward, error) {
-	w := walker{table: t, layout: l, family: f, fromPrerouting: hooked, chains: map[string][]rule{}, found: map[forwardID]int{}}
+	w := walker{
+		table: t, layout: l, family: f, fromPrerouting: hooked,
+		chains: map[string][]rule{}, found: map[forwardID]int{},
+	}
 	w.follow(l.hook, nil, sandbox{}, 0)
 	w.fromPrerouting = false
 	for _, name := range slices.Concat(l.roots, leaves) {
@@ -122,7 +125,7 @@ func (w *walker) add(chain string, index int, r rule, path []step, from sandbox)
 	}
 	for _, ports := range r.ports {
 		if ports.From == 0 || ports.From != ports.To {
-			continue // these writers publish one port a rule
+			continue // the known writers publish one port per rule
 		}
 		forward := port.Forward{
 			Key:    port.Key{Protocol: protocol, Port: ports.From},

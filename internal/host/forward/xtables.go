@@ -11,7 +11,7 @@ import (
 	"github.com/portdrift/portdrift/internal/model/port"
 )
 
-// addMatch applies an iptables match extension. Both kinds of iptables store them alike.
+// addMatch applies an iptables match extension. iptables-legacy and iptables-nft use the same format.
 func (r *rule) addMatch(name string, info xt.InfoAny) {
 	switch info := info.(type) {
 	case *xt.Comment:
@@ -48,7 +48,8 @@ func (r *rule) addRawMatch(name string, data []byte) {
 	case name == "sctp" && len(data) >= sctpInverted+4:
 		r.addPorts([2]uint16{number(4), number(6)}, [2]uint16{number(0), number(2)},
 			binary.NativeEndian.Uint32(data[sctpInverted:]) != 0)
-	case name == "multiport" && len(data) > inverted && data[inverted] == 0 && (data[0] == byDestination || data[0] == byEither):
+	case name == "multiport" && len(data) > inverted && data[inverted] == 0 &&
+		(data[0] == byDestination || data[0] == byEither):
 		r.ports = port.Ranges{}
 		for i, count := 0, min(int(data[listed]), maxPorts); i < count; i++ {
 			ports := port.One(number(list + 2*i))

@@ -67,7 +67,9 @@ func DenyBinds(t *testing.T, cgroup string, flags uint32) (detach func()) {
 		program.Close()
 		dir.Close()
 	})
-	Must(t, link.RawAttachProgram(link.RawAttachProgramOptions{Target: int(dir.Fd()), Program: program, Attach: hook, Flags: flags}))
+	Must(t, link.RawAttachProgram(link.RawAttachProgramOptions{
+		Target: int(dir.Fd()), Program: program, Attach: hook, Flags: flags,
+	}))
 	return func() {
 		Must(t, link.RawDetachProgram(link.RawDetachProgramOptions{Target: int(dir.Fd()), Program: program, Attach: hook}))
 	}

@@ -42,7 +42,7 @@ func Main(m *testing.M) {
 		}
 		fmt.Println(err == nil)
 	}
-	runtime.KeepAlive(held) // or the collector would close them
+	runtime.KeepAlive(held) // or the garbage collector would close them
 }
 
 func runRequest(request string) (io.Closer, error) {

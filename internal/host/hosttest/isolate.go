@@ -21,9 +21,12 @@ import (
 const isolatedVariable = "PORTDRIFT_TEST_ISOLATED"
 
 // Isolated reruns the test in fresh network and mount namespaces, and in a user namespace unless it
-// is root. It returns true there, and false to the first caller, which then has only to return.
-// A test that names tools is skipped without them.
-func Isolated(t *testing.T, tools ...string) bool { t.Helper(); return isolated(t, 0, tools) }
+// is root. It returns true in the rerun, and false in the original test, which must then return.
+// The test is skipped if one of the tools is missing.
+func Isolated(t *testing.T, tools ...string) bool {
+	t.Helper()
+	return isolated(t, 0, tools)
+}
 
 // IsolatedAsInit is like Isolated, and makes the test process 1 of a pid namespace.
 func IsolatedAsInit(t *testing.T, tools ...string) bool {

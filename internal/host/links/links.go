@@ -1,7 +1,7 @@
 //go:build linux
 
 // Package links caches the node's network devices and their addresses, and rereads them only when the kernel
-// announces a change.
+// notifies it of a change.
 package links
 
 import (
@@ -58,7 +58,7 @@ func (t *Table) Tunnel(number uint16) string {
 	if name, ok := t.tunnels[number]; ok {
 		return name
 	}
-	// WireGuard announces no change of port, so it is asked each time.
+	// WireGuard sends no notification when its port changes, so the port is read each time.
 	for _, name := range t.wireGuard {
 		if wireGuardPort(name) == number {
 			return name
@@ -101,7 +101,7 @@ func (w *Watcher) Table() *Table {
 
 func read() *Table {
 	table := &Table{names: map[uint32]string{}, tunnels: map[uint16]string{}}
-	// A dump that a change interrupts is followed by an announcement, and so by another read.
+	// A dump that a change interrupts is followed by a notification, and so by another read.
 	note := func(err error) {
 		if err != nil && !errors.Is(err, netlink.ErrDumpInterrupted) {
 			table.Err = fmt.Errorf("listing network devices: %w", err)

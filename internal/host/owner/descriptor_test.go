@@ -28,18 +28,23 @@ func TestFDRanges(t *testing.T) {
 		testenv.Skip(t, "needs a kernel that counts descriptors")
 	}
 	all := map[uint32]bool{}
-	for fds, want := range map[fdRange][3]bool{firstFDs: {true, false, false}, lastFDs: {false, false, true}, remainingFDs: {false, true, true}} {
+	for fds, want := range map[fdRange][3]bool{
+		firstFDs:     {true, false, false},
+		lastFDs:      {false, false, true},
+		remainingFDs: {false, true, true},
+	} {
 		seen := map[uint32]bool{}
 		err := eachSocket(int32(os.Getpid()), fds, func(inode uint32, _ descriptor) bool {
 			seen[inode] = true
 			return true
 		})
 		maps.Copy(all, seen)
-		if got := [3]bool{seen[inodes[0]], seen[inodes[len(inodes)/2]], seen[inodes[len(inodes)-1]]}; got != want || err != nil {
-			t.Errorf("extent %d has the first, middle and last socket: %v, error %v", fds, got, err)
+		got := [3]bool{seen[inodes[0]], seen[inodes[len(inodes)/2]], seen[inodes[len(inodes)-1]]}
+		if got != want || err != nil {
+			t.Errorf("range %d has the first, middle and last socket: %v, error %v", fds, got, err)
 		}
 	}
 	if missed := slices.IndexFunc(inodes, func(inode uint32) bool { return !all[inode] }); missed >= 0 {
-		t.Errorf("no extent has socket %d", missed)
+		t.Errorf("no range has socket %d", missed)
 	}
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // ownerFromSocketCgroup names the owner of a socket that no visible process holds. That is the kernel, unless a
-// process outside this pid namespace may have it, which the socket's cgroup tells.
+// process outside this pid namespace may have it. The socket's cgroup shows which.
 func (n *Namer) ownerFromSocketCgroup(entry socket.Entry) Result {
 	kernel := Result{Owner: port.Owner{Kernel: true}}
 	if n.inInitialPIDNamespace {

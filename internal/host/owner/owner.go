@@ -15,7 +15,7 @@ import (
 // Reason says why a socket has no owner.
 type Reason uint8
 
-// The reasons.
+// The values of Reason.
 const (
 	// Resolved is for a socket whose owner is known.
 	Resolved Reason = iota

@@ -34,7 +34,7 @@ func parseCgroupPath(path string) (owner port.Owner) {
 	}
 	for segment := range strings.SplitSeq(path, "/") {
 		if strings.HasPrefix(segment, "user@") {
-			break // a user's own manager, whose units the system's systemctl does not know
+			break // the units below a user's own systemd are unknown to the system's systemctl
 		}
 		if strings.HasSuffix(segment, ".service") || strings.HasSuffix(segment, ".socket") {
 			owner.Unit = segment

@@ -64,7 +64,7 @@ func TestCgroupPaths(t *testing.T) {
 	}
 }
 
-func TestLinesThatDisagree(t *testing.T) {
+func TestCgroupV1LinesThatDisagree(t *testing.T) {
 	for file, want := range map[string]port.Owner{
 		"1:name=systemd:/system.slice/containerd.service\n2:cpu:/kubepods/pod<uid>/<id>\n0::/system.slice/containerd.service\n": container,
 		"3:cpu:/system.slice/old.service\n1:name=systemd:/system.slice/new.service\n2:pids:/system.slice/old.service\n":         {Unit: "new.service"},
@@ -75,7 +75,7 @@ func TestLinesThatDisagree(t *testing.T) {
 	}
 }
 
-func TestTheNodesOwnContainerOwnsNothing(t *testing.T) {
+func TestTheNodesOwnContainerIsNotAnOwner(t *testing.T) {
 	owner := parseCgroupPath(expand("/docker/<id>/system.slice/kubelet.service"))
 	if got := (&Namer{nodeContainerID: id}).normalize(owner); got != (port.Owner{Unit: "kubelet.service"}) {
 		t.Errorf("on a node in that container: %+v", got)
@@ -93,8 +93,9 @@ func FuzzProcFiles(f *testing.F) {
 	f.Add("docker-proxy\x00-container-ip\x00fe80::1%secret\x00-container-port\x0080\x00")
 	f.Fuzz(func(t *testing.T, content string) {
 		owner := parseProcCgroup(content)
-		if n := len(owner.PodUID); n != 0 && n != len(uid) && n != len(hash) || owner.ContainerID != "" && len(owner.ContainerID) != len(id) ||
-			strings.ContainsAny(owner.Unit, "/\n") {
+		validPod := owner.PodUID == "" || len(owner.PodUID) == len(uid) || len(owner.PodUID) == len(hash)
+		validContainer := owner.ContainerID == "" || len(owner.ContainerID) == len(id)
+		if !validPod || !validContainer || strings.ContainsAny(owner.Unit, "/\n") {
 			t.Errorf("got %+v", owner)
 		}
 		if stat, ok := parseProcStat(content); ok && !strings.Contains(content, "("+stat.name+")") {

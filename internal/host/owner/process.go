@@ -46,7 +46,7 @@ func allProcesses() []int32 {
 	return parsePIDs(names)
 }
 
-// childrenOf fails on a kernel without CONFIG_PROC_CHILDREN.
+// childrenOf lists a process's children. listed is false on a kernel without CONFIG_PROC_CHILDREN.
 func childrenOf(pid int32) (children []int32, listed bool) {
 	lists, _ := filepath.Glob(procPath(pid, "task/*/children"))
 	var names []string
@@ -69,7 +69,7 @@ type procStat struct {
 	started uint64
 }
 
-// readProcStat fails for a process that has ended.
+// readProcStat returns false for a process that has exited.
 func readProcStat(pid int32) (procStat, bool) { return parseProcStat(readFile(procPath(pid, "stat"))) }
 
 func parseProcStat(content string) (procStat, bool) {
@@ -78,9 +78,9 @@ func parseProcStat(content string) (procStat, bool) {
 	if from < 0 || to < from {
 		return procStat{}, false
 	}
-	const stat, parent, threads, started = 0, 1, 17, 19
+	const state, parent, threads, started = 0, 1, 17, 19
 	fields := strings.Fields(content[to+1:])
-	if len(fields) <= started || fields[stat] == "Z" && fields[threads] == "1" {
+	if len(fields) <= started || fields[state] == "Z" && fields[threads] == "1" {
 		return procStat{}, false
 	}
 	ppid, _ := strconv.ParseInt(fields[parent], 10, 32)

@@ -210,7 +210,7 @@ func (s *search) recordHolder(inode uint32, at descriptor, cgroup string) bool {
 	return ok
 }
 
-// describeProcess fails for a process that has ended.
+// describeProcess returns false for a process that has exited.
 func (s *search) describeProcess(pid int32, cgroup string) (cacheEntry, bool) {
 	if found, known := s.processes[pid]; known {
 		return found, true

@@ -115,7 +115,7 @@ func (it *BoundIterator) OnPorts(ranges port.Ranges) (entries []Entry, err error
 		case errors.Is(err, io.EOF):
 			return entries, nil
 		case errors.Is(err, unix.EAGAIN):
-			// A long stretch of descriptors had no such socket.
+			// The kernel visited many descriptors and found no bound socket. Read again.
 		case err != nil:
 			return entries, err
 		case !ranges.Contains(record.Port) || listed[record.Inode]:

@@ -139,7 +139,7 @@ func decode(protocol port.Protocol, message []byte) (entry Entry, ok bool) {
 		UID:   binary.NativeEndian.Uint32(message[64:]),
 		Inode: binary.NativeEndian.Uint32(message[68:]),
 	}
-	// The timer also marks the remains of a connection in FIN_WAIT2.
+	// An orphaned connection in FIN_WAIT2 has the TIME_WAIT timer too.
 	if protocol == port.TCP && message[2] == timerTimeWait {
 		entry.State = port.TimeWait
 		entry.Expires = time.Duration(binary.NativeEndian.Uint32(message[52:])) * time.Millisecond

@@ -41,7 +41,9 @@ func FuzzDecode(f *testing.F) {
 }
 
 func TestReleaseShowsBound(t *testing.T) {
-	for release, want := range map[string]bool{"5.15.0-91-generic": false, "6.7.12": false, "6.8.0": true, "6.12.1": true, "7.0-rc1": true, "": false} {
+	for release, want := range map[string]bool{
+		"5.15.0-91-generic": false, "6.7.12": false, "6.8.0": true, "6.12.1": true, "7.0-rc1": true, "": false,
+	} {
 		if got := releaseShowsBound(release); got != want {
 			t.Errorf("%q: got %t", release, got)
 		}

@@ -37,7 +37,7 @@ type Entry struct {
 	Expires time.Duration
 }
 
-// Reader lists sockets for one goroutine at a time.
+// Reader lists sockets. It is not safe for concurrent use.
 type Reader struct {
 	// conn is nil on a kernel without sock_diag.
 	conn       *wire.Conn

@@ -13,13 +13,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// ErrMalformed is a reply that is shorter than it says.
+// ErrMalformed is a reply that is shorter than its length field.
 var ErrMalformed = errors.New("malformed netlink reply")
 
 // The kernel fills at most 32 KiB in one read of a dump.
 const bufferSize = 32 << 10
 
-// Conn is a netlink socket for one goroutine at a time.
+// Conn is a netlink socket. It is not safe for concurrent use.
 type Conn struct {
 	fd       int
 	sequence uint32

@@ -53,7 +53,7 @@ struct event {
 	u8 udp, succeeded;
 };
 
-// allowance counts one cgroup's attempts and successes in one second.
+// allowance is the state of one cgroup's rate limit: its attempts and successes in the current second.
 struct allowance {
 	u32 second, used[2];
 };
@@ -88,8 +88,8 @@ struct {
 
 volatile const u64 netns_cookie = 0;
 
-// Each cgroup has its own allowance, so that a storm in one hides no bind in another. The count
-// may be a little off when processors race, which does no harm.
+// Each cgroup has its own rate limit, so that a flood of binds in one hides none in another. The count
+// may be a little off when CPUs race, which does no harm.
 INLINE int allowed(struct event *event, int succeeded)
 {
 	u32 second = event->time >> 30;
