@@ -138,7 +138,7 @@ func (a *aggregator) watchCluster(ctx context.Context) error {
 		a.recorder = events.NewRecorder(client, a.fleet.PodUID)
 		a.spawn(ctx, a.recorder.Run)
 	}
-	a.group.Go(func() error { return client.Watch(ctx, a.fleet, a.becomeReady) })
+	a.spawn(ctx, func(ctx context.Context) { client.Watch(ctx, a.fleet, a.becomeReady) })
 	return nil
 }
 

@@ -35,12 +35,14 @@ type Client struct {
 // Connect prepares a client. It sends nothing.
 func Connect(config *rest.Config) (*Client, error) {
 	scheme := runtime.NewScheme()
-	groups := runtime.NewSchemeBuilder(corev1.AddToScheme, appsv1.AddToScheme, batchv1.AddToScheme, authenticationv1.AddToScheme)
+	groups := runtime.NewSchemeBuilder(
+		corev1.AddToScheme, appsv1.AddToScheme, batchv1.AddToScheme, authenticationv1.AddToScheme)
 	if err := groups.AddToScheme(scheme); err != nil {
 		return nil, err
 	}
 	config = rest.CopyConfig(config)
-	config.APIPath, config.GroupVersion = "/api", &corev1.SchemeGroupVersion
+	config.APIPath = "/api"
+	config.GroupVersion = &corev1.SchemeGroupVersion
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 	config.ContentType = runtime.ContentTypeProtobuf
 	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
@@ -67,7 +69,8 @@ func Do(ctx context.Context, request *rest.Request, into runtime.Object) error {
 
 // Query builds a request to list or watch a resource of the core group.
 func (c *Client) Query(resource string, options metav1.ListOptions) *rest.Request {
-	return c.REST.Get().Resource(resource).SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
+	return c.REST.Get().Resource(resource).
+		SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
 }
 
 func (c *Client) version(ctx context.Context) (string, error) {
@@ -107,14 +110,4 @@ func (e briefError) Error() string {
 		message = "the API server did not answer in time"
 	}
 	return text.Clip(text.Line(message), 500)
-}
-
-// sleep reports false if the context ends first.
-func sleep(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(duration):
-		return true
-	}
 }

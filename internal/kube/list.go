@@ -28,24 +28,23 @@ type apiList interface {
 
 // resource is a kind of object that is listed across all namespaces.
 type resource struct {
-	kind    object.Kind
-	newList func() apiList
-	// fields is a field selector.
-	fields string
+	kind          object.Kind
+	newList       func() apiList
+	fieldSelector string
 }
 
 var (
-	nodes    = resource{kind: object.KindNode, newList: func() apiList { return &corev1.NodeList{} }}
-	pods     = resource{kind: object.KindPod, newList: func() apiList { return &corev1.PodList{} }}
-	services = resource{kind: object.KindService, newList: func() apiList { return &corev1.ServiceList{} }}
+	nodeResource    = resource{kind: object.KindNode, newList: func() apiList { return &corev1.NodeList{} }}
+	podResource     = resource{kind: object.KindPod, newList: func() apiList { return &corev1.PodList{} }}
+	serviceResource = resource{kind: object.KindService, newList: func() apiList { return &corev1.ServiceList{} }}
 )
 
 func plural(kind object.Kind) string { return strings.ToLower(string(kind)) + "s" }
 
-// each visits every object, a page at a time, and returns the resource version of the listing. It
+// listPages visits every object, a page at a time, and returns the resource version of the list. It
 // asks for no particular version, since the server ignores the page size when asked for "0".
-func (c *Client) each(ctx context.Context, of resource, visit func(runtime.Object)) (resourceVersion string, err error) {
-	options := metav1.ListOptions{Limit: pageSize, FieldSelector: of.fields}
+func (c *Client) listPages(ctx context.Context, of resource, visit func(runtime.Object)) (string, error) {
+	options := metav1.ListOptions{Limit: pageSize, FieldSelector: of.fieldSelector}
 	for {
 		page := of.newList()
 		if err := Do(ctx, c.Query(plural(of.kind), options), page); err != nil {
@@ -55,7 +54,8 @@ func (c *Client) each(ctx context.Context, of resource, visit func(runtime.Objec
 			visit(item)
 			return nil
 		})
-		if options.Continue = page.GetContinue(); err != nil || options.Continue == "" {
+		options.Continue = page.GetContinue()
+		if err != nil || options.Continue == "" {
 			return page.GetResourceVersion(), err
 		}
 	}
@@ -69,7 +69,7 @@ func (c *Client) List(ctx context.Context) (set object.Set, version string, err 
 	if version, err = c.version(ctx); err != nil {
 		return object.Set{}, "", err
 	}
-	// Each kind has a goroutine and a slice of its own.
+	// Each goroutine appends to a different slice, so no lock is needed.
 	keep := func(item runtime.Object) {
 		switch item := item.(type) {
 		case *corev1.Node:
@@ -81,9 +81,9 @@ func (c *Client) List(ctx context.Context) (set object.Set, version string, err 
 		}
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	for _, of := range []resource{nodes, pods, services} {
+	for _, of := range []resource{nodeResource, podResource, serviceResource} {
 		group.Go(func() error {
-			if _, err := c.each(ctx, of, keep); err != nil {
+			if _, err := c.listPages(ctx, of, keep); err != nil {
 				return fmt.Errorf("listing %s: %w", plural(of.kind), err)
 			}
 			return nil
@@ -95,7 +95,7 @@ func (c *Client) List(ctx context.Context) (set object.Set, version string, err 
 	return set, version, nil
 }
 
-// Workload reads a pod, or anything built in that makes pods.
+// Workload gets a pod, or a built-in workload that has a pod template.
 func (c *Client) Workload(ctx context.Context, ref object.Ref) (*object.Workload, error) {
 	in := object.NewAPI(ref.Kind)
 	if _, template := object.TemplateOf(in); template == nil {
@@ -108,7 +108,8 @@ func (c *Client) Workload(ctx context.Context, ref object.Ref) (*object.Workload
 	case object.KindJob, object.KindCronJob:
 		path = "/apis/batch/v1"
 	}
-	err := Do(ctx, c.REST.Get().AbsPath(path).Namespace(ref.Namespace).Resource(plural(ref.Kind)).Name(ref.Name), in)
+	request := c.REST.Get().AbsPath(path).Namespace(ref.Namespace).Resource(plural(ref.Kind)).Name(ref.Name)
+	err := Do(ctx, request, in)
 	if apierrors.IsNotFound(err) {
 		return nil, fmt.Errorf("%s %w in namespace %s", ref, ErrNotFound, ref.Namespace)
 	} else if err != nil {

@@ -8,9 +8,9 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// LogIn gets the kubeconfig's credentials, and waits for as long as its login takes. client-go would
-// run that inside the next request, whose deadline would then include a person's time in a browser.
-// It sends nothing to the API server, and returns at once while the credentials are still good.
+// LogIn runs the kubeconfig's credential plugin, with no timeout. Otherwise client-go would run it
+// inside the next request, whose timeout would then include an interactive login. It sends nothing
+// to the API server, and returns at once while the cached credentials are valid.
 func (c *Client) LogIn(ctx context.Context) error {
 	if c.Config.ExecProvider == nil && c.Config.AuthProvider == nil {
 		return nil

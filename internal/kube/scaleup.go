@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"context"
 	"strings"
 	"time"
 
@@ -15,30 +16,50 @@ const (
 	karpenterReason  = "Nominated"
 )
 
-// recentScaleUp is the age up to which a notice is news, rather than left over from before a listing.
-const recentScaleUp = 5 * time.Minute
+// maxScaleUpAge keeps old Events in a list from counting as new scale-ups.
+const maxScaleUpAge = 5 * time.Minute
 
-func scaleUpNotices() (notices []resource) {
-	for _, reason := range []string{autoscalerReason, karpenterReason} {
-		notices = append(notices, resource{
-			kind: "Event", fields: "involvedObject.kind=Pod,reason=" + reason,
-			newList: func() apiList { return &corev1.EventList{} },
-		})
-	}
-	return notices
+const kindEvent object.Kind = "Event"
+
+// scaleUpEvent is a trimmed Event from an autoscaler.
+type scaleUpEvent struct {
+	event, pod object.Ref
+	addsNode   bool
+	lastSeen   time.Time
 }
 
-func scaleUpFor(event *corev1.Event, now time.Time) (pod object.Ref, ok bool) {
+func (e *scaleUpEvent) Ref() object.Ref { return e.event }
+
+func trimScaleUp(event *corev1.Event) *scaleUpEvent {
 	// Karpenter also nominates nodes that exist, as "node/NAME" alone.
-	adding := event.Reason == autoscalerReason || event.Reason == karpenterReason &&
-		(strings.Contains(event.Message, "nodeclaim/") || strings.Contains(event.Message, "machine/"))
-	last := event.CreationTimestamp.Time
+	namesNewNode := strings.Contains(event.Message, "nodeclaim/") || strings.Contains(event.Message, "machine/")
+	lastSeen := event.CreationTimestamp.Time
 	switch {
 	case event.Series != nil:
-		last = event.Series.LastObservedTime.Time
+		lastSeen = event.Series.LastObservedTime.Time
 	case !event.LastTimestamp.IsZero():
-		last = event.LastTimestamp.Time
+		lastSeen = event.LastTimestamp.Time
 	}
-	pod = object.Ref{Kind: object.KindPod, Namespace: event.InvolvedObject.Namespace, Name: event.InvolvedObject.Name}
-	return pod, adding && now.Sub(last) < recentScaleUp
+	pod := event.InvolvedObject
+	return &scaleUpEvent{
+		event:    object.Ref{Kind: kindEvent, Namespace: event.Namespace, Name: event.Name},
+		pod:      object.Ref{Kind: object.KindPod, Namespace: pod.Namespace, Name: pod.Name},
+		addsNode: event.Reason == autoscalerReason || namesNewNode,
+		lastSeen: lastSeen,
+	}
+}
+
+// watchScaleUps is optional: its failure does not make the sink stale.
+func (w *watcher) watchScaleUps(ctx context.Context, reason string) {
+	events := w.newSource(resource{
+		kind:          kindEvent,
+		newList:       func() apiList { return &corev1.EventList{} },
+		fieldSelector: "involvedObject.kind=Pod,reason=" + reason,
+	})
+	note := func(event *scaleUpEvent) {
+		if event.addsNode && time.Since(event.lastSeen) < maxScaleUpAge {
+			w.sink.NoteScaleUp(event.pod)
+		}
+	}
+	runInformer(ctx, events, trimScaleUp, note, func(object.Ref) {})
 }

@@ -3,189 +3,175 @@ package kube
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/portdrift/portdrift/internal/model/object"
 )
 
-// watcher keeps a sink in step with the cluster, and tells it when it is not.
+const (
+	// An idle watch looks the same as a dead one, so the server's health is probed separately.
+	probeInterval = 2 * time.Second
+	probeTimeout  = 4 * time.Second
+	// versionInterval is for API servers that are upgraded one by one, with no outage.
+	versionInterval = 10 * time.Minute
+)
+
+// watcher probes the API server, and tells the sink whether its objects are current.
 type watcher struct {
 	client *Client
 	sink   object.Sink
 	synced func()
-	// feeds decide whether the sink is current. notices do not.
-	feeds, notices []*feed
-	// A quiet watch looks like a dead one, so the server is asked something at each interval.
-	interval, patience time.Duration
-	version            string
-	versionRead        time.Time
+	// required are the sources that must be current for the sink to be.
+	required []*source
+	// probedVersion is the cluster's resource version at the latest successful probe.
+	probedVersion atomic.Pointer[string]
+	versionRead   time.Time
 
 	mu sync.Mutex
-	// outage is why the feeds are not running.
-	outage error
-	stale  string
+	// probeErr is the result of the latest probe, and errListing before the first.
+	probeErr error
+	// stale is the reason that the sink was last given.
+	stale string
 }
 
-// Watch feeds the sink until the context ends, and then returns nil. It outlasts any failure of the
-// API server, during which the sink is stale. synced is called once, when the sink first has
-// every node, pod and Service.
-func (c *Client) Watch(ctx context.Context, sink object.Sink, synced func()) error {
-	newWatcher(c, sink, synced).run(ctx)
-	return nil
-}
+// trimmedNode gives a node the method that an informer needs.
+type trimmedNode struct{ *object.Node }
 
-func newWatcher(c *Client, sink object.Sink, synced func()) *watcher {
-	w := &watcher{client: c, sink: sink, synced: sync.OnceFunc(synced), interval: 2 * time.Second, patience: 4 * time.Second}
-	for _, of := range []resource{nodes, pods, services} {
-		w.feeds = append(w.feeds, &feed{resource: of, client: c, set: w.set, delete: sink.Delete, changed: w.publish, known: map[name]struct{}{}})
-	}
-	for _, of := range scaleUpNotices() {
-		w.notices = append(w.notices, &feed{resource: of, client: c, set: w.set, delete: func(object.Ref) {}, changed: func() {}, known: map[name]struct{}{}})
-	}
-	return w
-}
+func (n trimmedNode) Ref() object.Ref { return object.Ref{Kind: object.KindNode, Name: n.Name} }
 
-func (w *watcher) set(item runtime.Object) {
-	switch item := item.(type) {
-	case *corev1.Node:
-		w.sink.SetNode(object.FromNode(item))
-	case *corev1.Pod:
-		w.sink.SetPod(object.FromPod(item))
-	case *corev1.Service:
-		w.sink.SetService(object.FromService(item))
-	case *corev1.Event:
-		if pod, ok := scaleUpFor(item, time.Now()); ok {
-			w.sink.NoteScaleUp(pod)
-		}
-	}
-}
+func trimNode(node *corev1.Node) trimmedNode { return trimmedNode{object.FromNode(node)} }
 
-func (w *watcher) run(ctx context.Context) {
-	for {
-		err := w.follow(ctx)
-		if ctx.Err() != nil {
-			return
-		}
-		w.setOutage(err)
-		// The connection may be to a server that is gone without a word.
-		utilnet.CloseIdleConnectionsFor(w.client.REST.Client.Transport)
-		sleep(ctx, w.interval/2)
-	}
-}
-
-// follow runs the feeds for as long as the server answers. They list afresh each time, since a
-// resumed watch never says when it has caught up.
-func (w *watcher) follow(ctx context.Context) error {
-	if err := w.probe(ctx); err != nil {
-		return err
-	}
+// Watch keeps the sink up to date until the context ends. It survives any failure of the API server,
+// during which the sink is stale. synced is called once, when the sink first has every node, pod and Service.
+func (c *Client) Watch(ctx context.Context, sink object.Sink, synced func()) {
 	var running sync.WaitGroup
 	defer running.Wait()
-	feeding, stop := context.WithCancel(ctx)
-	defer stop()
-	// The version decides which ports count, so the sink has it before the first pod.
-	if err := w.readVersion(ctx); err != nil {
+	w := &watcher{client: c, sink: sink, probeErr: errListing}
+	w.probedVersion.Store(new(""))
+	w.synced = sync.OnceFunc(func() {
+		synced()
+		// The sink needs to have a pod before it is told of a scale-up for it.
+		for _, reason := range []string{autoscalerReason, karpenterReason} {
+			running.Go(func() { w.watchScaleUps(ctx, reason) })
+		}
+	})
+	nodes, pods, services := w.newSource(nodeResource), w.newSource(podResource), w.newSource(serviceResource)
+	w.required = []*source{nodes, pods, services}
+	setNode := func(node trimmedNode) { sink.SetNode(node.Node) }
+	running.Go(func() { runInformer(ctx, nodes, trimNode, setNode, sink.Delete) })
+	running.Go(func() { runInformer(ctx, pods, object.FromPod, sink.SetPod, sink.Delete) })
+	running.Go(func() { runInformer(ctx, services, object.FromService, sink.SetService, sink.Delete) })
+	wait.UntilWithContext(ctx, w.checkHealth, probeInterval)
+}
+
+func (w *watcher) newSource(of resource) *source {
+	return &source{resource: of, watcher: w, stale: errListing}
+}
+
+// checkHealth probes the server and publishes the result. A failure leaves the watches running.
+func (w *watcher) checkHealth(ctx context.Context) {
+	err := w.probe(ctx)
+	// The server's version decides which ports count, so no list starts until the sink has it.
+	if err == nil && time.Since(w.versionRead) > versionInterval {
+		err = w.readVersion(ctx)
+	}
+	if ctx.Err() != nil {
+		return
+	}
+	if err != nil {
+		w.versionRead = time.Time{}
+		// The next probe should not reuse a connection that may be dead.
+		utilnet.CloseIdleConnectionsFor(w.client.REST.Client.Transport)
+	} else if isFailure(w.probeErr) {
+		// The server is back, but a watch may be behind, or on a dead connection.
+		for _, s := range w.required {
+			s.markStale(errCatchingUp)
+		}
+	}
+	w.mu.Lock()
+	w.probeErr = err
+	w.mu.Unlock()
+	w.publish()
+}
+
+func (w *watcher) healthy() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.probeErr == nil
+}
+
+// waitUntilHealthy returns early if the context ends.
+func (w *watcher) waitUntilHealthy(ctx context.Context) {
+	_ = wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(context.Context) (bool, error) {
+		return w.healthy(), nil
+	})
+}
+
+// probe makes a small read that also needs the server's storage. A throttled request counts as a response.
+func (w *watcher) probe(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	var list corev1.ServiceList
+	err := Do(ctx, w.client.Query("services", metav1.ListOptions{Limit: 1}).MaxRetries(0), &list)
+	if err != nil && !apierrors.IsTooManyRequests(err) {
 		return err
 	}
-	w.setOutage(nil)
-	for _, f := range w.feeds {
-		running.Go(func() { f.run(feeding, 8*time.Second) })
-	}
-	for _, f := range w.notices {
-		// Without the right to read Events there is nothing to hurry for.
-		running.Go(func() { f.run(feeding, 5*time.Minute) })
-	}
-	for sleep(ctx, w.interval) {
-		asked := time.Now()
-		if err := w.probe(ctx); err != nil && ctx.Err() == nil && !w.heardSince(asked) {
-			w.setOutage(err)
-			return err
-		}
-		// The servers may be upgraded one by one, with no outage. A failure is the probe's to report.
-		if time.Since(w.versionRead) > 10*time.Minute {
-			_ = w.readVersion(ctx)
-		}
-	}
+	w.probedVersion.Store(new(list.ResourceVersion))
 	return nil
 }
 
 func (w *watcher) readVersion(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, w.patience)
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	version, err := w.client.version(ctx)
-	if err == nil && version != w.version {
-		w.version = version
-		w.sink.SetVersion(version)
+	if err != nil {
+		return err
 	}
+	w.sink.SetVersion(version)
 	w.versionRead = time.Now()
-	return err
+	return nil
 }
 
-// probe makes a small read that needs the server's storage too. Being turned away is an answer.
-func (w *watcher) probe(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, w.patience)
-	defer cancel()
-	err := Do(ctx, w.client.Query(plural(services.kind), metav1.ListOptions{Limit: 1}).MaxRetries(0), services.newList())
-	if apierrors.IsTooManyRequests(err) {
-		return nil
+// staleReason prefers a failure to a list or a catch-up that is in progress.
+func (w *watcher) staleReason() (reason string, failed bool) {
+	if w.probeErr != nil {
+		return w.probeErr.Error(), isFailure(w.probeErr)
 	}
-	return err
-}
-
-func (w *watcher) heardSince(moment time.Time) bool {
-	for _, f := range w.feeds {
-		if heard, _ := f.state(); heard.After(moment) {
-			return true
+	for _, s := range w.required {
+		switch _, stale := s.state(); {
+		case isFailure(stale):
+			return fmt.Sprintf("watching %s: %v", plural(s.kind), stale), true
+		case stale != nil:
+			reason = cmp.Or(reason, stale.Error())
 		}
 	}
-	return false
-}
-
-func (w *watcher) setOutage(err error) {
-	w.mu.Lock()
-	w.outage = err
-	w.mu.Unlock()
-	w.publish()
+	return reason, false
 }
 
 // publish tells the sink whether it is current, if that has changed.
 func (w *watcher) publish() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	cause := w.outage
-	for _, f := range w.feeds {
-		_, behind := f.state()
-		switch {
-		case behind == nil:
-		case errors.Is(behind, errListing):
-			cause = cmp.Or(cause, errListing)
-		case cause == nil || errors.Is(cause, errListing):
-			cause = fmt.Errorf("watching %s: %w", plural(f.kind), behind)
-		}
-	}
-	reason := ""
-	if cause != nil {
-		reason = cause.Error()
-	}
+	reason, failed := w.staleReason()
 	if reason == w.stale {
 		return
 	}
 	w.stale = reason
 	w.sink.SetStale(reason)
-	if cause == nil {
-		slog.Info("in step with the API server")
+	if reason == "" {
+		slog.Info("in sync with the API server")
 		w.synced()
-	} else if !errors.Is(cause, errListing) {
-		slog.Warn("out of step with the API server", "reason", reason)
+	} else if failed {
+		slog.Warn("out of sync with the API server", "reason", reason)
 	}
 }

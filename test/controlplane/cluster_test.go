@@ -202,7 +202,7 @@ func (s *storeSink) NoteScaleUp(pod object.Ref)   { s.locked(func() { s.scaledUp
 func (p *admin) testWatch(t *testing.T, client *kube.Client) {
 	sink, synced := &storeSink{store: object.NewStore(object.Set{})}, false
 	background(t, func(ctx context.Context) {
-		_ = client.Watch(ctx, sink, func() { sink.locked(func() { synced = true }) })
+		client.Watch(ctx, sink, func() { sink.locked(func() { synced = true }) })
 	})
 	await := func(what string, holds func() bool) {
 		t.Helper()
