@@ -69,142 +69,142 @@ type receivedReport struct {
 	snapshot *port.Snapshot
 }
 
-func (r *fixture) Report(node string, agent port.Prober, snapshot *port.Snapshot) {
-	r.reports <- receivedReport{node, agent, snapshot}
+func (f *fixture) Report(node string, agent port.Prober, snapshot *port.Snapshot) {
+	f.reports <- receivedReport{node, agent, snapshot}
 }
 
-func (r *fixture) Heartbeat(_ string, _ port.Prober, usage port.Usage) {
-	r.usage.Store(&usage)
-	r.heartbeats.Add(1)
+func (f *fixture) Heartbeat(_ string, _ port.Prober, usage port.Usage) {
+	f.usage.Store(&usage)
+	f.heartbeats.Add(1)
 }
 
-func (r *fixture) Leave(node string, _ port.Prober) { r.left <- node }
+func (f *fixture) Leave(node string, _ port.Prober) { f.left <- node }
 
 type refusal struct{ error }
 
 func (refusal) Refused() bool { return true }
 
-func (r *fixture) Review(ctx context.Context, token string) (string, error) {
-	r.reviewing.Add(1)
-	defer r.reviewing.Add(-1)
+func (f *fixture) Review(ctx context.Context, token string) (string, error) {
+	f.reviewing.Add(1)
+	defer f.reviewing.Add(-1)
 	select {
-	case <-time.After(time.Duration(r.reviewDelay.Load())):
+	case <-time.After(time.Duration(f.reviewDelay.Load())):
 	case <-ctx.Done():
 		return "", ctx.Err()
 	}
-	if r.apiDown.Load() {
+	if f.apiDown.Load() {
 		return "", errors.New("no API server")
 	}
-	r.reviewed.Store(&token)
+	f.reviewed.Store(&token)
 	node, _, ok := strings.Cut(token, "/")
-	if revoked := r.revoked.Load(); !ok || revoked != nil && *revoked == token {
+	if revoked := f.revoked.Load(); !ok || revoked != nil && *revoked == token {
 		return "", refusal{errors.New("no such token")}
 	}
 	return node, nil
 }
 
 func newFixture(t *testing.T) *fixture {
-	r := &fixture{t: t, dir: t.TempDir(), reports: make(chan receivedReport, 4096), left: make(chan string, 4096)}
-	r.issueCertificate(ServerName)
-	return r
+	f := &fixture{t: t, dir: t.TempDir(), reports: make(chan receivedReport, 4096), left: make(chan string, 4096)}
+	f.issueCertificate(ServerName)
+	return f
 }
 
 // onLoopback serves real sockets.
 func onLoopback(t *testing.T) *fixture {
-	r, listener := newFixture(t), must(net.Listen("tcp", "127.0.0.1:0"))
-	r.address = listener.Addr().String()
-	r.serve(listener)
-	return r
+	f, listener := newFixture(t), must(net.Listen("tcp", "127.0.0.1:0"))
+	f.address = listener.Addr().String()
+	f.serve(listener)
+	return f
 }
 
 // inMemory serves the same gRPC and TLS through pipes, for tests that use synctest's clock.
 func inMemory(t *testing.T) *fixture {
-	r := newFixture(t)
-	r.address = "pipe"
-	r.restart()
-	return r
+	f := newFixture(t)
+	f.address = "pipe"
+	f.restart()
+	return f
 }
 
-func (r *fixture) restart() {
-	r.pipe.Store(bufconn.Listen(1 << 16))
-	r.serve(r.pipe.Load())
+func (f *fixture) restart() {
+	f.pipe.Store(bufconn.Listen(1 << 16))
+	f.serve(f.pipe.Load())
 }
 
-func (r *fixture) serve(listener net.Listener) {
-	server := &Server{Sink: r, Reviewer: r, Certificate: must(CertificateFiles(r.path("tls.crt"), r.path("tls.key")))}
-	r.stop = r.background(func(ctx context.Context) error { return server.Serve(ctx, listener) })
+func (f *fixture) serve(listener net.Listener) {
+	server := &Server{Sink: f, Reviewer: f, Certificate: must(CertificateFiles(f.path("tls.crt"), f.path("tls.key")))}
+	f.stop = f.background(func(ctx context.Context) error { return server.Serve(ctx, listener) })
 }
 
-func (r *fixture) background(run func(context.Context) error) (stop func()) {
+func (f *fixture) background(run func(context.Context) error) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() {
 		if err := run(ctx); err != nil {
-			r.t.Error(err)
+			f.t.Error(err)
 		}
 	})
 	stop = func() { cancel(); running.Wait() }
-	r.t.Cleanup(stop)
+	f.t.Cleanup(stop)
 	return stop
 }
 
-func (r *fixture) path(name string) string { return filepath.Join(r.dir, name) }
+func (f *fixture) path(name string) string { return filepath.Join(f.dir, name) }
 
-func (r *fixture) write(name, content string) {
-	must(0, os.WriteFile(r.path(name), []byte(content), 0o600))
+func (f *fixture) write(name, content string) {
+	must(0, os.WriteFile(f.path(name), []byte(content), 0o600))
 }
 
 // issueCertificate writes a new certificate that is its own CA.
-func (r *fixture) issueCertificate(name string) {
+func (f *fixture) issueCertificate(name string) {
 	public, private, _ := ed25519.GenerateKey(rand.Reader)
 	template := &x509.Certificate{
 		DNSNames: []string{name}, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().AddDate(1, 0, 0),
 	}
 	certificate := must(x509.CreateCertificate(rand.Reader, template, template, public, private))
 	key := must(x509.MarshalPKCS8PrivateKey(private))
-	r.write("tls.crt", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})))
-	r.write("tls.key", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})))
+	f.write("tls.crt", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})))
+	f.write("tls.key", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})))
 }
 
-func (r *fixture) client(node string, s *scanner) *Client {
-	r.write(node, node+"/first\n")
+func (f *fixture) client(node string, s *scanner) *Client {
+	f.write(node, node+"/first\n")
 	c := &Client{
-		Node: node, Scanner: s, Interval: time.Second, Addresses: []string{r.address},
-		CAFile: r.path("tls.crt"), TokenFile: r.path(node),
+		Node: node, Scanner: s, Interval: time.Second, Addresses: []string{f.address},
+		CAFile: f.path("tls.crt"), TokenFile: f.path(node),
 	}
-	if r.pipe.Load() != nil {
+	if f.pipe.Load() != nil {
 		c.connect = func(ctx context.Context, _, _ string) (net.Conn, error) {
-			r.dials.Add(1)
-			conn, err := r.pipe.Load().DialContext(ctx)
-			return countingConn{conn, r}, err
+			f.dials.Add(1)
+			conn, err := f.pipe.Load().DialContext(ctx)
+			return countingConn{conn, f}, err
 		}
 	}
 	return c
 }
 
 // startAgent runs an agent, and waits for its first snapshot.
-func (r *fixture) startAgent(node string, s *scanner) receivedReport {
-	r.t.Helper()
-	r.background(r.client(node, s).Run)
-	return r.awaitReport(node)
+func (f *fixture) startAgent(node string, s *scanner) receivedReport {
+	f.t.Helper()
+	f.background(f.client(node, s).Run)
+	return f.awaitReport(node)
 }
 
-func (r *fixture) awaitReport(node string) receivedReport {
-	r.t.Helper()
+func (f *fixture) awaitReport(node string) receivedReport {
+	f.t.Helper()
 	for {
-		if got := next(r.t, r.reports); got.node == node {
+		if got := next(f.t, f.reports); got.node == node {
 			return got
 		}
 	}
 }
 
 // rawStream opens a stream on which the test plays the agent.
-func (r *fixture) rawStream(node, token string) pb.AgentService_ReportClient {
-	c := r.client("raw", nil)
+func (f *fixture) rawStream(node, token string) pb.AgentService_ReportClient {
+	c := f.client("raw", nil)
 	conn := must(grpc.NewClient("passthrough:///"+ServerName, grpc.WithTransportCredentials(must(c.credentials())),
 		grpc.WithContextDialer(c.dial), grpc.WithStaticStreamWindowSize(64<<10)))
-	r.t.Cleanup(func() { conn.Close() })
-	ctx := metadata.AppendToOutgoingContext(r.t.Context(), nodeHeader, node, tokenHeader, token)
+	f.t.Cleanup(func() { conn.Close() })
+	ctx := metadata.AppendToOutgoingContext(f.t.Context(), nodeHeader, node, tokenHeader, token)
 	return must(pb.NewAgentServiceClient(conn).Report(ctx))
 }
 

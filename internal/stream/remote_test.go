@@ -59,23 +59,23 @@ func TestProbesTakeATenthOfTheTime(t *testing.T) {
 	for duration, limit := range map[time.Duration]int64{0: 501, 50 * time.Millisecond: 21} {
 		synctest.Test(t, func(t *testing.T) {
 			var probes atomic.Int64
-			r := inMemory(t)
-			agent := r.startAgent("node1", slowScanner(duration, &probes)).agent
+			f := inMemory(t)
+			agent := f.startAgent("node1", slowScanner(duration, &probes)).agent
 			for end := time.Now().Add(10 * time.Second); time.Now().Before(end); {
 				must(agent.Probe(t.Context(), port.Ranges{port.One(53)}))
 			}
-			if probes.Load() > limit || len(r.left) > 0 {
-				t.Errorf("%d probes of %s in ten seconds, and %d streams ended", probes.Load(), duration, len(r.left))
+			if probes.Load() > limit || len(f.left) > 0 {
+				t.Errorf("%d probes of %s in ten seconds, and %d streams ended", probes.Load(), duration, len(f.left))
 			}
 		})
 	}
 }
 
 func TestAgentThatDoesNotRead(t *testing.T) {
-	r := onLoopback(t)
-	stream := r.rawStream("node1", bearer+"node1/x")
+	f := onLoopback(t)
+	stream := f.rawStream("node1", bearer+"node1/x")
 	must(0, stream.Send(snapshotRequest(func(*pb.Snapshot) {})))
-	agent := r.awaitReport("node1").agent
+	agent := f.awaitReport("node1").agent
 	for range 20 {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
 		if _, err := agent.Probe(ctx, port.Ranges{port.One(53)}); !errors.Is(err, context.DeadlineExceeded) {
@@ -87,7 +87,7 @@ func TestAgentThatDoesNotRead(t *testing.T) {
 		t.Errorf("%d probes were queued, want 2", queued)
 	}
 	must(0, stream.Send(snapshotRequest(func(*pb.Snapshot) {})))
-	r.awaitReport("node1")
+	f.awaitReport("node1")
 	must(0, stream.CloseSend())
 	if _, err := agent.Probe(t.Context(), nil); !errors.Is(err, errStreamEnded) {
 		t.Errorf("got %v, want %v", err, errStreamEnded)

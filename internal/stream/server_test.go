@@ -32,7 +32,7 @@ func wantEnd(t *testing.T, stream pb.AgentService_ReportClient, code codes.Code,
 }
 
 func TestWhoMayReport(t *testing.T) {
-	r := onLoopback(t)
+	f := onLoopback(t)
 	for _, test := range []struct {
 		node, token string
 		apiDown     bool
@@ -47,19 +47,19 @@ func TestWhoMayReport(t *testing.T) {
 		{"", bearer + "/x", false, codes.InvalidArgument, "node name"},
 		{strings.Repeat("n", 254), bearer + "node1/x", false, codes.InvalidArgument, "node name"},
 	} {
-		r.apiDown.Store(test.apiDown)
-		stream := r.rawStream(test.node, test.token)
+		f.apiDown.Store(test.apiDown)
+		stream := f.rawStream(test.node, test.token)
 		_ = stream.Send(snapshotRequest(func(*pb.Snapshot) {}))
 		wantEnd(t, stream, test.code, test.message)
 	}
-	if len(r.reports) > 0 {
-		t.Errorf("the sink got a report from %s", (<-r.reports).node)
+	if len(f.reports) > 0 {
+		t.Errorf("the sink got a report from %s", (<-f.reports).node)
 	}
 }
 
 func TestBadSnapshotEndsOnlyItsStream(t *testing.T) {
-	r, s := onLoopback(t), newScanner(sample("x"))
-	otherAgent := r.startAgent("good", s).agent
+	f, s := onLoopback(t), newScanner(sample("x"))
+	otherAgent := f.startAgent("good", s).agent
 	for message, test := range map[string]struct {
 		edit func(*pb.Snapshot)
 		code codes.Code
@@ -77,47 +77,47 @@ func TestBadSnapshotEndsOnlyItsStream(t *testing.T) {
 		// A snapshot's field that ends in the middle of its length.
 		"unmarshal": {func(s *pb.Snapshot) { s.ProtoReflect().SetUnknown([]byte{0x0a, 0xff}) }, codes.Internal},
 	} {
-		stream := r.rawStream("bad", bearer+"bad/x")
+		stream := f.rawStream("bad", bearer+"bad/x")
 		_ = stream.Send(snapshotRequest(test.edit))
 		wantEnd(t, stream, test.code, message)
-		if left := next(t, r.left); left != "bad" || len(r.reports) > 0 {
-			t.Errorf("%s: %s left, and %d snapshots were taken", message, left, len(r.reports))
+		if left := next(t, f.left); left != "bad" || len(f.reports) > 0 {
+			t.Errorf("%s: %s left, and %d snapshots were taken", message, left, len(f.reports))
 		}
 	}
 	s.set(sample("y"))
-	if r.awaitReport("good").agent != otherAgent {
+	if f.awaitReport("good").agent != otherAgent {
 		t.Error("another node lost its stream")
 	}
 }
 
 func TestFloodEndsOnlyItsStream(t *testing.T) {
-	r, s := onLoopback(t), newScanner(sample("x"))
-	otherAgent := r.startAgent("good", s).agent
+	f, s := onLoopback(t), newScanner(sample("x"))
+	otherAgent := f.startAgent("good", s).agent
 	for _, message := range []*pb.ReportRequest{
 		snapshotRequest(func(*pb.Snapshot) {}), {}, {Message: &pb.ReportRequest_ProbeResult{ProbeResult: &pb.ProbeResult{Id: 1}}},
 		{Message: &pb.ReportRequest_Token{Token: "bad/again"}},
 	} {
-		stream := r.rawStream("bad", bearer+"bad/x")
+		stream := f.rawStream("bad", bearer+"bad/x")
 		for sent := 0; sent < 2000 && stream.Send(message) == nil; sent++ {
 		}
 		wantEnd(t, stream, codes.ResourceExhausted, "sends too much")
 	}
 	s.set(sample("y"))
-	if r.awaitReport("good").agent != otherAgent || *r.reviewed.Load() == "bad/again" {
+	if f.awaitReport("good").agent != otherAgent || *f.reviewed.Load() == "bad/again" {
 		t.Error("another node lost its stream, or a token that was not asked for reached the API server")
 	}
 }
 
 func TestStreamsPerNodeAreLimited(t *testing.T) {
-	r := onLoopback(t)
+	f := onLoopback(t)
 	var last pb.AgentService_ReportClient
 	for range maxStreamsPerNode {
-		last = r.rawStream("node1", bearer+"node1/x")
+		last = f.rawStream("node1", bearer+"node1/x")
 		must(last.Header())
 	}
-	wantEnd(t, r.rawStream("node1", bearer+"node1/x"), codes.ResourceExhausted, "streams already")
+	wantEnd(t, f.rawStream("node1", bearer+"node1/x"), codes.ResourceExhausted, "streams already")
 	must(0, last.CloseSend())
-	r.startAgent("node1", newScanner(sample("x")))
+	f.startAgent("node1", newScanner(sample("x")))
 }
 
 func TestInsecureIsForLoopbackOnly(t *testing.T) {
@@ -129,22 +129,22 @@ func TestInsecureIsForLoopbackOnly(t *testing.T) {
 			t.Errorf("%s: got %v", address, err)
 		}
 	}
-	r, listener := newFixture(t), must(net.Listen("tcp", "127.0.0.1:0"))
+	f, listener := newFixture(t), must(net.Listen("tcp", "127.0.0.1:0"))
 	c := &Client{Node: "node1", Scanner: newScanner(sample("x")), Interval: time.Second, Insecure: true}
 	c.Addresses = []string{listener.Addr().String(), "192.0.2.1:1"}
 	c.connect = func(context.Context, string, string) (net.Conn, error) { panic("it dialled") }
 	if err := c.Run(t.Context()); err == nil {
 		t.Error("the agent reports off loopback without TLS")
 	}
-	for _, server := range []*Server{{Sink: r}, {Sink: r, Reviewer: r}} {
+	for _, server := range []*Server{{Sink: f}, {Sink: f, Reviewer: f}} {
 		if err := server.Serve(t.Context(), wildcardListener{must(net.Listen("tcp", "127.0.0.1:0"))}); err == nil {
 			t.Error("the aggregator serves off loopback without TLS")
 		}
 	}
 	c.Addresses, c.connect = c.Addresses[:1], nil
-	r.background(func(ctx context.Context) error { return (&Server{Sink: r}).Serve(ctx, listener) })
-	r.background(c.Run)
-	r.awaitReport("node1")
+	f.background(func(ctx context.Context) error { return (&Server{Sink: f}).Serve(ctx, listener) })
+	f.background(c.Run)
+	f.awaitReport("node1")
 }
 
 // wildcardListener claims to listen on every address.

@@ -80,10 +80,10 @@ func TestSampleSetsEveryField(t *testing.T) {
 }
 
 func TestRoundTrip(t *testing.T) {
-	r, s := onLoopback(t), newScanner(sample("dnsmasq"))
+	f, s := onLoopback(t), newScanner(sample("dnsmasq"))
 	found := port.Probe{Sockets: sample("curl").Sockets, Gap: "cut short", TCPGap: "old kernel"}
 	s.probe = func(port.Ranges) port.Probe { return found }
-	first := r.startAgent("node1", s)
+	first := f.startAgent("node1", s)
 	if diff := cmp.Diff(sample("dnsmasq"), first.snapshot, snapshotOptions); diff != "" {
 		t.Error(diff)
 	}
@@ -93,23 +93,23 @@ func TestRoundTrip(t *testing.T) {
 	if diff := cmp.Diff(found, must(first.agent.Probe(t.Context(), port.Ranges{port.One(53)})), snapshotOptions); diff != "" {
 		t.Error(diff)
 	}
-	if len(r.reports) != 1 || (<-r.reports).snapshot.Sockets[0].Owner.Process != "unbound" {
+	if len(f.reports) != 1 || (<-f.reports).snapshot.Sockets[0].Owner.Process != "unbound" {
 		t.Error("the probe was answered before the snapshot was current")
 	}
-	if got := r.usage.Load(); got == nil || *got != usage {
+	if got := f.usage.Load(); got == nil || *got != usage {
 		t.Errorf("got the usage %v, want %v", got, usage)
 	}
 }
 
 func TestHostileTextArrivesHarmless(t *testing.T) {
-	r := onLoopback(t)
+	f := onLoopback(t)
 	for hostile, want := range map[string]string{
 		"a\x1b[2J\nb\x00":          "a?[2J?b?",
 		"\xff\xfe'\"$(x)":          "?'\"$(x)",
 		"a\u202eb":                 "a?b",
 		strings.Repeat("é", 9_000): strings.Repeat("é", (maxText-3)/2) + "...",
 	} {
-		got := r.startAgent("node1", newScanner(sample(hostile))).snapshot
+		got := f.startAgent("node1", newScanner(sample(hostile))).snapshot
 		if diff := cmp.Diff(sample(want), got, snapshotOptions); diff != "" {
 			t.Error(diff)
 		}
@@ -141,8 +141,8 @@ func TestNodeClockDoesNotMatter(t *testing.T) {
 
 func TestOtherReleases(t *testing.T) {
 	unknownField := protowire.AppendString(protowire.AppendTag(nil, 99, protowire.BytesType), "new")
-	r := onLoopback(t)
-	stream := r.rawStream("node1", bearer+"node1/x")
+	f := onLoopback(t)
+	stream := f.rawStream("node1", bearer+"node1/x")
 	future := &pb.ReportRequest{}
 	future.ProtoReflect().SetUnknown(unknownField)
 	must(0, stream.Send(future))
@@ -163,7 +163,7 @@ func TestOtherReleases(t *testing.T) {
 	} {
 		must(0, stream.Send(snapshotRequest(test.edit)))
 		want := slices.DeleteFunc(port.NodeSources(), func(s port.Source) bool { return s == test.lost })
-		if got := r.awaitReport("node1").snapshot.Read; !slices.Equal(got, want) {
+		if got := f.awaitReport("node1").snapshot.Read; !slices.Equal(got, want) {
 			t.Errorf("%s: read %v, want %v", name, got, want)
 		}
 	}

@@ -22,21 +22,23 @@ import (
 )
 
 // Authority keeps the aggregator's CA and certificate in a Secret, and the CA's certificate in a
-// ConfigMap for the agents. It only gets and updates the two, which the installation creates.
+// ConfigMap for the agents. It never creates either object: the installation does.
 type Authority struct {
 	client                                   *kube.Client
 	namespace, secret, configMap, serverName string
 	now                                      func() time.Time
 
 	mu sync.Mutex
-	// last is what the Secret last held, from which an emptied one is refilled.
+	// last is the Secret's latest valid content. It restores a Secret that was emptied or damaged.
 	last    credentials
 	serving atomic.Pointer[tls.Certificate]
 }
 
 // NewAuthority issues certificates for the name that agents verify.
 func NewAuthority(c *kube.Client, namespace, secret, configMap, serverName string) *Authority {
-	return &Authority{client: c, namespace: namespace, secret: secret, configMap: configMap, serverName: serverName, now: time.Now}
+	return &Authority{
+		client: c, namespace: namespace, secret: secret, configMap: configMap, serverName: serverName, now: time.Now,
+	}
 }
 
 // GetCertificate is for tls.Config.
@@ -56,11 +58,11 @@ func (a *Authority) Run(ctx context.Context) {
 	}, 15*time.Second)
 }
 
-// Ensure adopts what the Secret holds, fills or renews it if need be, and publishes its CA.
+// Ensure loads the Secret, issues any certificate that is missing or about to expire, and publishes the CA.
 func (a *Authority) Ensure(ctx context.Context) (err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	// During a rollout another aggregator may write first, and then its CA is the one to adopt.
+	// During a rollout another aggregator may write first. The retry then uses its CA.
 	for range 5 {
 		if err = a.ensureSecret(ctx); err != nil {
 			err = fmt.Errorf("filling Secret %s/%s: %w", a.namespace, a.secret, err)
@@ -74,32 +76,34 @@ func (a *Authority) Ensure(ctx context.Context) (err error) {
 	return err
 }
 
-func (a *Authority) at(request *rest.Request, resource, name string) *rest.Request {
+func (a *Authority) target(request *rest.Request, resource, name string) *rest.Request {
 	return request.Namespace(a.namespace).Resource(resource).Name(name)
 }
 
 func (a *Authority) ensureSecret(ctx context.Context) error {
 	var secret corev1.Secret
-	if err := kube.Do(ctx, a.at(a.client.REST.Get(), "secrets", a.secret), &secret); err != nil {
+	if err := kube.Do(ctx, a.target(a.client.REST.Get(), "secrets", a.secret), &secret); err != nil {
 		return err
 	}
-	now, held := a.now(), credentials{}
-	maps.Copy(held, secret.Data)
-	lostKey := len(held[caKeyKey]) < len(a.last[caKeyKey]) && bytes.Equal(held[caCertKey], a.last[caCertKey])
-	if lostKey || !held.usable(a.serverName, now) {
-		maps.Copy(held, a.last)
+	now := a.now()
+	stored := credentials{}
+	maps.Copy(stored, secret.Data)
+	lostKey := len(stored[caKeyKey]) < len(a.last[caKeyKey]) && bytes.Equal(stored[caCertKey], a.last[caCertKey])
+	if lostKey || !stored.usable(a.serverName, now) {
+		maps.Copy(stored, a.last)
 	}
-	next, err := held.renewed(a.serverName, now)
+	next, err := stored.renewed(a.serverName, now)
 	if err != nil {
 		return err
 	}
 	certificate, ok := next.serving(a.serverName, now)
 	if !ok {
-		return fmt.Errorf("its CA cannot vouch for %s: empty the Secret to have a new one made", a.serverName)
+		return fmt.Errorf("its CA is not valid for %s: empty the Secret to generate a new one", a.serverName)
 	}
 	if !maps.EqualFunc(next, secret.Data, bytes.Equal) {
 		secret.Data = next
-		if err := kube.Do(ctx, a.at(a.client.REST.Put(), "secrets", a.secret).Body(&secret), &corev1.Secret{}); err != nil {
+		update := a.target(a.client.REST.Put(), "secrets", a.secret).Body(&secret)
+		if err := kube.Do(ctx, update, &corev1.Secret{}); err != nil {
 			return err
 		}
 		slog.Info("certificate stored", "secret", a.secret, "expires", certificate.Leaf.NotAfter)
@@ -111,16 +115,17 @@ func (a *Authority) ensureSecret(ctx context.Context) error {
 
 func (a *Authority) ensureConfigMap(ctx context.Context) error {
 	var configMap corev1.ConfigMap
-	if err := kube.Do(ctx, a.at(a.client.REST.Get(), "configmaps", a.configMap), &configMap); err != nil {
+	if err := kube.Do(ctx, a.target(a.client.REST.Get(), "configmaps", a.configMap), &configMap); err != nil {
 		return err
 	}
-	trusted := string(a.last[caCertKey])
-	if configMap.Data[caCertKey] == trusted {
+	caPEM := string(a.last[caCertKey])
+	if configMap.Data[caCertKey] == caPEM {
 		return nil
 	}
 	if configMap.Data == nil {
 		configMap.Data = map[string]string{}
 	}
-	configMap.Data[caCertKey] = trusted
-	return kube.Do(ctx, a.at(a.client.REST.Put(), "configmaps", a.configMap).Body(&configMap), &corev1.ConfigMap{})
+	configMap.Data[caCertKey] = caPEM
+	update := a.target(a.client.REST.Put(), "configmaps", a.configMap).Body(&configMap)
+	return kube.Do(ctx, update, &corev1.ConfigMap{})
 }

@@ -17,7 +17,7 @@ import (
 
 const testServerName = "portdrift-aggregator"
 
-// installation is the Secret and the ConfigMap, and a clock.
+// installation is a fake API server with the Secret and the ConfigMap, and a fake clock.
 type installation struct {
 	*testing.T
 	client    *kube.Client
@@ -32,12 +32,14 @@ func install(t *testing.T) *installation {
 	in.client = kubetest.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.Method + " " + strings.TrimPrefix(r.URL.Path, "/api/v1/namespaces/ns/") {
 		case "PUT secrets/tls":
-			in.secret, in.writes = kubetest.Decode[*corev1.Secret](r), in.writes+1
+			in.secret = kubetest.Decode[*corev1.Secret](r)
+			in.writes++
 			fallthrough
 		case "GET secrets/tls":
 			kubetest.Reply(w, in.secret)
 		case "PUT configmaps/ca":
-			in.configMap, in.writes = kubetest.Decode[*corev1.ConfigMap](r), in.writes+1
+			in.configMap = kubetest.Decode[*corev1.ConfigMap](r)
+			in.writes++
 			fallthrough
 		case "GET configmaps/ca":
 			kubetest.Reply(w, in.configMap)
@@ -56,15 +58,17 @@ func (in *installation) start() *Authority {
 
 func (in *installation) published() string { return in.configMap.Data[caCertKey] }
 
-// ensure checks the outcome as agents would: those that read the ConfigMap now, and any that hold an
-// earlier CA certificate. Their clocks are half a day behind.
+// ensure calls Ensure, and verifies the serving certificate against the published CA and each earlier
+// one. It verifies as an agent whose clock is half a day behind.
 func (in *installation) ensure(a *Authority, earlier ...string) {
 	in.Helper()
 	if err := a.Ensure(in.Context()); err != nil {
 		in.Fatal(err)
 	}
 	for _, trusted := range append(earlier, in.published()) {
-		options := x509.VerifyOptions{DNSName: testServerName, Roots: x509.NewCertPool(), CurrentTime: in.now.Add(-day / 2)}
+		options := x509.VerifyOptions{
+			DNSName: testServerName, Roots: x509.NewCertPool(), CurrentTime: in.now.Add(-day / 2),
+		}
 		options.Roots.AppendCertsFromPEM([]byte(trusted))
 		if _, err := kubetest.Must(a.GetCertificate(nil)).Leaf.Verify(options); err != nil {
 			in.Fatal(err)
@@ -113,7 +117,7 @@ func TestAuthorityRenewsWithoutBreakingTrust(t *testing.T) {
 	if in.writes > 40 {
 		t.Errorf("%d writes in 20 years", in.writes)
 	}
-	// It has been switched off for longer than anything lasts.
+	// The aggregator starts again after every certificate has expired.
 	in.now = in.now.Add(2 * caLife)
 	in.ensure(in.start())
 }

@@ -34,45 +34,48 @@ func (c credentials) authority() (tls.Certificate, bool) {
 	return pair, err == nil && pair.Leaf.IsCA
 }
 
-// serving returns the serving certificate, if an agent that trusts the CA would accept it at a time.
+// serving returns the serving certificate, and whether an agent that trusts the CA accepts it at that time.
 func (c credentials) serving(serverName string, at time.Time) (*tls.Certificate, bool) {
 	pair, err := tls.X509KeyPair(c[corev1.TLSCertKey], c[corev1.TLSPrivateKeyKey])
 	if err != nil {
 		return nil, false
 	}
-	options := x509.VerifyOptions{DNSName: serverName, CurrentTime: at, Roots: x509.NewCertPool(), Intermediates: x509.NewCertPool()}
+	options := x509.VerifyOptions{
+		DNSName: serverName, CurrentTime: at, Roots: x509.NewCertPool(), Intermediates: x509.NewCertPool(),
+	}
 	options.Roots.AppendCertsFromPEM(c[caCertKey])
 	options.Intermediates.AppendCertsFromPEM(c[corev1.TLSCertKey])
 	_, err = pair.Leaf.Verify(options)
 	return &pair, err == nil
 }
 
-// usable reports whether the credentials can serve without a new CA key, which agents must learn.
+// usable reports whether the credentials can serve without a new CA, which every agent would have to reload.
 func (c credentials) usable(serverName string, now time.Time) bool {
-	_, signs := c.authority()
-	_, serves := c.serving(serverName, now)
-	return signs || serves
+	_, canSign := c.authority()
+	_, validNow := c.serving(serverName, now)
+	return canSign || validNow
 }
 
-// renewed returns the credentials with whatever is missing, broken or about to expire made anew.
+// renewed returns a copy in which each certificate that is missing, invalid or about to expire is reissued.
 func (c credentials) renewed(serverName string, now time.Time) (credentials, error) {
 	next := credentials{}
 	maps.Copy(next, c)
-	ca, signs := c.authority()
-	_, serves := c.serving(serverName, now)
-	if !signs && serves {
-		// Someone else issued it and kept the CA's key.
+	ca, canSign := c.authority()
+	_, validNow := c.serving(serverName, now)
+	if !canSign && validNow {
+		// The certificate is from an external CA, so it cannot be renewed here.
 		return next, nil
 	}
-	if !signs || ca.Leaf.NotAfter.Before(now.Add(caRenewal)) {
+	if !canSign || ca.Leaf.NotAfter.Before(now.Add(caRenewal)) {
 		template := &x509.Certificate{
 			Subject: pkix.Name{CommonName: "portdrift CA"}, NotBefore: now.Add(-backdating), NotAfter: now.Add(caLife),
 			IsCA: true, BasicConstraintsValid: true, MaxPathLenZero: true, KeyUsage: x509.KeyUsageCertSign,
 		}
 		var key crypto.Signer
-		if signs {
-			// With the same name and key, agents that hold the old certificate trust what the new one signs.
-			template.RawSubject, template.SubjectKeyId = ca.Leaf.RawSubject, ca.Leaf.SubjectKeyId
+		if canSign {
+			// Keep the subject and key, so that agents with the old CA certificate still trust the server.
+			template.RawSubject = ca.Leaf.RawSubject
+			template.SubjectKeyId = ca.Leaf.SubjectKeyId
 			key, _ = ca.PrivateKey.(crypto.Signer)
 		}
 		var err error
@@ -81,7 +84,7 @@ func (c credentials) renewed(serverName string, now time.Time) (credentials, err
 		}
 		ca, _ = next.authority()
 	}
-	if _, lasts := next.serving(serverName, now.Add(servingRenewal)); serves && lasts {
+	if _, validLater := next.serving(serverName, now.Add(servingRenewal)); validNow && validLater {
 		return next, nil
 	}
 	var err error
@@ -93,8 +96,10 @@ func (c credentials) renewed(serverName string, now time.Time) (credentials, err
 	return next, err
 }
 
-// issue makes a certificate, for a new key if none is given, and self-signed if no issuer is.
-func issue(template *x509.Certificate, key crypto.Signer, issuer *tls.Certificate) (certPEM, keyPEM []byte, err error) {
+// issue creates a certificate. It generates a key if key is nil, and self-canSign if issuer is nil.
+func issue(
+	template *x509.Certificate, key crypto.Signer, issuer *tls.Certificate,
+) (certPEM, keyPEM []byte, err error) {
 	if key == nil {
 		if key, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader); err != nil {
 			return nil, nil, err

@@ -16,12 +16,12 @@ import (
 
 const (
 	audience = "portdrift"
-	// reviewsInFlight keeps a fleet that reconnects at once from flooding the API server.
-	reviewsInFlight = 32
-	maxToken        = 16 << 10
+	// maxConcurrentReviews protects the API server when all agents reconnect at once.
+	maxConcurrentReviews = 32
+	maxTokenBytes        = 16 << 10
 )
 
-// Reviewer decides for which node an agent may speak.
+// Reviewer finds the node that an agent's token may report for.
 type Reviewer struct {
 	client          *kube.Client
 	namespace, user string
@@ -32,22 +32,22 @@ type Reviewer struct {
 func NewReviewer(c *kube.Client, namespace, serviceAccount string) *Reviewer {
 	return &Reviewer{
 		client: c, namespace: namespace, user: "system:serviceaccount:" + namespace + ":" + serviceAccount,
-		slots: make(chan struct{}, reviewsInFlight),
+		slots: make(chan struct{}, maxConcurrentReviews),
 	}
 }
 
-// refusal is a definite no.
+// refusal is the error for a token that is not accepted.
 type refusal string
 
 func (r refusal) Error() string { return string(r) }
 
-// Refused tells a refusal from a failure to get an answer.
+// Refused distinguishes a refusal from a review that could not be made.
 func (refusal) Refused() bool { return true }
 
-// Review returns the node of the pod to which a token is bound. An error with a method Refused is a
-// definite no. Any other means that the API server could not answer.
+// Review returns the node of the pod to which a token is bound. An error with a Refused method
+// rejects the token. Any other error means that the API server could not answer.
 func (r *Reviewer) Review(ctx context.Context, token string) (node string, err error) {
-	if token == "" || len(token) > maxToken {
+	if token == "" || len(token) > maxTokenBytes {
 		return "", refusal("the token is missing or far too long")
 	}
 	select {
@@ -56,9 +56,10 @@ func (r *Reviewer) Review(ctx context.Context, token string) (node string, err e
 	case <-ctx.Done():
 		return "", fmt.Errorf("waiting to review a token: %w", ctx.Err())
 	}
-	request := r.client.REST.Post().AbsPath("/apis/authentication.k8s.io/v1/tokenreviews").Body(&authenticationv1.TokenReview{
+	body := &authenticationv1.TokenReview{
 		Spec: authenticationv1.TokenReviewSpec{Token: token, Audiences: []string{audience}},
-	})
+	}
+	request := r.client.REST.Post().AbsPath("/apis/authentication.k8s.io/v1/tokenreviews").Body(body)
 	var review authenticationv1.TokenReview
 	if err := kube.Do(ctx, request, &review); err != nil {
 		return "", fmt.Errorf("reviewing a token: %w", err)
@@ -86,7 +87,7 @@ func (r *Reviewer) Review(ctx context.Context, token string) (node string, err e
 	return r.nodeOf(ctx, extra("pod-name"), extra("pod-uid"))
 }
 
-// nodeOf is for Kubernetes before 1.30, whose reviews name no node.
+// nodeOf is for Kubernetes before 1.30, whose reviews do not include the node.
 func (r *Reviewer) nodeOf(ctx context.Context, name, uid string) (string, error) {
 	var pod corev1.Pod
 	err := kube.Do(ctx, r.client.REST.Get().Namespace(r.namespace).Resource("pods").Name(name), &pod)

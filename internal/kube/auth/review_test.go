@@ -16,8 +16,8 @@ import (
 	"github.com/portdrift/portdrift/internal/kube/kubetest"
 )
 
-// vouchFor answers with what the token itself says: "account audience pod uid node", or fewer.
-func vouchFor(w http.ResponseWriter, r *http.Request) {
+// reviewToken is a fake TokenReview endpoint. A token is "account audience pod uid node", or a prefix of that.
+func reviewToken(w http.ResponseWriter, r *http.Request) {
 	review := kubetest.Decode[*authenticationv1.TokenReview](r)
 	words := strings.Fields(review.Spec.Token)
 	if words[0] == "outage" {
@@ -25,10 +25,15 @@ func vouchFor(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if status := &review.Status; len(words) >= 2 {
-		status.Authenticated, status.Audiences = true, words[1:2]
-		status.User = authenticationv1.UserInfo{Username: "system:serviceaccount:ns:" + words[0], Extra: map[string]authenticationv1.ExtraValue{}}
+		status.Authenticated = true
+		status.Audiences = words[1:2]
+		status.User = authenticationv1.UserInfo{
+			Username: "system:serviceaccount:ns:" + words[0],
+			Extra:    map[string]authenticationv1.ExtraValue{},
+		}
+		keys := []string{"pod-name", "pod-uid", "node-name"}
 		for i, value := range words[2:] {
-			status.User.Extra["authentication.kubernetes.io/"+[]string{"pod-name", "pod-uid", "node-name"}[i]] = []string{value}
+			status.User.Extra["authentication.kubernetes.io/"+keys[i]] = []string{value}
 		}
 	}
 	kubetest.Reply(w, review)
@@ -36,15 +41,18 @@ func vouchFor(w http.ResponseWriter, r *http.Request) {
 
 func TestReview(t *testing.T) {
 	api := http.NewServeMux()
-	api.HandleFunc("POST /apis/authentication.k8s.io/v1/tokenreviews", vouchFor)
+	api.HandleFunc("POST /apis/authentication.k8s.io/v1/tokenreviews", reviewToken)
 	api.HandleFunc("GET /api/v1/namespaces/ns/pods/{name}", func(w http.ResponseWriter, r *http.Request) {
 		switch name := r.PathValue("name"); name {
 		case "gone":
 			kubetest.Refuse(w, http.StatusNotFound, metav1.StatusReasonNotFound)
-		case "hidden":
+		case "forbidden":
 			kubetest.Refuse(w, http.StatusForbidden, metav1.StatusReasonForbidden)
 		default:
-			kubetest.Reply(w, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: "u"}, Spec: corev1.PodSpec{NodeName: strings.TrimPrefix(name, "on")}})
+			kubetest.Reply(w, &corev1.Pod{
+				ObjectMeta: metav1.ObjectMeta{UID: "u"},
+				Spec:       corev1.PodSpec{NodeName: strings.TrimPrefix(name, "on")},
+			})
 		}
 	})
 	reviewer := NewReviewer(kubetest.Serve(t, api), "ns", "agent")
@@ -59,11 +67,11 @@ func TestReview(t *testing.T) {
 		"agent2 portdrift pod u node1":  "refused",
 		"junk":                          "refused",
 		"":                              "refused",
-		"agent portdrift hidden u":      "unanswered",
+		"agent portdrift forbidden u":   "unanswered",
 		"outage":                        "unanswered",
 	} {
 		got, err := reviewer.Review(t.Context(), token)
-		if no, ok := errors.AsType[refusal](err); ok && no.Refused() {
+		if failure, ok := errors.AsType[refusal](err); ok && failure.Refused() {
 			got += "refused"
 		} else if err != nil {
 			got += "unanswered"
@@ -77,20 +85,20 @@ func TestReview(t *testing.T) {
 func TestReviewsInFlightAreBounded(t *testing.T) {
 	var inFlight atomic.Int32
 	reviewer := NewReviewer(kubetest.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if now := inFlight.Add(1); now > reviewsInFlight {
+		if now := inFlight.Add(1); now > maxConcurrentReviews {
 			t.Errorf("%d reviews in flight", now)
 		}
 		time.Sleep(10 * time.Millisecond)
 		inFlight.Add(-1)
-		vouchFor(w, r)
+		reviewToken(w, r)
 	})), "ns", "agent")
-	var fleet sync.WaitGroup
-	for range 5 * reviewsInFlight {
-		fleet.Go(func() {
+	var agents sync.WaitGroup
+	for range 5 * maxConcurrentReviews {
+		agents.Go(func() {
 			if _, err := reviewer.Review(t.Context(), "agent portdrift pod u node1"); err != nil {
 				t.Error(err)
 			}
 		})
 	}
-	fleet.Wait()
+	agents.Wait()
 }

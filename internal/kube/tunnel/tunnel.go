@@ -41,14 +41,14 @@ func Dialer(ctx context.Context, c *kube.Client, namespace string) (func(context
 	}
 	var used atomic.Bool
 	return func(ctx context.Context) (conn net.Conn, err error) {
-		// A watch outlasts its credentials.
+		// Credentials can expire during a long --watch.
 		if err := c.LogIn(ctx); err != nil {
 			return nil, err
 		}
 		ctx, cancel := context.WithTimeout(ctx, tunnelTimeout)
 		defer cancel()
 		pod := first
-		// By the time of a second connection the pod may have been replaced.
+		// The pod may have been replaced since the first connection.
 		if used.Swap(true) {
 			if pod, err = findAggregator(ctx, c, first.Namespace); err != nil {
 				return nil, err
@@ -63,7 +63,7 @@ func Dialer(ctx context.Context, c *kube.Client, namespace string) (func(context
 	}, nil
 }
 
-// forward gives up when the context ends, which client-go's dialers do not.
+// forward adds cancellation to openTunnel. client-go's dialers take no context.
 func forward(ctx context.Context, c *kube.Client, pod object.Ref) (net.Conn, error) {
 	type outcome struct {
 		conn net.Conn
@@ -98,14 +98,15 @@ func openTunnel(c *kube.Client, pod object.Ref) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Servers before 1.31, some proxies, and roles that grant only create all turn a WebSocket away.
-	answer := &statusNoter{RoundTripper: transport}
-	plain := spdy.NewDialerForStreaming(upgrader, &http.Client{Transport: answer}, http.MethodPost, url)
-	dialer := portforward.NewFallbackDialerForStreaming(webSocket, plain, func(error) bool { return true })
+	// Servers before 1.31, some proxies, and roles that grant only create all reject a WebSocket.
+	recorder := &statusRecorder{RoundTripper: transport}
+	fallback := spdy.NewDialerForStreaming(upgrader, &http.Client{Transport: recorder}, http.MethodPost, url)
+	dialer := portforward.NewFallbackDialerForStreaming(webSocket, fallback, func(error) bool { return true })
 	session, _, err := dialer.Dial(portforward.PortForwardProtocolV1Name)
-	if err != nil && answer.status == http.StatusForbidden {
+	if err != nil && recorder.status == http.StatusForbidden {
 		message := strings.TrimPrefix(err.Error(), "unable to upgrade connection: ")
-		return nil, &apierrors.StatusError{ErrStatus: metav1.Status{Reason: metav1.StatusReasonForbidden, Message: message}}
+		status := metav1.Status{Reason: metav1.StatusReasonForbidden, Message: message}
+		return nil, &apierrors.StatusError{ErrStatus: status}
 	} else if err != nil {
 		return nil, err
 	}
@@ -123,51 +124,52 @@ func openTunnel(c *kube.Client, pod object.Ref) (net.Conn, error) {
 	return newTunnelConn(session, streams[0], streams[1]), nil
 }
 
-// statusNoter keeps the status of a refusal, of which the SPDY dialer passes on only the text.
-type statusNoter struct {
+// statusRecorder records the HTTP status, because the SPDY dialer's error has only the message.
+type statusRecorder struct {
 	http.RoundTripper
 	status int
 }
 
-func (n *statusNoter) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := n.RoundTripper.RoundTrip(request)
+func (r *statusRecorder) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := r.RoundTripper.RoundTrip(request)
 	if err == nil {
-		n.status = response.StatusCode
+		r.status = response.StatusCode
 	}
 	return response, err
 }
 
-// tunnelConn puts a pipe before the data stream, which has no deadlines of its own.
+// tunnelConn copies the data stream through a net.Pipe, which adds support for deadlines.
 type tunnelConn struct {
 	net.Conn
-	// complaint is what the node said when it could not reach the port.
-	complaint atomic.Pointer[string]
+	// remoteError is the kubelet's message if it could not connect to the port.
+	remoteError atomic.Pointer[string]
 }
 
-func newTunnelConn(session httpstream.Connection, complaints, data httpstream.Stream) net.Conn {
-	near, far := net.Pipe()
-	conn := &tunnelConn{Conn: near}
-	complaints.Close() // Only this side's direction, in which nothing is sent.
-	heard := make(chan struct{})
+func newTunnelConn(session httpstream.Connection, errorStream, data httpstream.Stream) net.Conn {
+	local, remote := net.Pipe()
+	conn := &tunnelConn{Conn: local}
+	// This closes only the sending side, which is unused.
+	errorStream.Close()
+	errorRead := make(chan struct{})
 	go func() {
-		defer close(heard)
-		if message, _ := io.ReadAll(io.LimitReader(complaints, 4096)); len(message) > 0 {
+		defer close(errorRead)
+		if message, _ := io.ReadAll(io.LimitReader(errorStream, 4096)); len(message) > 0 {
 			line := text.Clip(text.Line(string(message)), 500)
-			conn.complaint.Store(&line)
-			far.Close()
+			conn.remoteError.Store(&line)
+			remote.Close()
 		}
 	}()
 	// A failure of either copy shows as the end of the connection.
 	go func() {
-		_, _ = io.Copy(far, data)
+		_, _ = io.Copy(remote, data)
 		select {
-		case <-heard:
+		case <-errorRead:
 		case <-time.After(time.Second):
 		}
-		far.Close()
+		remote.Close()
 	}()
 	go func() {
-		_, _ = io.Copy(data, far)
+		_, _ = io.Copy(data, remote)
 		_ = data.Reset()
 		session.Close()
 	}()
@@ -185,8 +187,9 @@ func (c *tunnelConn) Write(p []byte) (int, error) {
 }
 
 func (c *tunnelConn) explain(err error) error {
-	if complaint := c.complaint.Load(); complaint != nil && (errors.Is(err, io.EOF) || errors.Is(err, io.ErrClosedPipe)) {
-		return fmt.Errorf("port-forward failed: %s", *complaint)
+	closed := errors.Is(err, io.EOF) || errors.Is(err, io.ErrClosedPipe)
+	if message := c.remoteError.Load(); message != nil && closed {
+		return fmt.Errorf("port-forward failed: %s", *message)
 	}
 	return err
 }

@@ -22,20 +22,23 @@ import (
 // "unready" runs and is not ready.
 func aggregatorsIn(forbidden string, namespaces ...string) *http.ServeMux {
 	list := func(w http.ResponseWriter, r *http.Request) {
-		asked := r.PathValue("namespace")
-		if forbidden == "all" || forbidden == "cluster" && asked == "" {
+		requested := r.PathValue("namespace")
+		if forbidden == "all" || forbidden == "cluster" && requested == "" {
 			kubetest.Refuse(w, http.StatusForbidden, metav1.StatusReasonForbidden)
 			return
 		}
 		var found corev1.PodList
 		for _, namespace := range namespaces {
-			pod := corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "aggregator"}, Status: corev1.PodStatus{Phase: corev1.PodRunning}}
+			pod := corev1.Pod{
+				ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "aggregator"},
+				Status:     corev1.PodStatus{Phase: corev1.PodRunning},
+			}
 			if namespace == "starting" {
 				pod.Status.Phase = corev1.PodPending
 			} else if namespace != "unready" {
 				pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
 			}
-			if asked == "" || asked == namespace {
+			if requested == "" || requested == namespace {
 				found.Items = append(found.Items, pod)
 			}
 		}
@@ -49,8 +52,8 @@ func aggregatorsIn(forbidden string, namespaces ...string) *http.ServeMux {
 
 func TestFindAggregator(t *testing.T) {
 	for _, test := range []struct {
-		api         http.Handler
-		asked, want string
+		api             http.Handler
+		requested, want string
 	}{
 		{aggregatorsIn("", "a", "portdrift"), "", "portdrift"},
 		{aggregatorsIn("", "a"), "", "a"},
@@ -63,7 +66,7 @@ func TestFindAggregator(t *testing.T) {
 		{aggregatorsIn("", "b", "a"), "", "there are aggregators in the namespaces a, b: choose one with --aggregator-namespace"},
 		{aggregatorsIn("all"), "", "looking for the aggregator needs the Role portdrift-query in namespace portdrift: Forbidden by the test"},
 	} {
-		pod, err := findAggregator(t.Context(), kubetest.Serve(t, test.api), test.asked)
+		pod, err := findAggregator(t.Context(), kubetest.Serve(t, test.api), test.requested)
 		got := pod.Namespace
 		if err != nil {
 			got = err.Error()
@@ -74,17 +77,21 @@ func TestFindAggregator(t *testing.T) {
 	}
 }
 
-// kubelet speaks SPDY alone, and hands the two streams of a forwarded connection to a function.
-func kubelet(forward func(complaints, data httpstream.Stream)) http.HandlerFunc {
+// kubelet is a fake that supports only SPDY. It calls forward with the two streams of a connection.
+func kubelet(forward func(errorStream, data httpstream.Stream)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if _, err := httpstream.Handshake(r, w, []string{portforward.PortForwardProtocolV1Name}); err != nil {
 			return
 		}
 		streams := make(chan httpstream.Stream, 2)
-		session := spdy.NewResponseUpgrader().UpgradeResponse(w, r, func(stream httpstream.Stream, replied <-chan struct{}) error {
-			go func() { <-replied; streams <- stream }()
+		accept := func(stream httpstream.Stream, replied <-chan struct{}) error {
+			go func() {
+				<-replied
+				streams <- stream
+			}()
 			return nil
-		})
+		}
+		session := spdy.NewResponseUpgrader().UpgradeResponse(w, r, accept)
 		defer session.Close()
 		byType := map[string]httpstream.Stream{}
 		for range 2 {
@@ -106,7 +113,9 @@ func TestTunnel(t *testing.T) {
 			request := kubetest.Must(io.ReadAll(io.LimitReader(data, int64(len(ping)))))
 			_, _ = io.WriteString(data, data.Headers().Get(corev1.PortHeader)+" "+string(request))
 		}),
-		"port-forward failed: connection refused": kubelet(func(complaints, _ httpstream.Stream) { _, _ = io.WriteString(complaints, "connection\nrefused") }),
+		"port-forward failed: connection refused": kubelet(func(errorStream, _ httpstream.Stream) {
+			_, _ = io.WriteString(errorStream, "connection\nrefused")
+		}),
 		"port-forwarding to pod aggregator needs the Role portdrift-query in namespace portdrift: Forbidden by the test": func(w http.ResponseWriter, _ *http.Request) {
 			kubetest.Refuse(w, http.StatusForbidden, metav1.StatusReasonForbidden)
 		},
@@ -116,10 +125,15 @@ func TestTunnel(t *testing.T) {
 		api.Handle("POST /api/v1/namespaces/portdrift/pods/aggregator/portforward", handler)
 		dial := kubetest.Must(Dialer(t.Context(), kubetest.Serve(t, api), ""))
 		exchange := func() ([]byte, error) {
-			ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+			timeout := time.Minute
+			if strings.Contains(want, "timed out") {
+				timeout = 10 * time.Millisecond
+			}
+			ctx, cancel := context.WithTimeout(t.Context(), timeout)
 			conn, err := dial(ctx)
 			// The connection must outlive the context of its dial.
-			if cancel(); err != nil {
+			cancel()
+			if err != nil {
 				return nil, err
 			}
 			defer conn.Close()
