@@ -20,7 +20,7 @@ import (
 	"github.com/portdrift/portdrift/internal/stream"
 )
 
-// agent is the real client of the stream, with a made-up node behind it.
+// agent is the real client of the stream, with a simulated node as its scanner.
 type agent struct {
 	node int
 	// pods are those of the DaemonSets.
@@ -34,18 +34,19 @@ type agent struct {
 
 func (c *cluster) newAgent(node int, pods []*corev1.Pod) *agent {
 	a := &agent{node: node, pods: pods, wake: make(chan struct{}, 1), cancel: func() {}}
-	// Changes wake it, so it needs to tick only for its heartbeats.
+	// Each change triggers a scan, so the interval can be long. Heartbeats have their own.
 	a.client = stream.Client{
 		Node: nodeName(node), Scanner: a, Interval: time.Minute, Addresses: []string{c.address},
-		CAFile: filepath.Join(c.dir, "tls.crt"), TokenFile: write(c.dir, nodeName(node), []byte(c.api.token(pods[0]))),
+		CAFile:    filepath.Join(c.dir, "tls.crt"),
+		TokenFile: writeFile(c.dir, nodeName(node), []byte(c.api.token(pods[0]))),
 	}
-	a.holds()
+	a.setExtraSockets()
 	return a
 }
 
-// holds makes the node a healthy one with some more sockets.
-func (a *agent) holds(more ...port.Socket) {
-	a.snapshot.Store(newSnapshot(a.node, a.pods, more...))
+// setExtraSockets replaces the node's snapshot with a healthy one, plus these sockets.
+func (a *agent) setExtraSockets(extra ...port.Socket) {
+	a.snapshot.Store(newSnapshot(a.node, a.pods, extra...))
 	select {
 	case a.wake <- struct{}{}:
 	default:
@@ -56,7 +57,11 @@ func (a *agent) Scan() (*port.Snapshot, bool) { return a.snapshot.Load(), false 
 func (a *agent) Wake() <-chan struct{}        { return a.wake }
 
 func (a *agent) Usage() port.Usage {
-	return port.Usage{CPU: time.Duration(a.node+1) * 1234567 * time.Microsecond, ResidentBytes: 20 << 20, Scan: 200 * time.Microsecond}
+	return port.Usage{
+		CPU:           time.Duration(a.node+1) * 1234567 * time.Microsecond,
+		ResidentBytes: 20 << 20,
+		Scan:          200 * time.Microsecond,
+	}
 }
 
 func (a *agent) Probe(ports port.Ranges) (probe port.Probe) {
@@ -71,7 +76,7 @@ func (a *agent) Probe(ports port.Ranges) (probe port.Probe) {
 func (a *agent) start() {
 	ctx, cancel := context.WithCancel(context.Background())
 	a.cancel = cancel
-	a.running.Go(func() { must(0, a.client.Run(ctx)) })
+	a.running.Go(func() { mustSucceed(a.client.Run(ctx)) })
 }
 
 func (a *agent) stop() {
@@ -85,12 +90,18 @@ func (c *cluster) startAgents() {
 	}
 }
 
-func (c *cluster) stopAgents() { each(len(c.agents), func(node int) { c.agents[node].stop() }) }
+func (c *cluster) stopAgents() { inParallel(len(c.agents), func(node int) { c.agents[node].stop() }) }
 
 // issueCertificate uses the kind of key that the aggregator would make for itself.
 func issueCertificate(dir string) {
 	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
-	template := &x509.Certificate{DNSNames: []string{stream.ServerName}, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().AddDate(0, 0, 1)}
-	write(dir, "tls.crt", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))}))
-	write(dir, "tls.key", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(key))}))
+	template := &x509.Certificate{
+		DNSNames:  []string{stream.ServerName},
+		NotBefore: time.Now().Add(-time.Hour),
+		NotAfter:  time.Now().AddDate(0, 0, 1),
+	}
+	certificate := must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))
+	privateKey := must(x509.MarshalPKCS8PrivateKey(key))
+	writeFile(dir, "tls.crt", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}))
+	writeFile(dir, "tls.key", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: privateKey}))
 }

@@ -29,7 +29,7 @@ var binaryPath = flag.String("aggregator", "../../bin/portdrift-aggregator", "th
 // The default is what the chart derives from a memory limit of 1Gi.
 var memoryLimit = flag.String("gomemlimit", "921MiB", "the aggregator's GOMEMLIMIT, or off")
 
-// aggregator is the real program, with its default settings.
+// aggregator is a running portdrift-aggregator, and a client of its query API.
 type aggregator struct {
 	api.Client
 	t       *testing.T
@@ -48,26 +48,32 @@ func launch(t *testing.T, command *exec.Cmd) {
 	t.Cleanup(func() {
 		_ = command.Process.Kill()
 		_ = command.Wait()
-		if text := must(os.ReadFile(log.Name())); t.Failed() {
+		if t.Failed() {
+			text := must(os.ReadFile(log.Name()))
 			t.Logf("the log of %s ends:\n%s", command.Path, text[max(0, len(text)-1000):])
 		}
 		log.Close()
 	})
 }
 
-func (c *cluster) startAggregator() *aggregator {
+func (c *cluster) startAggregator(flags ...string) *aggregator {
 	addresses := plane.FreeAddresses(c.t, 2)
-	command := exec.Command(*binaryPath, "--kubeconfig", c.api.kubeconfig(), "--namespace", "portdrift", "--tls-dir", c.dir,
+	command := exec.Command(*binaryPath,
+		"--kubeconfig", c.api.kubeconfig(), "--namespace", "portdrift", "--tls-dir", c.dir,
 		"--agent-address", c.address, "--metrics-address", addresses[0], "--query-address", addresses[1])
+	command.Args = append(command.Args, flags...)
 	command.Env = []string{"GOMEMLIMIT=" + *memoryLimit}
 	launch(c.t, command)
 	return &aggregator{
 		t: c.t, pid: command.Process.Pid, metrics: "http://" + addresses[0] + "/metrics",
-		Client: api.Client{URL: "http://" + addresses[1], HTTP: &http.Client{Transport: &http.Transport{}, Timeout: time.Minute}},
+		Client: api.Client{
+			URL:  "http://" + addresses[1],
+			HTTP: &http.Client{Transport: &http.Transport{}, Timeout: 5 * time.Minute},
+		},
 	}
 }
 
-// await polls the findings until they are as wanted.
+// await polls the findings until the condition holds.
 func (a *aggregator) await(what string, wanted func(report.Drift) bool) {
 	a.t.Helper()
 	eventually(a.t, what, func() bool {
@@ -81,25 +87,36 @@ func (a *aggregator) awaitAgents(count int) {
 	a.await(fmt.Sprint(count, " agents"), func(d report.Drift) bool { return d.Coverage.Reporting == count })
 }
 
-// cpu is the time that all of the program's threads have run.
+func (a *aggregator) awaitNoDrift() {
+	a.t.Helper()
+	a.await("a healthy cluster", func(d report.Drift) bool { return len(d.Findings)+len(d.Coverage.Gaps) == 0 })
+}
+
+// cpu returns the CPU time that the aggregator has used so far.
 func (a *aggregator) cpu() time.Duration {
 	// This is what clock_getcpuclockid(3) returns.
 	clock := int32(^a.pid<<3 | 2)
 	var used unix.Timespec
-	must(0, unix.ClockGettime(clock, &used))
+	mustSucceed(unix.ClockGettime(clock, &used))
 	return time.Duration(used.Nano())
 }
 
-// cost returns the processor time that the program used during some work, and how long that took.
-func (a *aggregator) cost(work func()) (cpu, wall time.Duration) {
+// measure returns the aggregator's CPU time during some work, and the elapsed time.
+func (a *aggregator) measure(work func()) (cpu, wall time.Duration) {
 	before, began := a.cpu(), time.Now()
 	work()
 	return a.cpu() - before, time.Since(began)
 }
 
-// mebibytes reads VmRSS or VmHWM.
-func (a *aggregator) mebibytes(name string) int {
-	return int(figure(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/status", a.pid)))), name+":")) >> 10
+// memoryMiB reads VmRSS or VmHWM.
+func (a *aggregator) memoryMiB(name string) int {
+	status := must(os.ReadFile(fmt.Sprintf("/proc/%d/status", a.pid)))
+	return int(numberAfter(string(status), name+":")) >> 10
+}
+
+// resetPeakMemory sets VmHWM to the current resident size. See proc_pid_clear_refs(5).
+func (a *aggregator) resetPeakMemory() {
+	mustSucceed(os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", a.pid), []byte("5"), 0))
 }
 
 // scrape asks for gzip, as Prometheus does.
@@ -109,8 +126,8 @@ func (a *aggregator) scrape() string {
 	return string(must(io.ReadAll(response.Body)))
 }
 
-// figure returns the number that follows a name at the start of a line.
-func figure(page, name string) float64 {
+// numberAfter returns the number that follows a name at the start of a line.
+func numberAfter(page, name string) float64 {
 	_, rest, _ := strings.Cut(page, "\n"+name)
 	line, _, _ := strings.Cut(rest, "\n")
 	return must(strconv.ParseFloat(strings.Fields(line)[0], 64))

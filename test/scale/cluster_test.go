@@ -14,13 +14,13 @@ import (
 	"github.com/portdrift/portdrift/test/internal/plane"
 )
 
-// apiServer is the simulated one or the real one.
+// apiServer is a simulated or a real Kubernetes API server.
 type apiServer interface {
 	addNode(node *corev1.Node)
 	addService(service *corev1.Service)
-	// addPod gives the pod the UID under which it was stored.
+	// addPod stores the pod, and sets its UID to the stored one.
 	addPod(pod *corev1.Pod)
-	// token is one that is bound to the pod.
+	// token returns a service account token that is bound to the pod.
 	token(pod *corev1.Pod) string
 	kubeconfig() string
 }
@@ -34,29 +34,35 @@ type cluster struct {
 	agents  []*agent
 }
 
-// newCluster has two Services for each node, and spreads the pods evenly.
-func newCluster(t *testing.T, api apiServer, nodes, pods int) *cluster {
-	c := &cluster{t: t, api: api, dir: t.TempDir(), address: plane.FreeAddresses(t, 1)[0], agents: make([]*agent, nodes)}
+// newCluster has two Services for each node, and spreads the pods evenly. One DaemonSet also claims the
+// extra hostPorts, on every node.
+func newCluster(t *testing.T, api apiServer, nodes, pods int, extraHostPorts ...uint16) *cluster {
+	c := &cluster{t: t, api: api, dir: t.TempDir(), address: plane.FreeAddresses(t, 1)[0]}
+	c.agents = make([]*agent, nodes)
 	issueCertificate(c.dir)
 	perNode := pods / nodes
-	each(nodes, func(node int) {
+	inParallel(nodes, func(node int) {
 		api.addNode(newNode(node))
 		api.addService(newService(2 * node))
 		api.addService(newService(2*node + 1))
-		var onHost []*corev1.Pod
+		var daemonPods []*corev1.Pod
 		for slot := range perNode {
 			pod := newPod(node, slot, node*perNode+slot)
-			if api.addPod(pod); slot < daemons {
-				onHost = append(onHost, pod)
+			if slot == hostPortSlot {
+				addHostPorts(pod, extraHostPorts)
+			}
+			api.addPod(pod)
+			if slot < daemonSets {
+				daemonPods = append(daemonPods, pod)
 			}
 		}
-		c.agents[node] = c.newAgent(node, onHost)
+		c.agents[node] = c.newAgent(node, daemonPods)
 	})
 	t.Cleanup(c.stopAgents)
 	return c
 }
 
-func each(count int, do func(int)) {
+func inParallel(count int, do func(int)) {
 	var group errgroup.Group
 	group.SetLimit(16)
 	for i := range count {
@@ -65,10 +71,10 @@ func each(count int, do func(int)) {
 			return nil
 		})
 	}
-	must(0, group.Wait())
+	mustSucceed(group.Wait())
 }
 
-// paced calls do so many times a second.
+// paced calls do at a fixed rate, for the duration.
 func paced(perSecond int, duration time.Duration, do func(int)) {
 	start := time.Now()
 	for i := range perSecond * int(duration.Seconds()) {
@@ -78,15 +84,20 @@ func paced(perSecond int, duration time.Duration, do func(int)) {
 }
 
 func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
+	mustSucceed(err)
 	return value
 }
 
-func write(dir, name string, content []byte) string {
+func mustSucceed(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+func writeFile(dir, name string, content []byte) string {
 	path := filepath.Join(dir, name)
-	return must(path, os.WriteFile(path, content, 0o600))
+	mustSucceed(os.WriteFile(path, content, 0o600))
+	return path
 }
 
 func eventually(t *testing.T, what string, done func() bool) {

@@ -4,6 +4,7 @@ package scale
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"net/netip"
 	"strings"
 	"time"
@@ -12,13 +13,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/testenv/testpod"
 )
 
 const (
 	// Each node's first pods belong to DaemonSets: three on the host network, and one with a hostPort.
-	daemons = 4
+	daemonSets   = 4
+	hostPortSlot = 3
 	// claimedPort is the first of their ports, roguePort is for a finding, and freePort is unused.
 	claimedPort, roguePort, freePort = 8080, 9000, 9500
 	pools                            = 50
@@ -30,16 +33,19 @@ func pool(number int) string { return fmt.Sprint("pool-", number%pools) }
 
 func newNode(number int) *corev1.Node {
 	name := nodeName(number)
-	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, CreationTimestamp: metav1.Now(), Labels: map[string]string{
-		corev1.LabelHostname: name, corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64", "pool": pool(number),
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, CreationTimestamp: metav1.Now()}}
+	node.Labels = map[string]string{
+		corev1.LabelHostname: name, "pool": pool(number),
+		corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64",
 		"beta.kubernetes.io/os": "linux", "beta.kubernetes.io/arch": "amd64", corev1.LabelInstanceTypeStable: "large",
 		corev1.LabelTopologyRegion: "north", corev1.LabelTopologyZone: fmt.Sprint("north-", number%3),
-	}}}
+	}
 	node.Status.NodeInfo.KubeletVersion = "v1.34.3"
 	node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
 	node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: nodeAddr(number).String()}}
 	for image := range 30 {
-		node.Status.Images = append(node.Status.Images, corev1.ContainerImage{Names: []string{fmt.Sprintf("registry.example/shop/web@sha256:%064x", image)}})
+		reference := fmt.Sprintf("registry.example/shop/web@sha256:%064x", image)
+		node.Status.Images = append(node.Status.Images, corev1.ContainerImage{Names: []string{reference}})
 	}
 	return node
 }
@@ -50,35 +56,74 @@ func nodeAddr(node int) netip.Addr {
 
 // newPod makes the pod in one of a node's slots. Each serial gives another name, UID and container.
 func newPod(node, slot, serial int) *corev1.Pod {
-	const apps = testpod.PerNode - daemons
-	if slot >= daemons {
-		pod := testpod.Numbered(serial/apps*testpod.PerNode + daemons + serial%apps)
+	const apps = testpod.PerNode - daemonSets
+	if slot >= daemonSets {
+		pod := testpod.Numbered(serial/apps*testpod.PerNode + daemonSets + serial%apps)
 		pod.Spec.NodeName = nodeName(node)
 		return pod
 	}
-	pod, owner := testpod.Numbered(serial*testpod.PerNode+slot), fmt.Sprint("daemon", slot)
-	pod.Namespace, pod.Name, pod.Spec.NodeName = "portdrift", fmt.Sprintf("%s-%d", owner, serial), nodeName(node)
+	pod := testpod.Numbered(serial*testpod.PerNode + slot)
+	owner := fmt.Sprint("daemon", slot)
+	pod.Namespace, pod.Name = "portdrift", fmt.Sprintf("%s-%d", owner, serial)
+	pod.Spec.NodeName = nodeName(node)
 	pod.OwnerReferences[0].Kind, pod.OwnerReferences[0].Name = "DaemonSet", owner
 	pod.Spec.ServiceAccountName = "portdrift-agent"
-	pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
+	thisNode := &corev1.NodeSelector{
 		NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchFields: []corev1.NodeSelectorRequirement{
 			{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{nodeName(node)}},
 		}}},
-	}}}
-	for _, taint := range []string{"disk-pressure", "memory-pressure", "pid-pressure", "unschedulable", "network-unavailable"} {
-		pod.Spec.Tolerations = append(pod.Spec.Tolerations,
-			corev1.Toleration{Key: "node.kubernetes.io/" + taint, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule})
+	}
+	pod.Spec.Affinity = &corev1.Affinity{
+		NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: thisNode},
+	}
+	taints := []string{"disk-pressure", "memory-pressure", "pid-pressure", "unschedulable", "network-unavailable"}
+	for _, taint := range taints {
+		pod.Spec.Tolerations = append(pod.Spec.Tolerations, corev1.Toleration{
+			Key:      "node.kubernetes.io/" + taint,
+			Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule,
+		})
 	}
 	return pod
 }
 
-// newPending wants a port that every node has claimed. Ten pods make a workload, and every other
-// workload keeps to one pool of nodes.
-func newPending(number int) *corev1.Pod {
-	pod, workload := testpod.Numbered(0), number/10
+func addHostPorts(pod *corev1.Pod, numbers []uint16) {
+	container := &pod.Spec.Containers[0]
+	for _, number := range numbers {
+		container.Ports = append(container.Ports,
+			corev1.ContainerPort{Protocol: corev1.ProtocolTCP, ContainerPort: int32(number), HostPort: int32(number)})
+	}
+}
+
+// scatteredPorts returns up to 9,500 ports in random order. No two are adjacent, and a healthy node uses none.
+func scatteredPorts(count int) []uint16 {
+	const from, to = 11000, 30000
+	random := rand.New(rand.NewPCG(1, 1))
+	var numbers []uint16
+	for _, i := range random.Perm((to - from) / 2)[:count] {
+		numbers = append(numbers, uint16(from+2*i))
+	}
+	return numbers
+}
+
+// newDaemonSet returns a manifest for check.
+func newDaemonSet(name string, hostPorts ...uint16) *object.Workload {
+	workload := &object.Workload{Ref: object.Ref{Kind: object.KindDaemonSet, Namespace: "default", Name: name}}
+	for _, number := range hostPorts {
+		workload.Claims = append(workload.Claims, port.Claim{Key: port.Key{Protocol: port.TCP, Port: number}})
+	}
+	return workload
+}
+
+// newPendingPod wants a port that every node has claimed. Ten pods make a workload, and every second
+// workload selects one pool of nodes.
+func newPendingPod(number int) *corev1.Pod {
+	pod := testpod.Numbered(0)
+	workload := number / 10
 	owner := fmt.Sprintf("waiting%d-%s", workload, pod.Labels["pod-template-hash"])
-	pod.Namespace, pod.Name, pod.UID = "default", fmt.Sprint(owner, "-", number), types.UID(fmt.Sprint("waiting-", number))
-	pod.OwnerReferences[0].Name, pod.Spec.NodeName = owner, ""
+	pod.Namespace, pod.Name = "default", fmt.Sprint(owner, "-", number)
+	pod.UID = types.UID(fmt.Sprint("waiting-", number))
+	pod.OwnerReferences[0].Name = owner
+	pod.Spec.NodeName = ""
 	if workload%2 == 1 {
 		pod.Spec.NodeSelector = map[string]string{"pool": pool(workload)}
 	}
@@ -92,18 +137,22 @@ func newPending(number int) *corev1.Pod {
 func newService(number int) *corev1.Service {
 	service := &corev1.Service{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: fmt.Sprint("service", number)},
-		Spec:       corev1.ServiceSpec{Type: corev1.ServiceTypeClusterIP, Ports: []corev1.ServicePort{{Protocol: corev1.ProtocolTCP, Port: 80}}},
+		Spec: corev1.ServiceSpec{
+			Type:  corev1.ServiceTypeClusterIP,
+			Ports: []corev1.ServicePort{{Protocol: corev1.ProtocolTCP, Port: 80}},
+		},
 	}
 	if number%10 == 0 {
-		service.Spec.Type, service.Spec.Ports[0].NodePort = corev1.ServiceTypeNodePort, int32(30000+number/10)
+		service.Spec.Type = corev1.ServiceTypeNodePort
+		service.Spec.Ports[0].NodePort = int32(30000 + number/10)
 	}
 	return service
 }
 
 func socket(protocol port.Protocol, address string, number uint16, owner port.Owner) port.Socket {
 	return port.Socket{
-		Key: port.Key{Protocol: protocol, Port: number}, Addr: netip.MustParseAddr(address), State: port.Listen, Count: 1,
-		Since: time.Now(), Owner: owner,
+		Key: port.Key{Protocol: protocol, Port: number}, Addr: netip.MustParseAddr(address),
+		State: port.Listen, Count: 1, Since: time.Now(), Owner: owner,
 	}
 }
 
@@ -111,12 +160,18 @@ func unit(name string) port.Owner {
 	return port.Owner{PID: 800, Process: name, Unit: name + ".service"}
 }
 
-// newSnapshot is a healthy node with 20 sockets and a forward, and any more sockets that are given.
-func newSnapshot(node int, pods []*corev1.Pod, more ...port.Socket) *port.Snapshot {
+// rogueSocket is a listener that no pod declares.
+func rogueSocket(number uint16) port.Socket {
+	return socket(port.TCP, "0.0.0.0", number, unit("rogue"))
+}
+
+// newSnapshot describes a healthy node, with 20 sockets and a forward for each hostPort, plus the extra sockets.
+func newSnapshot(node int, pods []*corev1.Pod, extra ...port.Socket) *port.Snapshot {
 	const any4, any6, local = "0.0.0.0", "::", "127.0.0.1"
 	s := &port.Snapshot{Read: port.NodeSources(), Sockets: append([]port.Socket{
 		socket(port.TCP, any4, 22, unit("sshd")), socket(port.TCP, any6, 22, unit("sshd")),
-		socket(port.TCP, "127.0.0.53", 53, unit("systemd-resolve")), socket(port.UDP, "127.0.0.53", 53, unit("systemd-resolve")),
+		socket(port.TCP, "127.0.0.53", 53, unit("systemd-resolve")),
+		socket(port.UDP, "127.0.0.53", 53, unit("systemd-resolve")),
 		socket(port.UDP, nodeAddr(node).String(), 68, unit("systemd-network")),
 		socket(port.TCP, any4, 111, unit("rpcbind")), socket(port.TCP, any6, 111, unit("rpcbind")),
 		socket(port.UDP, any4, 111, unit("rpcbind")), socket(port.UDP, any6, 111, unit("rpcbind")),
@@ -125,19 +180,25 @@ func newSnapshot(node int, pods []*corev1.Pod, more ...port.Socket) *port.Snapsh
 		socket(port.TCP, local, 10248, unit("kubelet")), socket(port.TCP, any6, 10250, unit("kubelet")),
 		socket(port.TCP, local, 10249, unit("kube-proxy")), socket(port.TCP, any6, 10256, unit("kube-proxy")),
 		socket(port.TCP, local, uint16(33000+node), unit("containerd")),
-	}, more...)}
-	s.Network = port.Network{Addrs: []netip.Addr{nodeAddr(node)}, Ephemeral: port.Range{From: 32768, To: 60999}, UnprivilegedStart: 1024}
-	for _, pod := range pods[:daemons] {
-		number := uint16(pod.Spec.Containers[0].Ports[0].HostPort)
+	}, extra...)}
+	s.Network = port.Network{
+		Addrs: []netip.Addr{nodeAddr(node)}, Ephemeral: port.Range{From: 32768, To: 60999}, UnprivilegedStart: 1024,
+	}
+	for _, pod := range pods[:daemonSets] {
 		id := strings.TrimPrefix(pod.Status.ContainerStatuses[0].ContainerID, "containerd://")
-		if pod.Spec.HostNetwork {
-			s.Sockets = append(s.Sockets, socket(port.TCP, any6, number, port.Owner{PID: 900, Process: "daemon", PodUID: string(pod.UID), ContainerID: id}))
-			continue
+		for _, declared := range pod.Spec.Containers[0].Ports {
+			number := uint16(declared.HostPort)
+			if pod.Spec.HostNetwork {
+				owner := port.Owner{PID: 900, Process: "daemon", PodUID: string(pod.UID), ContainerID: id}
+				s.Sockets = append(s.Sockets, socket(port.TCP, any6, number, owner))
+				continue
+			}
+			s.Forwards = append(s.Forwards, port.Forward{
+				Key: port.Key{Protocol: port.TCP, Port: number}, Addr: netip.IPv4Unspecified(),
+				Target:  netip.AddrPortFrom(netip.MustParseAddr(pod.Status.PodIP), number),
+				Reached: true, Writer: port.Portmap, Store: port.IPTablesNFT, Chain: "CNI-DN-" + id[43:], Sandbox: id,
+			})
 		}
-		s.Forwards = append(s.Forwards, port.Forward{
-			Key: port.Key{Protocol: port.TCP, Port: number}, Addr: netip.IPv4Unspecified(), Reached: true, Writer: port.Portmap, Store: port.IPTablesNFT,
-			Target: netip.AddrPortFrom(netip.MustParseAddr(pod.Status.PodIP), number), Chain: "CNI-DN-" + id[43:], Sandbox: id,
-		})
 	}
 	return s
 }

@@ -13,15 +13,16 @@ import (
 	"github.com/portdrift/portdrift/internal/model/report"
 )
 
-const pending = 1000
+const pendingPods = 1000
 
-// ask times each question with a rogue daemon on every node, and pods that fit on none.
-func (c *cluster) ask(a *aggregator) {
-	ctx, nodes := c.t.Context(), len(c.agents)
+// measureQuestions times each question, with an undeclared listener on every node and Pending pods that fit on none.
+func (c *cluster) measureQuestions(a *aggregator) {
+	ctx := c.t.Context()
+	nodes := len(c.agents)
 	for _, agent := range c.agents {
-		agent.holds(socket(port.TCP, "0.0.0.0", roguePort, unit("rogue")))
+		agent.setExtraSockets(rogueSocket(roguePort))
 	}
-	each(pending, func(number int) { c.api.addPod(newPending(number)) })
+	inParallel(pendingPods, func(number int) { c.api.addPod(newPendingPod(number)) })
 	time.Sleep(grace + 5*time.Second)
 	// A node reports the four oldest workloads that wait for it.
 	findings := nodes * (1 + 4)
@@ -30,48 +31,55 @@ func (c *cluster) ask(a *aggregator) {
 	why := func(q query.Why, verdict report.Verdict) func() bool {
 		return func() bool {
 			answer := must(a.Why(ctx, q))
-			// On a busy machine some probes time out, which rightly leaves their nodes unknown.
-			late := answer.Coverage.Lacks(port.SourceSockets)
-			if late {
-				show("  probes that timed out", fmt.Sprint(len(answer.Coverage.Gaps)), "")
-			}
-			return len(answer.Nodes) == nodes && (answer.Verdict == verdict || late && answer.Verdict == report.Unknown)
+			return hasVerdict(answer, verdict) && len(answer.Nodes) == nodes
 		}
 	}
-	daemonSet := &object.Workload{
-		Ref: object.Ref{Kind: object.KindDaemonSet, Namespace: "default", Name: "new"}, HostNetwork: true,
-		Claims: []port.Claim{{Key: port.Key{Protocol: port.TCP, Port: roguePort}}, {Key: port.Key{Protocol: port.TCP, Port: freePort}}},
-	}
+	pendingPod := object.Ref{Kind: object.KindPod, Namespace: "default", Name: newPendingPod(0).Name}
+	runningDaemonSet := object.Ref{Kind: object.KindDaemonSet, Namespace: "portdrift", Name: "daemon0"}
+	daemonSet := newDaemonSet("new", roguePort, freePort)
+	daemonSet.HostNetwork = true
 	for _, question := range []struct {
-		name  string
-		right func() bool
+		name    string
+		correct func() bool
 	}{
 		{"drift", func() bool { return len(must(a.Drift(ctx, query.Drift{})).Findings) == findings }},
 		{"drift --all", func() bool { return len(must(a.Drift(ctx, query.Drift{All: true})).Findings) > findings }},
 		{"why, a port held everywhere", why(query.Why{Places: []query.Place{{Port: roguePort}}}, report.Blocked)},
-		{"why, a Pending pod", why(query.Why{Object: object.Ref{Kind: object.KindPod, Namespace: "default", Name: newPending(0).Name}}, report.Blocked)},
-		{"why, a DaemonSet", why(query.Why{Object: object.Ref{Kind: object.KindDaemonSet, Namespace: "portdrift", Name: "daemon0"}}, report.VerdictFree)},
+		{"why, a Pending pod", why(query.Why{Object: pendingPod}, report.Blocked)},
+		{"why, a DaemonSet", why(query.Why{Object: runningDaemonSet}, report.VerdictFree)},
 		{"check, a DaemonSet blocked everywhere", func() bool {
 			result := must(a.Check(ctx, query.Check{Workloads: []*object.Workload{daemonSet}})).Results[0]
 			return result.Verdict == report.Blocked && len(result.Nodes) == nodes
 		}},
 		{"free", func() bool {
 			ports := must(a.Free(ctx, query.Free{Range: port.Range{From: claimedPort, To: freePort}, Count: 10})).Ports
-			return ports[0].Port == claimedPort+daemons
+			return ports[0].Port == claimedPort+daemonSets
 		}},
-		{"a scrape", func() bool { return figure(a.scrape(), `portdrift_nodes{state="reporting"}`) == float64(nodes) }},
+		{"a scrape", func() bool {
+			return numberAfter(a.scrape(), `portdrift_nodes{state="reporting"}`) == float64(nodes)
+		}},
 	} {
 		const runs = 5
 		var cpus, walls [runs]time.Duration
 		for run := range runs {
-			cpus[run], walls[run] = a.cost(func() {
-				if !question.right() {
+			cpus[run], walls[run] = a.measure(func() {
+				if !question.correct() {
 					c.t.Errorf("%s: the answer is wrong", question.name)
 				}
 			})
 		}
 		slices.Sort(cpus[:])
 		slices.Sort(walls[:])
-		show(question.name, both(cpus[runs/2], walls[runs/2]), "under 1 s; the slowest took "+seconds(walls[runs-1]))
+		target := "under 1 s; the slowest took " + seconds(walls[runs-1])
+		show(question.name, wallAndCPU(cpus[runs/2], walls[runs/2]), target)
 	}
+}
+
+// hasVerdict also accepts unknown if a probe timed out, as some do on a busy machine.
+func hasVerdict(answer report.Why, want report.Verdict) bool {
+	timedOut := answer.Coverage.Lacks(port.SourceSockets)
+	if timedOut {
+		show("  probes that timed out", fmt.Sprint(len(answer.Coverage.Gaps)), "")
+	}
+	return answer.Verdict == want || timedOut && answer.Verdict == report.Unknown
 }

@@ -27,23 +27,27 @@ type realServer struct {
 func newRealServer(t *testing.T) *realServer {
 	p := plane.Start(t)
 	config := rest.CopyConfig(p.Config)
-	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
+	config.QPS = -1
+	config.WarningHandler = rest.NoWarnings{}
 	s := &realServer{t: t, client: must(corev1client.NewForConfig(config))}
 	p.Kubectl(t, "", "apply", "--validate=false", "-f", "../../deploy/install.yaml")
-	s.config = plane.Kubeconfig(t, config.Host, config.CAFile, s.issue("portdrift-aggregator", authenticationv1.TokenRequestSpec{}))
+	token := s.issueToken("portdrift-aggregator", authenticationv1.TokenRequestSpec{})
+	s.config = plane.Kubeconfig(t, config.Host, config.CAFile, token)
 	return s
 }
 
 func (s *realServer) kubeconfig() string { return s.config }
 
-func (s *realServer) issue(account string, spec authenticationv1.TokenRequestSpec) string {
+func (s *realServer) issueToken(account string, spec authenticationv1.TokenRequestSpec) string {
 	request := &authenticationv1.TokenRequest{Spec: spec}
-	return must(s.client.ServiceAccounts("portdrift").CreateToken(s.t.Context(), account, request, metav1.CreateOptions{})).Status.Token
+	accounts := s.client.ServiceAccounts("portdrift")
+	return must(accounts.CreateToken(s.t.Context(), account, request, metav1.CreateOptions{})).Status.Token
 }
 
 func (s *realServer) token(pod *corev1.Pod) string {
-	return s.issue("portdrift-agent", authenticationv1.TokenRequestSpec{
-		Audiences: []string{"portdrift"}, BoundObjectRef: &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Pod", Name: pod.Name},
+	return s.issueToken("portdrift-agent", authenticationv1.TokenRequestSpec{
+		Audiences:      []string{"portdrift"},
+		BoundObjectRef: &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Pod", Name: pod.Name},
 	})
 }
 
@@ -56,10 +60,12 @@ func (s *realServer) addService(service *corev1.Service) {
 }
 
 func (s *realServer) addPod(pod *corev1.Pod) {
-	ctx, pods := s.t.Context(), s.client.Pods(pod.Namespace)
+	ctx := s.t.Context()
+	pods := s.client.Pods(pod.Namespace)
 	if _, made := s.namespaces.Load(pod.Namespace); !made {
-		// It may be there already. Any other failure shows in the next request.
-		_, _ = s.client.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: pod.Namespace}}, metav1.CreateOptions{})
+		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: pod.Namespace}}
+		// The namespace may exist already. After any other error, creating the pod fails too.
+		_, _ = s.client.Namespaces().Create(ctx, namespace, metav1.CreateOptions{})
 		s.namespaces.Store(pod.Namespace, true)
 	}
 	pod.ResourceVersion = ""

@@ -27,8 +27,8 @@ import (
 	"github.com/portdrift/portdrift/test/internal/plane"
 )
 
-// simulated is an API server over HTTP/2 and TLS. It keeps its objects in protobuf, so as to leave
-// the processors to the aggregator. It can be listed only as it was before the first watch.
+// simulated is an API server over HTTP/2 and TLS. It keeps its objects in protobuf, to leave the CPU
+// to the aggregator. Objects that are added after the first watch of pods appear in no list.
 type simulated struct {
 	// streams is false for a server that can only list in pages.
 	streams bool
@@ -40,22 +40,25 @@ type simulated struct {
 	changes chan []byte
 }
 
-// stored is an object as a list has it, and as a watch does.
+// stored is an object in two encodings: as a list item, and as an ADDED watch event.
 type stored struct{ raw, added []byte }
 
 var kinds = map[string]string{"pods": "Pod", "nodes": "Node", "services": "Service", "events": "Event"}
 
-// managed stands for the managedFields that a real server adds, which are half of a pod's size.
-var managed = []metav1.ManagedFieldsEntry{{Manager: "kubelet", FieldsV1: metav1.NewFieldsV1(strings.Repeat(" ", 2500) + "{}")}}
+// managedFields has the size of those that a real server adds, which are half of a pod's size.
+var managedFields = []metav1.ManagedFieldsEntry{
+	{Manager: "kubelet", FieldsV1: metav1.NewFieldsV1(strings.Repeat(" ", 2500) + "{}")},
+}
 
 func newSimulated(t *testing.T, streams bool) *simulated {
 	s := &simulated{streams: streams, objects: map[string][]stored{}}
 	server := httptest.NewUnstartedServer(s)
-	server.EnableHTTP2, server.Config.ErrorLog = true, log.New(io.Discard, "", 0)
+	server.EnableHTTP2 = true
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.StartTLS()
 	t.Cleanup(server.Close)
-	dir := t.TempDir()
-	s.config = plane.Kubeconfig(t, server.URL, write(dir, "ca.crt", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})), "none")
+	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	s.config = plane.Kubeconfig(t, server.URL, writeFile(t.TempDir(), "ca.crt", ca), "none")
 	return s
 }
 
@@ -70,7 +73,7 @@ func (s *simulated) addNode(node *corev1.Node)          { s.add("Node", must(nod
 func (s *simulated) addService(service *corev1.Service) { s.add("Service", must(service.Marshal())) }
 
 func (s *simulated) addPod(pod *corev1.Pod) {
-	pod.ManagedFields = managed
+	pod.ManagedFields = managedFields
 	s.add("Pod", must(pod.Marshal()))
 }
 
@@ -81,7 +84,9 @@ func (s *simulated) add(kind string, raw []byte) {
 	if s.changes != nil {
 		s.changes <- added
 	} else {
-		s.objects[kind] = append(s.objects[kind], stored{raw: added[bytes.Index(added, raw):][:len(raw)], added: added})
+		// The two encodings share their memory.
+		shared := added[bytes.Index(added, raw):][:len(raw)]
+		s.objects[kind] = append(s.objects[kind], stored{raw: shared, added: added})
 	}
 }
 
@@ -94,12 +99,14 @@ func (s *simulated) deletePod(pod *corev1.Pod) {
 const magic = "k8s\x00"
 
 func envelope(version, kind string, raw []byte) []byte {
-	return append([]byte(magic), must((&runtime.Unknown{TypeMeta: runtime.TypeMeta{APIVersion: version, Kind: kind}, Raw: raw}).Marshal())...)
+	wrapped := runtime.Unknown{TypeMeta: runtime.TypeMeta{APIVersion: version, Kind: kind}, Raw: raw}
+	return append([]byte(magic), must(wrapped.Marshal())...)
 }
 
 func frame(change watch.EventType, kind string, raw []byte) []byte {
-	event := must((&metav1.WatchEvent{Type: string(change), Object: runtime.RawExtension{Raw: envelope("v1", kind, raw)}}).Marshal())
-	return append(binary.BigEndian.AppendUint32(nil, uint32(len(event))), event...)
+	event := metav1.WatchEvent{Type: string(change), Object: runtime.RawExtension{Raw: envelope("v1", kind, raw)}}
+	encoded := must(event.Marshal())
+	return append(binary.BigEndian.AppendUint32(nil, uint32(len(encoded))), encoded...)
 }
 
 // field appends a nested message. In every kind, the metadata is field 1 and a list's items are field 2.
@@ -108,7 +115,8 @@ func field(to []byte, number protowire.Number, raw []byte) []byte {
 }
 
 func (s *simulated) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	resource, query := path.Base(r.URL.Path), r.URL.Query()
+	resource := path.Base(r.URL.Path)
+	query := r.URL.Query()
 	kind := kinds[resource]
 	s.mu.Lock()
 	objects := s.objects[kind]
@@ -119,7 +127,7 @@ func (s *simulated) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", runtime.ContentTypeJSON)
 		_, _ = io.WriteString(w, `{"gitVersion": "v1.34.3"}`)
 	case resource == "tokenreviews":
-		review(w, r)
+		reviewToken(w, r)
 	case r.Method != http.MethodGet:
 		_, _ = w.Write(envelope("v1", "Event", must((&corev1.Event{}).Marshal())))
 	case initial && !s.streams:
@@ -131,7 +139,10 @@ func (s *simulated) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			_, _ = out.Write(item.added)
 		}
 		_ = out.Flush()
-		end := metav1.ObjectMeta{ResourceVersion: "1", Annotations: map[string]string{metav1.InitialEventsAnnotationKey: "true"}}
+		end := metav1.ObjectMeta{
+			ResourceVersion: "1",
+			Annotations:     map[string]string{metav1.InitialEventsAnnotationKey: "true"},
+		}
 		_, _ = w.Write(frame(watch.Bookmark, kind, field(nil, 1, must(end.Marshal()))))
 		s.watch(w, r, kind)
 	case query.Has("watch"):
@@ -140,9 +151,11 @@ func (s *simulated) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	default:
 		from, _ := strconv.Atoi(query.Get("continue"))
 		meta := metav1.ListMeta{ResourceVersion: "1"}
+		limit, _ := strconv.Atoi(query.Get("limit"))
 		// Like the real server, it ignores the limit when asked for version 0.
-		if limit, _ := strconv.Atoi(query.Get("limit")); limit > 0 && from+limit < len(objects) && query.Get("resourceVersion") != "0" {
-			objects, meta.Continue = objects[:from+limit], strconv.Itoa(from+limit)
+		if limit > 0 && from+limit < len(objects) && query.Get("resourceVersion") != "0" {
+			objects = objects[:from+limit]
+			meta.Continue = strconv.Itoa(from + limit)
 		}
 		page := field(nil, 1, must(meta.Marshal()))
 		for _, item := range objects[from:] {
@@ -173,20 +186,23 @@ func (s *simulated) watch(w http.ResponseWriter, r *http.Request, kind string) {
 	}
 }
 
-func review(w http.ResponseWriter, r *http.Request) {
+func reviewToken(w http.ResponseWriter, r *http.Request) {
 	var wrapped runtime.Unknown
 	var review authenticationv1.TokenReview
 	body, err := io.ReadAll(r.Body)
 	if err != nil {
 		return
 	}
-	must(0, wrapped.Unmarshal(body[len(magic):]))
-	must(0, review.Unmarshal(wrapped.Raw))
+	mustSucceed(wrapped.Unmarshal(body[len(magic):]))
+	mustSucceed(review.Unmarshal(wrapped.Raw))
 	node, _, ok := strings.Cut(review.Spec.Token, "/")
 	const prefix = "authentication.kubernetes.io/"
-	review.Status = authenticationv1.TokenReviewStatus{Authenticated: ok, Audiences: review.Spec.Audiences, User: authenticationv1.UserInfo{
+	user := authenticationv1.UserInfo{
 		Username: "system:serviceaccount:portdrift:portdrift-agent",
-		Extra:    map[string]authenticationv1.ExtraValue{prefix + "pod-name": {"agent"}, prefix + "pod-uid": {"uid"}, prefix + "node-name": {node}},
-	}}
+		Extra: map[string]authenticationv1.ExtraValue{
+			prefix + "pod-name": {"agent"}, prefix + "pod-uid": {"uid"}, prefix + "node-name": {node},
+		},
+	}
+	review.Status = authenticationv1.TokenReviewStatus{Authenticated: ok, Audiences: review.Spec.Audiences, User: user}
 	_, _ = w.Write(envelope(authenticationv1.SchemeGroupVersion.String(), "TokenReview", must(review.Marshal())))
 }

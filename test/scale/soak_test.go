@@ -12,20 +12,18 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/query"
-	"github.com/portdrift/portdrift/internal/model/report"
 )
 
 var soakFor = flag.Duration("soak", 5*time.Minute, "how long the soak lasts, in whole minutes")
 
-// churn is a cluster in which nothing stays the same, and nothing piles up.
+// churn is a cluster whose pods, sockets and agents are replaced all the time, while their numbers stay level.
 type churn struct {
 	*cluster
 	server *simulated
 	random *rand.Rand
 	step   int
-	// jobs are the passing pods, oldest first.
+	// jobs are the short-lived pods, oldest first.
 	jobs []*corev1.Pod
 }
 
@@ -34,30 +32,33 @@ type churn struct {
 func (c *churn) next() {
 	const firstSerial, jobs = 1_000_000, 500
 	c.step++
-	agent, slot := c.agents[c.random.IntN(len(c.agents))], c.random.IntN(daemons)
+	agent := c.agents[c.random.IntN(len(c.agents))]
+	slot := c.random.IntN(daemonSets)
 	c.server.deletePod(agent.pods[slot])
 	agent.pods[slot] = newPod(agent.node, slot, firstSerial+c.step)
 	c.server.addPod(agent.pods[slot])
-	agent.holds()
+	agent.setExtraSockets()
 
-	job := newPod(agent.node, daemons, firstSerial+c.step)
+	job := newPod(agent.node, daemonSets, firstSerial+c.step)
 	c.server.addPod(job)
-	if c.jobs = append(c.jobs, job); len(c.jobs) > jobs {
+	c.jobs = append(c.jobs, job)
+	if len(c.jobs) > jobs {
 		c.server.deletePod(c.jobs[0])
 		c.jobs = c.jobs[1:]
 	}
 
-	// A socket on one of these nodes lasts 40 s at a time, so findings open and are resolved.
-	if rogue := c.agents[c.step/10%200]; c.step%10 == 0 {
+	if c.step%10 == 0 {
+		// On the first 200 nodes a socket is open for 40 s and closed for 40 s, so findings open and are resolved.
+		rogue := c.agents[c.step/10%200]
 		if c.step/2000%2 == 0 {
-			rogue.holds(socket(port.TCP, "0.0.0.0", uint16(roguePort+c.step/4000), unit("rogue")))
+			rogue.setExtraSockets(rogueSocket(uint16(roguePort + c.step/4000)))
 		} else {
-			rogue.holds()
+			rogue.setExtraSockets()
 		}
 		agent.stop()
 		agent.start()
-		c.server.deletePod(newPending(c.step/10 - 1))
-		c.server.addPod(newPending(c.step / 10))
+		c.server.deletePod(newPendingPod(c.step/10 - 1))
+		c.server.addPod(newPendingPod(c.step / 10))
 	}
 }
 
@@ -72,7 +73,7 @@ func TestSoak(t *testing.T) {
 	a := c.coldStart()
 	var pages []string
 	for minute := range minutes {
-		cpu, wall := a.cost(func() {
+		cpu, wall := a.measure(func() {
 			for range time.Minute / scrapeEvery {
 				paced(stepsPerSecond, scrapeEvery, func(int) { c.next() })
 				a.awaitAgents(len(c.agents))
@@ -81,28 +82,33 @@ func TestSoak(t *testing.T) {
 			}
 		})
 		page := pages[len(pages)-1]
-		fmt.Printf("  minute %d: %d MiB resident, %.0f MiB live heap, %.0f goroutines, %.0f descriptors, %.0f millicores\n", minute+1,
-			a.mebibytes("VmRSS"), figure(page, liveHeap)/(1<<20), figure(page, "go_goroutines"), figure(page, "process_open_fds"), 1000*float64(cpu)/float64(wall))
+		fmt.Printf("  minute %d: %d MiB resident, %.0f MiB live heap, "+
+			"%.0f goroutines, %.0f descriptors, %.0f millicores\n",
+			minute+1, a.memoryMiB("VmRSS"), numberAfter(page, liveHeap)/(1<<20), numberAfter(page, "go_goroutines"),
+			numberAfter(page, "process_open_fds"), millicores(cpu, wall))
 	}
-	// A leak raises the least of several samples. Work under way raises only some.
-	least := func(pages []string, name string) float64 {
+	// Compare minimums: a leak raises every sample, while work in progress raises only some.
+	minimum := func(pages []string, name string) float64 {
 		lowest := math.Inf(1)
 		for _, page := range pages {
-			lowest = min(lowest, figure(page, name))
+			lowest = min(lowest, numberAfter(page, name))
 		}
 		return lowest
 	}
 	third := len(pages) / 3
-	for name, tolerance := range map[string]float64{liveHeap: 1.05, "go_goroutines": 1.005, "process_open_fds": 1.005} {
-		if early, late := least(pages[1:1+third], name), least(pages[len(pages)-third:], name); late > early*tolerance {
+	tolerances := map[string]float64{liveHeap: 1.05, "go_goroutines": 1.005, "process_open_fds": 1.005}
+	for name, tolerance := range tolerances {
+		early := minimum(pages[1:1+third], name)
+		late := minimum(pages[len(pages)-third:], name)
+		if late > early*tolerance {
 			t.Errorf("%s grew from %.0f to %.0f", name, early, late)
 		}
 	}
 	for _, agent := range c.agents[:200] {
-		agent.holds()
+		agent.setExtraSockets()
 	}
-	server.deletePod(newPending(c.step / 10))
-	a.await("a healthy cluster again", func(d report.Drift) bool { return len(d.Findings)+len(d.Coverage.Gaps) == 0 })
+	server.deletePod(newPendingPod(c.step / 10))
+	a.awaitNoDrift()
 	history := must(a.Drift(t.Context(), query.Drift{SinceSeconds: 3600})).Findings
 	for _, f := range history {
 		if f.Subject.Name != "rogue.service" {
