@@ -54,6 +54,8 @@ func (r *reader) readJSON(text *bufio.Reader) error {
 		}
 		switch {
 		case err == nil:
+		case errors.Is(err, errInputSize):
+			return err
 		case window.N == 0:
 			return errObjectSize
 		case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):

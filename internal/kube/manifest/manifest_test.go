@@ -426,15 +426,26 @@ func TestSizeLimits(t *testing.T) {
 	if err == nil || !strings.Contains(err.Error(), "limit of 512 MiB") {
 		t.Errorf("a huge file: got %v", err)
 	}
-	_, err = findSources([]string{"-"}, endless('\n'), 2<<20)
-	if err == nil || !strings.Contains(err.Error(), "limit of 2 MiB") {
-		t.Errorf("an endless pipe: got %v", err)
+	for _, start := range []string{"", "{", `{"items": [`, `{"items": [{}`, "{}"} {
+		pipe := io.MultiReader(strings.NewReader(start), endless('\n'))
+		r := &reader{source: must(findSources([]string{"-"}, pipe, 1<<20))[0]}
+		err := r.readSource()
+		if err == nil || !strings.HasSuffix(err.Error(), "limit of 1 MiB") || strings.Contains(err.Error(), "bad JSON") {
+			t.Errorf("an endless pipe after %q: got %v", start, err)
+		}
 	}
 	for _, start := range []string{"a: ", `{"a": "`} {
 		text := io.MultiReader(strings.NewReader(start), io.LimitReader(endless('x'), maxObject+1))
 		if _, err := Read([]string{"-"}, text, Options{}); !errors.Is(err, errObjectSize) {
 			t.Errorf("a huge object after %q: got %v", start, err)
 		}
+	}
+}
+
+func TestPipeIsParsedAsItIsRead(t *testing.T) {
+	pipe := strings.NewReader("kind: pod\n---\n" + strings.Repeat("\n", 4*sniffSize))
+	if _, err := Read([]string{"-"}, pipe, Options{}); err == nil || pipe.Len() == 0 {
+		t.Errorf("got %v with %d bytes unread, want an error before the end", err, pipe.Len())
 	}
 }
 

@@ -1,11 +1,11 @@
 package manifest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -20,14 +20,16 @@ type source struct {
 	inFolder bool
 }
 
-// finder lists the sources and sums their sizes, so that oversized input is refused before any parsing.
+var errInputSize = errors.New("the input is larger than the limit")
+
+// finder lists the sources and sums their sizes, so that oversized files are refused before any parsing.
 type finder struct {
 	sources     []source
 	size, limit int64
 }
 
 func findSources(paths []string, stdin io.Reader, limit int64) ([]source, error) {
-	f := finder{limit: limit}
+	f := &finder{limit: limit}
 	for _, path := range paths {
 		if err := f.add(path, stdin); err != nil {
 			return nil, fmt.Errorf("%s: %w", displayName(path), err)
@@ -53,7 +55,8 @@ func withoutPath(err error) error {
 
 func (f *finder) add(path string, stdin io.Reader) error {
 	if path == "-" {
-		return f.addStream(displayName(path), stdin)
+		f.addPipe(displayName(path), func() (io.ReadCloser, error) { return io.NopCloser(stdin), nil })
+		return nil
 	}
 	info, err := os.Stat(path)
 	switch {
@@ -64,12 +67,8 @@ func (f *finder) add(path string, stdin io.Reader) error {
 	case info.Mode().IsRegular():
 		return f.addFile(path, info.Size(), false)
 	}
-	pipe, err := os.Open(path)
-	if err != nil {
-		return withoutPath(err)
-	}
-	defer pipe.Close()
-	return f.addStream(path, pipe)
+	f.addPipe(path, func() (io.ReadCloser, error) { return os.Open(path) })
+	return nil
 }
 
 func (f *finder) addFolder(root string) error {
@@ -100,31 +99,29 @@ func (f *finder) addFile(path string, size int64, inFolder bool) error {
 	return f.count(size)
 }
 
-// addStream buffers a pipe to learn its size. Each block is freed once it is parsed.
-func (f *finder) addStream(name string, stream io.Reader) error {
-	var blocks net.Buffers
-	for {
-		block, err := io.ReadAll(io.LimitReader(stream, 1<<20))
-		if err != nil {
-			return withoutPath(err)
-		}
-		if len(block) == 0 {
-			break
-		}
-		if err := f.count(int64(len(block))); err != nil {
-			return err
-		}
-		blocks = append(blocks, block)
-	}
-	open := func() (io.ReadCloser, error) { return io.NopCloser(&blocks), nil }
-	f.sources = append(f.sources, source{name: name, open: open})
-	return nil
+// addPipe adds a source of unknown size, whose bytes are counted as they are read.
+func (f *finder) addPipe(name string, open func() (io.ReadCloser, error)) {
+	f.sources = append(f.sources, source{name: name, open: func() (io.ReadCloser, error) {
+		pipe, err := open()
+		return countedPipe{pipe, f}, err
+	}})
+}
+
+// countedPipe fails once all sources together exceed the limit.
+type countedPipe struct {
+	io.ReadCloser
+	finder *finder
+}
+
+func (p countedPipe) Read(buffer []byte) (int, error) {
+	n, err := p.ReadCloser.Read(buffer)
+	return n, cmp.Or(p.finder.count(int64(n)), err)
 }
 
 func (f *finder) count(size int64) error {
 	f.size += size
 	if f.size > f.limit {
-		return fmt.Errorf("the input is larger than the limit of %d MiB", f.limit>>20)
+		return fmt.Errorf("%w of %d MiB", errInputSize, f.limit>>20)
 	}
 	return nil
 }
