@@ -17,15 +17,16 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
-	"github.com/portdrift/portdrift/internal/analysis/expected"
 	"github.com/portdrift/portdrift/internal/kube"
 	"github.com/portdrift/portdrift/internal/kube/auth"
 	"github.com/portdrift/portdrift/internal/kube/events"
 	"github.com/portdrift/portdrift/internal/kube/manifest"
 	"github.com/portdrift/portdrift/internal/model/report"
+	"github.com/portdrift/portdrift/internal/server"
 	"github.com/portdrift/portdrift/internal/server/api"
-	"github.com/portdrift/portdrift/internal/server/fleet"
+	"github.com/portdrift/portdrift/internal/server/findings"
 	"github.com/portdrift/portdrift/internal/server/metrics"
+	"github.com/portdrift/portdrift/internal/server/state"
 	"github.com/portdrift/portdrift/internal/stream"
 	"github.com/portdrift/portdrift/internal/version"
 )
@@ -34,7 +35,7 @@ import (
 type aggregator struct {
 	*config
 	group  *errgroup.Group
-	fleet  *fleet.Fleet
+	core   *server.Core
 	agents *stream.Server
 	// recorder is nil without Events.
 	recorder *events.Recorder
@@ -50,8 +51,8 @@ func (c *config) run(ctx context.Context) error {
 	defer cancel()
 	a := &aggregator{config: c}
 	a.group, ctx = errgroup.WithContext(ctx)
-	a.fleet = fleet.New(fleet.Options{Grace: c.grace, History: c.history, Adopt: len(c.from) > 0, OnChange: a.announce})
-	a.agents = &stream.Server{Sink: a.fleet}
+	a.core = server.New(state.Options{Adopt: len(c.from) > 0}, findings.Options{Grace: c.grace, History: c.history, OnChange: a.announce})
+	a.agents = &stream.Server{Sink: a.core}
 	start := a.watchCluster
 	if len(c.from) > 0 {
 		start = a.loadFiles
@@ -61,7 +62,7 @@ func (c *config) run(ctx context.Context) error {
 			return err
 		}
 	}
-	a.spawn(ctx, a.fleet.Run)
+	a.spawn(ctx, a.core.Run)
 	return a.group.Wait()
 }
 
@@ -103,7 +104,7 @@ func (a *aggregator) watchExpected(ctx context.Context) error {
 	if _, err := os.Stat(a.expectedFile); err != nil {
 		return err
 	}
-	a.spawn(ctx, func(ctx context.Context) { expected.Watch(ctx, a.expectedFile, 2*time.Second, a.fleet.SetExpected) })
+	a.spawn(ctx, func(ctx context.Context) { a.core.WatchExpected(ctx, a.expectedFile) })
 	return nil
 }
 
@@ -112,8 +113,8 @@ func (a *aggregator) loadFiles(context.Context) error {
 	if err != nil {
 		return err
 	}
-	a.fleet.Load(set)
-	a.fleet.SetDated()
+	a.core.Load(set)
+	a.core.SetDated()
 	a.becomeReady()
 	return nil
 }
@@ -135,10 +136,10 @@ func (a *aggregator) watchCluster(ctx context.Context) error {
 		return err
 	}
 	if a.events {
-		a.recorder = events.NewRecorder(client, a.fleet.PodUID)
+		a.recorder = events.NewRecorder(client, a.core.PodUID)
 		a.spawn(ctx, a.recorder.Run)
 	}
-	a.spawn(ctx, func(ctx context.Context) { client.Watch(ctx, a.fleet, a.becomeReady) })
+	a.spawn(ctx, func(ctx context.Context) { client.Watch(ctx, a.core, a.becomeReady) })
 	return nil
 }
 
@@ -172,13 +173,19 @@ func (a *aggregator) listen(ctx context.Context) error {
 	slog.Info("listening", "version", version.String(),
 		"agents", agents.Addr().String(), "metrics", health.Addr().String(), "queries", queries.Addr().String())
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", metrics.Handler(a.fleet, a.maxSeries))
-	mux.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})
+	mux.Handle("GET /metrics", metrics.Handler(a.core, a.maxSeries))
+	mux.HandleFunc("GET /healthz", a.liveness)
 	mux.Handle("GET /readyz", a.whenReady(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})))
 	a.group.Go(func() error { return a.agents.Serve(ctx, agents) })
 	a.group.Go(func() error { return serve(ctx, health, mux) })
-	a.group.Go(func() error { return serve(ctx, queries, a.whenReady(api.Handler(a.fleet))) })
+	a.group.Go(func() error { return serve(ctx, queries, a.whenReady(api.Handler(a.core))) })
 	return nil
+}
+
+func (a *aggregator) liveness(w http.ResponseWriter, _ *http.Request) {
+	if a.core.Stalled() {
+		http.Error(w, "reconciling has stopped", http.StatusInternalServerError)
+	}
 }
 
 func (a *aggregator) whenReady(next http.Handler) http.Handler {
@@ -192,11 +199,11 @@ func (a *aggregator) whenReady(next http.Handler) http.Handler {
 }
 
 func serve(ctx context.Context, listener net.Listener, handler http.Handler) error {
-	server := &http.Server{
+	httpServer := &http.Server{
 		Handler: handler, ReadHeaderTimeout: 10 * time.Second, WriteTimeout: 2 * time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 	}
-	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+	defer context.AfterFunc(ctx, func() { _ = httpServer.Close() })()
+	if err := httpServer.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
 	return nil

@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/portdrift/portdrift/internal/analysis/drift"
 	"github.com/portdrift/portdrift/internal/analysis/expected"
 	"github.com/portdrift/portdrift/internal/model/report"
 	"github.com/portdrift/portdrift/internal/testenv"
@@ -251,7 +252,7 @@ func TestUnprivilegedAgentIsUnconfinedOnEveryVersion(t *testing.T) {
 
 func TestSchemaKnowsEveryKind(t *testing.T) {
 	var entries []string
-	for _, kind := range report.Kinds() {
+	for _, kind := range drift.Kinds() {
 		entries = append(entries, "{reason: r, kinds: ["+string(kind)+"]}")
 	}
 	for _, kind := range report.OwnerKinds() {

@@ -20,8 +20,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/server"
 	"github.com/portdrift/portdrift/internal/server/api"
-	"github.com/portdrift/portdrift/internal/server/fleet"
+	"github.com/portdrift/portdrift/internal/server/state"
 	"github.com/portdrift/portdrift/internal/testenv/stage"
 	"github.com/portdrift/portdrift/internal/text"
 )
@@ -84,7 +85,7 @@ func (a *agent) Probe(context.Context, port.Ranges) (port.Probe, error) {
 	return port.Probe{Sockets: a.hidden}, nil
 }
 
-func troubledCluster(ctx context.Context) *fleet.Fleet {
+func troubledCluster(ctx context.Context) *server.Core {
 	c := stage.New("node1", "node2", "node3", "node4", "node5")
 	for _, node := range c.Nodes[:4] {
 		c.Listen(node.Name, "0.0.0.0:53", stage.Unit("dnsmasq"))
@@ -95,7 +96,7 @@ func troubledCluster(ctx context.Context) *fleet.Fleet {
 	c.Serve(c.Pod("web", "node1", 80))
 	c.Listen("node2", "0.0.0.0:9102", port.Owner{PID: 66, Process: "evil\x1b[2J\n'\xff"})
 	c.Hold("node3", "192.0.2.3:9103", port.Connected, stage.Unit("backup"))
-	f := loaded(fleet.Options{}, c.Set, "")
+	f := loaded(state.Options{}, c.Set, "")
 	for _, node := range c.Nodes[:4] {
 		for i := range c.Snapshots[node.Name].Sockets {
 			c.Snapshots[node.Name].Sockets[i].Since = time.Now().Add(-72 * time.Hour)

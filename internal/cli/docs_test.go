@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/portdrift/portdrift/internal/model/report"
+	"github.com/portdrift/portdrift/internal/analysis/drift"
 )
 
 const repository = "../.."
@@ -104,7 +104,7 @@ func TestLinksLeadSomewhere(t *testing.T) {
 
 func TestEveryKindOfFindingHasItsSection(t *testing.T) {
 	sections := anchors(readPage(t, repository+"/docs/findings.md"))
-	for _, kind := range report.Kinds() {
+	for _, kind := range drift.Kinds() {
 		if !slices.Contains(sections, strings.ToLower(string(kind))) {
 			t.Errorf("docs/findings.md has no section on %s", kind)
 		}

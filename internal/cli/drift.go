@@ -52,12 +52,12 @@ func (d *driftOptions) run(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	q := query.Drift{Scope: d.scope(), All: d.all || d.failOn == report.Info, SinceSeconds: int64((d.since + time.Second - 1) / time.Second)}
+	if d.watch {
+		return watch(cmd.Context(), s, query.Changes{Drift: q})
+	}
 	answer, err := ask(cmd.Context(), s, query.Answerer.Drift, q)
 	if err != nil {
 		return err
-	}
-	if d.watch {
-		return watch(cmd.Context(), s, q, answer)
 	}
 	unseen := answer.Coverage.HidesDrift()
 	answer.Coverage.Gaps = append(answer.Coverage.Gaps, s.asides...)

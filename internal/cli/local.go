@@ -6,23 +6,21 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/portdrift/portdrift/internal/host"
 	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/query"
 	"github.com/portdrift/portdrift/internal/model/report"
-	"github.com/portdrift/portdrift/internal/server/fleet"
+	"github.com/portdrift/portdrift/internal/server"
+	"github.com/portdrift/portdrift/internal/server/state"
 )
 
-// machine is a fleet whose only agent is this process.
+// machine is a core whose only agent is this process.
 type machine struct {
-	*fleet.Fleet
+	*server.Core
 	node    string
 	scanner *host.Scanner
-	// fresh means that the last scan has not been asked about yet.
-	fresh bool
 }
 
 // openLocal reads this machine. The set is nil where no objects were asked for.
@@ -37,7 +35,7 @@ func (s *source) openLocal(ctx context.Context, set *object.Set, version string)
 	if set != nil {
 		objects = *set
 	}
-	m := &machine{Fleet: loaded(fleet.Options{Adopt: true, History: time.Hour}, objects, version), scanner: scanner, fresh: true}
+	m := &machine{Core: loaded(state.Options{Adopt: true}, objects, version), scanner: scanner}
 	hostname, err := os.Hostname()
 	if err != nil {
 		return err
@@ -76,15 +74,14 @@ func (m *machine) Probe(_ context.Context, ports port.Ranges) (port.Probe, error
 	return m.scanner.Probe(ports), nil
 }
 
-// Drift reads the machine again for each question but the first, so that it can be watched.
-func (m *machine) Drift(ctx context.Context, q query.Drift) (report.Drift, error) {
-	if !m.fresh {
+// Changes reads the machine again for each question but the first.
+func (m *machine) Changes(ctx context.Context, q query.Changes) (report.Changes, error) {
+	if q.Cursor != "" {
 		snapshot, _ := m.scanner.Scan()
 		m.SetDated()
 		m.take(ctx, snapshot)
 	}
-	m.fresh = false
-	return m.Fleet.Drift(ctx, q)
+	return m.Core.Changes(ctx, q)
 }
 
 // looksLikeNode reports whether a cluster's pods and Services could bear on this machine's ports.

@@ -31,7 +31,7 @@ func (f format) structured() bool { return f == formatJSON || f == formatYAML }
 
 // document is all that is printed as JSON or YAML.
 type document interface {
-	report.Drift | report.Ports | report.Why | report.Check | report.Free | report.Change | release
+	report.Drift | report.Changes | report.Ports | report.Why | report.Check | report.Free | report.Change | release
 }
 
 func encode[D document](w io.Writer, as format, value D) error {

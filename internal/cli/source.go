@@ -23,8 +23,10 @@ import (
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/query"
 	"github.com/portdrift/portdrift/internal/model/report"
+	"github.com/portdrift/portdrift/internal/server"
 	"github.com/portdrift/portdrift/internal/server/api"
-	"github.com/portdrift/portdrift/internal/server/fleet"
+	"github.com/portdrift/portdrift/internal/server/findings"
+	"github.com/portdrift/portdrift/internal/server/state"
 	"github.com/portdrift/portdrift/internal/text"
 )
 
@@ -168,18 +170,19 @@ func (s *source) fallBack(ctx context.Context, cause error) error {
 }
 
 func (s *source) useClaims(ctx context.Context, set object.Set, version, noAgents string) {
-	f := loaded(fleet.Options{NoAgents: noAgents}, set, version)
-	f.Settle(ctx)
-	s.answerer, s.live = f, false
+	core := loaded(state.Options{NoAgents: noAgents}, set, version)
+	core.Settle(ctx)
+	s.answerer, s.live = core, false
 }
 
-func loaded(options fleet.Options, set object.Set, version string) *fleet.Fleet {
-	f := fleet.New(options)
-	f.Load(set)
+// loaded returns a core of this process that has the objects.
+func loaded(options state.Options, set object.Set, version string) *server.Core {
+	core := server.New(options, findings.Options{OneShot: true, History: time.Hour})
+	core.Load(set)
 	if version != "" {
-		f.SetVersion(version)
+		core.SetVersion(version)
 	}
-	return f
+	return core
 }
 
 // ask puts a question, and puts it again to the claims alone if the aggregator does not answer.

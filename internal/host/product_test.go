@@ -22,7 +22,9 @@ import (
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/query"
 	"github.com/portdrift/portdrift/internal/model/report"
-	"github.com/portdrift/portdrift/internal/server/fleet"
+	"github.com/portdrift/portdrift/internal/server"
+	"github.com/portdrift/portdrift/internal/server/findings"
+	"github.com/portdrift/portdrift/internal/server/state"
 	"github.com/portdrift/portdrift/internal/testenv"
 )
 
@@ -36,23 +38,23 @@ func (a localAgent) Probe(_ context.Context, ports port.Ranges) (port.Probe, err
 	return a.Scanner.Probe(ports), nil
 }
 
-// local puts a scanner's node into a fleet, as --local does.
-func local(t *testing.T, scanner *Scanner, pods ...*object.Pod) *fleet.Fleet {
-	f := fleet.New(fleet.Options{Adopt: true})
+// local puts a scanner's node into a core, as --local does.
+func local(t *testing.T, scanner *Scanner, pods ...*object.Pod) *server.Core {
+	f := server.New(state.Options{Adopt: true}, findings.Options{OneShot: true})
 	f.Load(object.Set{Pods: pods})
 	f.Report(nodeName, localAgent{scanner}, scan(scanner))
 	f.Settle(t.Context())
 	return f
 }
 
-func why(t *testing.T, f *fleet.Fleet, bind port.Bind) report.Why {
+func why(t *testing.T, f *server.Core, bind port.Bind) report.Why {
 	t.Helper()
 	answer, err := f.Why(t.Context(), query.Why{Places: []query.Place{query.PlaceOf(bind)}})
 	hosttest.Must(t, err)
 	return answer
 }
 
-func warnings(t *testing.T, f *fleet.Fleet) (summaries []string) {
+func warnings(t *testing.T, f *server.Core) (summaries []string) {
 	t.Helper()
 	answer, err := f.Drift(t.Context(), query.Drift{})
 	hosttest.Must(t, err)
@@ -121,7 +123,7 @@ func TestWhyAndFreeAgainstTheKernel(t *testing.T) {
 	}
 }
 
-func wantWhy(t *testing.T, f *fleet.Fleet, bind port.Bind, verdict report.Verdict, phrase string) report.Why {
+func wantWhy(t *testing.T, f *server.Core, bind port.Bind, verdict report.Verdict, phrase string) report.Why {
 	t.Helper()
 	answer := why(t, f, bind)
 	taken := isTaken(t, bind)

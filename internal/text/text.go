@@ -40,12 +40,12 @@ func Quote(s string) string {
 	return "'" + strings.ReplaceAll(Clean(s), "'", `'\''`) + "'"
 }
 
-// List joins items as "a, b and c". Past the limit it ends in "and 7 more".
+// List joins items as "a, b and c". Two or more past the limit become "and 7 more".
 func List(items []string, limit int) string {
 	switch {
 	case len(items) <= 1:
 		return strings.Join(items, "")
-	case len(items) > limit:
+	case len(items) > limit+1:
 		return fmt.Sprintf("%s and %d more", strings.Join(items[:limit], ", "), len(items)-limit)
 	default:
 		return strings.Join(items[:len(items)-1], ", ") + " and " + items[len(items)-1]

@@ -15,7 +15,8 @@ func TestFormatting(t *testing.T) {
 		{Clip("éééé", 6), "é..."},
 		{Clip("abcdef", 6), "abcdef"},
 		{List([]string{"a", "b", "c"}, 3), "a, b and c"},
-		{List([]string{"a", "b", "c"}, 2), "a, b and 1 more"},
+		{List([]string{"a", "b", "c"}, 2), "a, b and c"},
+		{List([]string{"a", "b", "c", "d"}, 2), "a, b and 2 more"},
 		{Count(1, "node") + ", " + Count(0, "node"), "1 node, 0 nodes"},
 		{Age(-time.Second) + Age(119*time.Second) + Age(3*time.Hour) + Age(72*time.Hour), "0s119s3h3d"},
 	} {

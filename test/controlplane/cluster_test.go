@@ -16,6 +16,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/portdrift/portdrift/internal/analysis/drift"
 	"github.com/portdrift/portdrift/internal/kube"
 	"github.com/portdrift/portdrift/internal/kube/auth"
 	"github.com/portdrift/portdrift/internal/kube/events"
@@ -74,15 +75,15 @@ func (p *admin) testReview(t *testing.T, client *kube.Client) {
 	const bound = " --bound-object-kind Pod --bound-object-name "
 	reviewer := auth.NewReviewer(client, "portdrift", "portdrift-agent")
 	good := token("portdrift-agent --audience portdrift" + bound + "agent")
-	var fleet sync.WaitGroup
+	var group sync.WaitGroup
 	for range 5000 {
-		fleet.Go(func() {
+		group.Go(func() {
 			if node, err := reviewer.Review(t.Context(), good); node != "node1" {
 				t.Errorf("got %q, %v, want node1", node, err)
 			}
 		})
 	}
-	fleet.Wait()
+	group.Wait()
 	for name, bad := range map[string]string{
 		"the API server's audience": token("portdrift-agent" + bound + "agent"),
 		"bound to no pod":           token("portdrift-agent --audience portdrift"),
@@ -149,13 +150,13 @@ func (p *admin) testEvents(t *testing.T, client *kube.Client) {
 	pod := func(name string) report.Owner {
 		return report.Owner{Kind: report.OwnerPod, Namespace: "default", Name: name}
 	}
-	stop := start(finding("a", report.BindConflict, pod("web")), finding("b", report.UndeclaredBind, dnsmasq))
+	stop := start(finding("a", drift.BindConflict, pod("web")), finding("b", drift.UndeclaredBind, dnsmasq))
 	described("pod/web", "53/TCP on node1: it is held by dnsmasq.service")
 	described("node/node1", "dnsmasq.service holds 53/TCP")
 	stop()
 
 	// After a restart the same finding has another pod for its subject.
-	start(finding("a", report.BindConflict, pod("static-node1")))
+	start(finding("a", drift.BindConflict, pod("static-node1")))
 	described("pod/static-node1", "held by dnsmasq.service")
 	var list corev1.EventList
 	check(t, p.send(http.MethodGet, "/api/v1/events?fieldSelector=source=portdrift", nil, &list))

@@ -124,7 +124,7 @@ func outcome(decided *object.Pod) string {
 
 func disagreement(store *object.Store, request *schedule.Request, decided *object.Pod) string {
 	if decided.Node != "" {
-		if node := store.Node(decided.Node); !request.Fits(node) {
+		if node := store.Node(decided.Node); !request.Fits(store, node) {
 			return "the scheduler chose " + node.Name + ", which we exclude by " + string(firstObstacle(request, node))
 		}
 		return ""
@@ -138,12 +138,12 @@ func disagreement(store *object.Store, request *schedule.Request, decided *objec
 		theirs[part.Cause] += part.Nodes
 	}
 	for node := range store.Nodes() {
-		if request.Fits(node) {
+		if request.Fits(store, node) {
 			return "we say that " + node.Name + " fits, and the scheduler: " + decided.Stuck.Message
 		}
 		ours[firstObstacle(request, node)]++
 	}
-	if request.Pinned() != "" {
+	if schedule.PinnedNode(request.Pod) != "" {
 		// Whether the nodes that a pinned pod never tried are counted depends on the version.
 		delete(ours, report.CauseSelector)
 		delete(theirs, report.CauseSelector)
@@ -157,7 +157,7 @@ func disagreement(store *object.Store, request *schedule.Request, decided *objec
 // firstObstacle follows the order of the scheduler's filters, which counts a node under the first.
 func firstObstacle(request *schedule.Request, node *object.Node) report.Cause {
 	exclusion := request.Exclusion(node)
-	switch pinned := request.Pinned(); {
+	switch pinned := schedule.PinnedNode(request.Pod); {
 	case pinned != "" && pinned != node.Name:
 		return report.CauseSelector
 	case exclusion.Cordoned, len(exclusion.Taints) > 0:

@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/portdrift/portdrift/internal/analysis/drift"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
 )
@@ -40,7 +41,7 @@ func dnsApp(name, node, address string) app {
 func (s *scenario) awaitDNSConflict(address, victim, holder string, patterns ...string) *report.Finding {
 	s.t.Helper()
 	tcp := finding{
-		kind: report.BindConflict, severity: report.Critical, confidence: report.Confirmed, node: s.node,
+		kind: drift.BindConflict, severity: report.Critical, confidence: report.Confirmed, node: s.node,
 		address: address, port: 53, subject: s.qualify(victim), holders: []string{holder}, patterns: patterns,
 	}
 	udp := tcp
@@ -96,7 +97,7 @@ func TestDnsmasqBlocksTheDNSCache(t *testing.T) {
 		return mentions(runOn(t, node1, "ss -Htlnp sport = 53"), cacheAddress+":53 [^\n]*fixture")
 	})
 	eventually(t, "the conflict to become history", func() error {
-		conflicts, err := s.findings(func(f *report.Finding) bool { return f.Kind == report.BindConflict })
+		conflicts, err := s.findings(func(f *report.Finding) bool { return f.Kind == drift.BindConflict })
 		if slices.ContainsFunc(conflicts, func(f *report.Finding) bool { return !f.Resolved() }) ||
 			!slices.ContainsFunc(conflicts, func(f *report.Finding) bool {
 				return f.ID == conflict.ID && f.ResolvedAt.After(f.Since) && sameOwners(f.Holders, []string{"dnsmasq.service"})

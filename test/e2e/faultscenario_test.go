@@ -13,6 +13,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 
+	"github.com/portdrift/portdrift/internal/analysis/drift"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
 )
@@ -69,7 +70,7 @@ func newFaultScenario(t *testing.T) *faultScenario {
 		undeclaredBind("", undeclaredPort, "legacy.service").onEveryNode(),
 		confirmedConflict("", conflictPort, s.qualify("DaemonSet/gateway"), "legacy.service").onEveryNode(),
 		finding{
-			kind: report.ShadowedListener, severity: report.Critical, port: shadowedPort, subject: "legacy.service",
+			kind: drift.ShadowedListener, severity: report.Critical, port: shadowedPort, subject: "legacy.service",
 		}.onEveryNode(),
 		schedulingConflict("", contestedPort, s.qualify("DaemonSet/rival"), s.qualify("DaemonSet/web")).onEveryNode(),
 	)...)
@@ -141,14 +142,14 @@ func (s *faultScenario) watchAnswers(t *testing.T, command func(...string) call)
 // checkDriftDuringFault fails on a finding that is new or resolved, or missing without a coverage gap. It
 // accepts a command that gets no reply.
 func (s *faultScenario) checkDriftDuringFault(command func(...string) call, start time.Time) error {
-	drift, code, err := ask[report.Drift](command("drift", "--since", "1h"))
+	found, code, err := ask[report.Drift](command("drift", "--since", "1h"))
 	if code != exitOK || err != nil {
 		return ignoreNoReply(code, err)
 	}
-	for _, f := range drift.Findings {
+	for _, f := range found.Findings {
 		switch {
 		case f.Port == sparePort, f.Resolved() && f.ResolvedAt.Before(start):
-		case f.Node == s.deletedNode && f.Kind == report.UndeclaredBind:
+		case f.Node == s.deletedNode && f.Kind == drift.UndeclaredBind:
 			// On a recreated node the daemon starts before the pods, so its ports are briefly undeclared.
 		case !s.inBaseline(f):
 			return errors.New("a false finding:\n" + describeFindings([]*report.Finding{f}))
@@ -156,11 +157,11 @@ func (s *faultScenario) checkDriftDuringFault(command func(...string) call, star
 			return errors.New("resolved, though its cause is still there:\n" + describeFindings([]*report.Finding{f}))
 		}
 	}
-	if len(drift.Coverage.Gaps) > 0 || time.Since(drift.Coverage.Since) < 2*grace {
+	if len(found.Coverage.Gaps) > 0 || time.Since(found.Coverage.Since) < 2*grace {
 		return nil
 	}
 	for _, before := range s.baseline {
-		if before.Node != s.deletedNode && !slices.ContainsFunc(drift.Findings, isStillOpen(before)) {
+		if before.Node != s.deletedNode && !slices.ContainsFunc(found.Findings, isStillOpen(before)) {
 			return errors.New("missing, with no gap in the coverage:\n" + describeFindings([]*report.Finding{before}))
 		}
 	}
@@ -187,15 +188,15 @@ func ignoreNoReply(code int, err error) error {
 
 func (s *faultScenario) answersWithoutAggregator(t *testing.T) {
 	sub := s.forSubtest(t)
-	drift, err := askFor[report.Drift](portdrift("drift", "--fail-on", "critical"), exitFound)
+	found, err := askFor[report.Drift](portdrift("drift", "--fail-on", "critical"), exitFound)
 	sub.noError(err)
 	saveTranscript(t, portdrift("drift"))
-	if !drift.Coverage.Lacks(port.SourceAgent) || drift.Coverage.Reporting != 0 {
-		t.Errorf("coverage is %+v, want a gap for the agents", drift.Coverage)
+	if !found.Coverage.Lacks(port.SourceAgent) || found.Coverage.Reporting != 0 {
+		t.Errorf("coverage is %+v, want a gap for the agents", found.Coverage)
 	}
 	for _, before := range s.baseline {
-		if found := slices.ContainsFunc(drift.Findings, isStillOpen(before)); found != (before.Kind == report.SchedulingConflict) {
-			t.Errorf("want only what the claims show, got:\n%s", describeFindings(drift.Findings))
+		if open := slices.ContainsFunc(found.Findings, isStillOpen(before)); open != (before.Kind == drift.SchedulingConflict) {
+			t.Errorf("want only what the claims show, got:\n%s", describeFindings(found.Findings))
 			break
 		}
 	}

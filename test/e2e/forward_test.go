@@ -14,6 +14,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/portdrift/portdrift/internal/analysis/drift"
 	"github.com/portdrift/portdrift/internal/model/report"
 )
 
@@ -51,7 +52,7 @@ func TestHostPortTakesTheTrafficOfNginx(t *testing.T) {
 		s.noError(mentions(runOn(t, node, "busybox wget -qO- http://[::1]:8080"), "^nginx$"))
 		pod := s.qualify("DaemonSet/ingress")
 		s.awaitFindings(finding{
-			kind: report.ShadowedListener, severity: report.Critical, node: node, address: "0.0.0.0", port: 8080,
+			kind: drift.ShadowedListener, severity: report.Critical, node: node, address: "0.0.0.0", port: 8080,
 			subject: "nginx.service", holders: []string{pod}, patterns: []string{"IPv4"},
 		})
 		s.expectWhy(answer{verdict: report.Blocked, patterns: []string{"nginx.service", "ingress"}, byNode: map[string]nodeAnswer{
@@ -100,10 +101,10 @@ func TestRuleOfADeadSandbox(t *testing.T) {
 
 		s.awaitFindings(
 			finding{
-				kind: report.StaleForward, severity: report.Critical, node: node, port: 8014,
+				kind: drift.StaleForward, severity: report.Critical, node: node, port: 8014,
 				subject: s.qualify("Deployment/web"), patterns: []string{ahead, reusedIP},
 			},
-			finding{kind: report.StaleForward, severity: report.Warning, node: node, port: 8015, patterns: []string{behind}},
+			finding{kind: drift.StaleForward, severity: report.Warning, node: node, port: 8015, patterns: []string{behind}},
 		)
 		captured := answer{
 			verdict: report.Blocked, patterns: []string{ahead},
@@ -167,11 +168,11 @@ func TestHostPortsWithNoRule(t *testing.T) {
 	}
 
 	vanished := finding{
-		kind: report.MissingForward, severity: report.Critical, port: 8016, subject: s.qualify("DaemonSet/flushed"),
+		kind: drift.MissingForward, severity: report.Critical, port: 8016, subject: s.qualify("DaemonSet/flushed"),
 		patterns: []string{`\d\d:\d\d|\d+s ago`, "recreate|delete"},
 	}
 	never := finding{
-		kind: report.MissingForward, severity: report.Critical, port: 8017, subject: s.qualify("DaemonSet/unmapped"),
+		kind: drift.MissingForward, severity: report.Critical, port: 8017, subject: s.qualify("DaemonSet/unmapped"),
 		patterns: []string{"never", "portmap"},
 	}
 	s.awaitFindings(slices.Concat(vanished.onEveryNode(), never.onEveryNode())...)
@@ -196,7 +197,7 @@ func TestFixKeepsAPodThatHasNoController(t *testing.T) {
 	runOn(t, node1, `iptables -w -t nat -F $(iptables -w -t nat -S | awk '/--dport 8061 -j DNAT/ { print $2 }')`)
 	s.awaitNoResponse(node1, 8061)
 	missing := s.awaitFindings(finding{
-		kind: report.MissingForward, severity: report.Critical, node: node1, port: 8061,
+		kind: drift.MissingForward, severity: report.Critical, node: node1, port: 8061,
 		subject: s.qualify("Pod/bare"),
 	})[0]
 	for _, command := range s.parseFix(missing, "`(.*)`, then run `(.*)`") {
@@ -221,11 +222,11 @@ func TestNodePortTakesTheTrafficOfAListener(t *testing.T) {
 	s.awaitNoResponse(node2, 30019)
 	s.awaitFindings(
 		finding{
-			kind: report.ShadowedListener, severity: report.Critical, node: node1, port: 30018,
+			kind: drift.ShadowedListener, severity: report.Critical, node: node1, port: 30018,
 			subject: "minecraft.service", holders: []string{s.qualify("Service/shop")},
 		},
 		finding{
-			kind: report.ShadowedListener, severity: report.Critical, node: node2, port: 30019,
+			kind: drift.ShadowedListener, severity: report.Critical, node: node2, port: 30019,
 			subject: s.qualify("Pod/game"), holders: []string{s.qualify("Service/empty")},
 		},
 	)
@@ -249,7 +250,7 @@ func TestSidecarHostPortIsNeverForwarded(t *testing.T) {
 	s.awaitRunning("web", node1)
 	s.awaitNoResponse(node1, 8023)
 	got := s.awaitFindings(finding{
-		kind: report.MissingForward, severity: report.Warning, node: node1, port: 8023,
+		kind: drift.MissingForward, severity: report.Warning, node: node1, port: 8023,
 		subject: s.qualify("Pod/web"), patterns: []string{"sidecar"},
 	})[0]
 	if got.Subject.Container != "proxy" {

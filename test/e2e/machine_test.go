@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/portdrift/portdrift/internal/analysis/drift"
 	"github.com/portdrift/portdrift/internal/model/report"
 )
 
@@ -185,7 +186,7 @@ func dockerContainer(s *scenario) {
 	s.cleanUpOn(vm, "docker ps -q | xargs -r docker stop; systemctl stop docker.socket docker")
 	conflict := s.provokeBindConflict("ingress", "0.0.0.0", "container/docker-proxy")
 	s.noError(mentions(conflict.Summary, `the Docker container at 172\.17\.0\.\d+:80`))
-	named := runOn(s.t, vm, s.parseFix(conflict, `Stop the Docker container.*names it: (.*)`)[0]+" --quiet")
+	named := runOn(s.t, vm, s.parseFix(conflict, "Stop the Docker container.*names it: `(.*)`")[0]+" --quiet")
 	runOn(s.t, vm, "docker stop "+named)
 	s.awaitConflictResolved("ingress", conflict)
 }
@@ -200,7 +201,7 @@ func boundOnly(s *scenario) {
 	s.expectWhy(blocked(vm, report.CauseBind, "bind-only.service", "bound and never listens"), "9400", "--node", vm)
 	s.expectFreePorts([]uint16{9401}, "9400-9401", "--node", vm)
 	conflict := s.provokeBindConflict("web", "0.0.0.0", "bind-only.service")
-	runOn(s.t, vm, s.parseFix(conflict, `run: (.*)`)[0])
+	runOn(s.t, vm, s.parseFix(conflict, "run: `(.*)`")[0])
 	s.awaitConflictResolved("web", conflict)
 }
 
@@ -215,7 +216,7 @@ func firewalldStarts(s *scenario) {
 	s.cleanUpOn(vm, "systemctl stop firewalld; systemctl restart kube-proxy")
 	s.awaitNoResponse(vm, 8089)
 	missing := s.awaitFindings(finding{
-		kind: report.MissingForward, severity: report.Critical, node: vm, port: 8089, subject: s.qualify("Deployment/web"), patterns: []string{"vanished", "firewall"},
+		kind: drift.MissingForward, severity: report.Critical, node: vm, port: 8089, subject: s.qualify("Deployment/web"), patterns: []string{"vanished", "firewall"},
 	})[0]
 	run(t, "sh", "-ec", s.parseFix(missing, "`(.*)`")[0])
 	s.awaitResponse(vm, 8089, "web")

@@ -21,6 +21,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/portdrift/portdrift/internal/analysis/drift"
 	"github.com/portdrift/portdrift/internal/model/report"
 )
 
@@ -37,9 +38,9 @@ func TestMonitoring(t *testing.T) {
 	s.apply(hostNetworkApp("victim", node1, 9701).deployment(), idle.deployment(), hostPortApp("web", node1, 9704).deployment())
 	addSilentNode(t, "ghost")
 	s.awaitFindings(
-		finding{kind: report.BindConflict, severity: report.Critical, node: node1, port: 9701},
-		finding{kind: report.UndeclaredBind, severity: report.Warning, node: node2, port: 9702},
-		finding{kind: report.UnboundClaim, severity: report.Warning, node: node2, port: 9703},
+		finding{kind: drift.BindConflict, severity: report.Critical, node: node1, port: 9701},
+		finding{kind: drift.UndeclaredBind, severity: report.Warning, node: node2, port: 9702},
+		finding{kind: drift.UnboundClaim, severity: report.Warning, node: node2, port: 9703},
 	)
 
 	const conflict = "kind=BindConflict node=node1 port=9701 protocol=TCP"

@@ -15,12 +15,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/portdrift/portdrift/internal/analysis/drift"
 	"github.com/portdrift/portdrift/internal/model/report"
 )
 
 func schedulingConflict(node string, number uint16, victim, holder string, patterns ...string) finding {
 	return finding{
-		kind: report.SchedulingConflict, severity: report.Critical, node: node, port: number,
+		kind: drift.SchedulingConflict, severity: report.Critical, node: node, port: number,
 		subject: victim, holders: []string{holder}, patterns: patterns,
 	}
 }

@@ -11,17 +11,18 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/portdrift/portdrift/internal/analysis/drift"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
 )
 
 func undeclaredBind(node string, number uint16, owner string) finding {
-	return finding{kind: report.UndeclaredBind, severity: report.Warning, node: node, port: number, subject: owner}
+	return finding{kind: drift.UndeclaredBind, severity: report.Warning, node: node, port: number, subject: owner}
 }
 
 func confirmedConflict(node string, number uint16, victim, holder string, patterns ...string) finding {
 	return finding{
-		kind: report.BindConflict, severity: report.Critical, confidence: report.Confirmed, node: node, port: number,
+		kind: drift.BindConflict, severity: report.Critical, confidence: report.Confirmed, node: node, port: number,
 		subject: victim, holders: []string{holder}, patterns: patterns,
 	}
 }
@@ -35,8 +36,8 @@ func TestUndeclaredSockets(t *testing.T) {
 	s.awaitFindings(
 		undeclaredBind(node1, 9001, "backup.service"),
 		undeclaredBind(node2, 9003, s.qualify("DaemonSet/metrics")),
-		finding{kind: report.UndeclaredBind, severity: report.Info, node: node1, port: 9002, address: "127.0.0.1"},
-		finding{kind: report.UndeclaredBind, severity: report.Info, node: node1, port: 45001, protocol: port.UDP},
+		finding{kind: drift.UndeclaredBind, severity: report.Info, node: node1, port: 9002, address: "127.0.0.1"},
+		finding{kind: drift.UndeclaredBind, severity: report.Info, node: node1, port: 45001, protocol: port.UDP},
 	)
 	s.expectPorts(9001, "node1 socket listen backup.service")
 	held := blocked(node1, report.CauseBind, "backup.service")
@@ -69,7 +70,7 @@ func TestClaimWithNoSocket(t *testing.T) {
 	s.awaitRunning("idle", node1)
 	s.awaitNoResponse(node1, 9004)
 	s.awaitFindings(finding{
-		kind: report.UnboundClaim, severity: report.Warning, node: node1, port: 9004,
+		kind: drift.UnboundClaim, severity: report.Warning, node: node1, port: 9004,
 		subject: s.qualify("Deployment/idle"),
 	})
 	s.expectPorts(9004, "node1 claim unmet "+s.qualify("Deployment/idle"))
@@ -92,7 +93,7 @@ func TestDaemonHoldsAnUndeclaredPortOnEveryNode(t *testing.T) {
 	table := portdrift("drift", "-n", s.namespace)
 	text, err := table.text(exitOK)
 	s.noError(err)
-	if strings.Count(text, string(report.BindConflict)) != 1 {
+	if strings.Count(text, string(drift.BindConflict)) != 1 {
 		t.Errorf("want one row for both nodes:\n%s", text)
 	}
 	saveTranscript(t, table)
@@ -164,7 +165,7 @@ func TestProcessOfAnEarlierContainerStillListens(t *testing.T) {
 	moveTo(group)
 
 	s.awaitFindings(finding{
-		kind: report.OrphanedBind, severity: report.Critical, node: node2, port: 9009,
+		kind: drift.OrphanedBind, severity: report.Critical, node: node2, port: 9009,
 		subject: s.qualify("Pod/server"), patterns: []string{"earlier|previous|old", child},
 	})
 	s.expectWhyObject(blocked(node2, report.CauseBind, s.qualify("Pod/server"), "earlier|previous|old"), "pod/server")
@@ -184,7 +185,7 @@ func TestTwoPodsShareAPortWithReuseport(t *testing.T) {
 	s.awaitResponse(node1, 9010, "green")
 	s.awaitResponse(node1, 9011, "workers")
 	shared := finding{
-		kind: report.SharedPort, severity: report.Warning, node: node1, port: 9010,
+		kind: drift.SharedPort, severity: report.Warning, node: node1, port: 9010,
 		patterns: []string{"blue", "green"},
 	}
 	s.awaitFindings(shared)

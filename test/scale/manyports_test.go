@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/portdrift/portdrift/internal/analysis/drift"
 	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/query"
 	"github.com/portdrift/portdrift/internal/model/report"
@@ -75,7 +76,7 @@ func (c manyPortsCluster) requireConflicts() {
 	}
 	nodes := map[string]bool{}
 	for _, finding := range drift.Findings {
-		if finding.Kind != report.SchedulingConflict {
+		if finding.Kind != drift.SchedulingConflict {
 			c.t.Fatalf("a false finding: %s", finding.Summary)
 		}
 		nodes[finding.Node] = true

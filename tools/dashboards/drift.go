@@ -7,7 +7,7 @@ import (
 	"github.com/grafana/grafana-foundation-sdk/go/dashboard"
 	"github.com/grafana/grafana-foundation-sdk/go/timeseries"
 
-	"github.com/portdrift/portdrift/internal/model/report"
+	"github.com/portdrift/portdrift/internal/analysis/drift"
 )
 
 // nodeSources leaves out binds, which an operator may have turned off.
@@ -36,11 +36,11 @@ func portDrift() *board {
 			OverrideByName("port", links(linkTo("This port on every node", "port")))).
 		WithRow(dashboard.NewRowBuilder("Over time")).
 		WithPanel(countsByKind("Declared, but not there", "Claims that no socket or forward meets.",
-			report.UnboundClaim, report.MissingForward)).
+			drift.DeclaredNotThere)).
 		WithPanel(countsByKind("There, but not declared", "Sockets and forwards that the scheduler knows nothing of.",
-			report.UndeclaredBind, report.OrphanedBind, report.StaleForward)).
+			drift.ThereNotDeclared)).
 		WithPanel(countsByKind("Contested", "Ports that two owners want.",
-			report.SchedulingConflict, report.BindConflict, report.ShadowedListener, report.SharedPort)).
+			drift.Contested)).
 		WithPanel(timeline("When findings began and ended", "One bar for each finding."+capNote,
 			"2 * "+presentInStep(critical)+" or "+presentInStep(warning),
 			map[string]valueStyle{"1": {"warning", "orange"}, "2": {"critical", "red"}},
@@ -68,10 +68,12 @@ func distinct(selector string) string {
 }
 
 // countsByKind draws zero for a kind without findings, and nothing while no aggregator is scraped.
-func countsByKind(title, description string, kinds ...report.Kind) *timeseries.PanelBuilder {
-	names := make([]string, len(kinds))
-	for i, kind := range kinds {
-		names[i] = string(kind)
+func countsByKind(title, description string, direction drift.Direction) *timeseries.PanelBuilder {
+	var names []string
+	for _, kind := range drift.Kinds() {
+		if drift.RuleOf(kind).Direction == direction {
+			names = append(names, string(kind))
+		}
 	}
 	matcher := fmt.Sprintf("kind=~%q", strings.Join(names, "|"))
 	return counts(title, description+" Warning and above.", "{{kind}}", fmt.Sprintf(

@@ -1,11 +1,11 @@
 package advice
 
 import (
-	"fmt"
 	"net/netip"
 
 	"github.com/portdrift/portdrift/internal/analysis/ledger"
 	"github.com/portdrift/portdrift/internal/analysis/platform"
+	"github.com/portdrift/portdrift/internal/analysis/wording"
 	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
@@ -13,7 +13,7 @@ import (
 
 // Side is one of the two parties to a conflict. The zero Side is whoever asks.
 type Side struct {
-	Name     string
+	Who      report.Owner
 	Standing platform.Standing
 	// Addr is the address that it binds, where that is known.
 	Addr netip.Addr
@@ -21,16 +21,12 @@ type Side struct {
 
 // PodSide is a pod that has or wants a port. The owner is what its node saw of it, if anything.
 func PodSide(pod *object.Pod, owner port.Owner) Side {
-	return Side{Name: pod.Group().String(), Standing: platform.Party{Owner: owner, Pod: pod}.Standing(0)}
+	return Side{Who: ledger.PodOwner(pod, ""), Standing: platform.Party{Owner: owner, Pod: pod}.Standing(0)}
 }
 
 // SocketSide is the owner of a socket.
 func SocketSide(n *ledger.Node, s ledger.Socket) Side {
-	side := Side{Name: s.Who.String(), Standing: n.Standing(s), Addr: s.Addr}
-	if s.Pod != nil {
-		side.Name = s.Pod.Group().String()
-	}
-	return side
+	return Side{Who: s.Who, Standing: n.Standing(s), Addr: s.Addr}
 }
 
 // RuleSide is the owner of a forward.
@@ -38,10 +34,7 @@ func RuleSide(f ledger.Forward) Side {
 	if f.Pod != nil {
 		return PodSide(f.Pod, port.Owner{})
 	}
-	if f.Who.Kind == report.OwnerUnknown {
-		return Side{Name: "the rule's owner"}
-	}
-	return Side{Name: f.Who.String()}
+	return Side{Who: f.Who}
 }
 
 // WanterSide is who wants the port at an address: the part of the platform that one of the holders has
@@ -64,31 +57,29 @@ func WanterSide(n *ledger.Node, holders []ledger.Socket, addr netip.Addr) Side {
 	return wanter
 }
 
-func (s Side) giveWay() string {
-	if s.Name == "" {
-		return "Use another port"
+func (s Side) giveWay() report.Reason {
+	if s.Who.Kind == "" {
+		return wording.UseAnotherPort
 	}
-	return "Move " + s.Name + " to another port"
+	return wording.MovePort.Of(s.Who)
 }
 
-// Separate says which of two parties is to leave a port, and stops neither: the one that the cluster
-// can better spare.
-func Separate(holder, wanter Side, number uint16) string {
-	const stays = "%s, since %s is part of the platform and keeps port %d."
+// Separate stops neither of two parties, and moves the one that the cluster can better spare.
+func Separate(holder, wanter Side, key port.Key) report.Reason {
 	switch {
 	case holder.Standing > wanter.Standing:
-		return fmt.Sprintf(stays, wanter.giveWay(), holder.Name, number)
+		return wording.PlatformStays.With(wanter.giveWay()).Of(holder.Who).Ports(key)
 	case holder.Standing < wanter.Standing:
-		return fmt.Sprintf(stays, holder.giveWay(), wanter.Name, number)
+		return wording.PlatformStays.With(holder.giveWay()).Of(wanter.Who).Ports(key)
 	default:
-		return fmt.Sprintf("Give one of the two another port than %d, or keep them on different nodes.", number)
+		return wording.MoveEither.Ports(key)
 	}
 }
 
 // ForTaken says how to get a port whose traffic goes to someone else.
-func ForTaken(holder Side, number uint16) string {
+func ForTaken(holder Side, key port.Key) report.Reason {
 	if holder.Standing > platform.Ordinary {
-		return Separate(holder, Side{}, number)
+		return Separate(holder, Side{}, key)
 	}
-	return fmt.Sprintf("Use another port, or move %s off port %d.", holder.Name, number)
+	return wording.AvoidOrMove.Of(holder.Who).Ports(key)
 }

@@ -1,7 +1,6 @@
 package drift
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
@@ -9,32 +8,39 @@ import (
 
 	"github.com/portdrift/portdrift/internal/analysis/advice"
 	"github.com/portdrift/portdrift/internal/analysis/ledger"
+	"github.com/portdrift/portdrift/internal/analysis/wording"
 	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
 )
 
-func bindConflict(n Node, p *ledger.Port) []*report.Finding {
-	var findings []*report.Finding
+// BindConflict is a pod that cannot bind a port because someone else holds it.
+const BindConflict report.Kind = "BindConflict"
+
+func init() {
+	register(Rule{
+		Kind: BindConflict, Direction: Contested, Cause: report.CauseBind,
+		precedence: 30, needs: []port.Source{port.SourceClaims, port.SourceSockets}, find: bindConflict, mayPersist: awaitsRetry,
+	})
+}
+
+func bindConflict(n *Node, p *ledger.Port) (findings []*report.Finding) {
 	for _, v := range victims(n, p) {
 		f := finding(report.Critical, v.bind.Addr, v.who, ledger.Owners(v.holders)...)
 		f.Confidence = v.confidence
-		attempt := "cannot bind " + v.bind.At(v.bind.Addr)
+		holder, holds := v.holders[0], wording.AllHold(v.holders)
+		summary, obstacle, fix := wording.CannotBind, holds, advice.ForHolder(n.Node, holder, v.side())
 		if v.confidence == report.Likely {
-			attempt = "is failing and has no socket on " + p.String()
+			summary = wording.LikelyCannotBind
 		}
-		f.Cause = ledger.AllHold(v.holders)
-		f.Summary = fmt.Sprintf("%s %s: %s.", v.who.WithContainer(), attempt, f.Cause)
-		f.Fix = advice.ForHolder(n.Node, v.holders[0], v.side())
-		switch holder := v.holders[0]; {
-		case v.released:
-			f.Summary = fmt.Sprintf("%s failed to bind %s and has not tried since. At that time, %s.",
-				v.who.WithContainer(), v.bind.At(v.bind.Addr), f.Cause)
-			f.Cause = "when it last tried, " + f.Cause
-			f.Fix = "The port is free now, so restart the pod: " + advice.Recreate(v.pod) + ". If it happens again: " + f.Fix
-		case holder.Pod != nil && holder.Pod != v.pod && holder.State == port.Listen && (!p.Declares(v.pod) || !p.Declares(holder.Pod)):
-			f.Fix += " Declaring the port on both would only turn the crash into Pending."
+		otherPodListens := holder.Pod != nil && holder.Pod != v.pod && holder.State == port.Listen
+		if v.released {
+			summary, obstacle = wording.CouldNotBind, wording.WhenItLastTried.With(holds)
+			fix = wording.RestartPod.With(advice.Recreate(v.pod), fix)
+		} else if otherPodListens && (!p.Declares(v.pod) || !p.Declares(holder.Pod)) {
+			fix = wording.Sentences.With(fix, wording.DeclaringIsNoCure)
 		}
+		f.Reasons = &report.FindingReasons{Summary: summary.Of(v.who).At(p.Key, v.bind.Addr).With(holds), Obstacle: obstacle, Fix: fix}
 		findings = append(findings, f)
 	}
 	return findings
@@ -58,7 +64,7 @@ func (v victim) side() advice.Side {
 }
 
 // victims lists the pods that were seen to fail, and then those that are likely to have.
-func victims(n Node, p *ledger.Port) []victim {
+func victims(n *Node, p *ledger.Port) []victim {
 	var found []victim
 	for _, failure := range p.Failures {
 		if !Unrecovered(n.Node, p, failure) {
@@ -71,15 +77,18 @@ func victims(n Node, p *ledger.Port) []victim {
 		}
 		// With no holder at the time, the bind failed for another reason, whoever has come since.
 		if then := filter(failure.Held, inTheWay); len(then) > 0 {
-			if v.holders = filter(p.Sockets, inTheWay); len(v.holders) == 0 {
-				v.holders, v.released = then, slices.ContainsFunc(then, func(s ledger.Socket) bool { return s.State == port.Listen }) || n.Probed.Contains(p.Port)
+			v.holders = filter(p.Sockets, inTheWay)
+			if len(v.holders) == 0 {
+				// A snapshot shows that a listener has gone. For any other socket, that takes a probe.
+				v.holders = then
+				v.released = slices.ContainsFunc(then, listens) || n.Probed(port.SetOfKeys(p.Key))
 			}
 			found = append(found, v)
 		}
 	}
 	for _, claim := range p.Claims {
-		witnessed := slices.ContainsFunc(p.Failures, func(f ledger.Failure) bool { return f.Pod == claim.Pod })
-		if witnessed || !failingWithout(n.Node, claim) {
+		traced := slices.ContainsFunc(p.Failures, func(f ledger.Failure) bool { return f.Pod == claim.Pod })
+		if traced || !failingWithout(n.Node, claim) {
 			continue
 		}
 		bind := port.Bind{Key: p.Key, Addr: claim.Addr()}
@@ -114,7 +123,7 @@ func Unrecovered(n *ledger.Node, p *ledger.Port, f ledger.Failure) bool {
 		return true
 	default:
 		// A process that failed once and ended, in a pod that runs on, was no server.
-		return f.Owner.PID != 0 || n.Now.Sub(f.Last) < object.Settling
+		return f.Owner.PID != 0 || n.Now.Sub(f.Last) < object.StableAfter
 	}
 }
 
@@ -122,9 +131,10 @@ func Unrecovered(n *ledger.Node, p *ledger.Port, f ledger.Failure) bool {
 // finding's pod try again.
 func awaitsRetry(n *ledger.Node, f *report.Finding) bool {
 	const longestBackOff = 6 * time.Minute
-	pod := n.Store.Pod(object.Ref{Namespace: f.Subject.Namespace, Name: f.Subject.Name})
+	pod := n.Objects.Pod(object.Ref{Namespace: f.Subject.Namespace, Name: f.Subject.Name})
 	p := n.Port(f.Key())
-	if pod == nil || pod.Terminating() || pod.Failing(n.Now) == nil || slices.ContainsFunc(p.Sockets, func(s ledger.Socket) bool { return s.Is(pod) }) {
+	bound := func(s ledger.Socket) bool { return s.Is(pod) }
+	if pod == nil || pod.Terminating() || pod.Failing(n.Now) == nil || slices.ContainsFunc(p.Sockets, bound) {
 		return false
 	}
 	return slices.ContainsFunc(p.Sockets, func(s ledger.Socket) bool {
@@ -132,19 +142,22 @@ func awaitsRetry(n *ledger.Node, f *report.Finding) bool {
 	})
 }
 
-// Suspects lists the ports on which a pod lacks a socket that no listener explains, so that only a
+// NeedProbe lists the ports on which a pod lacks a socket that no listener explains, so that only a
 // probe can tell more. It is urgent when such a pod is failing.
-func Suspects(n *ledger.Node) (ports port.Ranges, urgent bool) {
+func NeedProbe(n *ledger.Node) (ports port.Set, urgent bool) {
+	var keys []port.Key
 	for _, p := range n.Ports {
-		listening := slices.ContainsFunc(p.Sockets, func(s ledger.Socket) bool { return s.State == port.Listen })
-		if listening {
+		if slices.ContainsFunc(p.Sockets, listens) {
 			continue
 		}
 		failing := slices.ContainsFunc(p.Claims, func(c ledger.Claim) bool { return failingWithout(n, c) }) ||
 			slices.ContainsFunc(p.Failures, func(f ledger.Failure) bool { return len(f.Held) > 0 && Unrecovered(n, p, f) })
 		if failing || slices.ContainsFunc(p.Claims, func(c ledger.Claim) bool { return c.Pod.HostNetwork && shouldServe(n, c) }) {
-			ports, urgent = append(ports, port.One(p.Port)), urgent || failing
+			keys = append(keys, p.Key)
+			urgent = urgent || failing
 		}
 	}
-	return ports.Merged(), urgent
+	return port.SetOfKeys(keys...), urgent
 }
+
+func listens(s ledger.Socket) bool { return s.State == port.Listen }

@@ -15,6 +15,7 @@ import (
 	"github.com/portdrift/portdrift/internal/analysis/expected"
 	"github.com/portdrift/portdrift/internal/analysis/ledger"
 	"github.com/portdrift/portdrift/internal/analysis/schedule"
+	"github.com/portdrift/portdrift/internal/analysis/wording"
 	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
@@ -33,18 +34,20 @@ type row struct {
 	want, says []string
 }
 
-func ledgers(c *stage.Cluster) drift.Node {
-	store := object.NewStore(c.Set)
-	queue := schedule.NewQueue(store)
+func ledgers(c *stage.Cluster) *ledger.Node { return ledger.Join(c.View().Node(c.Nodes[0])) }
+
+func candidates(c *stage.Cluster, n *ledger.Node) []*report.Finding {
+	queue := schedule.NewQueue()
 	for _, pod := range c.Pods {
 		queue.Replace(nil, pod)
 	}
-	queue.Settle(nil, func(string) {})
-	return drift.Node{Node: ledger.Join(c.Input(store, c.Nodes[0])), Queue: queue}
+	queue.Update(n.Objects, nil, func(string) {})
+	return drift.Candidates(n, queue)
 }
 
-func find(c *stage.Cluster) []*report.Finding {
-	return drift.Choose(drift.Candidates(ledgers(c)), nil, nil)
+func find(c *stage.Cluster, accepted ...expected.Entry) []*report.Finding {
+	accept := func(f *report.Finding) drift.Acceptance { return expected.List(accepted).Accept(f, nil) }
+	return drift.Choose(candidates(c, ledgers(c)), accept)
 }
 
 func brief(f *report.Finding) string {
@@ -67,8 +70,8 @@ func run(t *testing.T, rows []row) {
 			prose := ""
 			for _, f := range find(c) {
 				got, prose = append(got, brief(f)), prose+f.Summary+" "+f.Fix+" "+f.Expected+"\n"
-				if f.Summary == "" || f.Fix == "" {
-					t.Errorf("%s lacks its summary or fix", brief(f))
+				if f.Summary == "" || f.Fix == "" || strings.Contains(prose, wording.Missing) {
+					t.Errorf("%s lacks some of its summary or fix: %s", brief(f), prose)
 				}
 			}
 			if diff := cmp.Diff(r.want, got); diff != "" {
@@ -155,11 +158,11 @@ func TestOnlyWhatIsSeenDisprovesAFinding(t *testing.T) {
 	c.Rule(node, 80, deadSandbox)
 	stale := find(c)[0]
 	c.Snapshots[node].Forwards = nil
-	if !drift.Disproves(ledgers(c).Node, stale) {
+	if !drift.Disproves(ledgers(c), stale) {
 		t.Error("a rule that has gone from a table that was read must end its finding")
 	}
 	c.Unread(node, port.SourceForwards, "no access")
-	if drift.Disproves(ledgers(c).Node, stale) {
+	if drift.Disproves(ledgers(c), stale) {
 		t.Error("a table that was not read ended a finding")
 	}
 }
@@ -171,7 +174,7 @@ func TestAYoungLeftoverDoesNotEndItsFinding(t *testing.T) {
 	orphan := find(c)[0]
 	// A restarted agent sees every socket for the first time.
 	s.Since = stage.Now
-	if orphan.Kind != report.OrphanedBind || drift.Disproves(ledgers(c).Node, orphan) {
+	if orphan.Kind != drift.OrphanedBind || drift.Disproves(ledgers(c), orphan) {
 		t.Errorf("%s is disproved by an agent's restart", brief(orphan))
 	}
 }
@@ -180,13 +183,26 @@ func TestAcceptingOneOwnerLeavesAnother(t *testing.T) {
 	c := stage.New(node)
 	c.Listen(node, "192.0.2.1:9102", stage.Unit("backup"))
 	accepted := expected.List{{Reason: "ours", Owner: expected.Owner{Unit: "backup.service"}}}
-	choose := func() *report.Finding { return drift.Choose(drift.Candidates(ledgers(c)), accepted, nil)[0] }
+	choose := func() *report.Finding { return find(c, accepted...)[0] }
 	if f := choose(); f.Severity != report.Info || f.Expected != "ours" {
 		t.Errorf("got %s, want it lowered to info", brief(f))
 	}
 	c.Listen(node, "192.0.2.9:9102", stage.Unit("intruder"))
 	if got, want := brief(choose()), "warning UndeclaredBind 9102/TCP intruder.service"; got != want {
 		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestAcceptingAnUnboundClaimLeavesAStrangerOnItsPort(t *testing.T) {
+	c := stage.New(node)
+	c.HostPod("web", node, 9100)
+	c.Listen(node, "0.0.0.0:9100", stage.Unit("intruder"))
+	var got []string
+	for _, f := range find(c, expected.Entry{Reason: "binds on demand", Kinds: []report.Kind{drift.UnboundClaim}, Owner: expected.Owner{Workload: "Deployment/web"}}) {
+		got = append(got, brief(f))
+	}
+	if want := is("info UnboundClaim 9100/TCP web < intruder.service", "warning UndeclaredBind 9100/TCP intruder.service"); !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
 
@@ -198,18 +214,18 @@ func TestAcceptingOneAddressLeavesAnother(t *testing.T) {
 		c := stage.New(node)
 		c.Listen(node, "udp "+further, stage.Unit("clock"))
 		c.Listen(node, "udp 0.0.0.0:123", stage.Unit("clock"))
-		if f := drift.Choose(drift.Candidates(ledgers(c)), accepted, nil)[0]; f.Severity != want {
+		if f := find(c, accepted...)[0]; f.Severity != want {
 			t.Errorf("with a socket on %s too, got %s", further, brief(f))
 		}
 	}
 }
 
-func TestSuspectsAreFailingClaimsWithNoListener(t *testing.T) {
+func TestAFailingClaimWithNoListenerNeedsAProbe(t *testing.T) {
 	c := stage.New(node)
 	stage.Crash(c.HostPod("ingress", node, 10254, 80))
 	c.Listen(node, "0.0.0.0:80", stage.Unit("nginx"))
 	c.Serve(c.HostPod("fine", node, 9100))
-	if ports, urgent := drift.Suspects(ledgers(c).Node); !slices.Equal(ports, port.Ranges{port.One(10254)}) || !urgent {
-		t.Errorf("suspects are %v (urgent %t), want 10254 at once", ports, urgent)
+	if ports, urgent := drift.NeedProbe(ledgers(c)); !slices.Equal(ports.Ranges(), port.Ranges{port.One(10254)}) || !urgent {
+		t.Errorf("the ports are %v (urgent %t), want 10254 at once", ports, urgent)
 	}
 }

@@ -1,100 +1,103 @@
 package drift
 
 import (
-	"cmp"
-	"fmt"
 	"net/netip"
 	"slices"
 
 	"github.com/portdrift/portdrift/internal/analysis/advice"
 	"github.com/portdrift/portdrift/internal/analysis/ledger"
+	"github.com/portdrift/portdrift/internal/analysis/traffic"
+	"github.com/portdrift/portdrift/internal/analysis/wording"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
-	"github.com/portdrift/portdrift/internal/text"
 )
 
-func missingForward(n Node, p *ledger.Port) []*report.Finding {
-	var findings []*report.Finding
+// MissingForward is a hostPort that no rule serves, or whose rule comes after someone else's.
+const MissingForward report.Kind = "MissingForward"
+
+func init() {
+	register(Rule{
+		Kind: MissingForward, Direction: DeclaredNotThere, Cause: report.CauseOther,
+		precedence: 50, needs: []port.Source{port.SourceClaims, port.SourceForwards}, find: missingForward,
+	})
+}
+
+func missingForward(n *Node, p *ledger.Port) (findings []*report.Finding) {
 	for _, claim := range p.Claims {
+		forwarded := n.ClaimsKnown && claim.State == report.Met && !claim.Pod.HostNetwork && !claim.Pod.Terminating()
 		if awaitsForward(n, claim) {
-			f := finding(report.Critical, claim.Addr(), claim.Who())
-			if claim.Sidecar {
-				f.Severity = report.Warning
-			}
-			cause, fix := whyNoForward(n, p, claim)
-			f.Summary, f.Fix = fmt.Sprintf("%s gets no traffic on hostPort %s: %s.", f.Subject, p.Key, cause), fix
-			f.Cause = fmt.Sprintf("hostPort %s gets no traffic: %s", p.Key, cause)
-			findings = append(findings, f)
-		} else if claim.Pod.HostNetwork || claim.State != report.Met || claim.Pod.Terminating() || !n.ClaimsKnown {
-			continue
-		} else if f := cmp.Or(outrunByService(p, claim), outrunByContainer(p, claim)); f != nil {
-			findings = append(findings, f)
+			findings = append(findings, notForwarded(n, p, claim))
+		} else if forwarded {
+			findings = append(findings, outrun(n, p, claim)...)
 		}
 	}
 	return findings
 }
 
-func awaitsForward(n Node, claim ledger.Claim) bool {
+func awaitsForward(n *Node, claim ledger.Claim) bool {
 	pod := claim.Pod
 	return n.ClaimsKnown && claim.State == report.Unmet && !pod.HostNetwork && pod.Started() && !pod.Terminating()
 }
 
-func whyNoForward(n Node, p *ledger.Port, claim ledger.Claim) (cause, fix string) {
+func notForwarded(n *Node, p *ledger.Port, claim ledger.Claim) *report.Finding {
+	f := finding(report.Critical, claim.Addr(), claim.Who())
+	if claim.Sidecar {
+		f.Severity = report.Warning
+	}
+	cause, fix := whyNoForward(n, p, claim)
+	f.Reasons = &report.FindingReasons{
+		Summary:  wording.PodNotForwarded.Of(f.Subject).Ports(p.Key).With(cause),
+		Obstacle: wording.PortNotForwarded.Ports(p.Key).With(cause),
+		Fix:      fix,
+	}
+	return f
+}
+
+func whyNoForward(n *Node, p *ledger.Port, claim ledger.Claim) (cause, fix report.Reason) {
 	pod := claim.Pod
-	recreate := "Recreate the pod, which writes its rules again: " + advice.Recreate(pod) + "."
-	const firewall = " Then find what flushes the NAT table, such as a firewall reload."
-	const portmap = "Chain the portmap plugin, with the capability portMappings, in the node's CNI configuration. "
+	recreate := wording.RewriteRules.With(advice.Recreate(pod))
 	sameFamily := func(ip netip.Addr) bool { return ip.Is4() == claim.Addr().Is4() }
 	last, remembered := n.Past.Last(p.Key)
+	hadForward := remembered && last.Ledger == report.Forward && last.Who.IsPod(pod.Namespace, pod.Name) && last.Until.After(pod.Created)
 	switch {
 	case claim.Sidecar:
-		return fmt.Sprintf("it is declared by the sidecar %s, and the kubelet never forwards a sidecar's ports", claim.Container), advice.Sidecar
+		return wording.DeclaredInSidecar.Of(claim.Who()), wording.DeclareOnContainer
 	case claim.HostIP != "" && !claim.Addr().IsValid():
-		return fmt.Sprintf("its hostIP %q is no address", claim.HostIP), "Correct or remove the hostIP."
+		return wording.InvalidHostIP.Named(claim.HostIP), wording.CorrectHostIP
 	case claim.Addr().IsValid() && len(pod.IPs) > 0 && !slices.ContainsFunc(pod.IPs, sameFamily):
-		return fmt.Sprintf("the pod has no address of the family of its hostIP %s", claim.HostIP), "Correct or remove the hostIP."
-	case remembered && last.Ledger == report.Forward && last.Who.Namespace == pod.Namespace && last.Who.Name == pod.Name && last.Until.After(pod.Created):
-		return "its forward vanished at " + text.Time(last.Until), recreate + firewall
+		return wording.WrongFamily.Named(claim.HostIP), wording.CorrectHostIP
+	case hadForward:
+		return wording.ForwardVanished.When(last.Until), wording.Sentences.With(recreate, wording.FindFlush)
 	case slices.ContainsFunc(p.Forwards, func(f ledger.Forward) bool { return f.Pod == pod }):
-		return "its rule exists, but the jump that leads to it has vanished", recreate + firewall
+		return wording.JumpVanished, wording.Sentences.With(recreate, wording.FindFlush)
 	case n.Past != nil && pod.Created.After(n.Past.Since):
-		return "its forward was never there", portmap + recreate
+		return wording.NeverForwarded, wording.Sentences.With(wording.ChainPortmap, recreate)
 	default:
-		return "it has no forward, and had none when watching began",
-			recreate + " If the new pod gets none either, the node's CNI configuration lacks the portmap plugin."
+		return wording.NoForwardAtStart, wording.Sentences.With(recreate, wording.SuspectPortmap)
 	}
 }
 
-// outrunByService finds a hostPort whose rule exists, but competes with a Service's. kube-proxy puts
-// its rules first, though in nftables that is a matter of luck.
-func outrunByService(p *ledger.Port, claim ledger.Claim) *report.Finding {
-	for _, e := range p.Exposures {
-		if e.Via == ledger.NodePort && e.Diverts(claim.Addr()) {
-			f := finding(report.Critical, claim.Addr(), claim.Who(), ledger.ServiceOwner(e.Service))
-			f.Confidence, f.Fix = report.Likely, advice.ForExposure(e, p.Port)
-			f.Summary = fmt.Sprintf("%s loses the traffic of hostPort %s to %s, which has the same node port.", f.Subject, p.Key, f.Holders[0])
-			return f
+// outrun finds a hostPort whose rule comes after that of a Service, a container or another pod.
+func outrun(n *Node, p *ledger.Port, claim ledger.Claim) []*report.Finding {
+	lost := traffic.FromClaim(n.Node, p, claim)
+	at := slices.IndexFunc(lost, func(d traffic.Diversion) bool { return d.Service != nil || d.Rule.State == report.Live })
+	if at < 0 {
+		return nil
+	}
+	d := lost[at]
+	f := finding(report.Critical, claim.Addr(), claim.Who(), d.Taker())
+	summary := wording.OutrunByRule
+	if e := d.Service; e == nil {
+		f.Reasons.Fix = advice.Separate(advice.RuleSide(*d.Rule), advice.PodSide(claim.Pod, port.Owner{}), p.Key)
+	} else {
+		// kube-proxy puts its rules first, though in nftables that is a matter of luck.
+		f.Confidence, f.Reasons.Fix = report.Likely, advice.ForExposure(*e, p.Key)
+		summary = wording.OutrunByNodePort
+		if e.Via == ledger.ExternalAddr {
+			summary = wording.OutrunByAddress
 		}
 	}
-	return nil
-}
-
-// outrunByContainer finds a hostPort whose rule comes after that of a container outside Kubernetes.
-func outrunByContainer(p *ledger.Port, claim ledger.Claim) *report.Finding {
-	for i, own := range p.Forwards {
-		at := slices.IndexFunc(p.Forwards[:i], func(other ledger.Forward) bool {
-			// One that is published on loopback takes nothing that comes from outside.
-			reachable := !other.Addr.IsLoopback() || other.Addr == own.Addr
-			return other.Reached && other.Who.Kind == report.OwnerContainer && reachable && port.AddrsMeet(other.Addr, own.Addr)
-		})
-		if own.Pod != claim.Pod || !own.Reached || at < 0 {
-			continue
-		}
-		first := p.Forwards[at]
-		f := finding(report.Critical, claim.Addr(), claim.Who(), first.Who)
-		f.Summary = fmt.Sprintf("%s loses the traffic to %s to %s, whose rule comes first.", f.Subject, p.At(first.Addr), first.Who)
-		f.Fix = advice.Separate(advice.RuleSide(first), advice.RuleSide(own), p.Port)
-		return f
-	}
-	return nil
+	f.Reasons.Summary = summary.Of(f.Subject, d.Taker()).At(p.Key, d.To)
+	f.Reasons.Obstacle = f.Reasons.Summary
+	return []*report.Finding{f}
 }

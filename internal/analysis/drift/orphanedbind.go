@@ -1,16 +1,27 @@
 package drift
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/portdrift/portdrift/internal/analysis/advice"
 	"github.com/portdrift/portdrift/internal/analysis/ledger"
+	"github.com/portdrift/portdrift/internal/analysis/wording"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
 )
 
-func orphanedBind(n Node, p *ledger.Port) []*report.Finding {
+// OrphanedBind is a socket of a container or pod that Kubernetes thinks is gone.
+const OrphanedBind report.Kind = "OrphanedBind"
+
+func init() {
+	register(Rule{
+		Kind: OrphanedBind, Direction: ThereNotDeclared, Cause: report.CauseBind, RandomPorts: true,
+		precedence: 20, needs: []port.Source{port.SourceClaims, port.SourceSockets, port.SourceOwners},
+		subjectChanges: true, find: orphanedBind,
+	})
+}
+
+func orphanedBind(n *Node, p *ledger.Port) []*report.Finding {
 	at := slices.IndexFunc(p.Sockets, func(s ledger.Socket) bool {
 		return s.State == port.Listen && (s.Orphaned || leakedByRuntime(n, s))
 	})
@@ -19,18 +30,16 @@ func orphanedBind(n Node, p *ledger.Port) []*report.Finding {
 	}
 	orphan := p.Sockets[at]
 	f := finding(report.Warning, orphan.Addr, orphan.Who)
-	holds := ledger.Holds([]ledger.Socket{orphan})
-	f.Fix = advice.ForHolder(n.Node, orphan, advice.Side{})
+	holds, fix := wording.Holds(orphan), advice.ForHolder(n.Node, orphan, advice.Side{})
 	if !orphan.Orphaned {
-		holds = fmt.Sprintf("CRI-O still holds %s for a hostPort that no pod declares", orphan.At(orphan.Addr))
-		f.Fix = "Restart crio.service on the node, which leaves containers running. CRI-O 1.31 and later hold no such sockets."
+		holds, fix = wording.RuntimeLeak.At(p.Key, orphan.Addr), wording.RestartCRIO
 	}
-	f.Summary, f.Cause = holds+".", holds
+	f.Reasons.Summary, f.Reasons.Fix = holds, fix
 	for _, victim := range victims(n, p) {
 		if slices.ContainsFunc(victim.holders, func(s ledger.Socket) bool { return s.Socket == orphan.Socket }) {
 			f.Severity, f.Confidence = report.Critical, victim.confidence
 			f.Subject, f.Holders = victim.who, []report.Owner{orphan.Who}
-			f.Summary = fmt.Sprintf("%s cannot bind its port: %s.", victim.who.WithContainer(), holds)
+			f.Reasons.Summary, f.Reasons.Obstacle = wording.BlockedByOrphan.Of(victim.who).With(holds), holds
 			break
 		}
 	}
@@ -38,6 +47,6 @@ func orphanedBind(n Node, p *ledger.Port) []*report.Finding {
 }
 
 // leakedByRuntime reports whether the socket is one that CRI-O opened for a pod that has gone.
-func leakedByRuntime(n Node, s ledger.Socket) bool {
+func leakedByRuntime(n *Node, s ledger.Socket) bool {
 	return s.Owner.Process == "crio" && n.ClaimsKnown && !s.Placeholder && !s.Addr.IsLoopback() && n.Baseline(s) == ""
 }

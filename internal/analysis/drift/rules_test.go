@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/portdrift/portdrift/internal/analysis/drift"
 	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
@@ -53,8 +52,8 @@ func TestSchedulingConflict(t *testing.T) {
 	c := stage.New(node)
 	contest(c)
 	n := ledgers(c)
-	n.ScalingUp = func(object.Ref) bool { return true }
-	if f := drift.Candidates(n)[0]; f.Severity != report.Warning {
+	n.ScaleUps = map[object.Ref]time.Time{c.Pods[1].Workload: stage.Now}
+	if f := candidates(c, n)[0]; f.Severity != report.Warning {
 		t.Errorf("while an autoscaler adds a node, got %s", brief(f))
 	}
 }
@@ -79,7 +78,7 @@ func TestOrphanedBind(t *testing.T) {
 
 func TestBindConflict(t *testing.T) {
 	run(t, []row{
-		{"witnessed", func(c *stage.Cluster) {
+		{"traced", func(c *stage.Cluster) {
 			c.Listen(node, "0.0.0.0:53", stage.Unit("dnsmasq"))
 			c.Fail(stage.Crash(c.HostPod("dns", node, 53)), "169.254.25.10:53")
 		}, is("critical BindConflict 53/TCP dns < dnsmasq.service"), is("169.254.25.10:53", "0.0.0.0:53", "interface=NAME together with bind-interfaces")},
@@ -226,6 +225,14 @@ func TestShadowedListener(t *testing.T) {
 			c.Listen(node, "[::]:80", stage.Unit("nginx"))
 			c.Serve(c.Pod("web", node, 80))
 		}, is("critical ShadowedListener 80/TCP nginx.service < web"), is("IPv4 only")},
+		{"on loopback, as a resolver is", func(c *stage.Cluster) {
+			c.Listen(node, "127.0.0.53:53", stage.Unit("systemd-resolved"))
+			c.Serve(c.Pod("dns", node, 53))
+		}, is("critical ShadowedListener 53/TCP systemd-resolved.service < dns"), is("127.0.0.53:53", "even on loopback", "a hostIP")},
+		{"not on loopback by a hostPort with a hostIP", func(c *stage.Cluster) {
+			c.Listen(node, "127.0.0.53:53", stage.Unit("systemd-resolved"))
+			c.Rule(node, 53, c.Pod("dns", node, 53).IPs[0]).Addr = c.Nodes[0].Addrs[0]
+		}, is("info UndeclaredBind 53/TCP systemd-resolved.service"), nil},
 		{"not on the other family", func(c *stage.Cluster) {
 			c.Listen(node, "[::]:80", stage.Unit("nginx"))
 			c.Serve(c.Pod("web", node, 80))

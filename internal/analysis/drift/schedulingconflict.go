@@ -1,63 +1,94 @@
 package drift
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/portdrift/portdrift/internal/analysis/advice"
 	"github.com/portdrift/portdrift/internal/analysis/ledger"
 	"github.com/portdrift/portdrift/internal/analysis/schedule"
+	"github.com/portdrift/portdrift/internal/analysis/wording"
+	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
-	"github.com/portdrift/portdrift/internal/text"
 )
+
+// SchedulingConflict is a pod that cannot be placed, or was rejected, because another claims its port.
+const SchedulingConflict report.Kind = "SchedulingConflict"
+
+func init() {
+	register(Rule{
+		Kind: SchedulingConflict, Direction: Contested, Cause: report.CauseScheduling, PerWorkload: true,
+		precedence: 10, needs: []port.Source{port.SourceClaims}, find: schedulingConflict,
+	})
+}
 
 // maxWaiting bounds the workloads reported as waiting for one port on one node.
 const maxWaiting = 4
 
-func schedulingConflict(n Node, p *ledger.Port) []*report.Finding {
+// waiting caches what is the same for all of a node's ports, which keeps the rule linear in them.
+type waiting struct {
+	rejections []schedule.Rejection
+	clashes    map[*schedule.Request]map[port.Key][]schedule.Clash
+}
+
+func schedulingConflict(n *Node, p *ledger.Port) (findings []*report.Finding) {
 	if !n.ClaimsKnown || len(p.Claims) == 0 {
 		return nil
 	}
-	var findings []*report.Finding
-	add := func(request *schedule.Request, pods int, fate string) {
-		clashes := filter(request.Clashes(n.Object.Name), func(c schedule.Clash) bool { return c.Wanted.Key == p.Key })
-		if len(clashes) > 0 {
-			findings = append(findings, waitingFinding(n, request, clashes, pods, fate))
+	if n.clashes == nil {
+		n.clashes = map[*schedule.Request]map[port.Key][]schedule.Clash{}
+		n.rejections = schedule.Rejections(n.Objects, n.Object.Name)
+	}
+	add := func(request *schedule.Request, pods int, state report.Reason) {
+		if clashes := n.clashesOf(request)[p.Key]; len(clashes) > 0 {
+			findings = append(findings, waitingFinding(n, request, clashes, pods, state))
 		}
 	}
-	for _, rejection := range schedule.Rejections(n.Store, n.Object.Name) {
-		add(rejection.Request, rejection.Pods, "was rejected by the kubelet")
+	for _, rejection := range n.rejections {
+		add(rejection.Request, rejection.Pods, wording.WasRejected)
 	}
-	if n.Queue != nil {
-		for _, group := range n.Queue.Blocked(n.Object, p.Key, maxWaiting) {
-			add(group.Request, group.Size(), "is Pending")
+	if n.queue != nil {
+		for _, group := range n.queue.Blocked(n.Object, p.Key, maxWaiting) {
+			add(group.Request, group.Size(), wording.IsPending)
 		}
 	}
 	return findings
 }
 
-func waitingFinding(n Node, request *schedule.Request, clashes []schedule.Clash, pods int, fate string) *report.Finding {
+func (n *Node) clashesOf(request *schedule.Request) map[port.Key][]schedule.Clash {
+	byKey := n.clashes[request]
+	if byKey == nil {
+		byKey = map[port.Key][]schedule.Clash{}
+		for _, clash := range request.Clashes(n.Objects, n.Object.Name) {
+			byKey[clash.Wanted.Key] = append(byKey[clash.Wanted.Key], clash)
+		}
+		n.clashes[request] = byKey
+	}
+	return byKey
+}
+
+func waitingFinding(n *Node, request *schedule.Request, clashes []schedule.Clash, pods int, state report.Reason) *report.Finding {
 	pod, wanted := request.Pod, clashes[0].Wanted
 	f := finding(report.Info, wanted.Addr(), ledger.PodOwner(pod, wanted.Container))
-	var names []string
+	claimants := wording.Clauses
 	for _, clash := range clashes {
 		holder := ledger.PodOwner(clash.Holder, clash.Held.Container)
 		if slices.Contains(f.Holders, holder) {
 			continue
 		}
-		f.Holders, names = append(f.Holders, holder), append(names, DescribeHolder(pod, clash.Holder, n.Now))
-		if !advice.Leaving(clash.Holder, n.Now) {
+		f.Holders = append(f.Holders, holder)
+		claimants = claimants.With(wording.Claimant(clash.Holder, pod, n.Now))
+		if !clash.Holder.Leaving(n.Now) {
 			f.Severity = report.Critical
 		}
 	}
 	if pods > 1 {
-		fate += fmt.Sprintf(", like %d more of %s", pods-1, pod.Workload)
+		state = wording.LikeItsSiblings.With(state).Count(pods - 1).Of(f.Subject)
 	}
-	f.Summary = fmt.Sprintf("%s %s: %s is claimed by %s.", f.Subject, fate, wanted.Key, text.List(names, 3))
-	f.Fix = advice.ForClashes(pod, clashes, n.Now)
+	f.Reasons.Summary = wording.Waits.Of(f.Subject).Ports(wanted.Key).With(state, claimants)
+	f.Reasons.Fix = advice.ForClashes(pod, clashes, n.Now)
 	// A new node is of no use to a pod that is pinned to this one.
-	if f.Severity == report.Critical && request.Pinned() == "" && n.ScalingUp != nil && n.ScalingUp(pod.Group()) {
-		f.Severity, f.Fix = report.Warning, "Wait: an autoscaler is adding a node for it."
+	if f.Severity == report.Critical && schedule.PinnedNode(pod) == "" && n.ScalingUp(pod.Group()) {
+		f.Severity, f.Reasons.Fix = report.Warning, wording.WaitForAutoscaler
 	}
 	return f
 }

@@ -1,96 +1,110 @@
 package drift
 
 import (
-	"fmt"
 	"net/netip"
 	"slices"
 
 	"github.com/portdrift/portdrift/internal/analysis/advice"
 	"github.com/portdrift/portdrift/internal/analysis/ledger"
+	"github.com/portdrift/portdrift/internal/analysis/traffic"
+	"github.com/portdrift/portdrift/internal/analysis/wording"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
 )
 
-func shadowedListener(n Node, p *ledger.Port) []*report.Finding {
+// ShadowedListener is a socket whose traffic a Service or a live NAT rule takes.
+const ShadowedListener report.Kind = "ShadowedListener"
+
+func init() {
+	register(Rule{
+		Kind: ShadowedListener, Direction: Contested, Cause: report.CauseCapture,
+		precedence: 60, needs: []port.Source{port.SourceClaims, port.SourceSockets}, find: shadowedListener, mayPersist: ruleUnseen,
+	})
+}
+
+func ruleUnseen(n *ledger.Node, f *report.Finding) bool {
+	return f.Holders[0].Kind != report.OwnerService && !n.Sees(port.SourceForwards)
+}
+
+// loss is a packet that does not reach the socket that it is meant for.
+type loss struct {
+	socket ledger.Socket
+	traffic.Diversion
+}
+
+func shadowedListener(n *Node, p *ledger.Port) (findings []*report.Finding) {
 	if len(p.Forwards)+len(p.Exposures) == 0 {
 		return nil
 	}
-	var findings []*report.Finding
-	for _, sockets := range ledger.ByOwner(p.Listeners()) {
-		// A client's UDP socket gets only replies, which NAT rules leave alone. An unseen owner may be a placeholder.
-		if p.Protocol == port.UDP && n.Snapshot.Network.IsEphemeral(p.Port) && !p.Declares(sockets[0].Pod) || n.OwnerUnseen(sockets[0]) {
-			continue
+	// A socket whose owner is not seen may be a placeholder.
+	listeners := filter(p.Sockets, func(s ledger.Socket) bool { return listens(s) && !n.OwnerUnseen(s) })
+	for _, sockets := range ledger.ByOwner(listeners) {
+		var toServices, toRules []loss
+		for _, s := range sockets {
+			for _, d := range traffic.FromSocket(n.Node, p, s) {
+				if d.Service != nil {
+					toServices = append(toServices, loss{s, d})
+				} else if d.Rule.State != report.Stale {
+					toRules = append(toRules, loss{s, d})
+				}
+			}
 		}
-		if f := shadowedByService(p, sockets); f != nil {
-			findings = append(findings, f)
-		} else if f := shadowedByRule(n, p, sockets); f != nil {
-			findings = append(findings, f)
+		if len(toServices) > 0 {
+			findings = append(findings, shadowedByService(p, sockets, toServices))
+		} else if len(toRules) > 0 {
+			findings = append(findings, shadowedByRule(n, p, sockets, toRules))
 		}
 	}
 	return findings
 }
 
-func shadowedByService(p *ledger.Port, sockets []ledger.Socket) *report.Finding {
-	for _, e := range p.Exposures {
-		if lost := filter(sockets, e.Captures); len(lost) > 0 {
-			f := finding(report.Critical, lost[0].Addr, lost[0].Who, ledger.ServiceOwner(e.Service))
-			f.Summary = fmt.Sprintf("%s listens on %s, but the %s of %s takes %s, or rejects it while the Service has no endpoints.",
-				lost[0].Name(), p.At(lost[0].Addr), e.Via, f.Holders[0], traffic([]netip.Addr{e.Addr}, sockets))
-			f.Fix = advice.ForExposure(e, p.Port)
-			return f
-		}
-	}
-	return nil
-}
-
-func shadowedByRule(n Node, p *ledger.Port, sockets []ledger.Socket) *report.Finding {
-	var f *report.Finding
-	var taken []netip.Addr
-	var first ledger.Forward
-	var victim ledger.Socket
-	for _, rule := range p.Forwards {
-		lost := filter(sockets, rule.Captures)
-		if len(lost) == 0 || rule.State == report.Stale || lost[0].Is(rule.Pod) {
-			continue
-		}
-		if f == nil {
-			first, victim = rule, lost[0]
-			// Name the narrower address: it is all that is lost.
-			addr := rule.Addr
-			if addr.IsUnspecified() && !victim.Addr.IsUnspecified() {
-				addr = victim.Addr
-			}
-			f = finding(report.Critical, addr, victim.Who)
-		}
-		if taken = append(taken, rule.Addr); !slices.Contains(f.Holders, rule.Who) {
-			f.Holders = append(f.Holders, rule.Who)
-		}
-	}
-	if f == nil {
-		return nil
-	}
-	f.Summary = fmt.Sprintf("%s listens on %s, but the host port of %s takes %s and sends it to %s.",
-		victim.Name(), p.At(victim.Addr), first.Who, traffic(taken, sockets), first.Target)
-	f.Fix = advice.Separate(advice.RuleSide(first), advice.SocketSide(n.Node, victim), p.Port)
+func shadowedByService(p *ledger.Port, sockets []ledger.Socket, losses []loss) *report.Finding {
+	victim, e := losses[0].socket, *losses[0].Service
+	f := finding(report.Critical, victim.Addr, victim.Who, e.Who())
+	summary := wording.ShadowedByService.Of(e.Who()).At(p.Key, victim.Addr).
+		With(wording.SocketOwner(victim.Identity), extent(p, sockets, e.Addr, losses), wording.Via(e.Via))
+	f.Reasons = &report.FindingReasons{Summary: summary, Obstacle: summary, Fix: advice.ForExposure(e, p.Key)}
 	return f
 }
 
-// traffic says how much of the sockets' traffic is taken by forwards of these addresses.
-func traffic(taken []netip.Addr, sockets []ledger.Socket) string {
-	serves := func(wildcard netip.Addr) bool {
-		return slices.ContainsFunc(sockets, func(s ledger.Socket) bool { return ledger.Receives(s.Socket, wildcard) })
+func shadowedByRule(n *Node, p *ledger.Port, sockets []ledger.Socket, losses []loss) *report.Finding {
+	victim, rule := losses[0].socket, *losses[0].Rule
+	// The narrower address is all that is lost.
+	addr := rule.Addr
+	if addr.IsUnspecified() && !victim.Addr.IsUnspecified() {
+		addr = victim.Addr
 	}
-	spares := func(wildcard netip.Addr) bool {
-		return serves(wildcard) && !slices.ContainsFunc(taken, func(a netip.Addr) bool { return port.AddrsMeet(a, wildcard) })
+	f := finding(report.Critical, addr, victim.Who)
+	for _, l := range losses {
+		if !slices.Contains(f.Holders, l.Taker()) {
+			f.Holders = append(f.Holders, l.Taker())
+		}
+	}
+	summary := wording.ShadowedByRule.Of(rule.Who).At(p.Key, victim.Addr).To(rule.Target).
+		With(wording.SocketOwner(victim.Identity), extent(p, sockets, rule.Addr, losses))
+	fix := advice.Separate(advice.RuleSide(rule), advice.SocketSide(n.Node, victim), p.Key)
+	f.Reasons = &report.FindingReasons{Summary: summary, Obstacle: summary, Fix: advice.OrSpareLoopback(fix, rule, victim)}
+	return f
+}
+
+// extent says how much of the sockets' traffic is lost, the first of it to a rule for that address.
+func extent(p *ledger.Port, sockets []ledger.Socket, ruleAddr netip.Addr, losses []loss) report.Reason {
+	keeps := func(ipv4 bool) bool {
+		inFamily := func(packet traffic.Packet) bool { return packet.To.Is4() == ipv4 }
+		serves := func(s ledger.Socket) bool { return slices.ContainsFunc(traffic.PacketsFor(p, s), inFamily) }
+		loses := func(l loss) bool { return inFamily(l.Packet) }
+		return slices.ContainsFunc(sockets, serves) && !slices.ContainsFunc(losses, loses)
 	}
 	switch {
-	case taken[0].IsValid() && !taken[0].IsUnspecified():
-		return "its traffic to " + taken[0].String()
-	case spares(netip.IPv6Unspecified()):
-		return "its traffic (IPv4 only)"
-	case spares(netip.IPv4Unspecified()):
-		return "its traffic (IPv6 only)"
+	case ruleAddr.IsValid() && !ruleAddr.IsUnspecified():
+		return wording.ItsTrafficTo.At(p.Key, ruleAddr)
+	case losses[0].socket.Addr.IsLoopback():
+		return wording.LoopbackTraffic
+	case keeps(false):
+		return wording.ItsIPv4Traffic
+	case keeps(true):
+		return wording.ItsIPv6Traffic
 	default:
-		return "its traffic"
+		return wording.ItsTraffic
 	}
 }

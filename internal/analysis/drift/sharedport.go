@@ -1,19 +1,28 @@
 package drift
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/portdrift/portdrift/internal/analysis/ledger"
+	"github.com/portdrift/portdrift/internal/analysis/wording"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
-	"github.com/portdrift/portdrift/internal/text"
 )
+
+// SharedPort is several owners that listen on one address and port, and so split its traffic.
+const SharedPort report.Kind = "SharedPort"
+
+func init() {
+	register(Rule{
+		Kind: SharedPort, Direction: Contested,
+		precedence: 70, needs: []port.Source{port.SourceSockets, port.SourceOwners}, subjectChanges: true, find: sharedPort,
+	})
+}
 
 // broadcastPorts are those of DHCP, SSDP, mDNS and LLMNR, where every socket gets every packet.
 var broadcastPorts = []uint16{67, 68, 546, 547, 1900, 5353, 5355}
 
-func sharedPort(_ Node, p *ledger.Port) []*report.Finding {
+func sharedPort(_ *Node, p *ledger.Port) []*report.Finding {
 	if len(p.Sockets) < 2 || p.Protocol == port.UDP && slices.Contains(broadcastPorts, p.Port) {
 		return nil
 	}
@@ -28,12 +37,8 @@ func sharedPort(_ Node, p *ledger.Port) []*report.Finding {
 			continue
 		}
 		f := finding(report.Warning, first.Addr, first.Who, ledger.Owners(others)...)
-		names := []string{first.Who.String()}
-		for _, holder := range f.Holders {
-			names = append(names, holder.String())
-		}
-		f.Summary = fmt.Sprintf("%s listen on %s together, so its traffic is split between them.", text.List(names, 4), p.At(first.Addr))
-		f.Fix = "Give each its own port. They can share it only because they set SO_REUSEPORT, or for UDP SO_REUSEADDR."
+		f.Reasons.Summary = wording.Shared.Of(first.Who).Of(f.Holders...).At(p.Key, first.Addr)
+		f.Reasons.Fix = wording.SeparatePorts
 		return []*report.Finding{f}
 	}
 	return nil

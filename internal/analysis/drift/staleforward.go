@@ -1,62 +1,68 @@
 package drift
 
 import (
-	"fmt"
+	"slices"
 
 	"github.com/portdrift/portdrift/internal/analysis/advice"
 	"github.com/portdrift/portdrift/internal/analysis/ledger"
+	"github.com/portdrift/portdrift/internal/analysis/traffic"
+	"github.com/portdrift/portdrift/internal/analysis/wording"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
 )
 
-func staleForward(n Node, p *ledger.Port) []*report.Finding {
-	var worst *report.Finding
-	for i, stale := range p.Forwards {
+// StaleForward is a hostPort rule that leads to no live pod.
+const StaleForward report.Kind = "StaleForward"
+
+func init() {
+	register(Rule{
+		Kind: StaleForward, Direction: ThereNotDeclared, Cause: report.CauseCapture,
+		precedence: 40, needs: []port.Source{port.SourceClaims, port.SourceForwards}, subjectChanges: true, find: staleForward,
+	})
+}
+
+// staleForward reports the first stale rule that has a victim, or else the first.
+func staleForward(n *Node, p *ledger.Port) (findings []*report.Finding) {
+	for _, stale := range p.Forwards {
 		if stale.State != report.Stale {
 			continue
 		}
-		f := finding(report.Warning, stale.Addr, stale.Who)
-		rule := fmt.Sprintf("a stale %s rule in %s sends %s to %s, which is no live pod with that port",
-			stale.Writer, stale.Chain, stale.At(stale.Addr), stale.Target)
-		f.Summary, f.Cause, f.Fix = rule+".", rule, advice.ForStale(n.Node, stale)
-		if victim, ok := starvedBy(n, p, i); ok {
-			f.Severity, f.Subject, f.Holders = report.Critical, victim, []report.Owner{stale.Who}
-			f.Summary = fmt.Sprintf("%s gets no traffic: %s.", victim, rule)
-		}
-		if worst == nil || f.Severity.Rank() > worst.Severity.Rank() {
-			worst = f
-		}
-	}
-	if worst == nil {
-		return nil
-	}
-	return []*report.Finding{worst}
-}
-
-// starvedBy names who would get the traffic that the port's i-th rule takes.
-func starvedBy(n Node, p *ledger.Port, i int) (report.Owner, bool) {
-	stale := p.Forwards[i]
-	if !stale.Reached {
-		return report.Owner{}, false
-	}
-	for j, other := range p.Forwards {
-		if !other.Reached || other.State != report.Live || !port.AddrsMeet(other.Addr, stale.Addr) {
+		victim, starves := starvedBy(n, p, stale)
+		if !starves && len(findings) > 0 {
 			continue
 		}
-		if j > i {
-			return other.Who, true
+		f := finding(report.Warning, stale.Addr, stale.Who)
+		rule := wording.Stale(stale, stale.Addr)
+		f.Reasons.Summary, f.Reasons.Fix = rule, advice.ForStale(n.Node, stale)
+		findings = []*report.Finding{f}
+		if starves {
+			f.Severity, f.Subject, f.Holders = report.Critical, victim, []report.Owner{stale.Who}
+			f.Reasons.Summary, f.Reasons.Obstacle = wording.GetsNoTraffic.Of(victim).With(rule), rule
+			break
 		}
-		if other.Addr.IsUnspecified() || other.Addr == stale.Addr {
-			return report.Owner{}, false
+	}
+	return findings
+}
+
+// starvedBy names who would get the traffic that a stale rule takes.
+func starvedBy(n *Node, p *ledger.Port, stale ledger.Forward) (victim report.Owner, found bool) {
+	takes := func(lost []traffic.Diversion) bool {
+		return slices.ContainsFunc(lost, func(d traffic.Diversion) bool { return d.By(stale) })
+	}
+	for _, f := range p.Forwards {
+		if f.State == report.Live && takes(traffic.FromRule(n.Node, p, f)) {
+			return f.Who, true
 		}
 	}
 	for _, claim := range p.Claims {
-		if awaitsForward(n, claim) && !claim.Sidecar && port.AddrsMeet(claim.Addr(), stale.Addr) {
+		if awaitsForward(n, claim) && !claim.Sidecar && takes(traffic.FromClaim(n.Node, p, claim)) {
 			return claim.Who(), true
 		}
 	}
-	if listeners := filter(p.Listeners(), stale.Captures); len(listeners) > 0 {
-		return listeners[0].Who, true
+	for _, s := range p.Sockets {
+		if takes(traffic.FromSocket(n.Node, p, s)) {
+			return s.Who, true
+		}
 	}
 	return report.Owner{}, false
 }

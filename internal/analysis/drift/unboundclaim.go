@@ -1,30 +1,40 @@
 package drift
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/portdrift/portdrift/internal/analysis/ledger"
+	"github.com/portdrift/portdrift/internal/analysis/wording"
 	"github.com/portdrift/portdrift/internal/model/object"
+	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
 )
+
+// UnboundClaim is a port that a pod on the host network declares and does not bind.
+const UnboundClaim report.Kind = "UnboundClaim"
+
+func init() {
+	register(Rule{
+		Kind: UnboundClaim, Direction: DeclaredNotThere,
+		precedence: 80, needs: []port.Source{port.SourceClaims, port.SourceSockets}, find: unboundClaim,
+	})
+}
 
 // warmUp is how long a container that is not yet ready may take to open its ports.
 const warmUp = 2 * time.Minute
 
-func unboundClaim(n Node, p *ledger.Port) []*report.Finding {
+func unboundClaim(n *Node, p *ledger.Port) []*report.Finding {
 	var findings []*report.Finding
 	for _, claim := range p.Claims {
 		if !claim.Pod.HostNetwork || claim.State != report.Unmet || !shouldServe(n.Node, claim) {
 			continue
 		}
 		f := finding(report.Warning, claim.Addr(), claim.Who(), ledger.Owners(p.Sockets)...)
-		f.Summary = fmt.Sprintf("%s declares %s but has no socket on it, and keeps other pods from that port.", f.Subject.WithContainer(), p.Key)
-		f.Fix = "Remove the port from the container's ports, or correct it to the one that the program uses."
+		summary, fix := wording.Unbound, wording.RemovePort
 		if len(p.Sockets) > 0 {
-			f.Summary = fmt.Sprintf("%s declares %s but has no socket on it: %s.", f.Subject.WithContainer(), p.Key, ledger.AllHold(p.Sockets))
-			f.Fix = "Check the container's log for a failed bind. If it does not use the port, remove it from the container's ports."
+			summary, fix = wording.UnboundAndHeld.With(wording.AllHold(p.Sockets)), wording.CheckLogOrRemovePort
 		}
+		f.Reasons.Summary, f.Reasons.Fix = summary.Of(f.Subject).Ports(p.Key), fix
 		findings = append(findings, f)
 	}
 	return findings

@@ -1,23 +1,37 @@
 package drift
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/portdrift/portdrift/internal/analysis/ledger"
 	"github.com/portdrift/portdrift/internal/analysis/platform"
+	"github.com/portdrift/portdrift/internal/analysis/wording"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
 )
 
-func undeclaredBind(n Node, p *ledger.Port) []*report.Finding {
+// UndeclaredBind is a listener of which the scheduler knows nothing.
+const UndeclaredBind report.Kind = "UndeclaredBind"
+
+func init() {
+	register(Rule{
+		Kind: UndeclaredBind, Direction: ThereNotDeclared, RandomPorts: true,
+		precedence: 90, needs: []port.Source{port.SourceSockets}, find: undeclaredBind, mayPersist: ownerLost,
+	})
+}
+
+// ownerLost reports whether the socket may still be there, with only its owner's name lost.
+func ownerLost(n *ledger.Node, f *report.Finding) bool {
+	return f.Subject.Kind != report.OwnerUnknown && slices.ContainsFunc(n.Port(f.Key()).Sockets, n.OwnerUnseen)
+}
+
+func undeclaredBind(n *Node, p *ledger.Port) []*report.Finding {
 	undeclared := filter(p.Sockets, func(s ledger.Socket) bool {
 		switch {
-		case s.State != port.Listen, s.Orphaned, p.Declares(s.Pod):
+		case s.State != port.Listen, s.Orphaned, s.HealthCheck, p.Declares(s.Pod):
 			return false
 		case s.Placeholder:
-			// Those of container engines stand for containers that Kubernetes does not know.
-			return s.Who.Kind == report.OwnerContainer
+			return s.StandsForContainer()
 		case s.Who.Kind == report.OwnerPod:
 			return n.ClaimsKnown && s.Pod != nil
 		case n.OwnerUnseen(s):
@@ -38,23 +52,19 @@ func undeclaredBind(n Node, p *ledger.Port) []*report.Finding {
 				f.OtherAddresses = append(f.OtherAddresses, address)
 			}
 		}
-		f.Summary = ledger.Holds(sockets) + " without declaring it, so the scheduler takes the port for free."
+		summary := wording.Undeclared
 		if len(p.Claims) > 0 {
-			f.Summary = ledger.Holds(sockets) + " without declaring it."
+			summary = wording.UndeclaredBesideClaim
 		}
-		switch f.Expected = baseline(n, s); {
-		case f.Expected != "":
-		case len(exposed) == 0:
-			f.Expected = "loopback only"
-		case p.Protocol == port.UDP && n.Snapshot.Network.Ephemeral.Contains(p.Port):
-			f.Expected = "UDP in the ephemeral range"
-		default:
-			f.Severity = report.Warning
+		f.Reasons = &report.FindingReasons{
+			Summary: summary.With(wording.Holds(sockets...)), Fix: wording.NoFixNeeded, Expected: whyUsual(n, s),
+		}
+		if f.Reasons.Expected.IsZero() {
+			f.Severity, f.Reasons.Fix = report.Warning, undeclaredFix(n, s)
 		}
 		if n.OwnerUnseen(s) {
 			f.Confidence = report.Likely
 		}
-		f.Fix = undeclaredFix(n, s, f.Severity)
 		findings = append(findings, f)
 	}
 	return findings
@@ -79,31 +89,31 @@ func widest(sockets []ledger.Socket) (exposed []*ledger.Socket) {
 	return exposed
 }
 
-// baseline says why the socket is to be expected on a node, or returns "".
-func baseline(n Node, s ledger.Socket) string {
+// whyUsual says why an owner's widest socket is to be expected on a node, if it is.
+func whyUsual(n *Node, s ledger.Socket) report.Reason {
 	switch component := n.Baseline(s); {
 	case s.Who.Kind == report.OwnerKernel:
-		return "baseline: a kernel socket"
-	case component == "":
-		return ""
-	case n.OwnerUnseen(s):
-		return "baseline: by its port alone"
+		return wording.KernelSocket
+	case component != "" && n.OwnerUnseen(s):
+		return wording.BaselineByPort
+	case component != "":
+		return wording.Baseline.Named(component)
+	case s.Addr.IsLoopback():
+		return wording.LoopbackOnly
+	case s.Protocol == port.UDP && n.Snapshot.Network.Ephemeral.Contains(s.Port):
+		return wording.EphemeralUDP
 	default:
-		return "baseline: " + component
+		return report.Reason{}
 	}
 }
 
-func undeclaredFix(n Node, s ledger.Socket, severity report.Severity) string {
-	const accept = "pods off this port, and accept it in the chart value `expected` (`portdrift drift -o expected` prints the entry)."
+func undeclaredFix(n *Node, s ledger.Socket) report.Reason {
 	switch {
-	case severity == report.Info:
-		return "None is needed. Keep pods off this port."
 	case s.Pod != nil:
-		return fmt.Sprintf("Add {containerPort: %d, protocol: %s} to the ports of %s, so that the scheduler keeps other pods off it.",
-			s.Port, s.Protocol, s.Pod.Group())
+		return wording.DeclarePort.Of(s.Who).Ports(s.Key)
 	case s.Who.Kind == report.OwnerUnknown, !s.Placeholder && n.Standing(s) > platform.Ordinary:
-		return "Keep " + accept
+		return wording.Accept
 	default:
-		return "Stop it if it is not needed. Otherwise keep " + accept
+		return wording.StopOrAccept
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/portdrift/portdrift/internal/analysis/drift"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
 )
@@ -52,17 +53,21 @@ type Address string
 // NodeAddress stands for the addresses of each node in the API.
 const NodeAddress Address = "node"
 
-// Reason returns the reason of the first entry that accepts the finding, or "". A finding about
+// Accept returns the word of the first entry that accepts the finding, if any does. A finding about
 // several addresses is accepted only if each of them is, by any entry.
-func (l List) Reason(f *report.Finding, nodeLabels map[string]string) string {
+func (l List) Accept(f *report.Finding, nodeLabels map[string]string) drift.Acceptance {
 	first := func(address string) int {
 		return slices.IndexFunc(l, func(e Entry) bool { return e.accepts(f, address, nodeLabels) })
 	}
 	at := first(f.Address)
 	if at < 0 || slices.ContainsFunc(f.OtherAddresses, func(address string) bool { return first(address) < 0 }) {
-		return ""
+		return drift.Acceptance{}
 	}
-	return l[at].Reason
+	e := &l[at]
+	return drift.Acceptance{Reason: e.Reason, Names: func(who report.Owner) bool {
+		// An owner field that fits the subject, such as a namespace or none at all, may fit a stranger by chance.
+		return e.isWith(who) || e.Owner.matches(who) && !e.Owner.matches(f.Subject)
+	}}
 }
 
 // Matching lists the indexes of the entries that match any of the findings, at any of its addresses.
@@ -79,7 +84,7 @@ func (l List) Matching(findings []*report.Finding, nodeLabels map[string]string)
 }
 
 func (e *Entry) accepts(f *report.Finding, address string, nodeLabels map[string]string) bool {
-	matches := (slices.Contains(e.Kinds, f.Kind) || len(e.Kinds) == 0 && f.Kind == report.UndeclaredBind) &&
+	matches := (slices.Contains(e.Kinds, f.Kind) || len(e.Kinds) == 0 && f.Kind == drift.UndeclaredBind) &&
 		(len(e.Ports) == 0 || port.Spans(e.Ports).Contains(f.Port, f.Ephemeral)) &&
 		is(e.Protocol, f.Protocol) &&
 		(e.Severity == "" || f.Severity.Rank() <= e.Severity.Rank()) &&
@@ -98,7 +103,11 @@ func (e *Entry) accepts(f *report.Finding, address string, nodeLabels map[string
 }
 
 func (e *Entry) isStranger(who report.Owner) bool {
-	return !e.Owner.matches(who) && !slices.ContainsFunc(e.With, func(other Owner) bool { return other.matches(who) })
+	return !e.Owner.matches(who) && !e.isWith(who)
+}
+
+func (e *Entry) isWith(who report.Owner) bool {
+	return slices.ContainsFunc(e.With, func(other Owner) bool { return other.matches(who) })
 }
 
 func (o Owner) matches(who report.Owner) bool {

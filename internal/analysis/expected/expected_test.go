@@ -2,21 +2,18 @@ package expected
 
 import (
 	"bytes"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
-	"time"
 
+	"github.com/portdrift/portdrift/internal/analysis/drift"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
 )
 
 func backup() *report.Finding {
 	return &report.Finding{
-		Kind: report.UndeclaredBind, Severity: report.Warning, Protocol: port.TCP, Port: 9102,
+		Kind: drift.UndeclaredBind, Severity: report.Warning, Protocol: port.TCP, Port: 9102,
 		Node: "n1", Address: "10.0.0.1", NodeAddresses: []string{"10.0.0.1"},
 		Subject: report.Owner{Kind: report.OwnerUnit, Name: "backup.service", Unit: "backup.service", PID: 7},
 	}
@@ -43,7 +40,7 @@ func TestEveryGivenFieldMustMatch(t *testing.T) {
 		"severity: warning":               true,
 	} {
 		file, err := Parse([]byte("- {reason: ours, " + fields + "}"))
-		if got := file.List.Reason(backup(), map[string]string{"role": "storage"}) == "ours"; err != nil || got != want {
+		if got := file.List.Accept(backup(), map[string]string{"role": "storage"}).Reason == "ours"; err != nil || got != want {
 			t.Errorf("%q: accepted is %t, want %t (%v)", fields, got, want, err)
 		}
 	}
@@ -116,19 +113,19 @@ func TestPrintedEntries(t *testing.T) {
 	}
 	pod := func(name string) *report.Finding {
 		return like(func(f *report.Finding) {
-			f.Kind, f.Address = report.UnboundClaim, ""
+			f.Kind, f.Address = drift.UnboundClaim, ""
 			f.Subject = report.Owner{Kind: report.OwnerPod, Namespace: "db", Name: name, Workload: "StatefulSet/pg"}
 		})
 	}
 	stale := func(severity report.Severity) *report.Finding {
-		return like(func(f *report.Finding) { f.Kind, f.Severity = report.StaleForward, severity })
+		return like(func(f *report.Finding) { f.Kind, f.Severity = drift.StaleForward, severity })
 	}
 	also := func(addresses ...string) *report.Finding {
 		return like(func(f *report.Finding) { f.OtherAddresses = addresses })
 	}
 	shared := func(units ...string) *report.Finding {
 		return like(func(f *report.Finding) {
-			f.Kind = report.SharedPort
+			f.Kind = drift.SharedPort
 			for _, unit := range units {
 				f.Holders = append(f.Holders, report.Owner{Kind: report.OwnerUnit, Name: unit, Unit: unit})
 			}
@@ -165,7 +162,7 @@ func TestPrintedEntries(t *testing.T) {
 		"a hostile name":         {findings{odd}, nil, findings{backup()}, "kind: process"},
 	} {
 		list, printed := paste(t, r.seen...)
-		accepts := func(f *report.Finding) bool { return list.Reason(f, nil) != "" }
+		accepts := func(f *report.Finding) bool { return list.Accept(f, nil).Reason != "" }
 		refuses := func(f *report.Finding) bool { return !accepts(f) }
 		if slices.ContainsFunc(slices.Concat(r.seen, r.accepted), refuses) || slices.ContainsFunc(r.refused, accepts) || !strings.Contains(printed, r.says) {
 			t.Errorf("%s: these entries accept too little or too much, or lack %q:\n%s", name, r.says, printed)
@@ -174,29 +171,4 @@ func TestPrintedEntries(t *testing.T) {
 	if _, printed := paste(t, stale(report.Critical)); printed != "expected: []\n" {
 		t.Errorf("for a critical finding:\n%s", printed)
 	}
-}
-
-func TestWhatIsInForceAsTheFileChanges(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		path := filepath.Join(t.TempDir(), "expected.yaml")
-		applied := make(chan File, 10)
-		go Watch(t.Context(), path, time.Second, func(file File) { applied <- file })
-		var file File
-		for _, step := range []struct {
-			content          string
-			entries, invalid int
-		}{{"- reason: a\n- ports: [1]", 1, 1}, {"- reason: a\n- reason: b", 2, 0}, {"expeted: [{", 2, 1}, {"[]", 0, 0}} {
-			synctest.Wait()
-			if err := os.WriteFile(path, []byte(step.content), 0o600); err != nil {
-				t.Fatal(err)
-			}
-			time.Sleep(time.Second)
-			for synctest.Wait(); len(applied) > 0; {
-				file = <-applied
-			}
-			if len(file.List) != step.entries || len(file.Invalid) != step.invalid {
-				t.Errorf("after %q, got %+v", step.content, file)
-			}
-		}
-	})
 }

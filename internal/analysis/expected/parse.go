@@ -15,6 +15,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/portdrift/portdrift/internal/analysis/drift"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
 	"github.com/portdrift/portdrift/internal/text"
@@ -131,8 +132,8 @@ func (e *Entry) read(node *yaml.Node) error {
 		return errors.New("it has no reason")
 	}
 	for _, kind := range e.Kinds {
-		if !slices.Contains(report.Kinds(), kind) {
-			return fmt.Errorf("kind %q is not one of %v", kind, report.Kinds())
+		if !slices.Contains(drift.Kinds(), kind) {
+			return fmt.Errorf("kind %q is not one of %v", kind, drift.Kinds())
 		}
 	}
 	for _, owner := range append([]Owner{e.Owner}, e.With...) {

@@ -8,6 +8,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/portdrift/portdrift/internal/analysis/drift"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
 )
@@ -54,7 +55,7 @@ func For(findings []*report.Finding) List {
 			indexes[p.group], list = at, append(list, p.entry())
 		}
 		span := port.Span{Range: port.One(p.Port)}
-		if p.kind == report.UndeclaredBind && p.Ephemeral && !fixed[use{p.owner, p.Key()}] {
+		if p.kind == drift.UndeclaredBind && p.Ephemeral && !fixed[use{p.owner, p.Key()}] {
 			span = port.Span{Ephemeral: true}
 		}
 		list[at].Ports = append(list[at].Ports, span)
@@ -105,7 +106,7 @@ func (p place) entry() Entry {
 		Reason: "accepted for " + p.Subject.Stable(), Kinds: []report.Kind{p.kind}, Owner: p.owner, With: lastingAll(p.Holders),
 		Protocol: p.protocol, Address: p.address,
 	}
-	if p.kind != report.UndeclaredBind {
+	if p.kind != drift.UndeclaredBind {
 		entry.Severity = report.Warning
 	}
 	return entry

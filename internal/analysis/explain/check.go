@@ -4,94 +4,92 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/portdrift/portdrift/internal/analysis/schedule"
+	"github.com/portdrift/portdrift/internal/analysis/wording"
 	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/query"
 	"github.com/portdrift/portdrift/internal/model/report"
+	"github.com/portdrift/portdrift/internal/model/view"
 )
 
-// lookAhead is how many ports above a blocked one are tried for a suggestion.
-const lookAhead = 16
-
-func above(number uint16) port.Range {
-	return port.Range{From: number, To: uint16(min(int(number)+lookAhead, 65535))}
-}
-
 // PlanCheck gives the probes that Check needs.
-func PlanCheck(w *World, q query.Check) (Plan, error) {
-	plan, judgements := Plan{Nodes: w.Nodes}, 0
+func PlanCheck(selected view.Selection, q query.Check) (Plan, error) {
+	f := selection{selected}.newForecast(q.Workloads, q.Services)
+	var ports port.Ranges
+	judgements := 0
 	for _, workload := range q.Workloads {
 		for _, claim := range workload.Claims {
-			plan.Ports = append(plan.Ports, above(claim.Port))
+			ports = append(ports, andAbove(claim.Port))
 		}
-		if len(workload.Claims) > 0 || w.homeless(workload) {
-			judgements += work(len(workload.Claims), len(w.candidates(w.newcomer(workload.Pod()))))
-		}
-	}
-	balancer := w.serviceLB()
-	for _, service := range q.Services {
-		before := len(plan.Ports)
-		for _, key := range service.HostKeys() {
-			plan.Ports = append(plan.Ports, port.One(key.Port))
-		}
-		if pods := balancer.podsFor(service); pods != nil {
-			plan.Ports = append(plan.Ports, claimedPorts(pods.Claims)...)
-		}
-		if len(plan.Ports) > before {
-			judgements += work(len(plan.Ports)-before, len(w.Nodes))
+		if f.needsJudging(workload) {
+			judgements += work(len(workload.Claims), len(f.nodesFor(workload.Pod())))
 		}
 	}
-	plan.Ports = plan.Ports.Merged()
-	return plan, limitWork(judgements)
+	for _, service := range f.services {
+		keys := service.HostKeys()
+		if pods := f.balancer.podsFor(service); pods != nil {
+			keys = append(keys, port.KeysOf(pods.Claims)...)
+		}
+		if len(keys) > 0 {
+			ports = append(ports, port.SetOfKeys(keys...).Ranges()...)
+			judgements += work(len(keys), len(f.Nodes))
+		}
+	}
+	return Plan{Nodes: f.Nodes, Ports: port.SetOf(ports...)}, limitWork(judgements)
 }
 
-// homeless reports whether the workload wants pods, and every node that it could use excludes them.
-func (w *World) homeless(workload *object.Workload) bool {
-	c := w.newcomer(workload.Pod())
-	nodes := w.candidates(c)
+func (s selection) needsJudging(workload *object.Workload) bool {
+	return len(workload.Claims) > 0 || s.noEligibleNode(workload)
+}
+
+// noEligibleNode reports whether the workload wants pods, and every node that it could use excludes them.
+func (s selection) noEligibleNode(workload *object.Workload) bool {
+	request := schedule.NewRequest(s.Objects, workload.Pod())
+	nodes := s.nodesFor(request.Pod)
 	return (workload.Replicas > 0 || workload.Ref.Kind == object.KindDaemonSet) && len(nodes) > 0 &&
-		!slices.ContainsFunc(nodes, func(node *object.Node) bool { return c.Exclusion(node).None() })
+		!slices.ContainsFunc(nodes, func(node *object.Node) bool { return request.Exclusion(node).None() })
 }
 
 // Check predicts what would become of the manifests. The results are in their order, workloads first.
-func Check(w *World, q query.Check) []report.Result {
-	f := w.newForecast(q.Workloads, q.Services)
-	// Of two manifests that clash, the one that runs already keeps its place, and then the one
-	// with less choice of nodes.
-	rank := func(workload *object.Workload) int {
-		rank := 0
-		if len(w.Store.PodsOf(workload.Ref)) == 0 {
-			rank += 4
-		}
-		if workload.Ref.Kind != object.KindDaemonSet && workload.NodeName == "" {
-			rank++
-			if len(workload.Placement.NodeSelector) == 0 && workload.Placement.Affinity == nil {
-				rank++
-			}
-		}
-		return rank
-	}
+func Check(selected view.Selection, q query.Check) []report.Result {
+	f := selection{selected}.newForecast(q.Workloads, q.Services)
 	order, ranks := make([]int, len(q.Workloads)), make([]int, len(q.Workloads))
 	for i, workload := range q.Workloads {
-		order[i], ranks[i] = i, rank(workload)
+		order[i], ranks[i] = i, f.rank(workload)
 	}
 	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(ranks[a], ranks[b]) })
 	results := make([]report.Result, len(q.Workloads), len(q.Workloads)+len(q.Services))
 	for _, i := range order {
 		workload := q.Workloads[i]
-		o := outcome{verdict: report.VerdictFree, summary: "Free: it declares no host port."}
-		if len(workload.Claims) > 0 || w.homeless(workload) {
-			o = f.workload(workload)
-			f.suggest(&o, workload)
+		o := because(report.VerdictFree, wording.DeclaresNoPort, nil)
+		if f.needsJudging(workload) {
+			o = f.rollOut(workload, workload.Pod())
+			o.addFix(f.suggestPort(o, workload))
 		} else if workload.HostNetwork {
-			o.notes = []string{"It is on the host network and declares no port, so what it will bind cannot be checked."}
+			o.addNote(wording.BindsUnknown)
 		}
 		results[i] = result(workload.Ref, o)
 	}
 	for _, service := range f.services {
-		results = append(results, result(service.Ref(), f.service(service)))
+		results = append(results, result(service.Ref(), f.checkService(service)))
 	}
 	return results
+}
+
+// rank is lower for the one of two clashing manifests that keeps its place: the one that runs already,
+// and then the one with less choice of nodes.
+func (s selection) rank(workload *object.Workload) (rank int) {
+	if len(s.Objects.PodsOf(workload.Ref)) == 0 {
+		rank += 4
+	}
+	if workload.Ref.Kind != object.KindDaemonSet && workload.NodeName == "" {
+		rank++
+		if len(workload.Placement.NodeSelector) == 0 && workload.Placement.Affinity == nil {
+			rank++
+		}
+	}
+	return rank
 }
 
 func result(ref object.Ref, o outcome) report.Result {

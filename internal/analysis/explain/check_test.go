@@ -90,14 +90,55 @@ func TestCheck(t *testing.T) {
 		{"a LoadBalancer with ServiceLB off", func(c *stage.Cluster) {
 			c.Nodes[0].KubeletVersion, c.NodePort("other", 0).Type = "v1.34.3+k3s1", corev1.ServiceTypeLoadBalancer
 		}, balancer, "free", says("taken to be disabled")},
+		{"a hostPort over a resolver on loopback", func(c *stage.Cluster) { c.Listen("n1", "127.0.0.53:53", stage.Unit("systemd-resolved")) },
+			apply(deployment("dns", 0, 53, everywhere)), "blocked, n1 blocked[capture], n2 free", says("127.0.0.53:53", "silently take", "a hostIP")},
+		{"a hostIP spares that resolver", func(c *stage.Cluster) { c.Listen("n1", "127.0.0.53:53", stage.Unit("systemd-resolved")) },
+			apply(deployment("dns", 0, 53, everywhere, at("192.0.2.1"))), free, nil},
+		{"an IPv4 node port over a dual-stack socket that the pod has now", func(c *stage.Cluster) { dualStackUnderNodePort(c, 30080) },
+			apply(deployment("web", 1, 30080, onHost)),
+			"blocked, n1 blocked[capture], n2 blocked[capture]", says("node port of Service apps/shop")},
+		{"a hostPort on a health-check node port", func(c *stage.Cluster) { c.NodePort("shop", 30080).HealthCheckPort = 32000 },
+			apply(deployment("new", 1, 32000)), "blocked, n1 blocked[capture], n2 blocked[capture]", says("health check of Service apps/shop")},
+		{"a bind on one", func(c *stage.Cluster) { c.NodePort("shop", 30080).HealthCheckPort = 32000 },
+			apply(deployment("new", 1, 32000, onHost)), "blocked, n1 blocked[bind], n2 blocked[bind]", nil},
 		{"a LoadBalancer elsewhere", claimed, balancer, "free", nil},
 	} {
 		t.Run(r.name, func(t *testing.T) {
 			c := stage.New("n1", "n2")
 			r.stage(c)
-			results := explain.Check(world(c), r.check)
+			results := explain.Check(c.Selection(), r.check)
 			expect(t, results[len(results)-1].Answer, r.want, r.says)
 		})
+	}
+}
+
+// freePorts runs a search, with probes that find the cluster's hidden sockets.
+func freePorts(c *stage.Cluster, q query.Free) (numbers []uint16) {
+	search := explain.NewSearch(c.Selection(), q)
+	for plan, more := search.Next(); more; plan, more = search.Next() {
+		for _, hidden := range c.Hidden {
+			search.Exclude(slices.DeleteFunc(slices.Clone(hidden), func(s port.Socket) bool { return !plan.Ports.Contains(s.Port) }))
+		}
+	}
+	for _, free := range search.Ports() {
+		numbers = append(numbers, free.Port)
+	}
+	return numbers
+}
+
+func TestFreeLooksPastPortsThatOnlyAProbeFinds(t *testing.T) {
+	for _, held := range []uint16{4, 5, 21, 100, 101} {
+		c := stage.New("n1")
+		for i := range held {
+			c.Hold("n1", "0.0.0.0:"+strconv.Itoa(20000+int(i)), port.Bound, stage.Unit("app"))
+		}
+		want := []uint16{20000 + held}
+		if held > 100 {
+			want = nil
+		}
+		if got := freePorts(c, query.Free{Range: port.Range{From: 20000, To: 20100}, Count: 1}); !slices.Equal(got, want) {
+			t.Errorf("with %d ports bound, got %v, want %v", held, got, want)
+		}
 	}
 }
 
@@ -109,12 +150,7 @@ func TestFreeSkipsEveryLedger(t *testing.T) {
 	c.NodePort("shop", 30004)
 	c.Hold("n2", "192.0.2.2:30005", port.Connected, stage.Unit("app"))
 	c.Listen("n1", "udp 0.0.0.0:30006", stage.Unit("app"))
-	search := explain.NewSearch(world(c), query.Free{Range: port.Range{From: 30000, To: 30006}})
-	search.Strike(port.Probe{Sockets: c.Hidden["n2"]})
-	var got []uint16
-	for _, free := range search.Ports() {
-		got = append(got, free.Port)
-	}
+	got := freePorts(c, query.Free{Range: port.Range{From: 30000, To: 30006}})
 	if want := []uint16{30000, 30006}; !slices.Equal(got, want) {
 		t.Errorf("free ports are %v, want %v", got, want)
 	}
@@ -126,9 +162,9 @@ func TestTooMuchWorkIsRefused(t *testing.T) {
 		c.Nodes = append(c.Nodes, &object.Node{Name: strconv.Itoa(i)})
 		huge.Claims = append(huge.Claims, port.Claim{Key: stage.TCP(uint16(i + 2))})
 	}
-	_, check := explain.PlanCheck(world(c), apply(huge))
-	_, why := explain.PlanWhy(world(c), query.Why{Object: huge.Ref, Workload: huge})
-	_, usual := explain.PlanCheck(world(c), apply(deployment("usual", 1, 80)))
+	_, check := explain.PlanCheck(c.Selection(), apply(huge))
+	_, why := explain.PlanWhy(c.Selection(), query.Why{Object: huge.Ref, Workload: huge})
+	_, usual := explain.PlanCheck(c.Selection(), apply(deployment("usual", 1, 80)))
 	if check == nil || why == nil || usual != nil {
 		t.Errorf("2,000 ports gave %v and %v, and one port gave %v", check, why, usual)
 	}
@@ -149,16 +185,16 @@ func TestCheckSeesServicesAsTheyWillBe(t *testing.T) {
 		{deployment("rival", 1, 30501), "blocked, n1 blocked[capture]"},
 		{deployment("shop", 1, 30501, onHost, selected), "free, n1 free"},
 	} {
-		expect(t, explain.Check(world(c), query.Check{Workloads: []*object.Workload{r.workload}, Services: []*object.Service{moved}})[0].Answer, r.want, nil)
+		expect(t, explain.Check(c.Selection(), query.Check{Workloads: []*object.Workload{r.workload}, Services: []*object.Service{moved}})[0].Answer, r.want, nil)
 	}
 }
 
 func TestNodesLeftOutAreNoShortage(t *testing.T) {
 	c, two := stage.New("n1", "n2"), apply(deployment("new", 2, 80))
-	narrowed := world(c)
+	narrowed := c.Selection()
 	narrowed.Nodes = narrowed.Nodes[:1]
 	expect(t, explain.Check(narrowed, two)[0].Answer, "free, n1 free", nil)
 	c = stage.New("n1")
 	c.Nodes[0].Implied = true
-	expect(t, explain.Check(world(c), two)[0].Answer, "unknown, n1 free", says("Node objects"))
+	expect(t, explain.Check(c.Selection(), two)[0].Answer, "unknown, n1 free", says("Node objects"))
 }

@@ -6,17 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/portdrift/portdrift/internal/analysis/explain"
-	"github.com/portdrift/portdrift/internal/analysis/ledger"
-	"github.com/portdrift/portdrift/internal/model/object"
+	"github.com/portdrift/portdrift/internal/analysis/wording"
 	"github.com/portdrift/portdrift/internal/model/report"
-	"github.com/portdrift/portdrift/internal/testenv/stage"
 )
-
-func world(c *stage.Cluster) *explain.World {
-	store := object.NewStore(c.Set)
-	return &explain.World{Now: stage.Now, Store: store, Nodes: store.SortedNodes(), Input: func(n *object.Node) ledger.Input { return c.Input(store, n) }}
-}
 
 // brief is the verdict, and then that of each node with its causes.
 func brief(a report.Answer) string {
@@ -35,7 +27,7 @@ func expect(t *testing.T, a report.Answer, want string, says []string) {
 		sentences = append(sentences, n.Reasons...)
 	}
 	prose := strings.Join(sentences, "\n")
-	if got := brief(a); got != want {
+	if got := brief(a); got != want || strings.Contains(prose, wording.Missing) {
 		t.Errorf("got  %s\nwant %s\n%s", got, want, prose)
 	}
 	for _, phrase := range says {

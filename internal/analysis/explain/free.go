@@ -2,95 +2,109 @@ package explain
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/portdrift/portdrift/internal/analysis/ledger"
+	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/query"
 	"github.com/portdrift/portdrift/internal/model/report"
+	"github.com/portdrift/portdrift/internal/model/view"
 )
 
 // defaultRange is above the privileged ports, and below those that Services are given.
 var defaultRange = port.Range{From: 1024, To: 29999}
 
-// Search narrows a range down to its free ports. Probes are struck off one by one, so that those
-// of a wide range on many nodes need not be kept.
+// Search narrows a range down to its free ports, in rounds of probes. Each probe is excluded as it comes,
+// so that those of a wide range on many nodes need not be kept.
 type Search struct {
 	question query.Free
+	nodes    []*object.Node
 	taken    [1 << 16]bool
-	plan     Plan
+	// candidates are the ports that no snapshot or object holds. The first so many have been probed.
+	candidates []uint16
+	probed     int
 }
 
-// NewSearch strikes off all that the snapshots and the objects hold.
-func NewSearch(w *World, q query.Free) *Search {
-	s := &Search{question: q, plan: Plan{Nodes: w.Nodes}}
+// NewSearch excludes all that the snapshots and the objects hold.
+func NewSearch(selected view.Selection, q query.Free) *Search {
+	s := &Search{question: q, nodes: selected.Nodes}
 	s.question.Protocol, s.question.Range = cmp.Or(q.Protocol, port.TCP), cmp.Or(q.Range, defaultRange)
 	var ephemeral port.Ranges
-	for _, node := range w.Nodes {
-		in := w.Input(node)
-		if in.Snapshot != nil && q.Range == (port.Range{}) {
-			ephemeral = appendNew(ephemeral, in.Snapshot.Network.Ephemeral)
+	for _, node := range selected.Nodes {
+		n := ledger.Join(selected.Node(node))
+		if n.Snapshot != nil && q.Range == (port.Range{}) {
+			ephemeral = append(ephemeral, n.Snapshot.Network.Ephemeral)
 		}
-		for _, p := range ledger.Join(in).Ports {
+		for _, p := range n.Ports {
 			if p.Taken() {
-				s.strike(p.Key)
+				s.exclude(p.Key)
 			}
 		}
 	}
-	for key := range w.Store.ServiceKeys() {
-		for _, service := range w.Store.ServicesOn(key) {
-			for _, node := range w.Nodes {
-				if s.taken[key.Port] || !s.question.Range.Contains(key.Port) {
-					break
-				}
-				if n := (ledger.Node{Input: ledger.Input{Object: node}}); len(n.Exposures(service, &ledger.Port{Key: key})) > 0 {
-					s.strike(key)
-				}
-			}
+	for _, key := range selected.Objects.ServiceKeys(s.question.Range) {
+		services := selected.Objects.ServicesOn(key)
+		exposedOn := func(node *object.Node) bool {
+			n := ledger.Node{Node: view.Node{Object: node}}
+			return len(n.Exposures(&ledger.Port{Key: key}, services...)) > 0
+		}
+		if !s.taken[key.Port] && slices.ContainsFunc(selected.Nodes, exposedOn) {
+			s.exclude(key)
 		}
 	}
-	// Probe a few more than are asked for, since probes will strike off some.
-	candidates := s.candidates(4*q.Count, ephemeral)
-	if len(candidates) == 0 {
-		candidates = s.candidates(4*q.Count, nil)
+	if s.candidates = s.untaken(port.SetOf(ephemeral...)); len(s.candidates) == 0 {
+		s.candidates = s.untaken(port.Set{})
 	}
-	s.plan.Ports, s.plan.SkipsTCP = candidates, s.question.Protocol != port.TCP
 	return s
 }
 
-func (s *Search) candidates(limit int, avoid port.Ranges) port.Ranges {
-	var ports port.Ranges
-	for number := int(s.question.Range.From); number <= int(s.question.Range.To) && (limit == 0 || len(ports) < limit); number++ {
+func (s *Search) untaken(avoid port.Set) (ports []uint16) {
+	for number := int(s.question.Range.From); number <= int(s.question.Range.To); number++ {
 		if !s.taken[number] && !avoid.Contains(uint16(number)) {
-			ports = append(ports, port.One(uint16(number)))
+			ports = append(ports, uint16(number))
 		}
 	}
-	return ports.Merged()
+	return ports
 }
 
-func (s *Search) strike(key port.Key) {
+func (s *Search) exclude(key port.Key) {
 	if key.Protocol == s.question.Protocol {
 		s.taken[key.Port] = true
 	}
 }
 
-// Plan gives the probes that the search needs.
-func (s *Search) Plan() Plan { return s.plan }
+// Next gives the probes of the next round, which covers more ports than all before it. It returns false
+// once enough ports are known to be free, or none is left to probe.
+func (s *Search) Next() (Plan, bool) {
+	const growth = 4
+	count, first := s.question.Count, s.probed
+	if first == len(s.candidates) || count > 0 && len(s.Ports()) == count {
+		return Plan{}, false
+	}
+	s.probed = len(s.candidates)
+	if count > 0 {
+		s.probed = min(s.probed, first+growth*max(first, count))
+	}
+	var ports port.Ranges
+	for _, number := range s.candidates[first:s.probed] {
+		ports = append(ports, port.One(number))
+	}
+	return Plan{Nodes: s.nodes, Ports: port.SetOf(ports...), SkipsTCP: s.question.Protocol != port.TCP}, true
+}
 
-// Strike takes the ports that a probe found off the list.
-func (s *Search) Strike(probe port.Probe) {
-	for i := range probe.Sockets {
-		s.strike(probe.Sockets[i].Key)
+// Exclude takes the ports of a probe's sockets off the list.
+func (s *Search) Exclude(sockets []port.Socket) {
+	for i := range sockets {
+		s.exclude(sockets[i].Key)
 	}
 }
 
-// Ports lists the planned ports that are left.
+// Ports lists the probed ports that are left.
 func (s *Search) Ports() []report.FreePort {
 	ports := []report.FreePort{}
-	for _, r := range s.plan.Ports {
-		for number := int(r.From); number <= int(r.To); number++ {
-			if !s.taken[number] && (s.question.Count == 0 || len(ports) < s.question.Count) {
-				ports = append(ports, report.FreePort{Protocol: s.question.Protocol, Port: uint16(number)})
-			}
+	for _, number := range s.candidates[:s.probed] {
+		if !s.taken[number] && (s.question.Count == 0 || len(ports) < s.question.Count) {
+			ports = append(ports, report.FreePort{Protocol: s.question.Protocol, Port: number})
 		}
 	}
 	return ports

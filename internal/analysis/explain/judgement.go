@@ -4,103 +4,130 @@ import (
 	"slices"
 
 	"github.com/portdrift/portdrift/internal/analysis/ledger"
+	"github.com/portdrift/portdrift/internal/analysis/wording"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
-	"github.com/portdrift/portdrift/internal/text"
 )
 
-// judgement is the verdict on one node, with what it adds to the whole answer.
+// judgement is the verdict on one node, with what it adds to the whole answer. Its lists may have
+// repeats, which are dropped when it is worded.
 type judgement struct {
-	report.NodeVerdict
-	// headline is the reason that decided the verdict.
-	headline     string
-	notes, fixes []string
+	node    string
+	verdict report.Verdict
+	// headline is the reason that decided the verdict, and reasons are the others.
+	headline report.Reason
+	reasons  []report.Reason
+	causes   []report.Cause
+	holders  []report.Owner
+	entries  []report.Entry
+	remarks
 	// excluded means that something other than ports keeps the pod off the node.
 	excluded bool
 }
 
-func judge(node string) *judgement {
-	return &judgement{NodeVerdict: report.NodeVerdict{
-		Node: node, Verdict: report.VerdictFree,
-		Causes: []report.Cause{}, Reasons: []string{}, Holders: []report.Owner{}, Entries: []report.Entry{},
-	}}
-}
+func judge(node string) *judgement { return &judgement{node: node, verdict: report.VerdictFree} }
 
 // decide adds a reason, and takes its verdict if that outranks the present one.
-func (j *judgement) decide(verdict report.Verdict, reason string) {
-	if verdict.Rank() < j.Verdict.Rank() || verdict == j.Verdict && j.headline == "" {
-		j.Verdict, j.headline = verdict, reason
+func (j *judgement) decide(verdict report.Verdict, reason report.Reason) {
+	if verdict.Rank() < j.verdict.Rank() || verdict == j.verdict && j.headline.IsZero() {
+		j.verdict = verdict
+		j.headline, reason = reason, j.headline
 	}
 	j.mention(reason)
 }
 
-func (j *judgement) mention(reason string) { j.Reasons = appendNew(j.Reasons, reason) }
+func (j *judgement) mention(reason report.Reason) { j.reasons = appendReason(j.reasons, reason) }
 
 func (j *judgement) blame(cause report.Cause, holders ...report.Owner) {
-	j.Causes, j.Holders = appendNew(j.Causes, cause), appendNew(j.Holders, holders...)
+	if !j.has(cause) {
+		j.causes = append(j.causes, cause)
+	}
+	j.holders = append(j.holders, holders...)
 }
 
-func (j *judgement) block(cause report.Cause, reason, fix string, holders ...report.Owner) {
+func (j *judgement) has(cause report.Cause) bool { return slices.Contains(j.causes, cause) }
+
+func (j *judgement) markBlocked(cause report.Cause, reason, fix report.Reason, holders ...report.Owner) {
 	j.decide(report.Blocked, reason)
 	j.blame(cause, holders...)
-	j.fixes = appendNew(j.fixes, fix)
+	j.addFix(fix)
 }
 
-func (j *judgement) divert(cause report.Cause, reason, fix string) {
+func (j *judgement) markNotPorts(cause report.Cause, reason, fix report.Reason) {
 	j.decide(report.NotPorts, reason)
 	j.blame(cause)
-	j.fixes = appendNew(j.fixes, fix)
+	j.addFix(fix)
 }
 
-func (j *judgement) note(note string) { j.notes = appendNew(j.notes, note) }
-
-func (j *judgement) has(cause report.Cause) bool { return slices.Contains(j.Causes, cause) }
-
-// absorb adds another judgement of the same node.
-func (j *judgement) absorb(other *judgement) {
-	if other.headline != "" {
-		j.decide(other.Verdict, other.headline)
-	}
-	j.Reasons, j.Causes = appendNew(j.Reasons, other.Reasons...), appendNew(j.Causes, other.Causes...)
-	j.Holders, j.Entries = appendNew(j.Holders, other.Holders...), appendNew(j.Entries, other.Entries...)
-	j.notes, j.fixes = appendNew(j.notes, other.notes...), appendNew(j.fixes, other.fixes...)
-}
-
-// doubt makes the verdict unknown, unless it is blocked, if any of the sources was not seen. For
-// sockets, that takes a probe.
-func (j *judgement) doubt(n *ledger.Node, sources ...port.Source) {
-	var unseen []string
-	for _, source := range sources {
-		switch {
-		case n.Object.Unsupported && source != port.SourceClaims:
-			j.mention("this node can run no agent, so only claims were checked")
-		case !n.Sees(source):
-			unseen = append(unseen, string(source))
-		case source == port.SourceSockets && (n.Probe == nil || n.Probe.Gap != ""):
-			unseen = append(unseen, "sockets that do not listen")
-		}
-	}
-	if len(unseen) > 0 && j.Verdict != report.Blocked {
-		j.decide(report.Unknown, "its "+text.List(unseen, len(unseen))+" could not be seen")
-	}
-}
+// noFix is for a reason that has none.
+var noFix report.Reason
 
 var allLedgers = []port.Source{port.SourceClaims, port.SourceSockets, port.SourceForwards}
 
+// markUnknown makes the verdict unknown, unless it is blocked, if any of the sources was not seen, or
+// if no probe has covered the ports.
+func (j *judgement) markUnknown(n *ledger.Node, sources ...port.Source) {
+	if n.Object.Unsupported {
+		j.mention(wording.OnlyClaims)
+		sources = []port.Source{port.SourceClaims}
+	}
+	var unseen []string
+	for _, source := range sources {
+		if !n.Sees(source) {
+			unseen = append(unseen, string(source))
+		}
+	}
+	switch {
+	case j.verdict == report.Blocked:
+	case len(unseen) > 0:
+		j.decide(report.Unknown, wording.Unseen.Named(unseen...))
+	case n.Object.Unsupported:
+	case !n.Current():
+		j.decide(report.Unknown, wording.NotProbed)
+	case slices.Contains(sources, port.SourceSockets) && !n.SeesEverySocket():
+		j.decide(report.Unknown, wording.OnlyListeners)
+	}
+}
+
+func (j *judgement) addEntries(n *ledger.Node, p *ledger.Port) {
+	j.entries = append(j.entries, wording.Entries(n, p)...)
+}
+
+// absorb adds another judgement of the same node.
+func (j *judgement) absorb(other *judgement) {
+	if !other.headline.IsZero() {
+		j.decide(other.verdict, other.headline)
+	}
+	for _, cause := range other.causes {
+		j.blame(cause)
+	}
+	j.reasons = append(j.reasons, other.reasons...)
+	j.holders = append(j.holders, other.holders...)
+	j.entries = append(j.entries, other.entries...)
+	j.notes = append(j.notes, other.notes...)
+	j.fixes = append(j.fixes, other.fixes...)
+}
+
+// headlineOnNode is the headline, with the node that it is about.
+func (j *judgement) headlineOnNode() report.Reason {
+	return wording.OnNodes.On(j.node).With(j.headline)
+}
+
 func withVerdict(judgements []*judgement, verdict report.Verdict) []*judgement {
-	return where(judgements, func(j *judgement) bool { return j.Verdict == verdict })
+	return where(judgements, func(j *judgement) bool { return j.verdict == verdict })
 }
 
-// worst is the verdict that decides among the judgements, of which there must be one.
-func worst(judgements []*judgement) report.Verdict {
-	return slices.MinFunc(judgements, func(a, b *judgement) int { return a.Verdict.Rank() - b.Verdict.Rank() }).Verdict
+func withoutCause(judgements []*judgement, cause report.Cause) []*judgement {
+	return where(judgements, func(j *judgement) bool { return !j.has(cause) })
 }
 
-func nodeNames(judgements []*judgement) string {
-	var names []string
-	for _, j := range judgements {
-		names = append(names, j.Node)
+func byVerdict(a, b *judgement) int { return a.verdict.Rank() - b.verdict.Rank() }
+
+func nodeNames(judgements []*judgement) []string {
+	names := make([]string, len(judgements))
+	for i, j := range judgements {
+		names[i] = j.node
 	}
 	slices.Sort(names)
-	return text.List(names, 3)
+	return names
 }

@@ -1,117 +1,96 @@
 package explain
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/portdrift/portdrift/internal/analysis/wording"
 	"github.com/portdrift/portdrift/internal/model/report"
 )
 
-// outcome is an answer in the making.
+// outcome is an answer that is not yet worded.
 type outcome struct {
-	verdict      report.Verdict
-	summary      string
-	notes, fixes []string
-	nodes        []*judgement
+	verdict report.Verdict
+	summary report.Reason
+	remarks
+	nodes []*judgement
 }
 
-// maxAdvice bounds the notes and the fixes that come from nodes, which differ in detail.
-const maxAdvice = 3
+var summaries = map[report.Verdict]report.Reason{
+	report.Blocked: wording.IsBlocked, report.Unknown: wording.IsUnknown,
+	report.NotPorts: wording.IsNotPorts, report.VerdictFree: wording.IsFree,
+}
 
-// conclude takes the verdict of the worst of the deciding judgements, and their advice.
-func conclude(all, deciding []*judgement, whenFree string) outcome {
+// because is an outcome whose verdict comes from no one node.
+func because(verdict report.Verdict, reason report.Reason, nodes []*judgement, fixes ...report.Reason) outcome {
+	return outcome{verdict: verdict, summary: summaries[verdict].With(reason), nodes: nodes, remarks: remarks{fixes: fixes}}
+}
+
+// conclude takes the verdict and the remarks of the worst of the deciding judgements.
+func conclude(all, deciding []*judgement, whenFree report.Reason) outcome {
 	if len(deciding) == 0 {
-		return outcome{verdict: report.Unknown, summary: "Unknown: there is no node to look at.", nodes: all}
+		return because(report.Unknown, wording.NoNode, all)
 	}
-	o := outcome{verdict: worst(deciding), nodes: all}
+	o := because(slices.MinFunc(deciding, byVerdict).verdict, whenFree, all)
 	deciding = withVerdict(deciding, o.verdict)
-	slices.SortStableFunc(deciding, func(a, b *judgement) int { return strings.Compare(a.Node, b.Node) })
-	first := deciding[0]
-	headline := commonHeadline(deciding)
+	slices.SortStableFunc(deciding, byNode)
 	switch o.verdict {
 	case report.Blocked:
-		o.summary = fmt.Sprintf("Blocked on %s: %s.", nodeNames(deciding), headline)
+		o.summary = wording.BlockedOn.On(nodeNames(deciding)...).With(commonHeadline(deciding))
 	case report.Unknown:
-		o.summary = fmt.Sprintf("Unknown on %s: %s.", nodeNames(deciding), headline)
+		o.summary = wording.UnknownOn.On(nodeNames(deciding)...).With(commonHeadline(deciding))
 	case report.NotPorts:
-		o.summary = fmt.Sprintf("Not ports: on %s, %s.", first.Node, first.headline)
-	default:
-		o.summary = "Free: " + whenFree + "."
+		o.summary = wording.IsNotPorts.With(deciding[0].headlineOnNode())
 	}
-	o.advise(deciding)
+	for _, j := range deciding {
+		o.takeRemarks(j.remarks)
+	}
 	return o
 }
 
+// concludeWorst is conclude for judgements of which at least one is not free.
+func concludeWorst(all, deciding []*judgement) outcome {
+	return conclude(all, deciding, report.Reason{})
+}
+
+func byNode(a, b *judgement) int { return strings.Compare(a.node, b.node) }
+
 // commonHeadline is what is true of all the judgements, or else says which one it is about.
-func commonHeadline(judgements []*judgement) string {
-	for _, word := range []func(*judgement) string{func(j *judgement) string { return j.headline }, byWorkload} {
-		headline := word(judgements[0])
-		if !slices.ContainsFunc(judgements, func(j *judgement) bool { return word(j) != headline }) {
+func commonHeadline(judgements []*judgement) report.Reason {
+	asItIs := func(r report.Reason) report.Reason { return r }
+	for _, form := range []func(report.Reason) report.Reason{asItIs, wording.ByWorkload} {
+		headline := form(judgements[0].headline)
+		text := wording.Everyone.Say(headline)
+		if !slices.ContainsFunc(judgements[1:], func(j *judgement) bool { return wording.Everyone.Say(form(j.headline)) != text }) {
 			return headline
 		}
 	}
-	return "on " + judgements[0].Node + ", " + judgements[0].headline
+	return judgements[0].headlineOnNode()
 }
 
-// byWorkload is the headline with workloads in place of the holders' pods, which differ on each node.
-func byWorkload(j *judgement) string {
-	headline := j.headline
-	for _, holder := range j.Holders {
-		if holder.Workload != "" && holder.Name != "" && holder.Service == "" {
-			pod, workload := holder.String(), holder.Workload+" in "+holder.Namespace
-			headline = strings.ReplaceAll(strings.ReplaceAll(headline, pod+" of "+holder.Workload, workload), pod, workload)
-		}
-	}
-	return headline
-}
-
-func (o *outcome) advise(from []*judgement) {
-	for _, j := range from {
-		if len(o.notes) < maxAdvice {
-			o.notes = appendNew(o.notes, j.notes...)
-		}
-		if len(o.fixes) < maxAdvice {
-			o.fixes = appendNew(o.fixes, j.fixes...)
-		}
-	}
-}
-
-// merge joins the outcomes for several pods, of which there must be one. The worst speaks.
+// merge joins the outcomes for several pods, of which there must be one. The worst gives the summary.
 func merge(outcomes []outcome) outcome {
 	slices.SortStableFunc(outcomes, func(a, b outcome) int { return a.verdict.Rank() - b.verdict.Rank() })
 	merged := outcome{verdict: outcomes[0].verdict, summary: outcomes[0].summary}
-	byNode := map[string]*judgement{}
-	advised := map[string]bool{}
+	nodes, troubles := map[string]*judgement{}, map[string]bool{}
 	for _, o := range outcomes {
-		// Pods with the same trouble need the same cure, and one of them will do to show it.
-		if _, trouble, _ := strings.Cut(o.summary, ": "); o.verdict == merged.verdict && !advised[trouble] {
-			advised[trouble] = true
-			merged.advise([]*judgement{{notes: o.notes, fixes: o.fixes}})
+		// Pods with the same trouble need the same fix, and one of them will do to show it.
+		if trouble := wording.Likeness(o.summary); o.verdict == merged.verdict && !troubles[trouble] {
+			troubles[trouble] = true
+			merged.takeRemarks(o.remarks)
 		}
 		for _, j := range o.nodes {
-			if o.verdict == report.VerdictFree && merged.verdict != report.VerdictFree {
+			if o.verdict == report.VerdictFree && merged.verdict != report.VerdictFree && j.verdict == report.VerdictFree {
 				// That another pod runs well would read as if it were said of the one that does not.
-				j.Reasons, j.headline = slices.DeleteFunc(j.Reasons, func(reason string) bool { return reason == j.headline }), ""
+				j.headline = report.Reason{}
 			}
-			if known := byNode[j.Node]; known != nil {
+			if known := nodes[j.node]; known != nil {
 				known.absorb(j)
 			} else {
-				byNode[j.Node], merged.nodes = j, append(merged.nodes, j)
+				nodes[j.node] = j
+				merged.nodes = append(merged.nodes, j)
 			}
 		}
 	}
 	return merged
-}
-
-func (o outcome) answer() report.Answer {
-	answer := report.Answer{
-		Verdict: o.verdict, Summary: o.summary, Notes: append([]string{}, o.notes...), Fixes: append([]string{}, o.fixes...),
-		Nodes: make([]report.NodeVerdict, len(o.nodes)),
-	}
-	for i, j := range o.nodes {
-		answer.Nodes[i] = j.NodeVerdict
-	}
-	slices.SortFunc(answer.Nodes, func(a, b report.NodeVerdict) int { return strings.Compare(a.Node, b.Node) })
-	return answer
 }

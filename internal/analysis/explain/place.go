@@ -1,233 +1,157 @@
 package explain
 
 import (
-	"fmt"
 	"net/netip"
 	"slices"
-	"strconv"
 
 	"github.com/portdrift/portdrift/internal/analysis/advice"
 	"github.com/portdrift/portdrift/internal/analysis/ledger"
+	"github.com/portdrift/portdrift/internal/analysis/wording"
 	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/query"
 	"github.com/portdrift/portdrift/internal/model/report"
-	"github.com/portdrift/portdrift/internal/text"
 )
 
-const (
-	checked    = "Checked: pods' claims, sockets in every state, and forwards (NAT rules and Services)."
-	undeclared = "No pod declares this port, so the scheduler takes it for free."
-)
+func keyOf(place query.Place) port.Key { return port.Key{Protocol: place.Protocol, Port: place.Port} }
 
 // whyPlaces says whether a bind with no options would succeed, and get its traffic.
-func (w *World) whyPlaces(q query.Why) outcome {
-	places, pasted := q.Places, q.Pasted
-	var ports port.Ranges
-	var names []string
-	for _, place := range places {
-		ports, names = append(ports, port.One(place.Port)), appendNew(names, placeName(place))
+func (s selection) whyPlaces(q query.Why) outcome {
+	var keys []port.Key
+	whenFree := wording.NothingInTheWay
+	for _, place := range q.Places {
+		keys = append(keys, keyOf(place))
+		whenFree = whenFree.At(keyOf(place), place.Address)
 	}
+	ports := port.SetOfKeys(keys...)
 	var judgements []*judgement
-	for _, node := range w.Nodes {
-		n := ledger.JoinPorts(w.Input(node), ports.Merged())
+	for _, node := range s.Nodes {
+		n := s.join(node, ports)
 		if node.Unsupported && len(n.Ports) == 0 {
 			continue
 		}
 		j := judge(node.Name)
-		for _, place := range places {
-			j.judgePlace(n, place, pasted)
+		for _, place := range q.Places {
+			j.judgePlace(n, place, q.Pasted)
 		}
-		j.doubt(n, allLedgers...)
+		j.markUnknown(n, allLedgers...)
 		judgements = append(judgements, j)
 	}
-	whenFree := fmt.Sprintf("nothing stands in the way of a bind to %s on %s", text.List(names, 4), nodeNames(judgements))
+	whenFree = whenFree.On(nodeNames(judgements)...)
 	if at := slices.IndexFunc(judgements, func(j *judgement) bool { return j.has(report.CauseScheduling) }); at >= 0 {
-		whenFree = fmt.Sprintf("a bind would succeed, but on %s %s", judgements[at].Node, judgements[at].headline)
+		whenFree = wording.BindableClaimed.On(judgements[at].node).With(judgements[at].headline)
 		for _, j := range judgements {
-			j.notes = where(j.notes, func(note string) bool { return note != undeclared })
+			j.notes = where(j.notes, func(note report.Reason) bool { return note.Code != wording.NobodyDeclares.Code })
 		}
 	}
 	o := conclude(judgements, judgements, whenFree)
-	switch {
-	case !pasted:
-	case o.verdict == report.Blocked && places[0].Protocol == "":
-		o.notes = append(o.notes, "The error names no protocol, so a holder of any is shown.")
-	case o.verdict == report.VerdictFree:
-		reason, fix := w.otherFailure(q)
-		if reason == "" {
-			o.notes = append(o.notes, checked, "So this is no host port conflict now. The holder may have gone, or the pod is not on the "+
-				"host network, and the port is taken inside its own network namespace. `portdrift why pod/NAME` tells which.")
-			break
-		}
-		o.verdict, o.summary, o.notes, o.fixes = report.NotPorts, "Not ports: nothing holds the port, and "+reason+".", []string{checked}, []string{fix}
-		for _, j := range judgements {
-			j.divert(report.CauseOther, reason, "")
-		}
+	if q.Pasted && o.verdict == report.VerdictFree {
+		return s.failedWithoutHolder(q, o)
+	}
+	if q.Pasted && o.verdict == report.Blocked && q.Places[0].Protocol == "" {
+		o.addNote(wording.AnyProtocol)
 	}
 	return o
 }
 
-// otherFailure says why a bind that met no holder failed, if that is plain on every node.
-func (w *World) otherFailure(q query.Why) (reason, fix string) {
+// failedWithoutHolder says why a pasted bind failed on a port that is free, if that is plain on every node.
+func (s selection) failedWithoutHolder(q query.Why, free outcome) outcome {
 	place := q.Places[0]
-	if q.Denied {
-		return "the bind was denied", fmt.Sprintf("A privileged port takes root or the capability NET_BIND_SERVICE. If %d is none, "+
-			"look for a security policy such as SELinux.", place.Port)
-	}
-	if slices.ContainsFunc(w.Nodes, func(node *object.Node) bool {
-		snapshot := w.Input(node).Snapshot
+	hasAddr := func(node *object.Node) bool {
+		snapshot := s.Node(node).Snapshot
 		return snapshot != nil && !lacksAddr(&snapshot.Network, place.Address)
-	}) {
-		return "", ""
 	}
-	return fmt.Sprintf("%s is no address of the node", place.Address),
-		"Bind an address that the node has. If it is a pod's own address, the holder is inside that pod."
-}
-
-func placeName(place query.Place) string {
-	switch {
-	case place.Address.IsValid():
-		return port.Key{Protocol: place.Protocol, Port: place.Port}.At(place.Address)
-	case place.Protocol != "":
-		return port.Key{Protocol: place.Protocol, Port: place.Port}.String()
-	default:
-		return "port " + strconv.Itoa(int(place.Port))
+	reason, fix := wording.ForeignAddr.At(keyOf(place), place.Address), wording.BindNodeAddr
+	if q.Denied {
+		reason, fix = wording.BindDenied, wording.GrantOrInspect.Ports(keyOf(place))
+	} else if slices.ContainsFunc(s.Nodes, hasAddr) || !place.Address.IsValid() {
+		free.notes = append(free.notes, wording.Checked, wording.NoConflictNow)
+		return free
 	}
+	for _, j := range free.nodes {
+		j.markNotPorts(report.CauseOther, reason, noFix)
+	}
+	o := because(report.NotPorts, wording.NothingHolds.With(reason), free.nodes, fix)
+	o.addNote(wording.Checked)
+	return o
 }
 
 func (j *judgement) judgePlace(n *ledger.Node, place query.Place, pasted bool) {
 	var holders []ledger.Socket
 	ports := where(n.Ports, func(p *ledger.Port) bool { return place.Covers(p.Key) })
 	for _, p := range ports {
-		j.Entries = appendNew(j.Entries, n.Entries(p)...)
+		j.addEntries(n, p)
 		holders = append(holders, j.inTheWay(p, place.Bind(p.Key))...)
 	}
 	j.blockBind(n, holders, advice.WanterSide(n, holders, place.Address))
 	for _, p := range ports {
 		bind := place.Bind(p.Key)
-		j.blockCapture(n, p, bind, func(*object.Pod) bool { return false })
+		j.blockListener(n, p, ledger.Socket{Socket: bind.Listener()}, n.Objects.ServicesOn(p.Key))
+		if !slices.ContainsFunc(p.Sockets, func(s ledger.Socket) bool { return s.HealthCheck }) {
+			j.blockHealthChecks(p, report.CauseBind)
+		}
 		j.judgeClaims(p, bind)
-		for _, f := range where(p.Failures, func(f ledger.Failure) bool { return !f.MovedOn }) {
-			j.mention(failedToBind(n, f))
+		for _, f := range p.Failures {
+			if !f.MovedOn {
+				j.mention(failedToBind(n, f))
+			}
 		}
 	}
-	if len(holders) > 0 && n.ClaimsKnown && !slices.ContainsFunc(ports, func(p *ledger.Port) bool { return len(p.Claims)+len(p.Exposures) > 0 }) {
-		j.note(undeclared)
+	declared := func(p *ledger.Port) bool { return len(p.Claims)+len(p.Exposures) > 0 }
+	if len(holders) > 0 && n.ClaimsKnown && !slices.ContainsFunc(ports, declared) {
+		j.addNote(wording.NobodyDeclares)
 	}
-	if j.Verdict != report.Blocked {
-		j.recall(n, place, pasted)
+	if j.verdict != report.Blocked && n.Snapshot != nil {
+		j.addHistory(n, place)
+		j.addSettings(&n.Snapshot.Network, place, pasted)
 	}
 }
 
-// inTheWay returns the sockets that make the bind fail. One that only may makes the verdict unknown.
-func (j *judgement) inTheWay(p *ledger.Port, bind port.Bind) []ledger.Socket {
-	var holders []ledger.Socket
-	for _, s := range p.Sockets {
-		switch bind.Against(s.Socket) {
-		case port.Overlaps:
-			holders = append(holders, s)
-		case port.Perhaps:
-			j.decide(report.Unknown, ledger.Holds([]ledger.Socket{s})+", and whether that covers IPv4 too could not be seen")
-		}
-	}
-	return holders
-}
-
-func (j *judgement) blockBind(n *ledger.Node, holders []ledger.Socket, wanter advice.Side) {
-	for _, sockets := range ledger.ByOwner(holders) {
-		fix := advice.ForHolder(n, sockets[0], wanter)
-		if slices.ContainsFunc(sockets, func(s ledger.Socket) bool { return n.Port(s.Key).Diverted(s) }) {
-			fix = "" // It is a victim itself, and the fix is that of whoever takes its traffic.
-		}
-		j.block(report.CauseBind, ledger.Holds(sockets), fix, sockets[0].Who)
-	}
-	j.noteLoopback(holders)
-}
-
-func (j *judgement) noteLoopback(holders []ledger.Socket) {
-	if len(holders) > 0 && !slices.ContainsFunc(holders, func(s ledger.Socket) bool { return !s.Addr.IsLoopback() }) {
-		j.note("The holder is on loopback only. A wildcard bind overlaps it, and a specific address would be free.")
-	}
-}
-
-// blockCapture blames what would take the traffic of a socket bound there.
-func (j *judgement) blockCapture(n *ledger.Node, p *ledger.Port, bind port.Bind, ignored func(*object.Pod) bool) {
-	socket := &port.Socket{Key: bind.Key, Addr: bind.Addr, Stack: bind.Stack}
-	var taken []ledger.Forward
-	for _, f := range p.Forwards {
-		beaten := slices.ContainsFunc(taken, func(first ledger.Forward) bool { return first.Addr == f.Addr })
-		if !f.Reached || !ledger.Receives(socket, f.Addr) || f.Pod != nil && ignored(f.Pod) {
-			continue
-		}
-		switch taken = append(taken, f); {
-		case beaten:
-			j.mention(fmt.Sprintf("the later rule for %s, to %s, gets nothing", f.Who, f.Target))
-			j.blame(report.CauseCapture, f.Who)
-		case f.State == report.Stale:
-			j.block(report.CauseCapture, staleRule(f), advice.ForStale(n, f), f.Who)
-		default:
-			j.block(report.CauseCapture, fmt.Sprintf("traffic to %s goes to %s, at %s", f.At(f.Addr), f.Who, f.Target),
-				advice.ForTaken(advice.RuleSide(f), p.Port), f.Who)
-		}
-	}
-	for _, e := range p.Exposures {
-		if who := ledger.ServiceOwner(e.Service); e.Diverts(bind.Addr) {
-			j.block(report.CauseCapture, fmt.Sprintf("the %s of %s takes traffic to %s", e.Via, who, p.At(e.Addr)), advice.ForExposure(e, p.Port), who)
-		}
-	}
-}
-
-func staleRule(f ledger.Forward) string {
-	return fmt.Sprintf("a stale rule in %s sends %s to %s, which is no live pod with that port", f.Chain, f.At(f.Addr), f.Target)
-}
-
-// judgeClaims takes a claim at its word only where what serves it cannot be seen.
+// judgeClaims lets a claim block a bind only where its socket or rule cannot be seen.
 func (j *judgement) judgeClaims(p *ledger.Port, bind port.Bind) {
 	for _, claim := range p.Claims {
 		if !port.AddrsMeet(claim.Addr(), bind.Addr) {
 			continue
 		}
 		who := claim.Who()
-		named := slices.ContainsFunc(j.Holders, func(h report.Owner) bool { return h.Namespace == who.Namespace && h.Name == who.Name })
-		switch j.blame(report.CauseScheduling); {
-		case claim.State == report.StateUnknown && !named:
-			j.block(report.CauseScheduling, fmt.Sprintf("%s claims %s", who, p.Key), "", who)
-		case j.Verdict != report.Blocked:
+		named := slices.ContainsFunc(j.holders, func(h report.Owner) bool { return h.IsPod(who.Namespace, who.Name) })
+		j.blame(report.CauseScheduling)
+		if claim.State == report.StateUnknown && !named {
+			j.markBlocked(report.CauseScheduling, wording.Claims.Of(who).Ports(p.Key), noFix, who)
+		} else if j.verdict != report.Blocked {
 			// Where the port is blocked, a claimant is the holder already, or else its victim.
 			j.blame(report.CauseScheduling, who)
-			j.decide(report.VerdictFree, fmt.Sprintf("%s claims %s, so no other pod that declares it is scheduled here", who, p.Key))
+			j.decide(report.VerdictFree, wording.ClaimKeepsOff.Of(who).Ports(p.Key))
 		}
 	}
 }
 
-func failedToBind(n *ledger.Node, f ledger.Failure) string {
-	return fmt.Sprintf("%s failed to bind %s %s, last %s ago",
-		f.Who.WithContainer(), f.At(f.Addr), text.Count(int(f.Count), "time"), text.Age(n.Now.Sub(f.Last)))
+func failedToBind(n *ledger.Node, f ledger.Failure) report.Reason {
+	return wording.FailedToBind.Of(f.Who).At(f.Key, f.Addr).Count(int(f.Count)).For(n.Now.Sub(f.Last))
 }
 
-// recall says what else is known of a port that is free now.
-func (j *judgement) recall(n *ledger.Node, place query.Place, pasted bool) {
-	if n.Snapshot == nil {
-		return
-	}
+// addHistory names the last holder of a port that is free now.
+func (j *judgement) addHistory(n *ledger.Node, place query.Place) {
 	for _, protocol := range port.Protocols() {
 		key := port.Key{Protocol: protocol, Port: place.Port}
 		if last, ok := n.Past.Last(key); ok && place.Covers(key) {
-			earlier := fmt.Sprintf("%s held %s until %s, %s ago", last.Who, key.At(last.Addr), text.Time(last.Until), text.Age(n.Now.Sub(last.Until)))
-			j.mention(earlier)
-			j.note(fmt.Sprintf("Earlier, on %s: %s.", j.Node, earlier))
+			held := wording.HeldUntil.Of(*last.Who).At(key, last.Addr).When(last.Until).For(n.Now.Sub(last.Until))
+			j.mention(held)
+			j.addNote(wording.Earlier.On(j.node).With(held))
 		}
 	}
-	network := &n.Snapshot.Network
+}
+
+// addSettings says what else on the node could make a bind to a free port fail.
+func (j *judgement) addSettings(network *port.Network, place query.Place, pasted bool) {
 	if lacksAddr(network, place.Address) {
-		j.mention(fmt.Sprintf("%s is no address of this node, so a bind to it fails with \"cannot assign requested address\"", place.Address))
+		j.mention(wording.CannotAssign.At(keyOf(place), place.Address))
 	}
 	if pasted && place.Port < network.UnprivilegedStart {
-		j.note(privileged(place.Port, network))
+		j.addNote(privileged(keyOf(place), network))
 	}
 	if network.IsEphemeral(place.Port) {
-		j.note(ephemeral(place.Port, network))
+		j.addNote(ephemeral(keyOf(place), network))
 	}
 }
 
@@ -236,11 +160,10 @@ func lacksAddr(network *port.Network, addr netip.Addr) bool {
 		(addr.Is4() || !addr.IsLinkLocalUnicast()) && len(network.Addrs) > 0 && !slices.Contains(network.Addrs, addr)
 }
 
-func privileged(number uint16, network *port.Network) string {
-	return fmt.Sprintf("Port %d is a privileged port (below %d): binding it takes root or the capability NET_BIND_SERVICE.", number, network.UnprivilegedStart)
+func privileged(key port.Key, network *port.Network) report.Reason {
+	return wording.Privileged.Ports(key).Count(int(network.UnprivilegedStart))
 }
 
-func ephemeral(number uint16, network *port.Network) string {
-	return fmt.Sprintf("Port %d lies in the ephemeral range %s, so an outgoing connection can take it at any time. "+
-		"Reserve it with net.ipv4.ip_local_reserved_ports.", number, network.Ephemeral)
+func ephemeral(key port.Key, network *port.Network) report.Reason {
+	return wording.Ephemeral.Ports(key).Named(network.Ephemeral.String())
 }

@@ -1,98 +1,122 @@
 package explain
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/portdrift/portdrift/internal/analysis/advice"
 	"github.com/portdrift/portdrift/internal/analysis/ledger"
+	"github.com/portdrift/portdrift/internal/analysis/schedule"
+	"github.com/portdrift/portdrift/internal/analysis/traffic"
+	"github.com/portdrift/portdrift/internal/analysis/wording"
 	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
 )
 
+// predict judges the sockets or rules that the pod would have, beside all but those of the ignored pods.
+func (j *judgement) predict(n *ledger.Node, c *candidatePod, ignored func(*object.Pod) bool) {
+	for _, declared := range c.Pod.Claims {
+		claim, p, services := ledger.Claim{Claim: declared, Pod: c.Pod}, n.Port(declared.Key), c.services(declared.Key)
+		if claim.Sidecar && !c.Pod.HostNetwork {
+			j.markBlocked(report.CauseOther, wording.SidecarPort.Of(claim.Who()).Ports(p.Key), wording.DeclareOnContainer)
+			continue
+		}
+		if len(p.Sockets)+len(p.Forwards)+len(services) == 0 {
+			continue
+		}
+		others := &ledger.Port{
+			Key: p.Key, Exposures: n.Exposures(p, services...),
+			// A health check's socket comes and goes with its Service, which is blamed in its place.
+			Sockets:  where(p.Sockets, func(s ledger.Socket) bool { return !s.HealthCheck && (s.Orphaned || !ignored(s.Pod)) }),
+			Forwards: where(p.Forwards, func(f ledger.Forward) bool { return !ignored(f.Pod) }),
+		}
+		if c.Pod.HostNetwork {
+			j.predictBind(n, others, c, claim, services)
+		} else {
+			j.predictForward(n, others, claim)
+		}
+	}
+	if c.Pod.HostNetwork {
+		j.noteEphemeral(n, c.keys)
+	}
+}
+
 // predictBind judges the socket that a hostNetwork container would open.
-func (j *judgement) predictBind(n *ledger.Node, p *ledger.Port, c newcomer, claim port.Claim, ignored func(*object.Pod) bool) {
-	// The pod that it replaces shows which addresses the program really binds.
-	var binds []port.Bind
+func (j *judgement) predictBind(n *ledger.Node, others *ledger.Port, c *candidatePod, claim ledger.Claim, services []*object.Service) {
+	passes := func(s ledger.Socket) bool { return c.manifest && s.State == port.TimeWait }
+	for _, s := range where(others.Sockets, passes) {
+		j.mention(wording.Holds(s))
+		j.addNote(wording.TimeWaitPasses.Ports(claim.Key).On(j.node))
+	}
+	others.Sockets = slices.DeleteFunc(others.Sockets, passes)
+	for _, bind := range expectedBinds(n.Port(claim.Key), claim) {
+		wanter := advice.PodSide(c.Pod, port.Owner{})
+		wanter.Addr = bind.Addr
+		j.blockBind(n, j.inTheWay(others, bind), wanter)
+		j.blockListener(n, others, claim.ExpectedSocket(bind), services)
+	}
+	j.blockHealthChecks(others, report.CauseBind)
+}
+
+// expectedBinds are those that the claim declares, unless a pod of the same workload shows which
+// addresses the program really binds.
+func expectedBinds(p *ledger.Port, claim ledger.Claim) (binds []port.Bind) {
 	for _, s := range p.Listeners() {
-		if s.Pod != nil && s.Is(s.Pod) && s.Pod.Group() == c.Pod.Group() && !claim.Addr().IsValid() {
+		if s.Is(s.Pod) && s.Pod.Group() == claim.Pod.Group() && !claim.Bind().Addr.IsValid() {
 			binds = append(binds, port.Bind{Key: p.Key, Addr: s.Addr, Stack: s.Stack, Device: s.Device})
 		}
 	}
 	if len(binds) == 0 {
-		binds = []port.Bind{{Key: p.Key, Addr: claim.Addr()}}
+		return []port.Bind{claim.Bind()}
 	}
-	others := &ledger.Port{Key: p.Key, Forwards: p.Forwards}
-	others.Exposures = where(p.Exposures, func(e ledger.Exposure) bool {
-		return !slices.ContainsFunc(p.Sockets, func(s ledger.Socket) bool { return s.Pod != nil && c.replaced(s.Pod) && !e.Captures(s) })
+	return binds
+}
+
+func (j *judgement) noteEphemeral(n *ledger.Node, keys []port.Key) {
+	if keys = where(keys, func(key port.Key) bool { return n.IsEphemeral(key.Port) }); len(keys) > 0 {
+		network := &n.Snapshot.Network
+		j.mention(wording.InEphemeralRange.Named(network.Ephemeral.String()).Ports(keys...))
+		j.addNote(ephemeral(keys[0], network))
+	}
+}
+
+// predictForward judges the rule that a hostPort on the pod network would get, after those that are there.
+func (j *judgement) predictForward(n *ledger.Node, others *ledger.Port, claim ledger.Claim) {
+	rule, after := claim.ExpectedForward(), *others
+	after.Forwards = slices.Concat(others.Forwards, []ledger.Forward{rule})
+	shadowed := where(after.Sockets, func(s ledger.Socket) bool {
+		return slices.ContainsFunc(traffic.FromSocket(n, &after, s), func(d traffic.Diversion) bool { return d.By(rule) })
 	})
-	for _, s := range p.Sockets {
-		switch {
-		case s.Pod != nil && !s.Orphaned && ignored(s.Pod):
-		case c.forecast && s.State == port.TimeWait:
-			j.mention(ledger.Holds([]ledger.Socket{s}))
-			j.note(fmt.Sprintf("Port %d is in TIME_WAIT on %s, which passes within a minute.", p.Port, j.Node))
-		default:
-			others.Sockets = append(others.Sockets, s)
+	for _, sockets := range ledger.ByOwner(shadowed) {
+		victim := sockets[0]
+		fix := advice.ForTaken(advice.SocketSide(n, victim), claim.Key)
+		if !slices.ContainsFunc(sockets, func(s ledger.Socket) bool { return !s.Addr.IsLoopback() }) {
+			fix = advice.OrSpareLoopback(fix, rule, victim)
 		}
+		j.markBlocked(report.CauseCapture, wording.WouldShadow.With(wording.Holds(sockets...)), fix, victim.Who)
 	}
-	for _, bind := range binds {
-		wanter := advice.PodSide(c.Pod, port.Owner{})
-		wanter.Addr = bind.Addr
-		j.blockBind(n, j.inTheWay(others, bind), wanter)
-		j.blockCapture(n, others, bind, ignored)
-	}
-	for _, e := range p.Exposures {
-		if who := ledger.ServiceOwner(e.Service); e.Via == ledger.HealthCheck {
-			j.block(report.CauseBind, fmt.Sprintf("the Service proxy binds %s for the health check of %s", p.Key, who), advice.ForExposure(e, p.Port), who)
-		}
-	}
-	if n.Snapshot != nil && n.Snapshot.Network.IsEphemeral(p.Port) {
-		j.mention(fmt.Sprintf("port %d lies in its unreserved ephemeral range %s", p.Port, n.Snapshot.Network.Ephemeral))
-		j.note(ephemeral(p.Port, &n.Snapshot.Network))
-	}
+	j.blockDiverted(n, others, traffic.FromRule(n, others, rule))
+	j.blockHealthChecks(others, report.CauseCapture)
 }
 
-// predictForward judges the rule that a hostPort on the pod network would get.
-func (j *judgement) predictForward(n *ledger.Node, p *ledger.Port, claim port.Claim, ignored func(*object.Pod) bool) {
-	if claim.Sidecar {
-		j.block(report.CauseOther, "the "+unforwardedSidecar(claim), advice.Sidecar)
-		return
-	}
-	lost := where(p.Sockets, func(s ledger.Socket) bool {
-		placeholder := s.Placeholder && s.Who.Kind != report.OwnerContainer
-		return s.State == port.Listen && !placeholder && ledger.Receives(s.Socket, claim.Addr()) && (s.Pod == nil || !ignored(s.Pod))
-	})
-	for _, sockets := range ledger.ByOwner(lost) {
-		j.block(report.CauseCapture, ledger.Holds(sockets)+", and the hostPort would silently take its traffic",
-			advice.ForTaken(advice.SocketSide(n, sockets[0]), p.Port), sockets[0].Who)
-	}
-	// Rules that are there already come before the new one.
-	j.blockCapture(n, p, port.Bind{Key: p.Key, Addr: claim.Addr(), Stack: port.V6Only}, ignored)
-}
-
-func unforwardedSidecar(claim port.Claim) string {
-	return fmt.Sprintf("sidecar %s declares hostPort %s, which the kubelet never forwards", claim.Container, claim.Key)
-}
-
-// predictOverlap finds another manifest's claim that the scheduler takes to be on another address,
-// and the node does not.
-func (j *judgement) predictOverlap(pod *object.Pod, claim port.Claim, planned []*object.Pod) {
-	for _, other := range planned {
-		for _, held := range other.Claims {
-			if held.Key != claim.Key || held.Clashes(claim) {
-				continue
-			}
-			cause, meets := report.CauseCapture, port.AddrsMeet(held.Addr(), claim.Addr())
-			if other.HostNetwork && pod.HostNetwork {
-				holder := port.Socket{Key: held.Key, Addr: held.Addr(), State: port.Listen, Stack: port.DualStack}
-				cause, meets = report.CauseBind, port.Bind{Key: claim.Key, Addr: claim.Addr()}.Against(&holder) == port.Overlaps
-			}
-			if who := ledger.PodOwner(other, held.Container); meets {
-				j.block(cause, fmt.Sprintf("%s, also among these manifests, has %s, which the scheduler takes to be apart from %s and the node does not",
-					who, held.At(held.Addr()), claim.HostIP), "Give one of the two another port or address.", who)
-			}
+// predictOverlap judges another manifest's claim on the same port, which the scheduler takes to be on
+// another address.
+func (j *judgement) predictOverlap(n *ledger.Node, pod *object.Pod, shared schedule.Clash) {
+	held, wanted := ledger.Claim{Claim: shared.Held, Pod: shared.Holder}, ledger.Claim{Claim: shared.Wanted, Pod: pod}
+	p := &ledger.Port{Key: held.Key}
+	for _, claim := range []ledger.Claim{held, wanted} {
+		if claim.Pod.HostNetwork {
+			p.Sockets = append(p.Sockets, claim.ExpectedSocket(claim.Bind()))
+		} else {
+			p.Forwards = append(p.Forwards, claim.ExpectedForward())
 		}
+	}
+	cause, collides := report.CauseCapture, len(traffic.FromClaim(n, p, held))+len(traffic.FromClaim(n, p, wanted)) > 0
+	if len(p.Sockets) == 2 {
+		cause, collides = report.CauseBind, wanted.Bind().Against(p.Sockets[0].Socket) == port.Overlaps
+	}
+	if collides {
+		reason := wording.OverlapsPlanned.Of(held.Who()).At(held.Key, held.Addr()).Named(wanted.HostIP)
+		j.markBlocked(cause, reason, wording.MovePortOrAddr, held.Who())
 	}
 }

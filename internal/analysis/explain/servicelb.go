@@ -23,17 +23,17 @@ type serviceLB struct {
 
 // serviceLB takes it to be active where it runs pods, and on k3s until a LoadBalancer Service
 // without any shows that it is disabled.
-func (w *World) serviceLB() serviceLB {
+func (s selection) serviceLB() serviceLB {
 	var lb serviceLB
-	for node := range w.Store.Nodes() {
+	for node := range s.Objects.Nodes() {
 		_, labelled := node.Labels[enableLabel]
 		lb.k3s, lb.labelled = lb.k3s || strings.Contains(node.KubeletVersion, "k3s"), lb.labelled || labelled
 	}
 	lb.active = lb.k3s
-	for service := range w.Store.Services() {
+	for service := range s.Objects.Services() {
 		lb.active = lb.active && !isBalanced(service)
 	}
-	for pod := range w.Store.Pods() {
+	for pod := range s.Objects.Pods() {
 		lb.active = lb.active || pod.Balances != nil
 	}
 	return lb

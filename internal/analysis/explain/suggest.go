@@ -1,54 +1,66 @@
 package explain
 
 import (
-	"fmt"
 	"slices"
 
-	"github.com/portdrift/portdrift/internal/analysis/ledger"
+	"github.com/portdrift/portdrift/internal/analysis/wording"
 	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
 )
 
-// suggest names a nearby port for the first of a blocked workload's that someone else has.
-func (f *forecast) suggest(o *outcome, workload *object.Workload) {
-	if o.verdict != report.Blocked {
-		return
-	}
-	nodes := where(o.nodes, func(j *judgement) bool { return !j.has(report.CauseSelector) })
-	at := slices.IndexFunc(workload.Claims, func(claim port.Claim) bool {
-		return slices.ContainsFunc(nodes, func(j *judgement) bool { return j.Verdict == report.Blocked && f.contested(j, workload, claim.Key) })
-	})
-	if at < 0 {
-		return
-	}
-	claim, seen := workload.Claims[at], true
-	taken := map[uint16]bool{}
-	for _, j := range nodes {
-		n := ledger.JoinPorts(f.Input(f.node(j.Node)), port.Ranges{above(claim.Port)})
-		seen = seen && (n.Object.Unsupported || n.Sees(allLedgers...) && n.Probe != nil && n.Probe.Gap == "")
-		for _, p := range n.Ports {
-			taken[p.Port] = taken[p.Port] || p.Protocol == claim.Protocol && p.Taken()
-		}
-	}
-	for number := int(claim.Port) + 1; number <= int(above(claim.Port).To); number++ {
-		if key := (port.Key{Protocol: claim.Protocol, Port: uint16(number)}); !taken[key.Port] && !f.declared[key] {
-			f.declared[key] = true
-			suggestion := fmt.Sprintf("In place of %s, port %s is free on all of its nodes", claim.Key, key)
-			if !seen {
-				suggestion += ", as far as could be seen"
-			}
-			o.fixes = append(o.fixes, suggestion+".")
-			return
-		}
-	}
-	o.fixes = append(o.fixes, "`portdrift free` lists ports that are free on every node.")
+// lookAhead is how many ports above a blocked one are tried for a suggestion.
+const lookAhead = 16
+
+func andAbove(number uint16) port.Range {
+	return port.Range{From: number, To: uint16(min(int(number)+lookAhead, int(port.All.To)))}
 }
 
-// contested reports whether anyone but the workload itself has the port on the judged node.
-func (f *forecast) contested(j *judgement, workload *object.Workload, key port.Key) bool {
-	return slices.ContainsFunc(f.planned[placedPort{j.Node, key}], func(pod *object.Pod) bool { return pod.Group() != workload.Ref }) ||
-		slices.ContainsFunc(j.Entries, func(e report.Entry) bool {
-			return e.Protocol == key.Protocol && e.Port == key.Port && (e.Owner.Namespace != workload.Ref.Namespace || e.Owner.Workload != workload.Ref.String())
-		})
+// suggestPort names a nearby port for the first of a blocked workload's that someone else has.
+func (f *forecast) suggestPort(o outcome, workload *object.Workload) report.Reason {
+	if o.verdict != report.Blocked {
+		return noFix
+	}
+	nodes := withoutCause(o.nodes, report.CauseSelector)
+	wanted, found := f.firstContested(workload, withVerdict(nodes, report.Blocked))
+	if !found {
+		return noFix
+	}
+	suggestion, nearby := wording.Suggestion, andAbove(wanted.Port)
+	taken := map[port.Key]bool{}
+	for _, j := range nodes {
+		n := f.join(f.Selected(j.node), port.SetOf(nearby))
+		if seen := n.Sees(allLedgers...) && n.SeesEverySocket(); !seen && !n.Object.Unsupported {
+			suggestion = wording.UnseenSuggestion
+		}
+		for _, p := range n.Ports {
+			taken[p.Key] = taken[p.Key] || p.Taken()
+		}
+	}
+	for number := int(nearby.From) + 1; number <= int(nearby.To); number++ {
+		if key := (port.Key{Protocol: wanted.Protocol, Port: uint16(number)}); !taken[key] && !f.declared[key] {
+			f.declared[key] = true
+			return suggestion.Ports(wanted, key)
+		}
+	}
+	return wording.AskFree
+}
+
+// firstContested returns the first port of the workload that anyone else has, on a blocked node or in a manifest.
+func (f *forecast) firstContested(workload *object.Workload, blocked []*judgement) (key port.Key, found bool) {
+	held := map[port.Key]bool{}
+	for _, j := range blocked {
+		for _, e := range j.entries {
+			if !partOf(e.Owner, workload.Ref) {
+				held[port.Key{Protocol: e.Protocol, Port: e.Port}] = true
+			}
+		}
+	}
+	ofAnother := func(planned plannedClaim) bool { return planned.pod.Group() != workload.Ref }
+	for _, claim := range workload.Claims {
+		if held[claim.Key] || len(blocked) > 0 && slices.ContainsFunc(f.planned[claim.Key], ofAnother) {
+			return claim.Key, true
+		}
+	}
+	return port.Key{}, false
 }

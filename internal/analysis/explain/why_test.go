@@ -3,6 +3,7 @@ package explain_test
 import (
 	"errors"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -14,6 +15,8 @@ import (
 	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/query"
+	"github.com/portdrift/portdrift/internal/model/report"
+	"github.com/portdrift/portdrift/internal/model/view"
 	"github.com/portdrift/portdrift/internal/testenv/stage"
 )
 
@@ -42,7 +45,7 @@ func runWhy(t *testing.T, rows []whyRow) {
 		t.Run(r.name, func(t *testing.T) {
 			c := stage.New("n1", "n2")
 			r.stage(c)
-			answer, err := explain.Why(world(c), question(t, r.target))
+			answer, err := explain.Why(c.Selection(), question(t, r.target))
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -69,7 +72,7 @@ func TestWhyPort(t *testing.T) {
 		}, held, says("3 connections", "41s", "SO_REUSEADDR gets past")},
 		{"a hostPort", "80", func(c *stage.Cluster) { c.Serve(c.Pod("web", "n1", 80)) }, "blocked, n1 blocked[capture scheduling], n2 free", says("goes to pod apps/web-n1")},
 		{"a node port", "30080", func(c *stage.Cluster) { c.NodePort("shop", 30080) }, "blocked, n1 blocked[capture], n2 blocked[capture]", says("Service apps/shop")},
-		{"a stale rule", "80", func(c *stage.Cluster) { c.Rule("n1", 80, netip.MustParseAddr("10.244.0.250")) }, "blocked, n1 blocked[capture], n2 free", says("stale rule")},
+		{"a stale rule", "80", func(c *stage.Cluster) { c.Rule("n1", 80, netip.MustParseAddr("10.244.0.250")) }, "blocked, n1 blocked[capture], n2 free", says("stale portmap rule")},
 		{"a claim that nothing serves", "80", func(c *stage.Cluster) { c.HostPod("web", "n1", 80) }, "free, n1 free[scheduling], n2 free", says("a bind would succeed, but")},
 		{"a silent node", "80", func(c *stage.Cluster) { delete(c.Snapshots, "n2") }, "unknown, n1 free, n2 unknown", nil},
 		{"unread forwards", "80", func(c *stage.Cluster) { c.Unread("n1", port.SourceForwards, "Cilium") }, "unknown, n1 unknown, n2 free", says("forwards could not be seen")},
@@ -101,7 +104,7 @@ func TestWhySaysThatNoPodDeclaresAPortOnlyIfNoneDoes(t *testing.T) {
 		c := stage.New("n1", "n2")
 		c.Listen("n1", "0.0.0.0:80", stage.Unit("nginx"))
 		r.stage(c)
-		answer, err := explain.Why(world(c), question(t, "80"))
+		answer, err := explain.Why(c.Selection(), question(t, "80"))
 		if notes := strings.Join(answer.Notes, " "); err != nil || strings.Contains(notes, "No pod declares") != r.want {
 			t.Errorf("%s: the notes are %q (%v)", name, notes, err)
 		}
@@ -181,7 +184,62 @@ func TestWhyPending(t *testing.T) {
 	})
 }
 
-func TestWhyResident(t *testing.T) {
+// dualStackUnderNodePort has a hostNetwork pod listen on [::], under an IPv4 node port.
+func dualStackUnderNodePort(c *stage.Cluster, declared ...uint16) {
+	c.NodePort("shop", 30080).Families = []corev1.IPFamily{corev1.IPv4Protocol}
+	c.Listen("n1", "[::]:30080", stage.Of(c.HostPod("web", "n1", declared...))).Stack = port.DualStack
+}
+
+func TestAPortThatNoProbeCoveredIsNotFree(t *testing.T) {
+	c := stage.New("n1")
+	c.Serve(c.Pod("web", "n1", 80))
+	c.Serve(c.HostPod("db", "n1", 81))
+	c.NodePort("shop", 30080)
+	for name, probe := range map[string]*view.Probe{
+		"none": nil, "failed": {Gap: "timed out"}, "of another port": {Answered: true, Ports: port.SetOf(port.One(1))},
+	} {
+		selected := c.Selection()
+		selected.Probes["n1"] = probe
+		answers := []report.Answer{explain.Check(selected, apply(deployment("new", 1, 82)))[0].Answer}
+		for _, target := range []string{"82", "pod/web-n1", "pod/db-n1", "deploy/db", "svc/shop"} {
+			answer, err := explain.Why(selected, question(t, target))
+			if err != nil {
+				t.Fatal(err)
+			}
+			answers = append(answers, answer)
+		}
+		for i, answer := range answers {
+			if answer.Verdict != report.Unknown {
+				t.Errorf("with the probe %q, answer %d is %q", name, i, answer.Summary)
+			}
+		}
+	}
+}
+
+func TestLikeNodesAreGroupedByTheirReasons(t *testing.T) {
+	c := stage.New("n1", "n2", "n3", "n4", "n5")
+	for i, node := range c.Nodes[:2] {
+		pod := stage.Crash(c.HostPod("dns", node.Name, 53))
+		c.Listen(node.Name, node.Addrs[0].String()+":53", stage.Unit("dnsmasq")).Owner.PID += int32(i)
+		c.Fail(pod, "0.0.0.0:53").Count += uint32(i)
+	}
+	// These two differ only in what a pattern over the sentence would take for an age.
+	c.Listen("n3", "0.0.0.0:53", port.Owner{PID: 1, Process: "5s ago"})
+	c.Listen("n4", "0.0.0.0:53", port.Owner{PID: 1, Process: "6s ago"})
+	answer, err := explain.Why(c.Selection(), question(t, "53"))
+	var groups []int
+	for _, n := range answer.Nodes {
+		groups = append(groups, n.Group)
+		if len(n.Codes) != len(n.Reasons) || n.InSummary != (n.Node == "n1") {
+			t.Errorf("%s has the codes %q for %q, and inSummary is %t", n.Node, n.Codes, n.Reasons, n.InSummary)
+		}
+	}
+	if want := []int{1, 1, 2, 3, 4}; err != nil || !slices.Equal(groups, want) {
+		t.Errorf("got the groups %v (%v), want %v", groups, err, want)
+	}
+}
+
+func TestWhyBoundPod(t *testing.T) {
 	const pod = "pod/web-n1"
 	runWhy(t, []whyRow{
 		{"healthy", pod, func(c *stage.Cluster) { c.Serve(c.HostPod("web", "n1", 80)) }, "free, n1 free", says("holds its ports")},
@@ -204,6 +262,21 @@ func TestWhyResident(t *testing.T) {
 			delete(c.Snapshots, "n1")
 			c.Pods[0].Claims[0].Sidecar = true
 		}, "unknown, n1 unknown", says("runs on n1 and declares 80/TCP", "never forwards")},
+		{"dual-stack under an IPv4 node port", pod, func(c *stage.Cluster) { dualStackUnderNodePort(c, 30080) },
+			"blocked, n1 blocked[capture]", says("IPv4 only")},
+		{"the same, undeclared", pod, func(c *stage.Cluster) { dualStackUnderNodePort(c) }, "blocked, n1 blocked[capture]", says("IPv4 only")},
+		{"a hostPort that takes a resolver's traffic", pod, func(c *stage.Cluster) {
+			c.Listen("n1", "127.0.0.53:53", stage.Unit("systemd-resolved"))
+			c.Serve(c.Pod("web", "n1", 53))
+		}, "blocked, n1 blocked[capture]", says("even on loopback")},
+		{"a UDP client on a node port's number", "svc/shop", func(c *stage.Cluster) {
+			c.NodePort("shop", 40000).Ports[0].Protocol = port.UDP
+			c.Listen("n1", "udp 0.0.0.0:40000", stage.Unit("resolver"))
+		}, "free, n1 free, n2 free", nil},
+		{"a hostPort on a Service's health check", "svc/shop", func(c *stage.Cluster) {
+			c.NodePort("shop", 30080).HealthCheckPort = 32000
+			c.Serve(c.Pod("web", "n1", 32000))
+		}, "blocked, n1 blocked[capture], n2 free", says("cannot serve the Service's health check")},
 		{"a Service over a listener", "svc/shop", func(c *stage.Cluster) {
 			c.NodePort("shop", 30080)
 			c.Listen("n2", "0.0.0.0:30080", stage.Unit("legacy"))
@@ -214,7 +287,7 @@ func TestWhyResident(t *testing.T) {
 func TestWhyPointsAtTheRightNamespace(t *testing.T) {
 	c := stage.New("n1")
 	c.Pod("web", "n1").Namespace = "shop"
-	_, err := explain.Why(world(c), question(t, "pod/web-n1"))
+	_, err := explain.Why(c.Selection(), question(t, "pod/web-n1"))
 	if _, ok := errors.AsType[query.Refusal](err); !ok || !strings.Contains(err.Error(), "-n shop") {
 		t.Errorf("got %v, want a refusal that names the namespace", err)
 	}

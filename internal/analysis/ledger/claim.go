@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"net/netip"
 	"slices"
 
 	"github.com/portdrift/portdrift/internal/model/object"
@@ -18,7 +19,19 @@ type Claim struct {
 // Who names the claim's pod and container.
 func (c Claim) Who() report.Owner { return PodOwner(c.Pod, c.Container) }
 
-func (n *Node) settleClaims(p *Port) {
+// ExpectedSocket is the listener that the claim's container makes with that bind, on the host network.
+func (c Claim) ExpectedSocket(bind port.Bind) Socket {
+	return Socket{Socket: bind.Listener(), Identity: Identity{Who: c.Who(), Pod: c.Pod}}
+}
+
+// ExpectedForward is the rule that the claim gets on the pod network. Without a hostIP, it has both families.
+func (c Claim) ExpectedForward() Forward {
+	target := netip.AddrPortFrom(netip.Addr{}, c.ContainerPort)
+	rule := &port.Forward{Key: c.Key, Addr: c.Addr(), Target: target, Writer: port.Portmap, Reached: true}
+	return Forward{Forward: rule, Who: c.Who(), Pod: c.Pod, State: report.Live}
+}
+
+func (n *Node) classifyClaims(p *Port) {
 	for i := range p.Claims {
 		claim := &p.Claims[i]
 		if claim.Pod.HostNetwork {

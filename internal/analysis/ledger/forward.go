@@ -16,6 +16,8 @@ type Forward struct {
 	// Pod is the pod that the rule serves. In state unknown, it is the one that it may serve.
 	Pod   *object.Pod
 	State report.State
+	// SkipsLoopback marks a rule that leaves loopback traffic to docker-proxy.
+	SkipsLoopback bool
 }
 
 func serves(f *port.Forward, claim port.Claim) bool {
@@ -23,13 +25,15 @@ func serves(f *port.Forward, claim port.Claim) bool {
 	return samePort && (!claim.Addr().IsValid() || claim.Addr() == f.Addr)
 }
 
-func (n *Node) settleForwards(p *Port) {
+func (n *Node) classifyForwards(p *Port) {
 	for i := range p.Forwards {
 		f := &p.Forwards[i]
 		f.Who, f.State = report.Owner{Kind: report.OwnerUnknown}, report.Stale
 		if f.Writer == port.Docker {
 			f.Who = report.Owner{Kind: report.OwnerContainer, Name: f.Target.String(), Process: dockerProxy}
 			f.State = report.Live
+			// With its userland proxy turned off, the daemon holds the port itself.
+			f.SkipsLoopback = !slices.ContainsFunc(p.Sockets, func(s Socket) bool { return s.Owner.Process == dockerDaemon })
 		} else if engine, container := engineOf(p, f.Forward); engine != "" {
 			f.Who, f.State = report.Owner{Kind: report.OwnerContainer, Name: container, Engine: engine}, report.Live
 		} else if !n.ClaimsKnown {
@@ -56,14 +60,10 @@ func (n *Node) settleForwards(p *Port) {
 func engineOf(p *Port, f *port.Forward) (engine port.Engine, container string) {
 	engine, container = f.Engine()
 	reserved := func(s Socket) bool {
-		return s.Owner.Process == reservers[port.Podman] && port.AddrsMeet(s.Addr, f.Addr)
+		return s.Owner.Process == placeholderProcesses[port.Podman] && port.AddrsMeet(s.Addr, f.Addr)
 	}
 	if engine == "" && f.Writer == port.Portmap && slices.ContainsFunc(p.Sockets, reserved) {
 		return port.Podman, cmp.Or(port.ShortID(f.Sandbox), f.Target.String())
 	}
 	return engine, container
 }
-
-// Captures reports whether the rule takes traffic that the socket would otherwise receive from
-// outside the node.
-func (f Forward) Captures(s Socket) bool { return f.Reached && Receives(s.Socket, f.Addr) }

@@ -26,18 +26,19 @@ type Identity struct {
 // statusLag is how long a pod's status may take to name a container that has started.
 const statusLag = 15 * time.Second
 
-// identifySocket is Identify, and gives a young socket's container the benefit of the doubt.
-func (in *Input) identifySocket(s *port.Socket) Socket {
-	named := Socket{Socket: s, Identity: in.Identify(s.Owner)}
-	if named.unlisted && named.Orphaned && !named.Pod.Finished() && in.Now.Sub(s.Since) < statusLag && !in.blockedItsPod(s) {
-		named.Orphaned, named.Doubtful = false, true
+// identifySocket names a socket's owner. A new socket of an unlisted container is not called orphaned yet.
+func (n *Node) identifySocket(s *port.Socket) Socket {
+	named := Socket{Socket: s, Identity: n.identify(s.Owner)}
+	isNew := n.Now.Sub(s.Since) < statusLag
+	if named.unlisted && named.Orphaned && !named.Pod.Finished() && isNew && !n.blockedItsPod(s) {
+		named.Orphaned, named.MaybeOrphaned = false, true
 	}
 	return named
 }
 
 // blockedItsPod reports whether a later container of the socket's pod was seen to fail on it.
-func (in *Input) blockedItsPod(s *port.Socket) bool {
-	return slices.ContainsFunc(in.Snapshot.FailedBinds, func(f port.FailedBind) bool {
+func (n *Node) blockedItsPod(s *port.Socket) bool {
+	return slices.ContainsFunc(n.Snapshot.FailedBinds, func(f port.FailedBind) bool {
 		return f.Key == s.Key && f.Owner.PodUID == s.Owner.PodUID && f.Owner.ContainerID != s.Owner.ContainerID &&
 			slices.ContainsFunc(f.Holders, func(holder port.Socket) bool { return holder.Owner.ContainerID == s.Owner.ContainerID })
 	})
@@ -67,17 +68,25 @@ func PodOwner(pod *object.Pod, container string) report.Owner {
 	return owner
 }
 
+// WorkloadOwner names a workload, or a bare pod, apart from any one of its pods.
+func WorkloadOwner(ref object.Ref) report.Owner {
+	if ref.Kind == object.KindPod {
+		return report.Owner{Kind: report.OwnerPod, Namespace: ref.Namespace, Name: ref.Name}
+	}
+	return report.Owner{Kind: report.OwnerPod, Namespace: ref.Namespace, Workload: ref.String()}
+}
+
 // ServiceOwner names a Service.
 func ServiceOwner(service *object.Service) report.Owner {
 	return report.Owner{Kind: report.OwnerService, Namespace: service.Namespace, Name: service.Name}
 }
 
-// Identify names what a node knows of an owner.
-func (in *Input) Identify(owner port.Owner) Identity {
+// identify names what a node knows of an owner.
+func (n *Node) identify(owner port.Owner) Identity {
 	who := report.Owner{Unit: owner.Unit, Process: owner.Process, PID: owner.PID}
 	switch {
 	case owner.PodUID != "":
-		return in.identifyPod(owner)
+		return n.identifyPod(owner)
 	case owner.Kernel:
 		who.Kind, who.Name = report.OwnerKernel, owner.Link
 	case owner.ProxyTo.IsValid():
@@ -94,16 +103,16 @@ func (in *Input) Identify(owner port.Owner) Identity {
 	return Identity{Who: who}
 }
 
-func (in *Input) identifyPod(owner port.Owner) Identity {
+func (n *Node) identifyPod(owner port.Owner) Identity {
 	id := Identity{Who: report.Owner{Kind: report.OwnerPod, Name: owner.PodUID}}
-	for _, pod := range in.Store.PodsOn(in.Object.Name) {
-		if pod.UID == owner.PodUID || pod.StaticUID == owner.PodUID {
+	for _, pod := range n.Pods {
+		if pod.HasUID(owner.PodUID) {
 			name, gone, listed := containerOf(pod, owner.ContainerID)
-			id = Identity{Who: PodOwner(pod, name), Pod: pod, Orphaned: in.ClaimsKnown && (gone || pod.Finished()), unlisted: !listed}
+			id = Identity{Who: PodOwner(pod, name), Pod: pod, Orphaned: n.ClaimsKnown && (gone || pod.Finished()), unlisted: !listed}
 			break
 		}
 	}
-	if id.Pod == nil && in.ClaimsKnown {
+	if id.Pod == nil && n.ClaimsKnown {
 		// A static pod runs whether or not its mirror has reached the API. Its UID has dashes only on OpenShift.
 		id.Orphaned = strings.Contains(owner.PodUID, "-") && !platform.Party{Owner: owner}.MayBeStatic()
 	}

@@ -1,100 +1,78 @@
 package ledger
 
 import (
-	"net/netip"
+	"cmp"
 	"slices"
-	"time"
 
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
+	"github.com/portdrift/portdrift/internal/model/view"
 )
 
-// maxDepartures bounds what is remembered of each node.
-const maxDepartures = 32
+const (
+	// maxCurrentHolders is the number of a node's lowest ports whose holders are remembered.
+	maxCurrentHolders = 256
+	maxFormerHolders  = 32
+)
 
-// Past remembers who has let go of a port on one node.
-type Past struct {
-	// Since is when the node was first heard from.
-	Since time.Time
-	held  []Holding
-	// gone is oldest first.
-	gone []Holding
-}
-
-// Holding is an owner's listener or forward on a port.
-type Holding struct {
-	port.Key
-	Ledger report.Ledger
-	Addr   netip.Addr
-	Who    *report.Owner
-	// Until is when it was found to be gone.
-	Until time.Time
-}
-
-// Observe takes note of what the node holds now. Owners are named while they are still there,
-// since a pod often leaves the API before its socket leaves the node.
-func (p *Past) Observe(n *Node) {
-	if !n.Sees(port.SourceAgent) {
-		return
+// NextPast returns the node's past with what it holds now, or the same pointer if nothing has changed.
+// Owners are named while they are still there, since a pod often leaves the API before its socket closes.
+func (n *Node) NextPast() *view.Past {
+	if n.Snapshot == nil {
+		return n.Past
 	}
-	if p.Since.IsZero() {
-		p.Since = n.Now
-	}
-	var held []Holding
-	for _, old := range p.held {
-		if stillHeld(n, old) {
-			held = append(held, old)
+	past := cmp.Or(n.Past, &view.Past{Since: n.Now})
+	next := &view.Past{Since: past.Since, Former: slices.Clone(past.Former)}
+	for _, holder := range past.Current {
+		if n.stillHolds(holder) {
+			next.Current = append(next.Current, holder)
 			continue
 		}
-		old.Until = n.Now
-		p.gone = append(slices.DeleteFunc(p.gone, old.samePlace), old)
+		holder.Until = n.Now
+		next.Former = append(slices.DeleteFunc(next.Former, samePortAs(holder)), holder)
 	}
-	p.gone = slices.Delete(p.gone, 0, max(0, len(p.gone)-maxDepartures))
-	note := func(h Holding, who report.Owner) {
-		if at := slices.IndexFunc(held, h.samePlace); at < 0 {
-			h.Who = new(who)
-			held = append(held, h)
-		} else if *held[at].Who != who && (who.Namespace != "" || who.Kind != report.OwnerPod) {
-			held[at].Who = new(who)
+	next.Former = next.Former[max(0, len(next.Former)-maxFormerHolders):]
+	for _, p := range n.Ports[:min(len(n.Ports), maxCurrentHolders)] {
+		isServer := func(s Socket) bool { return s.State == port.Listen && !s.Placeholder && !s.Client }
+		if at := slices.IndexFunc(p.Sockets, isServer); at >= 0 {
+			s := p.Sockets[at]
+			next.Current = withHolder(next.Current, view.Holder{Key: p.Key, Ledger: report.Socket, Addr: s.Addr}, s.Who)
+		}
+		if at := slices.IndexFunc(p.Forwards, isServing); at >= 0 {
+			f := p.Forwards[at]
+			next.Current = withHolder(next.Current, view.Holder{Key: p.Key, Ledger: report.Forward, Addr: f.Addr}, f.Who)
 		}
 	}
-	for _, entry := range n.Ports[:min(len(n.Ports), maxWatched)] {
-		for _, s := range entry.Listeners() {
-			if entry.Protocol != port.UDP || !n.Snapshot.Network.IsEphemeral(entry.Port) {
-				note(Holding{Key: entry.Key, Ledger: report.Socket, Addr: s.Addr}, s.Who)
-				break
-			}
-		}
-		if at := slices.IndexFunc(entry.Forwards, isServing); at >= 0 {
-			note(Holding{Key: entry.Key, Ledger: report.Forward, Addr: entry.Forwards[at].Addr}, entry.Forwards[at].Who)
-		}
+	if slices.Equal(next.Current, past.Current) {
+		return past
 	}
-	p.held = held
+	return next
 }
 
-// maxWatched is the number of a node's lowest ports whose holders are remembered.
-const maxWatched = 256
+func withHolder(holders []view.Holder, holder view.Holder, who report.Owner) []view.Holder {
+	at := slices.IndexFunc(holders, samePortAs(holder))
+	// A pod that has left the API has only its UID for a name, and the earlier name is better.
+	nameless := who.Kind == report.OwnerPod && who.Namespace == ""
+	switch {
+	case at < 0:
+		holder.Who = new(who)
+		return append(holders, holder)
+	case *holders[at].Who != who && !nameless:
+		holders[at].Who = new(who)
+	}
+	return holders
+}
 
 func isServing(f Forward) bool { return f.Reached && f.State == report.Live }
 
-func (h Holding) samePlace(other Holding) bool { return h.Key == other.Key && h.Ledger == other.Ledger }
-
-func stillHeld(n *Node, h Holding) bool {
-	entry := n.Port(h.Key)
-	if h.Ledger == report.Forward {
-		return !n.Sees(port.SourceForwards, port.SourceClaims) || slices.ContainsFunc(entry.Forwards, isServing)
-	}
-	return !n.Sees(port.SourceSockets) || len(entry.Listeners()) > 0
+func samePortAs(a view.Holder) func(view.Holder) bool {
+	return func(b view.Holder) bool { return a.Key == b.Key && a.Ledger == b.Ledger }
 }
 
-// Last returns the latest holder to have let go of the port. A nil Past knows of none.
-func (p *Past) Last(key port.Key) (Holding, bool) {
-	if p != nil {
-		for _, h := range slices.Backward(p.gone) {
-			if h.Key == key {
-				return h, true
-			}
-		}
+func (n *Node) stillHolds(holder view.Holder) bool {
+	p := n.Port(holder.Key)
+	if holder.Ledger == report.Forward {
+		return !n.Sees(port.SourceForwards, port.SourceClaims) || slices.ContainsFunc(p.Forwards, isServing)
 	}
-	return Holding{}, false
+	return !n.Sees(port.SourceSockets) || len(p.Listeners()) > 0
 }

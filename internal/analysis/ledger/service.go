@@ -9,17 +9,18 @@ import (
 
 	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/report"
 )
 
 // Via is the way in which a Service takes a host port.
-type Via string
+type Via uint8
 
-// The ways, as they read in a sentence.
+// The ways.
 const (
-	NodePort     Via = "node port"
-	ExternalAddr Via = "external address"
+	NodePort Via = iota
+	ExternalAddr
 	// HealthCheck is a listener of the Service proxy. No rule diverts its traffic.
-	HealthCheck Via = "health-check node port"
+	HealthCheck
 )
 
 // Exposure is a Service's hold on a host port.
@@ -30,9 +31,19 @@ type Exposure struct {
 	Addr netip.Addr
 }
 
-// Exposures lists the ways in which the Service takes the port on this node.
-func (n *Node) Exposures(service *object.Service, p *Port) []Exposure {
-	var exposures []Exposure
+// Who names the Service.
+func (e Exposure) Who() report.Owner { return ServiceOwner(e.Service) }
+
+// Exposures lists the ways in which the Services take the port on this node, by the Services' names.
+func (n *Node) Exposures(p *Port, services ...*object.Service) (exposures []Exposure) {
+	for _, service := range services {
+		exposures = n.appendExposures(exposures, p, service)
+	}
+	slices.SortStableFunc(exposures, byService)
+	return exposures
+}
+
+func (n *Node) appendExposures(exposures []Exposure, p *Port, service *object.Service) []Exposure {
 	if p.Protocol == port.TCP && service.HealthCheckPort == p.Port {
 		exposures = append(exposures, Exposure{Service: service, Via: HealthCheck})
 	}
@@ -63,16 +74,6 @@ func wildcardOf(families []corev1.IPFamily) netip.Addr {
 	default:
 		return netip.IPv4Unspecified()
 	}
-}
-
-// Diverts reports whether the Service takes or rejects traffic sent to the address.
-func (e Exposure) Diverts(addr netip.Addr) bool {
-	return e.Via != HealthCheck && !addr.IsLoopback() && port.AddrsMeet(e.Addr, addr)
-}
-
-// Captures reports whether the Service takes traffic from the socket, and does not hand it back.
-func (e Exposure) Captures(s Socket) bool {
-	return e.Via != HealthCheck && Receives(s.Socket, e.Addr) && (s.Pod == nil || !e.Service.LeadsTo(s.Pod, s.Key))
 }
 
 func byService(a, b Exposure) int {

@@ -1,76 +1,79 @@
 package ledger
 
 import (
-	"net/netip"
 	"slices"
 
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
 )
 
-const dockerProxy = "docker-proxy"
+const dockerProxy, dockerDaemon = "docker-proxy", "dockerd"
 
-// reservers are the processes that hold the ports which an engine publishes, to keep others off them.
-var reservers = map[port.Engine]string{port.Podman: "conmon", port.Nerdctl: "sleep"}
+// placeholderProcesses hold the ports which an engine publishes, to keep others off them.
+var placeholderProcesses = map[port.Engine]string{port.Podman: "conmon", port.Nerdctl: "sleep"}
 
-// Receives reports whether the socket gets traffic that is sent to a forward's address. A forward
-// of every address leaves a loopback socket's outside traffic alone, since it has none.
-func Receives(s *port.Socket, addr netip.Addr) bool {
-	if s.Addr.IsLoopback() && s.Addr != addr {
-		return false
-	}
-	if addr.Is4() && s.Addr == netip.IPv6Unspecified() {
-		return s.Stack != port.V6Only
-	}
-	return port.AddrsMeet(addr, s.Addr)
+// Socket is a socket with its owner named.
+type Socket struct {
+	*port.Socket
+	Identity
+	// Placeholder marks a socket that only keeps others off a forwarded port.
+	Placeholder bool
+	// HealthCheck marks a Service proxy's listener on a health-check node port.
+	HealthCheck bool
+	// Client marks an undeclared UDP socket in the ephemeral range. It gets only replies, which NAT rules leave alone.
+	Client bool
+	// MaybeOrphaned marks a socket that is taken to be of its pod's newest run, and may be of an older one.
+	MaybeOrphaned bool
 }
 
-func (n *Node) settleSockets(p *Port) {
+// StandsForContainer reports whether the socket is an engine's, for a container that Kubernetes does not know.
+func (s Socket) StandsForContainer() bool {
+	return s.Placeholder && s.Who.Kind == report.OwnerContainer
+}
+
+func (n *Node) classifySockets(p *Port) {
 	for i := range p.Sockets {
 		s := &p.Sockets[i]
 		switch s.Owner.Process {
 		case "crio", "cri-dockerd":
 			s.Placeholder = slices.ContainsFunc(p.Claims, func(c Claim) bool { return !c.Pod.HostNetwork })
-		case dockerProxy, "dockerd":
-			settleDocker(p, s)
+		case dockerProxy, dockerDaemon:
+			classifyDockerSocket(p, s)
 		default:
-			s.Placeholder = len(p.Exposures) > 0 && n.isProxyFor(p.Exposures, *s)
-			settleReserver(p, s)
+			n.classifyProxySocket(p, s)
+			classifyEngineSocket(p, s)
 		}
+		s.Client = p.Protocol == port.UDP && n.IsEphemeral(p.Port) && !p.Declares(s.Pod) && !s.Placeholder
 	}
 }
 
-// isProxyFor reports whether the socket is a Service proxy's, on behalf of any of the exposures. A proxy
-// that is also the API server, as on k3s, has ports of its own, which a Service can take from it.
-func (n *Node) isProxyFor(exposures []Exposure, s Socket) bool {
-	healthCheck := slices.ContainsFunc(exposures, func(e Exposure) bool { return e.Via == HealthCheck })
-	return n.Party(s).ServesHealthChecks() && (healthCheck || n.Baseline(s) == "")
+// classifyProxySocket recognizes what a Service proxy holds on behalf of a Service.
+func (n *Node) classifyProxySocket(p *Port, s *Socket) {
+	if len(p.Exposures) == 0 || !n.Party(*s).ServesHealthChecks() {
+		return
+	}
+	s.HealthCheck = slices.ContainsFunc(p.Exposures, func(e Exposure) bool { return e.Via == HealthCheck })
+	// A proxy that is also the API server, as on k3s, has ports of its own, which a Service can take from it.
+	s.Placeholder = !s.HealthCheck && n.Baseline(*s) == ""
 }
 
-// settleReserver gives a socket that an engine holds for a published port to the rule's owner.
-func settleReserver(p *Port, s *Socket) {
+// classifyEngineSocket gives a socket that an engine holds for a published port to the rule's owner.
+func classifyEngineSocket(p *Port, s *Socket) {
 	for _, f := range p.Forwards {
-		if reserver, known := reservers[f.Who.Engine]; known && reserver == s.Owner.Process && s.Pod == nil {
+		if process, known := placeholderProcesses[f.Who.Engine]; known && process == s.Owner.Process && s.Pod == nil {
 			s.Placeholder = true
 			s.Who.Kind, s.Who.Name, s.Who.Engine = report.OwnerContainer, f.Who.Name, f.Who.Engine
 		}
 	}
 }
 
-// Diverted reports whether a rule or a Service takes traffic that is meant for the socket.
-func (p *Port) Diverted(s Socket) bool {
-	return s.State == port.Listen && !s.Placeholder &&
-		(slices.ContainsFunc(p.Forwards, func(f Forward) bool { return f.Captures(s) && !s.Is(f.Pod) }) ||
-			slices.ContainsFunc(p.Exposures, func(e Exposure) bool { return e.Captures(s) }))
-}
-
-// settleDocker gives a socket that Docker holds for a published port to the rule's owner.
-func settleDocker(p *Port, s *Socket) {
+// classifyDockerSocket gives a socket that Docker holds for a published port to the rule's owner.
+func classifyDockerSocket(p *Port, s *Socket) {
 	s.Placeholder = s.Owner.Process == dockerProxy
 	for _, f := range p.Forwards {
 		if f.Writer == port.Docker && (!s.Owner.ProxyTo.IsValid() || s.Owner.ProxyTo == f.Target) {
-			s.Placeholder = true
-			if s.Pod = f.Pod; f.Pod != nil {
+			s.Placeholder, s.Pod = true, f.Pod
+			if f.Pod != nil {
 				s.Who = f.Who
 			} else {
 				s.Who.Kind, s.Who.Name = report.OwnerContainer, f.Target.String()

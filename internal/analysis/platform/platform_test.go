@@ -10,10 +10,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/portdrift/portdrift/internal/analysis/drift"
 	"github.com/portdrift/portdrift/internal/analysis/explain"
-	"github.com/portdrift/portdrift/internal/analysis/ledger"
-	"github.com/portdrift/portdrift/internal/analysis/schedule"
 	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/query"
@@ -23,14 +20,7 @@ import (
 
 // alarms are the findings of warning and above.
 func alarms(c *stage.Cluster) []*report.Finding {
-	store := object.NewStore(c.Set)
-	queue := schedule.NewQueue(store)
-	for _, pod := range c.Pods {
-		queue.Replace(nil, pod)
-	}
-	queue.Settle(nil, func(string) {})
-	findings := drift.Choose(drift.Candidates(drift.Node{Node: ledger.Join(c.Input(store, c.Nodes[0])), Queue: queue}), nil, nil)
-	return slices.DeleteFunc(findings, func(f *report.Finding) bool { return f.Severity == report.Info })
+	return slices.DeleteFunc(c.Findings(), func(f *report.Finding) bool { return f.Severity == report.Info })
 }
 
 func wantAlarms(t *testing.T, c *stage.Cluster, want ...string) {
@@ -44,14 +34,9 @@ func wantAlarms(t *testing.T, c *stage.Cluster, want ...string) {
 	}
 }
 
-func world(c *stage.Cluster) *explain.World {
-	store := object.NewStore(c.Set)
-	return &explain.World{Now: stage.Now, Store: store, Nodes: store.SortedNodes(), Input: func(n *object.Node) ledger.Input { return c.Input(store, n) }}
-}
-
 func fixesOfWhy(t *testing.T, c *stage.Cluster, key port.Key) string {
 	t.Helper()
-	answer, err := explain.Why(world(c), query.Why{Places: []query.Place{{Protocol: key.Protocol, Port: key.Port}}})
+	answer, err := explain.Why(c.Selection(), query.Why{Places: []query.Place{{Protocol: key.Protocol, Port: key.Port}}})
 	if err != nil || answer.Verdict != report.Blocked || len(answer.Fixes) == 0 {
 		t.Fatalf("why %s gave %+v (%v)", key, answer, err)
 	}
@@ -135,7 +120,7 @@ func TestWhyAndCheckNeverOfferToStopThePlatform(t *testing.T) {
 		for _, r := range slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return r.process == "rpcbind" }) {
 			fixes := fixesOfWhy(t, c, r.Key)
 			for _, hostNetwork := range []bool{true, false} {
-				fixes += strings.Join(explain.Check(world(c), query.Check{Workloads: []*object.Workload{{
+				fixes += strings.Join(explain.Check(c.Selection(), query.Check{Workloads: []*object.Workload{{
 					Ref: object.Ref{Kind: object.KindDaemonSet, Namespace: stage.Namespace, Name: "new"}, HostNetwork: hostNetwork,
 					Claims: []port.Claim{{Key: r.Key, ContainerPort: r.Port}},
 				}}})[0].Fixes, "\n")
@@ -262,7 +247,7 @@ func TestHealthCheckPorts(t *testing.T) {
 			service := c.NodePort("shop", 30080)
 			service.HealthCheckPort = 31000
 			c.Listen(node, "0.0.0.0:31000", owner)
-			answer, err := explain.Why(world(c), query.Why{Object: service.Ref()})
+			answer, err := explain.Why(c.Selection(), query.Why{Object: service.Ref()})
 			if quiet := len(alarms(c)) == 0; err != nil || quiet != serves || (answer.Verdict == report.VerdictFree) != serves {
 				t.Errorf("%+v: quiet is %t, and why says %q (%v)", owner, quiet, answer.Summary, err)
 			}

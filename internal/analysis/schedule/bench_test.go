@@ -8,8 +8,8 @@ import (
 	"github.com/portdrift/portdrift/internal/model/port"
 )
 
-// BenchmarkSettle has 1,000 bare pods wait for a port that is claimed on each of 5,000 nodes.
-func BenchmarkSettle(b *testing.B) {
+// BenchmarkUpdate has 1,000 bare pods wait for a port that is claimed on each of 5,000 nodes.
+func BenchmarkUpdate(b *testing.B) {
 	for _, pools := range []int{1, 1000} {
 		store, claims := object.NewStore(object.Set{}), []port.Claim{{Key: keys[0]}}
 		pool := func(i int) map[string]string { return map[string]string{"pool": strconv.Itoa(i % pools)} }
@@ -19,11 +19,11 @@ func BenchmarkSettle(b *testing.B) {
 			store.SetPod(&object.Pod{Name: name, Node: name, Claims: claims})
 		}
 		fill := func() *Queue {
-			q := NewQueue(store)
+			q := NewQueue()
 			for i := range 1000 {
 				q.Replace(nil, &object.Pod{Name: "waiting" + strconv.Itoa(i), Claims: claims, Placement: &object.Placement{NodeSelector: pool(i)}})
 			}
-			q.Settle(nil, func(string) {})
+			q.Update(store, nil, func(string) {})
 			return q
 		}
 		b.Run("all arrive/pools="+strconv.Itoa(pools), func(b *testing.B) {
@@ -34,7 +34,7 @@ func BenchmarkSettle(b *testing.B) {
 		b.Run("one node changes/pools="+strconv.Itoa(pools), func(b *testing.B) {
 			q := fill()
 			for b.Loop() {
-				q.Settle(map[string]struct{}{"7": {}}, func(string) {})
+				q.Update(store, map[string]struct{}{"7": {}}, func(string) {})
 			}
 		})
 	}

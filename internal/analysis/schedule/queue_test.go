@@ -65,14 +65,15 @@ func drawPod(t *rapid.T) *object.Pod {
 
 // blockedByForce is what Blocked should say on a node, worked out from nothing but the store.
 func blockedByForce(store *object.Store, node *object.Node) (blocked []string) {
-	waiting := slices.DeleteFunc(slices.SortedFunc(store.Pods(), object.OldestFirst), func(p *object.Pod) bool { return !waits(p) })
+	waiting := slices.DeleteFunc(slices.SortedFunc(store.Pods(), object.OldestFirst), func(p *object.Pod) bool { return !Waits(p) })
 	for _, pod := range waiting {
 		alike := slices.DeleteFunc(slices.Clone(waiting), func(p *object.Pod) bool {
 			return p.Group() != pod.Group() || p.Revision != pod.Revision || p.Priority != pod.Priority ||
 				!slices.Equal(p.Claims, pod.Claims) || !reflect.DeepEqual(p.Placement, pod.Placement)
 		})
 		request := NewRequest(store, pod)
-		if alike[0] != pod || slices.ContainsFunc(store.SortedNodes(), request.Fits) || !request.Exclusion(node).None() {
+		fits := func(n *object.Node) bool { return request.Fits(store, n) }
+		if alike[0] != pod || slices.ContainsFunc(slices.Collect(store.Nodes()), fits) || !request.Exclusion(node).None() {
 			continue
 		}
 		for _, claim := range pod.Claims {
@@ -86,7 +87,7 @@ func blockedByForce(store *object.Store, node *object.Node) (blocked []string) {
 func TestQueueAgreesWithBruteForce(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		store := object.NewStore(object.Set{Nodes: []*object.Node{{Name: "a"}}})
-		q, changed, told := NewQueue(store), map[string]struct{}{}, map[string][]string{}
+		q, changed, last := NewQueue(), map[string]struct{}{}, map[string][]string{}
 		replace := func(old, current *object.Pod) {
 			q.Replace(old, current)
 			for _, pod := range []*object.Pod{old, current} {
@@ -116,11 +117,11 @@ func TestQueueAgreesWithBruteForce(t *testing.T) {
 				}
 			},
 			"upgrade": func(t *rapid.T) { store.Version = pick(t, "version", "v1.32.0", "v1.34.0") },
-			"settle": func(t *rapid.T) {
+			"update": func(t *rapid.T) {
 				affected := maps.Clone(changed)
-				q.Settle(changed, func(node string) { affected[node] = struct{}{} })
+				q.Update(store, changed, func(node string) { affected[node] = struct{}{} })
 				clear(changed)
-				for _, node := range store.SortedNodes() {
+				for node := range store.Nodes() {
 					var got []string
 					for _, key := range keys {
 						for _, group := range q.Blocked(node, key, 100) {
@@ -131,17 +132,17 @@ func TestQueueAgreesWithBruteForce(t *testing.T) {
 					if want := blockedByForce(store, node); !slices.Equal(got, want) {
 						t.Fatalf("on %s: got %q, want %q", node.Name, got, want)
 					}
-					if _, ok := affected[node.Name]; !ok && !slices.Equal(got, told[node.Name]) {
-						t.Fatalf("on %s: %q became %q without a word", node.Name, told[node.Name], got)
+					if _, ok := affected[node.Name]; !ok && !slices.Equal(got, last[node.Name]) {
+						t.Fatalf("on %s: %q became %q and the node was not called affected", node.Name, last[node.Name], got)
 					}
-					told[node.Name] = got
+					last[node.Name] = got
 				}
 			},
 		})
 		for pod := range store.Pods() {
 			q.Replace(pod, nil)
 		}
-		if q.Settle(nil, func(string) {}); len(q.groups)+len(q.pinned)+len(q.loose) > 0 {
+		if q.Update(store, nil, func(string) {}); len(q.groups)+len(q.byNode)+len(q.byPort) > 0 {
 			t.Fatal("the queue keeps something of pods that have gone")
 		}
 	})

@@ -29,7 +29,7 @@ func Rejections(store *object.Store, node string) []Rejection {
 	var rejections []Rejection
 	for pods := range maps.Values(byWorkload) {
 		request := NewRequest(store, slices.MaxFunc(pods, object.OldestFirst))
-		if !slices.ContainsFunc(store.PodsOf(request.Pod.Workload), request.succeededBy) {
+		if !slices.ContainsFunc(store.PodsOf(request.Pod.Workload), request.replacedBy) {
 			rejections = append(rejections, Rejection{Request: request, Pods: len(pods)})
 		}
 	}
@@ -37,7 +37,7 @@ func Rejections(store *object.Store, node string) []Rejection {
 	return rejections
 }
 
-func (r *Request) succeededBy(sibling *object.Pod) bool {
+func (r *Request) replacedBy(sibling *object.Pod) bool {
 	perNode := r.Pod.Workload.Kind == object.KindDaemonSet || r.Pod.Workload.Kind == object.KindStaticPod
 	return sibling.Started() && !sibling.Created.Before(r.Pod.Created) && (!perNode || sibling.Node == r.Pod.Node)
 }

@@ -1,10 +1,9 @@
 // Package schedule works out on which nodes a pod could run, and what excludes the others, as the
-// scheduler's cordon, taint, affinity and port filters would. It does no I/O.
+// scheduler's cordon, taint, affinity and port filters would.
 package schedule
 
 import (
 	"cmp"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,21 +20,26 @@ import (
 type Request struct {
 	Pod       *object.Pod
 	Placement *object.Placement
-	store     *object.Store
 	affinity  nodeaffinity.RequiredNodeAffinity
-	sidecars  bool
+	// sidecars means that the scheduler counts their ports.
+	sidecars bool
+	wanted   map[port.Key][]port.Claim
 }
 
-// NewRequest prepares to judge a pod against the store's nodes.
+// NewRequest prepares to judge a pod as the store's version of Kubernetes would.
 func NewRequest(store *object.Store, pod *object.Pod) *Request {
 	placement := cmp.Or(pod.Placement, &object.Placement{})
 	affinity := &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
 		RequiredDuringSchedulingIgnoredDuringExecution: placement.Affinity,
 	}}
-	return &Request{
-		Pod: pod, Placement: placement, store: store, sidecars: countsSidecars(store.Version),
+	r := &Request{
+		Pod: pod, Placement: placement, sidecars: countsSidecars(store.Version), wanted: map[port.Key][]port.Claim{},
 		affinity: nodeaffinity.NewRequiredNodeAffinity(placement.NodeSelector, affinity),
 	}
+	for _, claim := range pod.Claims {
+		r.wanted[claim.Key] = append(r.wanted[claim.Key], claim)
+	}
+	return r
 }
 
 // countsSidecars reports whether a scheduler of that version reserves the ports of sidecars.
@@ -44,12 +48,12 @@ func countsSidecars(server string) bool {
 	return err != nil || v.AtLeast(version.MajorMinor(1, 33).WithPatch(6))
 }
 
-// Pinned is the only node that the pod can use, or empty. A DaemonSet pins its pods by affinity.
-func (r *Request) Pinned() string {
-	if r.Pod.Node != "" {
-		return r.Pod.Node
+// PinnedNode is the only node that the pod can use, or empty. A DaemonSet pins its pods by affinity.
+func PinnedNode(pod *object.Pod) string {
+	if pod.Node != "" || pod.Placement == nil {
+		return pod.Node
 	}
-	if affinity := r.Placement.Affinity; affinity != nil && len(affinity.NodeSelectorTerms) == 1 {
+	if affinity := pod.Placement.Affinity; affinity != nil && len(affinity.NodeSelectorTerms) == 1 {
 		for _, field := range affinity.NodeSelectorTerms[0].MatchFields {
 			if field.Key == metav1.ObjectNameField && field.Operator == corev1.NodeSelectorOpIn && len(field.Values) == 1 {
 				return field.Values[0]
@@ -71,9 +75,9 @@ type Exclusion struct {
 // None reports whether the node is eligible.
 func (e Exclusion) None() bool { return !e.Selector && !e.Cordoned && len(e.Taints) == 0 }
 
-// Exclusion judges a node. One whose labels were not seen is given the benefit of the doubt.
+// Exclusion judges a node. One whose labels were not seen is taken to match.
 func (r *Request) Exclusion(node *object.Node) Exclusion {
-	pinned := r.Pinned()
+	pinned := PinnedNode(r.Pod)
 	e := Exclusion{Selector: pinned != "" && pinned != node.Name}
 	if !e.Selector && !node.Implied && r.Selects() {
 		// Like the scheduler, take a term that cannot be parsed as one that does not match.
@@ -100,45 +104,4 @@ func (r *Request) Selects() bool {
 
 func (r *Request) tolerates(taint corev1.Taint) bool {
 	return corehelpers.TolerationsTolerateTaint(klog.Logger{}, r.Placement.Tolerations, &taint, true)
-}
-
-// Clash is a port that the pod wants and another pod claims.
-type Clash struct {
-	Wanted, Held port.Claim
-	Holder       *object.Pod
-}
-
-// Clashes lists the claims in the pod's way on a node: those of the pods bound there that have not
-// finished, and of those nominated to it that the pod does not outrank.
-func (r *Request) Clashes(node string) []Clash {
-	clashes := r.ClashesWith(r.store.PodsOn(node))
-	if r.Pod.Node == "" {
-		outranked := func(c Clash) bool { return c.Holder.Priority < r.Pod.Priority }
-		clashes = append(clashes, slices.DeleteFunc(r.ClashesWith(r.store.NominatedTo(node)), outranked)...)
-	}
-	slices.SortStableFunc(clashes, func(a, b Clash) int {
-		return cmp.Or(a.Wanted.Compare(b.Wanted.Key), object.ByName(a.Holder, b.Holder))
-	})
-	return clashes
-}
-
-// ClashesWith lists the claims of the given pods that would be in the way on a shared node.
-func (r *Request) ClashesWith(pods []*object.Pod) []Clash {
-	var clashes []Clash
-	for _, holder := range pods {
-		for _, held := range holder.Claims {
-			for _, wanted := range r.Pod.Claims {
-				counted := r.sidecars || !wanted.Sidecar && !held.Sidecar
-				if counted && wanted.Clashes(held) && !holder.Finished() && holder != r.Pod {
-					clashes = append(clashes, Clash{Wanted: wanted, Held: held, Holder: holder})
-				}
-			}
-		}
-	}
-	return clashes
-}
-
-// Fits reports whether neither ports nor anything in Exclusion keeps the pod off the node.
-func (r *Request) Fits(node *object.Node) bool {
-	return r.Exclusion(node).None() && len(r.Clashes(node.Name)) == 0
 }

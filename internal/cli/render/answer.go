@@ -3,7 +3,6 @@ package render
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -59,10 +58,10 @@ func (p *Page) answer(a report.Answer) {
 		}
 	}
 	groups := fold(nodes, func(n report.NodeVerdict) string {
-		if p.Wide {
+		if p.Wide || n.Group == 0 {
 			return n.Node
 		}
-		return outline(n)
+		return fmt.Sprint("group ", n.Group)
 	})
 	p.space()
 	for i, alike := range groups {
@@ -70,11 +69,8 @@ func (p *Page) answer(a report.Answer) {
 			p.line(fmt.Sprintf("  and %s, which -o wide lists", text.Count(len(slices.Concat(groups[i:]...)), "more node")))
 			break
 		}
-		said := ""
-		if alike[0].Verdict == a.Verdict && (len(groups) == 1 || i == 0 && groups[1][0].Verdict != a.Verdict) {
-			said = a.Summary
-		}
-		p.nodes(alike, said, len(groups) == 1)
+		decides := i == 0 && alike[0].Verdict == a.Verdict && (len(groups) == 1 || groups[1][0].Verdict != a.Verdict)
+		p.nodes(alike, decides, len(groups) == 1)
 	}
 	p.space()
 	for _, note := range a.Notes {
@@ -86,10 +82,14 @@ func (p *Page) answer(a report.Answer) {
 	}
 }
 
-// nodes writes the evidence of the first of some like nodes, less what has been said of them.
-func (p *Page) nodes(alike []report.NodeVerdict, said string, only bool) {
+// nodes writes the evidence of the first of some like nodes. Where they alone decide the answer, it leaves
+// out the reason that the summary gives.
+func (p *Page) nodes(alike []report.NodeVerdict, decides, only bool) {
 	n := alike[0]
-	reasons := slices.DeleteFunc(slices.Clone(n.Reasons), func(reason string) bool { return strings.Contains(said, reason) })
+	reasons := n.Reasons
+	if decides && n.InSummary && len(reasons) > 0 {
+		reasons = reasons[1:]
+	}
 	if only && len(reasons)+len(n.Entries) == 0 {
 		return
 	}
@@ -125,31 +125,4 @@ func place(e report.Entry) string {
 		address = "[" + address + "]"
 	}
 	return fmt.Sprintf("%s %s:%d", e.Protocol, address, e.Port)
-}
-
-// varying matches what differs between nodes that have the same story: times, counts of attempts,
-// chains, and addresses with a port.
-var varying = regexp.MustCompile(`\d{4}-\d\d-\d\dT[\d:]+Z|\d+ times?\b|\b\d+[smhd] (?:ago|more)|CNI-DN-\w+|[\d.]{7,}:\d+|\[[\da-f:]+\]:\d+`)
-
-// outline is the same for nodes that differ only in the names of their pods and in what varies.
-func outline(n report.NodeVerdict) string {
-	parts := []string{string(n.Verdict), stableNames(n.Holders)}
-	reasons := strings.Join(n.Reasons, "\n")
-	forget := func(o report.Owner) {
-		if o.Kind == report.OwnerPod && o.Name != "" {
-			reasons = strings.ReplaceAll(reasons, o.Namespace+"/"+o.Name, o.Stable())
-		}
-	}
-	for _, holder := range n.Holders {
-		forget(holder)
-	}
-	for _, e := range n.Entries {
-		forget(e.Owner)
-		reach := "one address"
-		if e.Address == "" || e.Address == "0.0.0.0" || e.Address == "::" || strings.HasPrefix(e.Address, "127.") {
-			reach = e.Address
-		}
-		parts = append(parts, fmt.Sprint(e.Ledger, e.State, keyOf(e), reach, e.Owner.Stable()))
-	}
-	return strings.Join(append(parts, varying.ReplaceAllString(reasons, "")), "\n")
 }

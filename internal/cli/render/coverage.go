@@ -19,7 +19,10 @@ var sourceNames = map[port.Source]string{port.SourceAgent: "sockets and forwards
 func (p *Page) Gaps(coverage report.Coverage) {
 	p.space()
 	groups := fold(coverage.Gaps, func(gap report.Gap) report.Gap {
-		return report.Gap{Source: gap.Source, Reason: varying.ReplaceAllString(gap.Reason, "")}
+		if gap.Code != "" {
+			return report.Gap{Source: gap.Source, Code: gap.Code}
+		}
+		return report.Gap{Source: gap.Source, Reason: gap.Reason}
 	})
 	for i, gaps := range groups {
 		if i == maxGroups && !p.Wide {

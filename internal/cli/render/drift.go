@@ -81,7 +81,6 @@ func headline(groups [][]*report.Finding, coverage report.Coverage) string {
 
 func (p *Page) findingGroups(groups [][]*report.Finding) {
 	accepted := [][]string{{"INFO", "PORT", "NODE", "OWNER"}}
-	lastFix := ""
 	for _, group := range groups {
 		f, nodes := group[0], nodesOf(group)
 		if f.Expected != "" && !f.Resolved() {
@@ -95,14 +94,9 @@ func (p *Page) findingGroups(groups [][]*report.Finding) {
 		} else {
 			p.paragraph("  ", f.Summary)
 		}
-		switch {
-		case f.Resolved() || f.Fix == "":
-		case f.Fix == lastFix:
-			p.line("  Fix: as above.")
-		default:
+		if !f.Resolved() && f.Fix != "" {
 			p.paragraph("  Fix: ", f.Fix)
 		}
-		lastFix = f.Fix
 	}
 	if len(accepted) > 1 {
 		p.space()
@@ -164,10 +158,12 @@ func (p *Page) Change(change report.Change) {
 	p.paragraph("  ", f.Summary)
 }
 
-// shortList names nodes in a table's cell.
-func shortList(nodes []string) string {
-	if len(nodes) == 1 {
-		return nodes[0]
+// shortList fits names into a table's cell: all of them where there is room, and otherwise the first
+// with a count of the others.
+func shortList(names []string) string {
+	const room = 24
+	if all := strings.Join(names, ","); len(names) < 2 || length(all) <= room {
+		return all
 	}
-	return fmt.Sprintf("%s +%d", nodes[0], len(nodes)-1)
+	return fmt.Sprintf("%s +%d", names[0], len(names)-1)
 }

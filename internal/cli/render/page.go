@@ -58,10 +58,9 @@ func (p *Page) line(s string) {
 
 func (p *Page) space() { p.spaced = true }
 
-// word matches a word, or what must stay on one line to be copied: a command, which ends its text
-// or is in backticks, or a piece of YAML.
-var word = regexp.MustCompile("(?:kubectl|systemctl|docker|ss|nft) (?:delete|logs|label|uncordon|disable|ps|swarm|-anp|list) .*" +
-	"|\\S*`[^`]*`\\S*|\\{[^}]*\\}\\S*|(?:TCP|UDP|SCTP) \\S+:\\d\\S*|\\S+")
+// word matches a word, or what must stay on one line to be copied: a command in backticks, a piece of
+// YAML, or an address with its protocol.
+var word = regexp.MustCompile("\\S*`[^`]*`\\S*|" + `\{[^}]*\}\S*|(?:TCP|UDP|SCTP) \S+:\d\S*|\S+`)
 
 // paragraph wraps a text after a prefix, and indents its further lines as far.
 func (p *Page) paragraph(prefix, s string) { p.wrap(prefix, strings.Repeat(" ", length(prefix)), s) }

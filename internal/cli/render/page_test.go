@@ -18,7 +18,7 @@ func written(style Style, write func(*Page)) string {
 
 func TestCommandsAreNeverBroken(t *testing.T) {
 	for _, command := range []string{
-		"systemctl disable --now 'two  spaces. and a dot.service'",
+		"`systemctl disable --now 'two  spaces. and a dot.service'`",
 		"`kubectl delete pod -n shop web-0`.",
 		`{key: "gpu", operator: Exists, effect: NoSchedule}`,
 	} {

@@ -13,8 +13,8 @@ import (
 
 func keyOf(e report.Entry) port.Key { return port.Key{Protocol: e.Protocol, Port: e.Port} }
 
-// holding is all that one owner has on one port of one node.
-type holding struct {
+// ownedPort is all that one owner has on one port of one node.
+type ownedPort struct {
 	first report.Entry
 	cells cells
 }
@@ -39,8 +39,8 @@ func (p *Page) Ports(answer report.Ports) {
 		p.table("", rows)
 	default:
 		rows := [][]string{{"PORT", "NODE", "CLAIM", "SOCKET", "FORWARD", "OWNER"}}
-		for _, alike := range fold(holdings(entries), func(h holding) cells { return h.cells }) {
-			c, nodes := alike[0].cells, names(alike, func(h holding) string { return h.first.Node })
+		for _, alike := range fold(ownedPorts(entries), func(h ownedPort) cells { return h.cells }) {
+			c, nodes := alike[0].cells, names(alike, func(h ownedPort) string { return h.first.Node })
 			if len(alike) == 1 || alike[0].first.Owner.Workload == "" {
 				c.owner = ownerOf(alike[0].first)
 			}
@@ -51,15 +51,15 @@ func (p *Page) Ports(answer report.Ports) {
 	p.ledgerGaps(answer.Coverage)
 }
 
-func holdings(entries []report.Entry) []holding {
+func ownedPorts(entries []report.Entry) []ownedPort {
 	type place struct {
 		key         port.Key
 		node, owner string
 	}
-	var all []holding
+	var all []ownedPort
 	for _, group := range fold(entries, func(e report.Entry) place { return place{keyOf(e), e.Node, ownerOf(e)} }) {
 		first := group[0]
-		all = append(all, holding{first: first, cells: cells{
+		all = append(all, ownedPort{first: first, cells: cells{
 			keyOf(first), cell(group, report.Claim), cell(group, report.Socket), cell(group, report.Forward), first.Owner.Stable(),
 		}})
 	}
@@ -79,7 +79,7 @@ func cell(entries []report.Entry, ledger report.Ledger) string {
 	if joined := strings.Join(words, " "); len(words) < 2 || len(joined) <= room {
 		return cmp.Or(joined, "-")
 	}
-	return shortList(words)
+	return fmt.Sprintf("%s +%d", words[0], len(words)-1)
 }
 
 func ownerOf(e report.Entry) string {

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/portdrift/portdrift/internal/analysis/drift"
 	"github.com/portdrift/portdrift/internal/kube"
 	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/report"
@@ -66,7 +67,7 @@ func NewRecorder(c *kube.Client, uidOf func(object.Ref) string) *Recorder {
 
 // groupKey is the same after a restart, and so is the Event's name that is made from it.
 func groupKey(finding *report.Finding) string {
-	if finding.Kind == report.SchedulingConflict {
+	if drift.RuleOf(finding.Kind).PerWorkload {
 		return string(finding.Kind) + " " + finding.Subject.Stable()
 	}
 	return finding.ID

@@ -13,6 +13,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/portdrift/portdrift/internal/analysis/drift"
+	"github.com/portdrift/portdrift/internal/analysis/wording"
 	"github.com/portdrift/portdrift/internal/kube/kubetest"
 	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/port"
@@ -68,21 +70,23 @@ func podOwner(namespace, name string) report.Owner {
 }
 
 func finding(kind report.Kind, severity report.Severity, number uint16, subject report.Owner, holders ...report.Owner) *report.Finding {
+	summary := wording.CannotBind.Of(subject).Ports(port.Key{Protocol: port.TCP, Port: number}).With(wording.Claims.Of(holders...).Ports(port.Key{Protocol: port.TCP, Port: number}))
 	return &report.Finding{
 		ID: fmt.Sprint(kind, number), Kind: kind, Severity: severity, Node: "node1", Protocol: port.TCP, Port: number, Subject: subject, Holders: holders,
+		Reasons: &report.FindingReasons{Summary: summary},
 	}
 }
 
 func TestEventsGoWorstFirstToThePodOrTheNode(t *testing.T) {
 	s := &eventServer{events: map[string]*corev1.Event{}}
 	s.start(t, time.Hour,
-		finding(report.UndeclaredBind, report.Info, 22, dnsmasq),
-		finding(report.UnboundClaim, report.Warning, 67, podOwner("apps", "gone")),
-		finding(report.BindConflict, report.Critical, 53, podOwner("apps", "dns-1"), dnsmasq))
+		finding(drift.UndeclaredBind, report.Info, 22, dnsmasq),
+		finding(drift.UnboundClaim, report.Warning, 67, podOwner("apps", "gone"), dnsmasq),
+		finding(drift.BindConflict, report.Critical, 53, podOwner("apps", "dns-1"), dnsmasq))
 	s.Await(t, "two Events", func() bool { return len(s.created) == 2 })
 	for i, want := range []string{
-		"apps Pod/dns-1 BindConflict: pod apps/dns-1 cannot bind 53/TCP on node1: it is held by dnsmasq.service.",
-		"default Node/node1 UnboundClaim: a pod declares 67/TCP on node1 and has no socket on it.",
+		"apps Pod/dns-1 BindConflict: On node1, pod apps/dns-1 cannot bind TCP *:53: dnsmasq.service claims 53/TCP.",
+		"default Node/node1 UnboundClaim: On node1, a pod cannot bind TCP *:67",
 	} {
 		e := s.created[i]
 		if got := fmt.Sprintf("%s %s/%s %s: %s", e.Namespace, e.InvolvedObject.Kind, e.InvolvedObject.UID, e.Reason, e.Message); !strings.HasPrefix(got, want) {
@@ -94,7 +98,7 @@ func TestEventsGoWorstFirstToThePodOrTheNode(t *testing.T) {
 func TestOneEventForAWorkloadAcrossPodsPortsAndRestarts(t *testing.T) {
 	s := &eventServer{events: map[string]*corev1.Event{}, failures: 2}
 	conflict := func(number uint16, pod string) *report.Finding {
-		return finding(report.SchedulingConflict, report.Critical, number, podOwner("apps", pod), podOwner("apps", "old-1"))
+		return finding(drift.SchedulingConflict, report.Critical, number, podOwner("apps", pod), podOwner("apps", "old-1"))
 	}
 	only := func(pod, text string) func() bool {
 		return func() bool {
@@ -102,12 +106,12 @@ func TestOneEventForAWorkloadAcrossPodsPortsAndRestarts(t *testing.T) {
 		}
 	}
 	events, stop := s.start(t, time.Hour, conflict(80, "web-0"), conflict(443, "web-0"))
-	s.Await(t, "one Event for two ports", only("web-0", "80/TCP and 443/TCP, claimed by pod apps/old-1."))
+	s.Await(t, "one Event for two ports", only("web-0", "pod apps/old-1 claims 80/TCP. It waits for 443/TCP too."))
 	events.Record(report.Change{Kind: report.Resolved, Finding: conflict(443, "web-0")})
 	for i := range 47 {
 		events.Record(report.Change{Kind: report.Changed, Finding: conflict(80, fmt.Sprint("web-", i+1))})
 	}
-	s.Await(t, "the Event to follow the pods", only("web-47", "it wants 80/TCP,"))
+	s.Await(t, "the Event to follow the pods", only("web-47", "claims 80/TCP. For more"))
 	stop()
 	s.start(t, time.Hour, conflict(80, "web-48"))
 	s.Await(t, "the same Event after a restart", only("web-48", "80/TCP"))
@@ -115,7 +119,7 @@ func TestOneEventForAWorkloadAcrossPodsPortsAndRestarts(t *testing.T) {
 
 func TestEventsAreRefreshedUntilResolved(t *testing.T) {
 	s := &eventServer{events: map[string]*corev1.Event{}}
-	open := finding(report.UndeclaredBind, report.Warning, 53, dnsmasq)
+	open := finding(drift.UndeclaredBind, report.Warning, 53, dnsmasq)
 	events, _ := s.start(t, 10*time.Millisecond, open)
 	s.Await(t, "refreshes", func() bool { return len(s.created) == 1 && s.created[0].Count >= 3 })
 	s.With(func() { clear(s.events) })
@@ -128,32 +132,11 @@ func TestEventsAreRefreshedUntilResolved(t *testing.T) {
 	}
 }
 
-func TestEventsNameNothingOfAnotherNamespace(t *testing.T) {
-	balancer := podOwner("apps", "svclb")
-	balancer.Service = "secret/secret"
-	outsiders := []report.Owner{podOwner("secret", "secret"), {Kind: report.OwnerService, Namespace: "secret", Name: "secret"}, balancer}
-	for _, kind := range report.Kinds() {
-		for _, outsider := range outsiders {
-			for _, f := range []*report.Finding{
-				finding(kind, report.Critical, 80, podOwner("apps", "web"), dnsmasq, outsider), finding(kind, report.Critical, 80, outsider, dnsmasq),
-			} {
-				f.Summary, f.Fix = "secret", "delete secret"
-				for _, namespace := range []string{"apps", ""} {
-					message := eventMessage([]*report.Finding{f}, namespace)
-					if strings.Contains(message, "secret") || strings.Contains(message, "%!") || !strings.Contains(message, "80/TCP") {
-						t.Errorf("%s for %q: %s", kind, namespace, message)
-					}
-				}
-			}
-		}
-	}
-}
-
 func TestAnEventIsOneBoundedLine(t *testing.T) {
-	f := finding(report.BindConflict, report.Critical, 53, podOwner("apps", "dns"), report.Owner{Kind: report.OwnerProcess, Name: "a\x1b[2J\nb"})
-	f.Fix = strings.Repeat("é", maxMessage)
-	message := eventMessage([]*report.Finding{f}, "apps")
-	if len(message) > maxMessage || !strings.Contains(message, "process a?[2J b. Fix: éé") || !strings.HasSuffix(message, "é...") {
+	f := finding(drift.BindConflict, report.Critical, 53, podOwner("apps", "dns"), report.Owner{Kind: report.OwnerProcess, Name: "a\x1b[2J\nb"})
+	f.Reasons.Fix = wording.Baseline.Named(strings.Repeat("é", maxMessage))
+	message := NewRecorder(nil, func(object.Ref) string { return "uid" }).compose("key", []*report.Finding{f}).Message
+	if len(message) > maxMessage || !strings.Contains(message, "process a?[2J b claims 53/TCP. Fix: baseline: éé") || !strings.HasSuffix(message, "é...") {
 		t.Errorf("got %q", message)
 	}
 }

@@ -13,12 +13,18 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/portdrift/portdrift/internal/analysis/wording"
 	"github.com/portdrift/portdrift/internal/kube"
 	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/report"
+	"github.com/portdrift/portdrift/internal/text"
 )
 
-const component = "portdrift"
+const (
+	component = "portdrift"
+	// maxMessage is the limit of the Events API.
+	maxMessage = 1024
+)
 
 // storedEvent is the state of a group's Event after the last successful write.
 type storedEvent struct {
@@ -56,7 +62,7 @@ func (r *Recorder) compose(key string, findings []*report.Finding) *corev1.Event
 			Name:      fmt.Sprintf("%s.%x", component, digest[:10]),
 		},
 		InvolvedObject: about, Type: corev1.EventTypeWarning, Reason: string(findings[0].Kind),
-		Message: eventMessage(findings, about.Namespace),
+		Message: text.Clip(text.Line(wording.Namespace(about.Namespace).Event(findings)), maxMessage),
 		Source:  corev1.EventSource{Component: component}, ReportingController: component,
 		FirstTimestamp: now, LastTimestamp: now, Count: 1,
 	}

@@ -44,7 +44,7 @@ func FromPod(in *corev1.Pod) *Pod {
 		placement := placementOf(in.Annotations, &in.Spec)
 		pod.Placement = &placement
 	}
-	if pod.HostNetwork && len(in.Labels) > 0 {
+	if usesHost && len(in.Labels) > 0 {
 		pod.Endpoint = endpointOf(in)
 	}
 	return pod

@@ -2,16 +2,17 @@ package object
 
 import (
 	"cmp"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 )
 
-// Settling is how long a restarted container must run before its crash loop counts as over.
-const Settling = time.Minute
+// StableAfter is how long a restarted container must run before its crash loop counts as over.
+const StableAfter = time.Minute
 
-// Started reports whether the pod has got as far as running. A manifest that names its node is
-// taken at its word.
+// Started reports whether the pod has got as far as running. A manifest that names its node
+// counts as running.
 func (p *Pod) Started() bool {
 	return p.Node != "" && (p.Phase == corev1.PodRunning || p.Phase == corev1.PodSucceeded || p.Phase == "")
 }
@@ -43,7 +44,7 @@ func (c *Container) Failing(now time.Time) bool {
 	case c == nil:
 		return false
 	case c.State == Running:
-		return c.Restarts > 0 && now.Sub(c.Started) < Settling
+		return c.Restarts > 0 && now.Sub(c.Started) < StableAfter
 	case c.State == Terminated:
 		return c.ExitCode != 0 || c.Restarts > 0 && !c.Init
 	default:
@@ -51,9 +52,27 @@ func (c *Container) Failing(now time.Time) bool {
 	}
 }
 
+// Leaving reports whether the pod is terminating and still within its deadline.
+func (p *Pod) Leaving(now time.Time) bool {
+	// The kubelet needs a moment after the deadline to kill the pod and report it.
+	const cleanup = 15 * time.Second
+	return p.Terminating() && now.Before(p.Deadline.Add(cleanup))
+}
+
+// OtherRevisionOf reports whether the two pods are of one workload, on different sides of a rollout.
+func (p *Pod) OtherRevisionOf(other *Pod) bool {
+	return p.Workload.Name != "" && p.Workload == other.Workload && p.Revision != other.Revision
+}
+
+// HasUID reports whether a node knows the pod by that UID.
+func (p *Pod) HasUID(uid string) bool { return uid != "" && (p.UID == uid || p.StaticUID == uid) }
+
 // ByName orders pods by namespace and name.
 func ByName(a, b *Pod) int {
-	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	if a.Namespace != b.Namespace {
+		return strings.Compare(a.Namespace, b.Namespace)
+	}
+	return strings.Compare(a.Name, b.Name)
 }
 
 // OldestFirst orders pods by age, and then by name.

@@ -42,7 +42,7 @@ type Pod struct {
 	Placement *Placement
 	// Stuck is nil unless the scheduler or the kubelet has turned the pod away.
 	Stuck *Stuck
-	// Endpoint is nil for a pod that is off the host network or has no labels.
+	// Endpoint is nil for a pod that has no labels, or is off the host network and claims nothing.
 	Endpoint *Endpoint
 }
 

@@ -56,3 +56,22 @@ func (s *Service) LeadsTo(pod *Pod, key port.Key) bool {
 			(p.Target == key.Port || slices.Contains(pod.Endpoint.Ports, NamedPort{Name: p.TargetName, Key: key}))
 	})
 }
+
+// HostKeys lists the ports that the Service may take on a node: its node ports, its health-check
+// port, and its own ports if it has external addresses.
+func (s *Service) HostKeys() []port.Key {
+	var keys []port.Key
+	for _, p := range s.Ports {
+		if p.NodePort != 0 {
+			keys = append(keys, port.Key{Protocol: p.Protocol, Port: p.NodePort})
+		}
+		if len(s.Addrs) > 0 {
+			keys = append(keys, port.Key{Protocol: p.Protocol, Port: p.Port})
+		}
+	}
+	if s.HealthCheckPort != 0 {
+		keys = append(keys, port.Key{Protocol: port.TCP, Port: s.HealthCheckPort})
+	}
+	slices.SortFunc(keys, port.Key.Compare)
+	return slices.Compact(keys)
+}

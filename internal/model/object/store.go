@@ -3,35 +3,37 @@ package object
 import (
 	"cmp"
 	"iter"
-	"maps"
 	"slices"
+	"strings"
 
+	"github.com/portdrift/portdrift/internal/model/cow"
 	"github.com/portdrift/portdrift/internal/model/port"
 )
 
-// Store indexes a cluster's objects. Reads may run together, but not beside a write. The slices
-// that it returns are its own, and hold until the next write.
+// Store indexes a cluster's objects. Reads may run together, but not beside a write or a Clone.
+// The slices that it returns are shared, and must not be changed.
 type Store struct {
 	// Version is the API server's, or empty where it is not known.
 	Version string
 
-	nodes     map[string]*Node
-	pods      map[podName]*Pod
-	onNode    index[string, *Pod]
-	nominated index[string, *Pod]
-	inGroup   index[Ref, *Pod]
-	services  map[Ref]*Service
-	onPort    index[port.Key, *Service]
+	nodes cow.Map[string, *Node]
+	// A pod is its own key, which takes a fraction of the memory that its names would.
+	pods, podsByWorkload cow.Map[*Pod, *Pod]
+	bound, nominated     index[string, *Pod]
+	services             cow.Map[Ref, *Service]
+	servicesByPort       index[port.Key, *Service]
 }
-
-type podName struct{ namespace, name string }
 
 // NewStore returns a store of the set's nodes, pods and Services.
 func NewStore(set Set) *Store {
 	s := &Store{
-		nodes: map[string]*Node{}, pods: map[podName]*Pod{}, services: map[Ref]*Service{},
-		onNode: index[string, *Pod]{}, nominated: index[string, *Pod]{}, inGroup: index[Ref, *Pod]{},
-		onPort: index[port.Key, *Service]{},
+		nodes:          cow.New[string, *Node](strings.Compare),
+		pods:           cow.New[*Pod, *Pod](ByName),
+		podsByWorkload: cow.New[*Pod, *Pod](byWorkload),
+		bound:          index[string, *Pod]{cow.New[string, []*Pod](strings.Compare)},
+		nominated:      index[string, *Pod]{cow.New[string, []*Pod](strings.Compare)},
+		services:       cow.New[Ref, *Service](compareRefs),
+		servicesByPort: index[port.Key, *Service]{cow.New[port.Key, []*Service](port.Key.Compare)},
 	}
 	for _, node := range set.Nodes {
 		s.SetNode(node)
@@ -45,141 +47,152 @@ func NewStore(set Set) *Store {
 	return s
 }
 
+func compareRefs(a, b Ref) int {
+	if a.Namespace != b.Namespace {
+		return strings.Compare(a.Namespace, b.Namespace)
+	}
+	return cmp.Or(strings.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind))
+}
+
+func byWorkload(a, b *Pod) int {
+	if a.Workload != b.Workload {
+		return compareRefs(a.Workload, b.Workload)
+	}
+	return ByName(a, b)
+}
+
+// Clone returns a copy that later writes do not change, in constant time.
+func (s *Store) Clone() *Store {
+	return &Store{
+		Version: s.Version, nodes: s.nodes.Clone(), pods: s.pods.Clone(), podsByWorkload: s.podsByWorkload.Clone(),
+		bound: s.bound.clone(), nominated: s.nominated.clone(),
+		services: s.services.Clone(), servicesByPort: s.servicesByPort.clone(),
+	}
+}
+
 // SetNode adds or replaces a node.
-func (s *Store) SetNode(node *Node) { s.nodes[node.Name] = node }
+func (s *Store) SetNode(node *Node) { s.nodes.Set(node.Name, node) }
 
 // DeleteNode removes a node, and leaves its pods.
-func (s *Store) DeleteNode(name string) { delete(s.nodes, name) }
+func (s *Store) DeleteNode(name string) { s.nodes.Delete(name) }
 
 // Node returns a node, or nil.
-func (s *Store) Node(name string) *Node { return s.nodes[name] }
+func (s *Store) Node(name string) *Node { return s.nodes.Get(name) }
 
-// Nodes yields every node, in no order.
-func (s *Store) Nodes() iter.Seq[*Node] { return maps.Values(s.nodes) }
+// Nodes yields every node, by name.
+func (s *Store) Nodes() iter.Seq[*Node] { return s.nodes.Values() }
 
 // NodeCount is the number of nodes.
-func (s *Store) NodeCount() int { return len(s.nodes) }
-
-// SortedNodes returns every node, by name.
-func (s *Store) SortedNodes() []*Node {
-	return slices.SortedFunc(s.Nodes(), func(a, b *Node) int { return cmp.Compare(a.Name, b.Name) })
-}
+func (s *Store) NodeCount() int { return s.nodes.Len() }
 
 // SetPod adds or replaces a pod.
 func (s *Store) SetPod(pod *Pod) {
-	s.DeletePod(pod.Ref())
-	s.pods[podName{pod.Namespace, pod.Name}] = pod
-	s.indexPod(pod, add)
+	s.deletePod(s.pods.Get(pod))
+	s.pods.Set(pod, pod)
+	if pod.Workload.Name != "" {
+		s.podsByWorkload.Set(pod, pod)
+	}
+	if pod.Node != "" {
+		s.bound.add(pod.Node, pod)
+	} else if pod.Nominated != "" {
+		s.nominated.add(pod.Nominated, pod)
+	}
 }
 
 // DeletePod removes a pod.
-func (s *Store) DeletePod(ref Ref) {
-	if old := s.Pod(ref); old != nil {
-		delete(s.pods, podName{ref.Namespace, ref.Name})
-		s.indexPod(old, remove)
-	}
-}
+func (s *Store) DeletePod(ref Ref) { s.deletePod(s.Pod(ref)) }
 
-func (s *Store) indexPod(pod *Pod, op operation) {
-	if pod.Node != "" {
-		s.onNode.apply(op, pod.Node, pod)
-	} else if pod.Nominated != "" {
-		s.nominated.apply(op, pod.Nominated, pod)
-	}
-	if pod.Workload.Name != "" {
-		s.inGroup.apply(op, pod.Workload, pod)
+func (s *Store) deletePod(pod *Pod) {
+	if pod != nil {
+		s.pods.Delete(pod)
+		s.podsByWorkload.Delete(pod)
+		s.bound.remove(pod.Node, pod)
+		s.nominated.remove(pod.Nominated, pod)
 	}
 }
 
 // Pod returns a pod, or nil.
-func (s *Store) Pod(ref Ref) *Pod { return s.pods[podName{ref.Namespace, ref.Name}] }
+func (s *Store) Pod(ref Ref) *Pod { return s.pods.Get(&Pod{Namespace: ref.Namespace, Name: ref.Name}) }
 
-// Pods yields every pod, in no order.
-func (s *Store) Pods() iter.Seq[*Pod] { return maps.Values(s.pods) }
+// Pods yields every pod, by name.
+func (s *Store) Pods() iter.Seq[*Pod] { return s.pods.Values() }
 
 // PodsOn returns the pods bound to a node, finished ones included.
-func (s *Store) PodsOn(node string) []*Pod { return s.onNode[node] }
+func (s *Store) PodsOn(node string) []*Pod { return s.bound.Get(node) }
 
 // NominatedTo returns the unbound pods for which the scheduler keeps room on a node.
-func (s *Store) NominatedTo(node string) []*Pod { return s.nominated[node] }
+func (s *Store) NominatedTo(node string) []*Pod { return s.nominated.Get(node) }
 
-// PodsOf returns the pods of a workload, or the pod itself.
-func (s *Store) PodsOf(ref Ref) []*Pod {
-	if ref.Kind != KindPod {
-		return s.inGroup[ref]
+// PodsOf returns the pods of a workload by name, or the pod itself.
+func (s *Store) PodsOf(ref Ref) (pods []*Pod) {
+	if ref.Kind == KindPod {
+		if pod := s.Pod(ref); pod != nil {
+			return []*Pod{pod}
+		}
+		return nil
 	}
-	if pod := s.Pod(ref); pod != nil {
-		return []*Pod{pod}
+	for pod := range s.podsByWorkload.From(&Pod{Workload: ref}) {
+		if pod.Workload != ref {
+			break
+		}
+		pods = append(pods, pod)
 	}
-	return nil
+	return pods
 }
 
 // SetService adds or replaces a Service.
 func (s *Store) SetService(service *Service) {
 	s.DeleteService(service.Ref())
-	s.services[service.Ref()] = service
+	s.services.Set(service.Ref(), service)
 	for _, key := range service.HostKeys() {
-		s.onPort.apply(add, key, service)
+		s.servicesByPort.add(key, service)
 	}
 }
 
 // DeleteService removes a Service.
 func (s *Store) DeleteService(ref Ref) {
-	if old := s.services[ref]; old != nil {
-		delete(s.services, ref)
+	if old := s.Service(ref); old != nil {
+		s.services.Delete(ref)
 		for _, key := range old.HostKeys() {
-			s.onPort.apply(remove, key, old)
+			s.servicesByPort.remove(key, old)
 		}
 	}
 }
 
 // Service returns a Service, or nil.
-func (s *Store) Service(ref Ref) *Service { return s.services[ref] }
+func (s *Store) Service(ref Ref) *Service { return s.services.Get(ref) }
 
-// Services yields every Service, in no order.
-func (s *Store) Services() iter.Seq[*Service] { return maps.Values(s.services) }
+// Services yields every Service, by name.
+func (s *Store) Services() iter.Seq[*Service] { return s.services.Values() }
 
 // ServicesOn returns the Services that have the key among their HostKeys.
-func (s *Store) ServicesOn(key port.Key) []*Service { return s.onPort[key] }
+func (s *Store) ServicesOn(key port.Key) []*Service { return s.servicesByPort.Get(key) }
 
-// ServiceKeys yields the HostKeys of all Services, in no order.
-func (s *Store) ServiceKeys() iter.Seq[port.Key] { return maps.Keys(s.onPort) }
-
-// HostKeys lists the ports that the Service may take on a node: its node ports, its health-check
-// port, and its own ports if it has external addresses.
-func (s *Service) HostKeys() []port.Key {
-	var keys []port.Key
-	for _, p := range s.Ports {
-		if p.NodePort != 0 {
-			keys = append(keys, port.Key{Protocol: p.Protocol, Port: p.NodePort})
+// ServiceKeys lists the HostKeys of all Services within a range, in order.
+func (s *Store) ServiceKeys(ports port.Range) (keys []port.Key) {
+	for key := range s.servicesByPort.From(port.Key{Port: ports.From}) {
+		if key.Port > ports.To {
+			break
 		}
-		if len(s.Addrs) > 0 {
-			keys = append(keys, port.Key{Protocol: p.Protocol, Port: p.Port})
-		}
+		keys = append(keys, key)
 	}
-	if s.HealthCheckPort != 0 {
-		keys = append(keys, port.Key{Protocol: port.TCP, Port: s.HealthCheckPort})
-	}
-	slices.SortFunc(keys, port.Key.Compare)
-	return slices.Compact(keys)
+	return keys
 }
 
-type operation bool
+// index holds a list for each key. Clones share the lists, so each change makes a new one.
+type index[K, V comparable] struct{ cow.Map[K, []V] }
 
-const (
-	add    operation = true
-	remove operation = false
-)
+func (ix index[K, V]) clone() index[K, V] { return index[K, V]{ix.Clone()} }
 
-type index[K, V comparable] map[K][]V
+func (ix index[K, V]) add(key K, value V) { ix.Set(key, slices.Concat(ix.Get(key), []V{value})) }
 
-func (ix index[K, V]) apply(op operation, key K, value V) {
-	values := ix[key]
-	if op == add {
-		ix[key] = append(values, value)
-	} else if at := slices.Index(values, value); at >= 0 && len(values) > 1 {
-		ix[key] = slices.Delete(values, at, at+1)
-	} else if at >= 0 {
-		delete(ix, key)
+func (ix index[K, V]) remove(key K, value V) {
+	values := ix.Get(key)
+	switch at := slices.Index(values, value); {
+	case at < 0:
+	case len(values) == 1:
+		ix.Delete(key)
+	default:
+		ix.Set(key, slices.Concat(values[:at], values[at+1:]))
 	}
 }

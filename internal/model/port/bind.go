@@ -1,6 +1,9 @@
 package port
 
-import "net/netip"
+import (
+	"cmp"
+	"net/netip"
+)
 
 // Bind is a call of bind(), made or imagined.
 type Bind struct {
@@ -10,6 +13,15 @@ type Bind struct {
 	// Stack matters only for "::", which counts as dual-stack unless it is V6Only.
 	Stack  Stack
 	Device string
+}
+
+// Listener is the socket that the bind would make.
+func (b Bind) Listener() *Socket {
+	s := &Socket{Key: b.Key, Addr: cmp.Or(b.Addr, netip.IPv6Unspecified()), Device: b.Device, State: Listen, Count: 1}
+	if s.Addr.Is6() {
+		s.Stack = cmp.Or(b.Stack, DualStack)
+	}
+	return s
 }
 
 // Overlap is the answer of the kernel's rule.

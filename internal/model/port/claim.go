@@ -1,6 +1,9 @@
 package port
 
-import "net/netip"
+import (
+	"net/netip"
+	"slices"
+)
 
 // Claim is a host port that a pod declares: a hostPort, or on the host network any containerPort.
 type Claim struct {
@@ -31,4 +34,23 @@ func (c Claim) Addr() netip.Addr {
 	}
 	addr, _ := netip.ParseAddr(c.HostIP)
 	return addr.Unmap().WithZone("")
+}
+
+// Bind is what a container on the host network is expected to bind. A hostIP of 0.0.0.0 narrows
+// nothing: a program that is told to listen there often gets a dual-stack socket, as Go's do.
+func (c Claim) Bind() Bind {
+	if c.HostIP == anyIPv4 {
+		return Bind{Key: c.Key}
+	}
+	return Bind{Key: c.Key, Addr: c.Addr()}
+}
+
+// KeysOf lists the claims' keys, in order and each once.
+func KeysOf(claims []Claim) []Key {
+	keys := make([]Key, len(claims))
+	for i, claim := range claims {
+		keys[i] = claim.Key
+	}
+	slices.SortFunc(keys, Key.Compare)
+	return slices.Compact(keys)
 }

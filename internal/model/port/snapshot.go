@@ -20,6 +20,9 @@ const (
 	SourceBinds    Source = "binds"
 )
 
+// Sources lists every source.
+func Sources() []Source { return append([]Source{SourceAgent, SourceClaims}, NodeSources()...) }
+
 // NodeSources lists the sources that are read on a node.
 func NodeSources() []Source {
 	return []Source{SourceSockets, SourceOwners, SourceForwards, SourceBinds}

@@ -14,6 +14,7 @@ import (
 // Answerer answers questions, in this process or over the network.
 type Answerer interface {
 	Drift(ctx context.Context, q Drift) (report.Drift, error)
+	Changes(ctx context.Context, q Changes) (report.Changes, error)
 	Ports(ctx context.Context, q Ports) (report.Ports, error)
 	Why(ctx context.Context, q Why) (report.Why, error)
 	Check(ctx context.Context, q Check) (report.Check, error)
@@ -32,6 +33,9 @@ type Scope struct {
 	Selector  string `json:"selector,omitempty"`
 	Namespace string `json:"namespace,omitempty"`
 }
+
+// Narrowed reports whether the scope names or selects nodes.
+func (s Scope) Narrowed() bool { return len(s.Nodes) > 0 || s.Selector != "" }
 
 // Place is a port. Without a protocol or address, it stands for all of them.
 type Place struct {
@@ -72,6 +76,13 @@ type Drift struct {
 	All bool `json:"all,omitempty"`
 	// SinceSeconds adds those resolved within that time.
 	SinceSeconds int64 `json:"sinceSeconds,omitempty"`
+}
+
+// Changes asks what has happened to the findings that Drift selects.
+type Changes struct {
+	Drift
+	// Cursor is that of the last answer. SinceSeconds counts only without a valid one.
+	Cursor string `json:"cursor,omitempty"`
 }
 
 // Ports asks for the ledgers: of one place, or of all ports.

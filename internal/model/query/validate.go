@@ -19,14 +19,14 @@ const (
 
 // Question is any of the questions.
 type Question interface {
-	Drift | Ports | Why | Check | Free
+	Drift | Changes | Ports | Why | Check | Free
 	// Validate returns a Refusal for what the command would never ask.
 	Validate() error
 }
 
 // Answer is any of the answers.
 type Answer interface {
-	report.Drift | report.Ports | report.Why | report.Check | report.Free
+	report.Drift | report.Changes | report.Ports | report.Why | report.Check | report.Free
 	Covered() report.Coverage
 }
 

@@ -22,6 +22,8 @@ type Gap struct {
 	Node   string      `json:"node,omitempty"`
 	Source port.Source `json:"source"`
 	Reason string      `json:"reason"`
+	// Code is that of the reason. It is empty where the reason is an agent's own text, or an error.
+	Code Code `json:"code,omitempty"`
 }
 
 // Lacks reports whether any of the sources has a gap.
@@ -34,7 +36,7 @@ func (c Coverage) HidesDrift() bool {
 	return c.Lacks(port.SourceAgent, port.SourceClaims, port.SourceSockets, port.SourceOwners, port.SourceForwards)
 }
 
-// NodeState says whether a node is heard from.
+// NodeState says whether a node's agent reports.
 type NodeState string
 
 // The states of a node.
@@ -62,3 +64,6 @@ func (c Check) Covered() Coverage { return c.Coverage }
 
 // Covered returns the answer's coverage.
 func (f Free) Covered() Coverage { return f.Coverage }
+
+// Covered returns the answer's coverage.
+func (c Changes) Covered() Coverage { return c.Coverage }

@@ -10,30 +10,8 @@ import (
 	"github.com/portdrift/portdrift/internal/model/port"
 )
 
-// Kind is a kind of finding.
+// Kind is a kind of finding. Each is declared beside its rule, in package drift.
 type Kind string
-
-// The kinds of finding.
-const (
-	SchedulingConflict Kind = "SchedulingConflict"
-	OrphanedBind       Kind = "OrphanedBind"
-	BindConflict       Kind = "BindConflict"
-	StaleForward       Kind = "StaleForward"
-	MissingForward     Kind = "MissingForward"
-	ShadowedListener   Kind = "ShadowedListener"
-	SharedPort         Kind = "SharedPort"
-	UnboundClaim       Kind = "UnboundClaim"
-	UndeclaredBind     Kind = "UndeclaredBind"
-)
-
-// Kinds lists every kind, in order of precedence: of two that describe one cause, the earlier is
-// reported.
-func Kinds() []Kind {
-	return []Kind{
-		SchedulingConflict, OrphanedBind, BindConflict, StaleForward, MissingForward,
-		ShadowedListener, SharedPort, UnboundClaim, UndeclaredBind,
-	}
-}
 
 // Severity says how urgent a finding is.
 type Severity string
@@ -82,13 +60,25 @@ type Finding struct {
 	Holders []Owner `json:"holders"`
 	Summary string  `json:"summary"`
 	Fix     string  `json:"fix,omitempty"`
-	// Cause is the part of the summary that is news to someone who asked about the subject.
-	Cause string `json:"-"`
 	// Expected is the reason for which the baseline or the operator accepts the finding.
 	Expected   string    `json:"expected,omitempty"`
 	Since      time.Time `json:"since"`
 	ResolvedAt time.Time `json:"resolvedAt,omitzero"`
+	// Reasons are what Summary, Fix and Expected are worded from.
+	Reasons *FindingReasons `json:"-"`
 }
+
+// FindingReasons is what a rule has to say of a finding.
+type FindingReasons struct {
+	Summary, Fix Reason
+	// Obstacle is what is in the subject's way. It is zero unless the subject is a victim.
+	Obstacle Reason
+	// Expected is why the state is usual on a node, if it is.
+	Expected Reason
+}
+
+// Stamp is a time as the JSON has it.
+func Stamp(t time.Time) time.Time { return t.UTC().Truncate(time.Second) }
 
 // Key is the finding's protocol and port.
 func (f *Finding) Key() port.Key { return port.Key{Protocol: f.Protocol, Port: f.Port} }
@@ -124,22 +114,4 @@ type Drift struct {
 	Coverage Coverage   `json:"coverage"`
 	// Expected is nil where there is no list.
 	Expected *ExpectedList `json:"expected,omitempty"`
-}
-
-// ChangeKind says what happened to a finding.
-type ChangeKind string
-
-// The changes in a finding's life.
-const (
-	Opened   ChangeKind = "opened"
-	Changed  ChangeKind = "changed"
-	Resolved ChangeKind = "resolved"
-	// Superseded means that another finding now describes the same cause.
-	Superseded ChangeKind = "superseded"
-)
-
-// Change is one step in a finding's life.
-type Change struct {
-	Kind    ChangeKind `json:"change"`
-	Finding *Finding   `json:"finding"`
 }

@@ -84,14 +84,6 @@ func (o Owner) String() string {
 	}
 }
 
-// WithContainer is String, with the name of a pod's container unless the pod is named after it.
-func (o Owner) WithContainer() string {
-	if strings.HasPrefix(o.Name, o.Container) || o.Service != "" {
-		return o.String()
-	}
-	return o.String() + " (container " + o.Container + ")"
-}
-
 // Stable names the owner in a way that outlasts its restarts and is the same on every node: a
 // workload rather than its pod, and never a pid.
 func (o Owner) Stable() string {
@@ -114,6 +106,11 @@ func (o Owner) Stable() string {
 	default:
 		return string(o.Kind) + "/" + o.Name
 	}
+}
+
+// IsPod reports whether the owner is that pod.
+func (o Owner) IsPod(namespace, name string) bool {
+	return o.Kind == OwnerPod && o.Namespace == namespace && o.Name == name
 }
 
 // In reports whether the owner is in the namespace, or runs for a Service that is.

@@ -38,7 +38,13 @@ type NodeVerdict struct {
 	Verdict Verdict  `json:"verdict"`
 	Causes  []Cause  `json:"causes"`
 	Reasons []string `json:"reasons"`
-	Holders []Owner  `json:"holders"`
+	// Codes has one code for each of the Reasons.
+	Codes []Code `json:"codes,omitempty"`
+	// InSummary means that the answer's summary gives the first of the Reasons.
+	InSummary bool `json:"inSummary,omitempty"`
+	// Group is the same number, from 1, for the nodes of an answer that have like reasons and entries.
+	Group   int     `json:"group,omitempty"`
+	Holders []Owner `json:"holders"`
 	// Entries are the claims, sockets and forwards behind the reasons.
 	Entries []Entry `json:"entries"`
 }

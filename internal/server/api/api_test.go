@@ -37,6 +37,10 @@ func (e echo) Drift(_ context.Context, q query.Drift) (report.Drift, error) {
 	return report.Drift{Coverage: e.cover(q.Scope), Findings: []*report.Finding{{ID: "[]"}, {ID: "2"}}}, e.err
 }
 
+func (e echo) Changes(_ context.Context, q query.Changes) (report.Changes, error) {
+	return report.Changes{Coverage: e.cover(q.Scope), Cursor: q.Cursor}, e.err
+}
+
 func (e echo) Ports(_ context.Context, q query.Ports) (report.Ports, error) {
 	return report.Ports{Coverage: e.cover(q.Scope), Ports: []report.Entry{{Address: q.Place.Address.String()}}}, e.err
 }
@@ -71,10 +75,20 @@ func TestEveryQuestionCrosses(t *testing.T) {
 	var e echo
 	c, scope := serve(t, Handler(e)), query.Scope{Namespace: "shop"}
 	agree(t, c.Drift, e.Drift, query.Drift{Scope: scope})
+	agree(t, c.Changes, e.Changes, query.Changes{Drift: query.Drift{Scope: scope}, Cursor: "1-2"})
 	agree(t, c.Ports, e.Ports, query.Ports{Scope: scope, Place: &query.Place{Address: netip.IPv6Loopback(), Port: 53}})
 	agree(t, c.Why, e.Why, query.Why{Scope: scope, Object: object.Ref{Kind: object.KindPod, Name: "web"}})
 	agree(t, c.Check, e.Check, query.Check{Scope: scope, Services: []*object.Service{{Name: "web"}}})
 	agree(t, c.Free, e.Free, query.Free{Scope: scope, Count: 2})
+}
+
+func TestAnAggregatorWithoutChangesGivesAReset(t *testing.T) {
+	older := http.NewServeMux()
+	older.Handle(driftPath, Handler(echo{}))
+	got, err := serve(t, older).Changes(t.Context(), query.Changes{Cursor: "1-2"})
+	if err != nil || !got.Reset || len(got.Changes) != 2 || got.Changes[0].Kind != report.Opened {
+		t.Errorf("got %+v, %v", got, err)
+	}
 }
 
 func TestOnlyRefusalsBlameTheQuestion(t *testing.T) {

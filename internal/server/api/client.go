@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"strings"
@@ -16,6 +15,8 @@ import (
 	"github.com/portdrift/portdrift/internal/text"
 )
 
+var errNotFound = errors.New("404 Not Found")
+
 // Client asks an aggregator. An error in the question is a query.Refusal.
 type Client struct {
 	URL  string
@@ -24,32 +25,40 @@ type Client struct {
 
 // Drift implements query.Answerer.
 func (c *Client) Drift(ctx context.Context, q query.Drift) (report.Drift, error) {
-	return ask(ctx, c, driftPath, q, decodeDrift)
+	return ask[report.Drift](ctx, c, driftPath, q)
+}
+
+// Changes implements query.Answerer. An aggregator from before that route gives a reset each time.
+func (c *Client) Changes(ctx context.Context, q query.Changes) (report.Changes, error) {
+	changes, err := ask[report.Changes](ctx, c, changesPath, q)
+	if errors.Is(err, errNotFound) {
+		drift, err := c.Drift(ctx, q.Drift)
+		return drift.AsChanges(), err
+	}
+	return changes, err
 }
 
 // Ports implements query.Answerer.
 func (c *Client) Ports(ctx context.Context, q query.Ports) (report.Ports, error) {
-	return ask(ctx, c, portsPath, q, decodePorts)
+	return ask[report.Ports](ctx, c, portsPath, q)
 }
 
 // Why implements query.Answerer.
 func (c *Client) Why(ctx context.Context, q query.Why) (report.Why, error) {
-	return ask(ctx, c, whyPath, q, decode[report.Why])
+	return ask[report.Why](ctx, c, whyPath, q)
 }
 
 // Check implements query.Answerer.
 func (c *Client) Check(ctx context.Context, q query.Check) (report.Check, error) {
-	return ask(ctx, c, checkPath, q, decode[report.Check])
+	return ask[report.Check](ctx, c, checkPath, q)
 }
 
 // Free implements query.Answerer.
 func (c *Client) Free(ctx context.Context, q query.Free) (report.Free, error) {
-	return ask(ctx, c, freePath, q, decode[report.Free])
+	return ask[report.Free](ctx, c, freePath, q)
 }
 
-func ask[A query.Answer, Q query.Question](ctx context.Context, c *Client, path string, question Q,
-	read func(io.Reader, *A) error,
-) (answer A, err error) {
+func ask[A query.Answer, Q query.Question](ctx context.Context, c *Client, path string, question Q) (answer A, err error) {
 	body, err := json.Marshal(question)
 	if err != nil {
 		return answer, err
@@ -68,14 +77,16 @@ func ask[A query.Answer, Q query.Question](ctx context.Context, c *Client, path 
 	defer response.Body.Close()
 	if response.StatusCode == http.StatusOK {
 		// Every real answer has a coverage. Without this, any JSON at all would read as an all-clear.
-		if err := read(response.Body, &answer); err != nil || answer.Covered().Since.IsZero() {
+		if err := json.NewDecoder(response.Body).Decode(&answer); err != nil || answer.Covered().Since.IsZero() {
 			return answer, errors.New("what answered is not a portdrift aggregator, or its answer was cut short")
 		}
 		return answer, nil
 	}
 	var f failure
 	switch {
-	case decode(response.Body, &f) != nil || f.Error == "":
+	case response.StatusCode == http.StatusNotFound:
+		return answer, fmt.Errorf("%s answered %w", path, errNotFound)
+	case json.NewDecoder(response.Body).Decode(&f) != nil || f.Error == "":
 		return answer, fmt.Errorf("%s answered %s", path, text.Line(response.Status))
 	case response.StatusCode == http.StatusBadRequest, response.StatusCode == http.StatusRequestEntityTooLarge:
 		return answer, query.Refusal(text.Line(f.Error))

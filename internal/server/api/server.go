@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/portdrift/portdrift/internal/model/query"
+	"github.com/portdrift/portdrift/internal/model/report"
 )
 
 const (
@@ -28,11 +29,12 @@ const (
 
 // The routes.
 const (
-	driftPath = "/v1/drift"
-	portsPath = "/v1/ports"
-	whyPath   = "/v1/why"
-	checkPath = "/v1/check"
-	freePath  = "/v1/free"
+	driftPath   = "/v1/drift"
+	changesPath = "/v1/changes"
+	portsPath   = "/v1/ports"
+	whyPath     = "/v1/why"
+	checkPath   = "/v1/check"
+	freePath    = "/v1/free"
 )
 
 // failure is the body of every answer but 200.
@@ -40,19 +42,33 @@ type failure struct {
 	Error string `json:"error"`
 }
 
+// reply is the body of any answer.
+type reply interface {
+	report.Drift | report.Changes | report.Ports | report.Why | report.Check | report.Free | failure
+}
+
+func send[R reply](w http.ResponseWriter, status int, body R) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(status)
+	// An error here means that the caller has gone.
+	_ = json.NewEncoder(w).Encode(body)
+}
+
 // Handler serves the answerer's questions. A GET asks the question that has no fields.
 func Handler(answerer query.Answerer) http.Handler {
 	turns := make(chan struct{}, maxRunning)
 	mux := http.NewServeMux()
-	mux.Handle(driftPath, route(turns, answerer.Drift, encodeDrift))
-	mux.Handle(portsPath, route(turns, answerer.Ports, encodePorts))
-	mux.Handle(whyPath, route(turns, answerer.Why, encode))
-	mux.Handle(checkPath, route(turns, answerer.Check, encode))
-	mux.Handle(freePath, route(turns, answerer.Free, encode))
+	mux.Handle(driftPath, route(turns, answerer.Drift))
+	mux.Handle(changesPath, route(turns, answerer.Changes))
+	mux.Handle(portsPath, route(turns, answerer.Ports))
+	mux.Handle(whyPath, route(turns, answerer.Why))
+	mux.Handle(checkPath, route(turns, answerer.Check))
+	mux.Handle(freePath, route(turns, answerer.Free))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// A web page could otherwise reach a forwarded port, through a name that it points at loopback.
 		if !isLoopback(r.Host) || r.Header.Get("Origin") != "" {
-			send(w, http.StatusForbidden, failure{"the query API answers only on a loopback Host, and not to web pages"}, encode)
+			send(w, http.StatusForbidden, failure{"the query API answers only on a loopback Host, and not to web pages"})
 			return
 		}
 		mux.ServeHTTP(w, r)
@@ -67,12 +83,10 @@ func isLoopback(host string) bool {
 	return host == "localhost" || err == nil && addr.IsLoopback()
 }
 
-func route[Q query.Question, A query.Answer](turns chan struct{}, answer func(context.Context, Q) (A, error),
-	write func(io.Writer, A) error,
-) http.HandlerFunc {
+func route[Q query.Question, A query.Answer](turns chan struct{}, answer func(context.Context, Q) (A, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if r.Method != http.MethodGet && r.Method != http.MethodPost {
-			send(w, http.StatusMethodNotAllowed, failure{"use GET or POST"}, encode)
+			send(w, http.StatusMethodNotAllowed, failure{"use GET or POST"})
 			return
 		}
 		result, status, err := func() (result A, status int, err error) {
@@ -95,9 +109,9 @@ func route[Q query.Question, A query.Answer](turns chan struct{}, answer func(co
 			return result, http.StatusInternalServerError, err
 		}()
 		if err != nil {
-			send(w, status, failure{err.Error()}, encode)
+			send(w, status, failure{err.Error()})
 		} else {
-			send(w, http.StatusOK, result, write)
+			send(w, http.StatusOK, result)
 		}
 	}
 }

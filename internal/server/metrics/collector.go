@@ -8,9 +8,10 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/portdrift/portdrift/internal/analysis/drift"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
-	"github.com/portdrift/portdrift/internal/server/fleet"
+	"github.com/portdrift/portdrift/internal/server/answer"
 	"github.com/portdrift/portdrift/internal/version"
 )
 
@@ -43,30 +44,26 @@ func collectFindingCounts(out chan<- prometheus.Metric, findings []*report.Findi
 	for _, finding := range findings {
 		counts[class{finding.Kind, finding.Severity}]++
 	}
-	for _, kind := range report.Kinds() {
+	for _, kind := range drift.Kinds() {
 		for _, severity := range report.Severities() {
 			out <- gauge(findingCount, counts[class{kind, severity}], string(kind), string(severity))
 		}
 	}
 }
 
-func (c collector) collectFindings(out chan<- prometheus.Metric, overview fleet.Overview) {
-	networks := make(map[string]port.Network, len(overview.Nodes))
-	for _, node := range overview.Nodes {
-		networks[node.Name] = node.Network
-	}
+func (c collector) collectFindings(out chan<- prometheus.Metric, overview answer.Overview) {
 	series := infoSeries{out: out, desc: findingInfo, limit: c.maxSeries, seen: map[string]bool{}}
 	for _, f := range overview.Findings {
 		if f.Severity.Rank() < report.Warning.Rank() {
 			continue
 		}
-		series.add(holderLabel(f), string(f.Kind), f.Node, portLabel(f, networks[f.Node]),
+		series.add(holderLabel(f), string(f.Kind), f.Node, portLabel(f),
 			string(f.Protocol), string(f.Severity), ownerLabel(f.Subject, f.Node), namespaceLabel(f))
 	}
 	out <- gauge(seriesOmitted, float64(series.omitted()), findingInfoName)
 }
 
-func (c collector) collectPorts(out chan<- prometheus.Metric, overview fleet.Overview) {
+func (c collector) collectPorts(out chan<- prometheus.Metric, overview answer.Overview) {
 	series := infoSeries{out: out, desc: portInfo, limit: c.maxSeries, seen: map[string]bool{}}
 	for _, entry := range overview.Entries {
 		series.add(entry.Address, string(entry.Ledger), entry.Node, ownerLabel(entry.Owner, entry.Node),
@@ -81,8 +78,7 @@ func collectExpected(out chan<- prometheus.Metric, list *report.ExpectedList) {
 	out <- gauge(expectedEntries, float64(len(list.Unmatched)), "unmatched")
 }
 
-func collectCoverage(out chan<- prometheus.Metric, nodes []fleet.NodeStatus) {
-	sources := append([]port.Source{port.SourceAgent, port.SourceClaims}, port.NodeSources()...)
+func collectCoverage(out chan<- prometheus.Metric, nodes []answer.NodeStatus) {
 	counts := map[report.NodeState]float64{}
 	for _, node := range nodes {
 		counts[node.State]++
@@ -90,7 +86,7 @@ func collectCoverage(out chan<- prometheus.Metric, nodes []fleet.NodeStatus) {
 			continue
 		}
 		name := cleanLabel(node.Name)
-		for _, source := range sources {
+		for _, source := range port.Sources() {
 			out <- gauge(sourceUp, boolValue(slices.Contains(node.Up, source)), name, string(source))
 		}
 		if !node.Joined.IsZero() {
@@ -102,7 +98,7 @@ func collectCoverage(out chan<- prometheus.Metric, nodes []fleet.NodeStatus) {
 	}
 }
 
-func collectAgentUsage(out chan<- prometheus.Metric, nodes []fleet.NodeStatus) {
+func collectAgentUsage(out chan<- prometheus.Metric, nodes []answer.NodeStatus) {
 	for _, node := range nodes {
 		// Until an agent has reported its usage, zeros would look like a counter reset.
 		if node.Usage == (port.Usage{}) {

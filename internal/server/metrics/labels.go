@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/analysis/drift"
 	"github.com/portdrift/portdrift/internal/model/report"
 	"github.com/portdrift/portdrift/internal/text"
 )
@@ -53,10 +53,8 @@ func namespaceLabel(finding *report.Finding) string {
 
 // portLabel hides a port in the ephemeral range unless a workload is known to need that number.
 // Otherwise each restart of a daemon that binds port 0 would start a new series.
-func portLabel(finding *report.Finding, network port.Network) string {
-	unclaimed := finding.Kind == report.UndeclaredBind ||
-		finding.Kind == report.OrphanedBind && finding.Severity != report.Critical
-	if unclaimed && network.IsEphemeral(finding.Port) {
+func portLabel(finding *report.Finding) string {
+	if finding.Ephemeral && drift.RuleOf(finding.Kind).RandomPorts && finding.Severity != report.Critical {
 		return ephemeralPort
 	}
 	return strconv.Itoa(int(finding.Port))

@@ -1,4 +1,4 @@
-// Package metrics serves the fleet's state to Prometheus. It keeps nothing between scrapes, so a
+// Package metrics serves the cluster's state to Prometheus. It keeps nothing between scrapes, so a
 // series disappears as soon as its finding, port or node does.
 package metrics
 
@@ -10,7 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/portdrift/portdrift/internal/server/fleet"
+	"github.com/portdrift/portdrift/internal/server/answer"
 )
 
 // DefaultMaxSeries leaves room for two findings on each node of the largest cluster.
@@ -21,7 +21,7 @@ const maxScrapes = 4
 
 // Source gives the state to publish.
 type Source interface {
-	Overview(maxEntries int) fleet.Overview
+	Overview(maxEntries int) answer.Overview
 }
 
 // Handler serves the metrics page. Each metric with a port label has at most maxSeries series.

@@ -18,21 +18,22 @@ import (
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 
+	"github.com/portdrift/portdrift/internal/analysis/drift"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
-	"github.com/portdrift/portdrift/internal/server/fleet"
+	"github.com/portdrift/portdrift/internal/server/answer"
 	"github.com/portdrift/portdrift/internal/testenv"
 	"github.com/portdrift/portdrift/internal/version"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden page")
 
-type fixedSource fleet.Overview
+type fixedSource answer.Overview
 
-func (f fixedSource) Overview(maxEntries int) fleet.Overview {
+func (f fixedSource) Overview(maxEntries int) answer.Overview {
 	kept := min(len(f.Entries), maxEntries)
 	f.Entries, f.EntriesOmitted = f.Entries[:kept], len(f.Entries)-kept
-	return fleet.Overview(f)
+	return answer.Overview(f)
 }
 
 var (
@@ -40,8 +41,8 @@ var (
 	cache   = report.Owner{Kind: report.OwnerPod, Namespace: "kube-system", Name: "dns-bslck", Workload: "DaemonSet/dns"}
 )
 
-func reporting(name string) fleet.NodeStatus {
-	return fleet.NodeStatus{
+func reporting(name string) answer.NodeStatus {
+	return answer.NodeStatus{
 		Name: name, State: report.Reporting, Joined: time.Unix(1700000000, 0),
 		Up: []port.Source{
 			port.SourceAgent, port.SourceClaims, port.SourceSockets, port.SourceOwners, port.SourceForwards,
@@ -49,7 +50,6 @@ func reporting(name string) fleet.NodeStatus {
 		Usage: port.Usage{
 			CPU: 1500 * time.Millisecond, ResidentBytes: 20 << 20, Scan: 200 * time.Microsecond, FailedBinds: 4,
 		},
-		Network: port.Network{Ephemeral: port.Range{From: 32768, To: 60999}},
 	}
 }
 
@@ -58,7 +58,7 @@ func finding(
 ) *report.Finding {
 	return &report.Finding{
 		Kind: kind, Severity: severity, Node: "node1", Protocol: port.TCP, Port: number,
-		Subject: subject, Holders: holders,
+		Ephemeral: number >= 32768, Subject: subject, Holders: holders,
 	}
 }
 
@@ -79,15 +79,15 @@ func sample() fixedSource {
 			Entries: 5, Invalid: make([]report.ExpectedEntry, 1), Unmatched: make([]report.ExpectedEntry, 2),
 		},
 		Findings: []*report.Finding{
-			finding(report.BindConflict, report.Critical, 53, cache, dnsmasq, worker),
-			finding(report.BindConflict, report.Critical, 50051, cache, statd, dnsmasq),
-			finding(report.ShadowedListener, report.Critical, 80, dnsmasq, cache),
-			finding(report.UnboundClaim, report.Warning, 8443, static),
-			finding(report.UndeclaredBind, report.Warning, 40001, statd),
-			finding(report.UndeclaredBind, report.Warning, 40002, statd),
-			finding(report.UndeclaredBind, report.Info, 22, report.Owner{Kind: report.OwnerUnit, Name: "ssh.service"}),
+			finding(drift.BindConflict, report.Critical, 53, cache, dnsmasq, worker),
+			finding(drift.BindConflict, report.Critical, 50051, cache, statd, dnsmasq),
+			finding(drift.ShadowedListener, report.Critical, 80, dnsmasq, cache),
+			finding(drift.UnboundClaim, report.Warning, 8443, static),
+			finding(drift.UndeclaredBind, report.Warning, 40001, statd),
+			finding(drift.UndeclaredBind, report.Warning, 40002, statd),
+			finding(drift.UndeclaredBind, report.Info, 22, report.Owner{Kind: report.OwnerUnit, Name: "ssh.service"}),
 		},
-		Nodes: []fleet.NodeStatus{
+		Nodes: []answer.NodeStatus{
 			reporting("node1"),
 			{Name: "node2", State: report.Silent, Joined: time.Unix(1700000060, 0), Up: []port.Source{port.SourceClaims}},
 			{Name: "windows", State: report.Unsupported},
@@ -173,9 +173,9 @@ func TestCapKeepsTheMostSevereAndCountsTheRest(t *testing.T) {
 	}
 }
 
-func TestEmptyFleetCountsZero(t *testing.T) {
+func TestEmptyClusterCountsZero(t *testing.T) {
 	families := parse(t, scrape(t, fixedSource{}, DefaultMaxSeries))
-	want := len(report.Kinds()) * len(report.Severities())
+	want := len(drift.Kinds()) * len(report.Severities())
 	if got := len(families["portdrift_findings"].GetMetric()); got != want {
 		t.Errorf("%d counts of findings, want %d", got, want)
 	}
@@ -188,7 +188,7 @@ func TestLabelValuesAreCleaned(t *testing.T) {
 	var source fixedSource
 	for _, name := range []string{"a\"} 1\nforged{x=\"", "\x1b[2J", "bad\xff", "bad\xfe", `back\`, strings.Repeat("€", 1000)} {
 		source.Findings = append(source.Findings,
-			finding(report.UndeclaredBind, report.Warning, 80, report.Owner{Kind: report.OwnerProcess, Name: name}))
+			finding(drift.UndeclaredBind, report.Warning, 80, report.Owner{Kind: report.OwnerProcess, Name: name}))
 	}
 	// Two of the names are equal once cleaned, and must not become duplicate series.
 	gather(t, source)
@@ -212,7 +212,7 @@ func BenchmarkScrape(b *testing.B) {
 	var source fixedSource
 	for i := range 5000 {
 		node := reporting(fmt.Sprintf("ip-10-0-%d-%d.eu-west-1.compute.internal", i/250, i%250))
-		conflict := finding(report.BindConflict, report.Critical, 53, cache, dnsmasq)
+		conflict := finding(drift.BindConflict, report.Critical, 53, cache, dnsmasq)
 		claim, socket := entry(report.Claim, report.Unmet, cache), entry(report.Socket, "listen", dnsmasq)
 		conflict.Node, claim.Node, socket.Node = node.Name, node.Name, node.Name
 		source.Nodes = append(source.Nodes, node)

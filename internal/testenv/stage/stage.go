@@ -10,9 +10,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/portdrift/portdrift/internal/analysis/drift"
 	"github.com/portdrift/portdrift/internal/analysis/ledger"
+	"github.com/portdrift/portdrift/internal/analysis/schedule"
 	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/report"
+	"github.com/portdrift/portdrift/internal/model/view"
 )
 
 // Now is the time of every stage.
@@ -52,13 +56,40 @@ func (c *Cluster) Unread(node string, source port.Source, reason string) {
 	s.Gaps = append(s.Gaps, port.Gap{Source: source, Reason: reason})
 }
 
-// Input is all that is known of a node, as after a probe of every port.
-func (c *Cluster) Input(store *object.Store, node *object.Node) ledger.Input {
-	in := ledger.Input{Now: Now, Object: node, Store: store, ClaimsKnown: !c.Stale, Snapshot: c.Snapshots[node.Name]}
-	if in.Snapshot != nil {
-		in.Probe, in.Probed = &port.Probe{Sockets: c.Hidden[node.Name]}, port.Ranges{{From: 1, To: 65535}}
+// View is all that is known of the cluster, as after a probe of every port.
+func (c *Cluster) View() *view.View {
+	v := view.New(Now, object.NewStore(c.Set))
+	v.Probes = map[string]*view.Probe{}
+	if c.Stale {
+		v.Stale = "the API server does not answer"
 	}
-	return in
+	for node, snapshot := range c.Snapshots {
+		if snapshot != nil {
+			v.Reports.Set(node, &view.Report{Agents: []view.Agent{{Snapshot: snapshot, LastSeen: Now}}, LastSeen: Now})
+			v.Probes[node] = &view.Probe{Answered: true, Ports: port.SetOf(port.All), Sockets: c.Hidden[node]}
+		}
+	}
+	return v
+}
+
+// Selection is the View with every node selected.
+func (c *Cluster) Selection() view.Selection {
+	v := c.View()
+	return view.Selection{View: v, Nodes: slices.Collect(v.Objects.Nodes())}
+}
+
+// Findings are those that would be reported on every node, once they have lasted.
+func (c *Cluster) Findings() (findings []*report.Finding) {
+	v, queue := c.View(), schedule.NewQueue()
+	for _, pod := range c.Pods {
+		queue.Replace(nil, pod)
+	}
+	queue.Update(v.Objects, nil, func(string) {})
+	for _, node := range c.Nodes {
+		candidates := drift.Candidates(ledger.Join(v.Node(node)), queue)
+		findings = append(findings, drift.Choose(candidates, func(*report.Finding) drift.Acceptance { return drift.Acceptance{} })...)
+	}
+	return findings
 }
 
 // TCP is a port's key.

@@ -1,0 +1,55 @@
+package advice
+
+import (
+	"github.com/portdrift/portdrift/internal/analysis/ledger"
+	"github.com/portdrift/portdrift/internal/analysis/wording"
+	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/report"
+)
+
+// forLeftover adds a caution to the fix for what a pod has left behind, if that pod may only be new.
+func forLeftover(n *ledger.Node, fix report.Reason) report.Reason {
+	if n.Dated {
+		return wording.RereadPods.With(fix)
+	}
+	return fix
+}
+
+// ForStale says how to remove a rule that leads nowhere.
+func ForStale(n *ledger.Node, f ledger.Forward) report.Reason {
+	return forLeftover(n, removeRule(f).InChain(f.Chain))
+}
+
+func removeRule(f ledger.Forward) report.Reason {
+	tool, family := "iptables", "ip"
+	if f.Addr.Is6() {
+		tool, family = "ip6tables", "ip6"
+	}
+	switch {
+	case f.Store == port.NFTables && f.Writer == port.CRIO:
+		return wording.DeleteElement.Ports(f.Key).Named(family)
+	case f.Store == port.NFTables:
+		return wording.DeleteRule.To(f.Target).Named(family)
+	case f.Store == port.IPTablesLegacy:
+		return wording.FlushChain.Named(tool + "-legacy")
+	default:
+		return wording.FlushChain.Named(tool + "-nft")
+	}
+}
+
+// ForExposure says how to stop a Service from taking a port.
+func ForExposure(e ledger.Exposure, key port.Key) report.Reason {
+	if e.Via == ledger.ExternalAddr {
+		return wording.MoveExternalAddr.Of(e.Who()).At(key, e.Addr)
+	}
+	return wording.MoveNodePort.Of(e.Who()).Ports(key)
+}
+
+// OrSpareLoopback adds the other way out for a listener on loopback that a pod's wildcard hostPort shadows.
+func OrSpareLoopback(fix report.Reason, rule ledger.Forward, victim ledger.Socket) report.Reason {
+	wildcard := !rule.Addr.IsValid() || rule.Addr.IsUnspecified()
+	if rule.Pod != nil && wildcard && victim.Addr.IsLoopback() {
+		return wording.Sentences.With(fix, wording.SpareLoopback)
+	}
+	return fix
+}

@@ -1,0 +1,60 @@
+package explain
+
+import (
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/portdrift/portdrift/internal/analysis/wording"
+	"github.com/portdrift/portdrift/internal/model/report"
+)
+
+// answer words the outcome, and groups its like nodes.
+func (o outcome) answer() report.Answer {
+	answer := report.Answer{Verdict: o.verdict, Summary: wording.Everyone.Say(o.summary), Nodes: make([]report.NodeVerdict, len(o.nodes))}
+	answer.Notes, _ = wording.Everyone.SayAll(o.notes)
+	answer.Fixes, _ = wording.Everyone.SayAll(o.fixes)
+	inSummary, groups := partsOf(o.summary), map[string]int{}
+	for i, j := range slices.SortedFunc(slices.Values(o.nodes), byNode) {
+		reasons := slices.Concat(appendReason(nil, j.headline), j.reasons)
+		n := report.NodeVerdict{
+			Node: j.node, Verdict: j.verdict, Causes: distinct(j.causes), Holders: distinct(j.holders), Entries: distinct(j.entries),
+		}
+		n.Reasons, n.Codes = wording.Everyone.SayAll(reasons)
+		n.InSummary = len(reasons) > 0 && slices.Contains(inSummary, n.Reasons[0])
+		// Where the answer is not free, nobody reads the entries of a free node that has no reasons.
+		withEntries := j.verdict != report.VerdictFree || o.verdict == report.VerdictFree || len(reasons) > 0
+		key := likeness(n, reasons, withEntries)
+		if groups[key] == 0 {
+			groups[key] = len(groups) + 1
+		}
+		n.Group = groups[key]
+		answer.Nodes[i] = n
+	}
+	return answer
+}
+
+// partsOf words each statement that a reason contains, at any depth.
+func partsOf(r report.Reason) (texts []string) {
+	for _, part := range r.Parts {
+		texts = append(append(texts, wording.Everyone.Say(part)), partsOf(part)...)
+	}
+	return texts
+}
+
+// likeness is equal for nodes that have the same verdict for the same reasons.
+func likeness(n report.NodeVerdict, reasons []report.Reason, withEntries bool) string {
+	parts := []string{string(n.Verdict), wording.Likeness(reasons...)}
+	for _, holder := range n.Holders {
+		parts = append(parts, holder.Stable())
+	}
+	if withEntries {
+		for _, e := range n.Entries {
+			addr, _ := netip.ParseAddr(e.Address)
+			parts = append(parts, string(e.Ledger), string(e.State), string(e.Protocol), strconv.Itoa(int(e.Port)),
+				wording.AddrClass(addr), e.Owner.Stable())
+		}
+	}
+	return strings.Join(parts, "\x00")
+}

@@ -1,0 +1,101 @@
+package explain
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/portdrift/portdrift/internal/analysis/ledger"
+	"github.com/portdrift/portdrift/internal/analysis/wording"
+	"github.com/portdrift/portdrift/internal/model/object"
+	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/report"
+)
+
+// judgeHealth judges a pod in whose way nothing was found.
+func (j *judgement) judgeHealth(n *ledger.Node, pod *object.Pod) {
+	failing := pod.Failing(n.Now)
+	if failing != nil && failing.State == object.Running && failing.Ready && j.servesAll(pod.Ref()) {
+		failing = nil
+	}
+	switch {
+	case pod.Stuck != nil && pod.Finished():
+		j.markNotPorts(report.CauseOther, wording.KubeletSays.Named(pod.Stuck.Message), noFix)
+	case failing != nil && !pod.HostNetwork:
+		who := ledger.PodOwner(pod, failing.Name)
+		j.markNotPorts(report.CauseOther, wording.FailingOffHost.Of(who), wording.ReadLog.Of(who))
+		j.addNote(wording.HolderInsidePod)
+	case failing != nil:
+		j.judgeFailing(n, pod, failing)
+		j.markUnknown(n, allLedgers...)
+	case pod.Finished():
+		j.decide(report.VerdictFree, wording.Finished)
+	case !pod.Started():
+		j.markNotPorts(report.CauseOther, notStarted(pod), noFix)
+	default:
+		j.judgeRunning(n, pod)
+	}
+}
+
+func (j *judgement) judgeRunning(n *ledger.Node, pod *object.Pod) {
+	unseen := func(e report.Entry) bool { return e.Ledger == report.Claim && e.State == report.StateUnknown }
+	reason := wording.RunsAndLacks
+	switch {
+	case len(pod.Claims) == 0:
+		reason = wording.RunsWithoutPorts
+	case j.servesAll(pod.Ref()):
+		reason = wording.RunsAndHolds
+	case slices.ContainsFunc(j.entries, unseen):
+		reason = wording.RunsAndDeclares
+		if at := slices.IndexFunc(pod.Claims, func(claim port.Claim) bool { return claim.Sidecar }); at >= 0 && !pod.HostNetwork {
+			sidecar := wording.SidecarPort.Of(ledger.PodOwner(pod, pod.Claims[at].Container)).Ports(pod.Claims[at].Key)
+			j.addNote(wording.Note.With(sidecar, wording.DeclareOnContainer))
+		}
+	}
+	j.decide(report.VerdictFree, reason.On(j.node).Ports(port.KeysOf(pod.Claims)...))
+	if pod.HostNetwork {
+		j.markUnknown(n, allLedgers...)
+	} else if len(pod.Claims) > 0 {
+		j.markUnknown(n, port.SourceClaims, port.SourceForwards)
+	}
+}
+
+func (j *judgement) judgeFailing(n *ledger.Node, pod *object.Pod, failing *object.Container) {
+	who := ledger.PodOwner(pod, failing.Name)
+	withState := func(r report.Reason) report.Reason {
+		return r.Of(who).Named(cmp.Or(failing.Reason, "restarting")).Count(int(failing.ExitCode))
+	}
+	if len(pod.Claims) == 0 && !n.Sees(port.SourceBinds) {
+		j.decide(report.Unknown, withState(wording.FailingUnseen))
+		j.addFix(wording.PipeLog.Of(who))
+		return
+	}
+	j.markNotPorts(report.CauseOther, withState(wording.FailingUnheld), wording.ReadLog.Of(who))
+	j.addNote(wording.Checked)
+	for _, claim := range pod.Claims {
+		if n.Snapshot != nil && claim.Port < n.Snapshot.Network.UnprivilegedStart {
+			j.addNote(privileged(claim.Key, &n.Snapshot.Network))
+		}
+	}
+	j.addNote(wording.AddrMayFail)
+}
+
+// servesAll reports whether every claim of a pod or workload on the node is met.
+func (j *judgement) servesAll(ref object.Ref) bool {
+	return !slices.ContainsFunc(j.entries, func(e report.Entry) bool {
+		return e.Ledger == report.Claim && e.State != report.Met && partOf(e.Owner, ref)
+	})
+}
+
+// partOf reports whether the owner is that pod, or a pod of that workload.
+func partOf(o report.Owner, ref object.Ref) bool {
+	return o.Namespace == ref.Namespace && (ref.Kind == object.KindPod && o.Name == ref.Name || o.Workload == ref.String())
+}
+
+func notStarted(pod *object.Pod) report.Reason {
+	for _, c := range pod.Containers {
+		if c.State == object.Waiting && c.Reason != "" {
+			return wording.ContainerWaits.Of(ledger.PodOwner(pod, c.Name)).Named(c.Reason)
+		}
+	}
+	return wording.NotStarted
+}

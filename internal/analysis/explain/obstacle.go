@@ -1,0 +1,99 @@
+package explain
+
+import (
+	"slices"
+
+	"github.com/portdrift/portdrift/internal/analysis/advice"
+	"github.com/portdrift/portdrift/internal/analysis/ledger"
+	"github.com/portdrift/portdrift/internal/analysis/traffic"
+	"github.com/portdrift/portdrift/internal/analysis/wording"
+	"github.com/portdrift/portdrift/internal/model/object"
+	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/report"
+)
+
+// inTheWay returns the sockets that make the bind fail. One that only may makes the verdict unknown.
+func (j *judgement) inTheWay(p *ledger.Port, bind port.Bind) (holders []ledger.Socket) {
+	for _, s := range p.Sockets {
+		switch bind.Against(s.Socket) {
+		case port.Overlaps:
+			holders = append(holders, s)
+		case port.Perhaps:
+			j.decide(report.Unknown, wording.StackUnseen.With(wording.Holds(s)))
+		}
+	}
+	return holders
+}
+
+// blockBind blames the holders of a port.
+func (j *judgement) blockBind(n *ledger.Node, holders []ledger.Socket, wanter advice.Side) {
+	diverted := func(s ledger.Socket) bool { return len(traffic.FromSocket(n, n.Port(s.Key), s)) > 0 }
+	for _, sockets := range ledger.ByOwner(holders) {
+		fix := advice.ForHolder(n, sockets[0], wanter)
+		if slices.ContainsFunc(sockets, diverted) {
+			// It is a victim itself, and the fix is that of whoever takes its traffic.
+			fix = noFix
+		}
+		j.markBlocked(report.CauseBind, wording.Holds(sockets...), fix, sockets[0].Who)
+	}
+	j.noteLoopback(holders)
+}
+
+func (j *judgement) noteLoopback(holders []ledger.Socket) {
+	if len(holders) > 0 && !slices.ContainsFunc(holders, func(s ledger.Socket) bool { return !s.Addr.IsLoopback() }) {
+		j.addNote(wording.HolderOnlyLocal)
+	}
+}
+
+// blockListener blames what would take the traffic of a new socket, given the Services on its port.
+func (j *judgement) blockListener(n *ledger.Node, p *ledger.Port, s ledger.Socket, services []*object.Service) {
+	if len(p.Forwards)+len(services) == 0 {
+		return
+	}
+	after := &ledger.Port{Key: p.Key, Sockets: []ledger.Socket{s}, Forwards: p.Forwards}
+	after.Exposures = n.Exposures(after, services...)
+	j.blockDiverted(n, after, traffic.FromSocket(n, after, s))
+}
+
+// blockDiverted blames each rule and Service that takes some of the traffic.
+func (j *judgement) blockDiverted(n *ledger.Node, p *ledger.Port, lost []traffic.Diversion) {
+	for i, d := range lost {
+		sameTaker := func(earlier traffic.Diversion) bool { return earlier.Rule == d.Rule && earlier.Service == d.Service }
+		switch e := d.Service; {
+		case slices.ContainsFunc(lost[:i], sameTaker):
+		case e != nil:
+			reason := wording.ServiceTakes.With(wording.Via(e.Via)).Of(e.Who()).At(p.Key, e.Addr)
+			j.markBlocked(report.CauseCapture, reason, advice.ForExposure(*e, p.Key), e.Who())
+		default:
+			j.blockRule(n, p, d)
+		}
+	}
+}
+
+func (j *judgement) blockRule(n *ledger.Node, p *ledger.Port, d traffic.Diversion) {
+	rule, addr := *d.Rule, d.Rule.Addr
+	if d.To.IsLoopback() {
+		addr = d.To
+	}
+	if rule.State == report.Stale {
+		j.markBlocked(report.CauseCapture, wording.Stale(rule, addr), advice.ForStale(n, rule), rule.Who)
+	} else {
+		reason := wording.GoesTo.At(p.Key, addr).Of(rule.Who).To(rule.Target)
+		j.markBlocked(report.CauseCapture, reason, advice.ForTaken(advice.RuleSide(rule), p.Key), rule.Who)
+	}
+	for _, later := range p.Forwards {
+		if later.Reached && later.Forward != rule.Forward && later.Addr == rule.Addr {
+			j.mention(wording.LaterRule.Of(later.Who).To(later.Target))
+			j.blame(report.CauseCapture, later.Who)
+		}
+	}
+}
+
+// blockHealthChecks blames the Services whose health check is on the port.
+func (j *judgement) blockHealthChecks(p *ledger.Port, cause report.Cause) {
+	for _, e := range p.Exposures {
+		if e.Via == ledger.HealthCheck {
+			j.markBlocked(cause, wording.ProxyBinds.Ports(p.Key).Of(e.Who()), advice.ForExposure(e, p.Key), e.Who())
+		}
+	}
+}

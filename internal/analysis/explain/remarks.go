@@ -1,0 +1,47 @@
+package explain
+
+import (
+	"slices"
+
+	"github.com/portdrift/portdrift/internal/analysis/wording"
+	"github.com/portdrift/portdrift/internal/model/report"
+)
+
+// remarks are what an answer says beside its verdict and evidence.
+type remarks struct{ notes, fixes []report.Reason }
+
+func (r *remarks) addNote(note report.Reason) { r.notes = appendReason(r.notes, note) }
+
+func (r *remarks) addFix(fix report.Reason) { r.fixes = appendReason(r.fixes, fix) }
+
+func appendReason(list []report.Reason, reason report.Reason) []report.Reason {
+	if reason.IsZero() {
+		return list
+	}
+	return append(list, reason)
+}
+
+// An answer takes notes, and likewise fixes, from further nodes until it has enoughRemarks. One node
+// with many ports can raise that to maxRemarks.
+const enoughRemarks, maxRemarks = 3, 10
+
+// takeRemarks adds those of a node or a pod.
+func (r *remarks) takeRemarks(from remarks) {
+	r.notes, r.fixes = takeNew(r.notes, from.notes), takeNew(r.fixes, from.fixes)
+}
+
+func takeNew(list, from []report.Reason) []report.Reason {
+	if len(list) >= enoughRemarks || len(from) == 0 {
+		return list
+	}
+	texts, _ := wording.Everyone.SayAll(list)
+	for _, reason := range from {
+		if len(list) == maxRemarks {
+			break
+		}
+		if text := wording.Everyone.Say(reason); !slices.Contains(texts, text) {
+			list, texts = append(list, reason), append(texts, text)
+		}
+	}
+	return list
+}

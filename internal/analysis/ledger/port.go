@@ -1,0 +1,95 @@
+package ledger
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/report"
+)
+
+// Port is the entries of one port on one node.
+type Port struct {
+	port.Key
+	Claims  []Claim
+	Sockets []Socket
+	// Forwards are in the order in which a packet meets them.
+	Forwards  []Forward
+	Exposures []Exposure
+	Failures  []Failure
+}
+
+// Failure is a failed bind with its owner and holders named.
+type Failure struct {
+	*port.FailedBind
+	Identity
+	Held []Socket
+}
+
+// Listeners returns the listening sockets that are no placeholders. The slice may be the port's own.
+func (p *Port) Listeners() []Socket {
+	passive := func(s Socket) bool { return s.State != port.Listen || s.Placeholder }
+	if !slices.ContainsFunc(p.Sockets, passive) {
+		return slices.Clip(p.Sockets)
+	}
+	return slices.DeleteFunc(slices.Clone(p.Sockets), passive)
+}
+
+// Near returns the entries that bear on an address. The zero Addr keeps them all.
+func (p *Port) Near(addr netip.Addr) *Port {
+	bind := port.Bind{Key: p.Key, Addr: addr}
+	return &Port{
+		Key:       p.Key,
+		Claims:    slices.DeleteFunc(slices.Clone(p.Claims), func(c Claim) bool { return !port.AddrsMeet(c.Addr(), addr) }),
+		Sockets:   slices.DeleteFunc(slices.Clone(p.Sockets), func(s Socket) bool { return bind.Against(s.Socket) == port.Apart }),
+		Forwards:  slices.DeleteFunc(slices.Clone(p.Forwards), func(f Forward) bool { return !port.AddrsMeet(f.Addr, addr) }),
+		Exposures: slices.DeleteFunc(slices.Clone(p.Exposures), func(e Exposure) bool { return !port.AddrsMeet(e.Addr, addr) }),
+	}
+}
+
+// BlockedBy returns the failed binds that met a socket of the holder, less those of programs that moved on.
+func (p *Port) BlockedBy(holder Identity) (blocked []Failure) {
+	isHolder := func(s Socket) bool { return s.Same(holder) }
+	for _, f := range p.Failures {
+		if !f.MovedOn && slices.ContainsFunc(f.Held, isHolder) {
+			blocked = append(blocked, f)
+		}
+	}
+	return blocked
+}
+
+// Taken reports whether any ledger holds the port.
+func (p *Port) Taken() bool {
+	return len(p.Claims)+len(p.Sockets)+len(p.Forwards)+len(p.Exposures) > 0
+}
+
+// Owners returns the sockets' owners, each once.
+func Owners(sockets []Socket) []report.Owner {
+	owners := []report.Owner{}
+	for _, group := range ByOwner(sockets) {
+		owners = append(owners, group[0].Who)
+	}
+	return owners
+}
+
+// ByOwner groups sockets by owner, keeping their order.
+func ByOwner(sockets []Socket) [][]Socket {
+	var groups [][]Socket
+	for _, s := range sockets {
+		if at := slices.IndexFunc(groups, func(g []Socket) bool { return g[0].Same(s.Identity) }); at >= 0 {
+			groups[at] = append(groups[at], s)
+		} else {
+			groups = append(groups, []Socket{s})
+		}
+	}
+	return groups
+}
+
+// LastingEntries is the number of a port's entries, or zero for an ephemeral port that only sockets have.
+func (n *Node) LastingEntries(p *Port) int {
+	declared := len(p.Claims) + len(p.Forwards) + len(p.Exposures)
+	if declared == 0 && n.IsEphemeral(p.Port) {
+		return 0
+	}
+	return declared + len(p.Sockets)
+}

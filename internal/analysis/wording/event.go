@@ -1,0 +1,49 @@
+package wording
+
+import (
+	"slices"
+
+	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/report"
+)
+
+var (
+	eventSummary       = define("event-summary", "On ${nodes}, ${part}.")
+	eventLikelySummary = define("event-likely-summary", "Likely: on ${nodes}, ${part}.")
+	eventOtherNodes    = define("event-other-nodes", "It is blocked on ${nodes} too.")
+	eventOtherPorts    = define("event-other-ports", "It waits for ${keys} too.")
+	eventFix           = define("event-fix", "Fix: ${part}")
+	eventPointer       = define("event-pointer", "For more, run: portdrift why ${key} --node ${shell-nodes}")
+)
+
+// Event words the findings that share an Event, by the first of them. A fix is of no use to an audience
+// that may not know one of the parties, so it gets the command that tells more.
+func (a Audience) Event(findings []*report.Finding) string {
+	first := findings[0]
+	summary := eventSummary
+	if first.Confidence == report.Likely {
+		summary = eventLikelySummary
+	}
+	event := Sentences.With(summary.On(first.Node).With(first.Reasons.Summary))
+	var others []string
+	var keys []port.Key
+	for _, f := range findings {
+		if f.Node != first.Node {
+			others = append(others, f.Node)
+		}
+		if f.Key() != first.Key() {
+			keys = append(keys, f.Key())
+		}
+	}
+	if len(keys) > 0 {
+		event = event.With(eventOtherPorts.Ports(keys...))
+	}
+	slices.Sort(others)
+	if len(others) > 0 {
+		event = event.With(eventOtherNodes.On(slices.Compact(others)...))
+	}
+	if fix := first.Reasons.Fix; !fix.IsZero() && !a.hidesAnyOf(event) && !a.hidesAnyOf(fix) {
+		return a.Say(event.With(eventFix.With(fix)))
+	}
+	return a.Say(event.With(eventPointer.Ports(first.Key()).On(first.Node)))
+}

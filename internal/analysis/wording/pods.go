@@ -1,0 +1,55 @@
+package wording
+
+const logs = "kubectl logs --previous ${shell-pod}"
+
+// Answers about a pod that has its node.
+var (
+	NodeMissing      = define("node-missing", "the pod is bound to the node ${nodes}, which does not exist")
+	NodeNotSelected  = define("node-not-selected", "the pod is on none of the selected nodes")
+	KubeletRejected  = define("kubelet-rejected", "the kubelet rejected the pod: ${quoted}")
+	KubeletSays      = define("kubelet-says", "the kubelet says: ${quoted}")
+	ClaimantGone     = define("claimant-gone", "the pod that claimed its ports has gone since the kubelet rejected it")
+	NeverRetried     = define("never-retried", "A rejected pod is never tried again. Only a new one can start.")
+	HolderUndeclared = define("holder-undeclared", "No pod declares the holder's socket, so the scheduler took the port for free.")
+	Finished         = define("finished", "the pod has finished, and holds no port")
+	NotStarted       = define("not-started", "the pod has its node, and has not started yet")
+	ContainerWaits   = define("container-waits", "the pod has its node, and has not started yet (container ${container}: ${name})")
+	RunsWithoutPorts = define("runs-without-ports", "the pod runs, and declares no host port")
+	RunsAndHolds     = define("runs-and-holds", "the pod runs on ${nodes} and holds its ports (${keys})")
+	RunsAndDeclares  = define("runs-and-declares", "the pod runs on ${nodes} and declares ${keys}")
+	RunsAndLacks     = define("runs-and-lacks",
+		"the pod runs on ${nodes} and nothing is in its way, but it does not serve all of ${keys}")
+	SidecarPort = define("sidecar-port", "the sidecar ${container} declares hostPort ${key}, which the kubelet never forwards")
+	Note        = define("note", "Note that ${part}. ${part 1}")
+	ClaimWider  = define("claim-wider", "The claim of ${workload} is wider than its real binds: it claims port ${port} on every address, "+
+		"and binds only ${addr}. With that as its hostIP, pods that declare another address could share the node.")
+)
+
+// Answers about a pod that fails, with no holder in its way.
+var (
+	FailedOnAddr  = define("failed-on-address", "${part}, and nothing holds the port: ${addr} is no address of the node")
+	AddNodeAddr   = define("add-node-address", "Bind an address that the node has, or add the missing address to one of its links.")
+	FailedAsUser  = define("failed-as-user", "${part}, and nothing holds the port: it is a privileged port, and the process ran as uid ${number}")
+	GrantOrRaise  = define("grant-or-raise", "Grant that, or use a higher port.")
+	FailedUnheld  = define("failed-unheld", "${part}, and nothing held the port just afterwards")
+	ReadBindError = define("read-bind-error",
+		"Read the error in the container's log. The program may collide with a socket of its own, or a security policy may deny the bind.")
+	FailingOffHost = define("failing-off-host",
+		"container ${container} is failing, but the pod is not on the host network, so nothing on the node can make its bind fail")
+	HolderInsidePod = define("holder-inside-pod", `If it reports "address already in use", `+
+		"the holder is inside the pod's own network namespace: another of its containers or processes.")
+	FailingUnseen = define("failing-unseen",
+		"container ${container} is failing (${name}, exit code ${number}), declares no port, and failed binds could not be seen")
+	FailingUnheld = define("failing-unheld", "container ${container} is failing (${name}, exit code ${number}), "+
+		"but nothing holds a port that it declares or was seen to ask for")
+	ReadLog     = define("read-log", "Read its log: `"+logs+"`")
+	PipeLog     = define("pipe-log", "Pipe its log in, which may name the port: `"+logs+" | portdrift why -`")
+	AddrMayFail = define("address-may-fail", "A bind also fails on an address that the node does not have.")
+)
+
+// Answers about a workload's pods.
+var (
+	NoLivePod     = define("no-live-pod", "${workload} has no live pod on the selected nodes")
+	WorkloadHolds = define("workload-holds", "${workload} runs ${count:pod}, and holds its ports (${keys})")
+	WorkloadLacks = define("workload-lacks", "nothing is in the way of ${workload}, but it does not serve all of ${keys}")
+)

@@ -1,0 +1,55 @@
+package view
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/portdrift/portdrift/internal/model/object"
+	"github.com/portdrift/portdrift/internal/model/query"
+)
+
+// Selection is a view with the nodes that a question is about.
+type Selection struct {
+	*View
+	// Nodes are in the order of their names.
+	Nodes []*object.Node
+}
+
+// Select returns the nodes in a scope. Selecting none is refused, so that a typo is no all-clear.
+func (v *View) Select(scope query.Scope) (Selection, error) {
+	selector, err := labels.Parse(scope.Selector)
+	if err != nil {
+		return Selection{}, query.Refusal(fmt.Sprintf("node selector %q: %v", scope.Selector, err))
+	}
+	var nodes []*object.Node
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(scope.Nodes))) {
+		node := v.Objects.Node(name)
+		if node == nil {
+			return Selection{}, query.Refusal(fmt.Sprintf("no node is named %q", name))
+		}
+		nodes = append(nodes, node)
+	}
+	if len(scope.Nodes) == 0 {
+		nodes = slices.Collect(v.Objects.Nodes())
+	}
+	nodes = slices.DeleteFunc(nodes, func(n *object.Node) bool { return !selector.Matches(labels.Set(n.Labels)) })
+	if len(nodes) == 0 && scope.Selector != "" {
+		return Selection{}, query.Refusal(fmt.Sprintf("no node matches the selector %q", scope.Selector))
+	}
+	return Selection{View: v, Nodes: nodes}, nil
+}
+
+// Narrowed reports whether some nodes are left out.
+func (s Selection) Narrowed() bool { return len(s.Nodes) < s.Objects.NodeCount() }
+
+// Selected returns a selected node, or nil.
+func (s Selection) Selected(name string) *object.Node {
+	byName := func(n *object.Node, name string) int { return strings.Compare(n.Name, name) }
+	if at, found := slices.BinarySearchFunc(s.Nodes, name, byName); found {
+		return s.Nodes[at]
+	}
+	return nil
+}

@@ -1,0 +1,140 @@
+// Package answer puts questions to a View and to the findings, after the probes that they need.
+// It holds no lock while it does so.
+package answer
+
+import (
+	"cmp"
+	"context"
+	"sync"
+
+	"github.com/portdrift/portdrift/internal/analysis/explain"
+	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/query"
+	"github.com/portdrift/portdrift/internal/model/report"
+	"github.com/portdrift/portdrift/internal/model/view"
+	"github.com/portdrift/portdrift/internal/server/findings"
+	"github.com/portdrift/portdrift/internal/server/state"
+)
+
+// Answerer implements query.Answerer.
+type Answerer struct {
+	state   *state.State
+	tracker *findings.Tracker
+}
+
+// New returns an answerer.
+func New(s *state.State, tracker *findings.Tracker) *Answerer {
+	return &Answerer{state: s, tracker: tracker}
+}
+
+// Ports implements query.Answerer.
+func (a *Answerer) Ports(ctx context.Context, q query.Ports) (report.Ports, error) {
+	selected, err := probed(ctx, a, q.Scope, q, explain.PlanPorts)
+	if err != nil {
+		return report.Ports{}, err
+	}
+	entries, err := explain.Ports(selected, q)
+	return report.Ports{Ports: entries, Coverage: explain.Coverage(selected)}, err
+}
+
+// Why implements query.Answerer.
+func (a *Answerer) Why(ctx context.Context, q query.Why) (report.Why, error) {
+	selected, err := probed(ctx, a, q.Scope, q, explain.PlanWhy)
+	if err != nil {
+		return report.Why{}, err
+	}
+	answer, err := explain.Why(selected, q)
+	return report.Why{Answer: answer, Coverage: explain.Coverage(selected)}, err
+}
+
+// Check implements query.Answerer.
+func (a *Answerer) Check(ctx context.Context, q query.Check) (report.Check, error) {
+	selected, err := probed(ctx, a, q.Scope, q, explain.PlanCheck)
+	if err != nil {
+		return report.Check{}, err
+	}
+	return report.Check{Results: explain.Check(selected, q), Coverage: explain.Coverage(selected)}, nil
+}
+
+// Free implements query.Answerer.
+func (a *Answerer) Free(ctx context.Context, q query.Free) (report.Free, error) {
+	v := a.state.View()
+	selected, err := v.Select(q.Scope)
+	if err != nil {
+		return report.Free{}, err
+	}
+	search, probes := explain.NewSearch(selected, q), map[string]*view.Probe{}
+	for plan, more := search.Next(); more; plan, more = search.Next() {
+		var nodes []string
+		for _, name := range reporting(v, plan) {
+			// An agent that has failed once would only make each round wait.
+			if earlier := probes[name]; earlier == nil || earlier.Answered {
+				nodes = append(nodes, name)
+			}
+		}
+		a.probe(ctx, nodes, plan, func(node string, probe *view.Probe) {
+			search.Exclude(probe.Sockets)
+			if earlier := probes[node]; earlier != nil {
+				probe.Gap = cmp.Or(probe.Gap, earlier.Gap)
+			}
+			probe.Sockets, probes[node] = nil, probe
+		})
+	}
+	v.Probes = probes
+	return report.Free{Ports: search.Ports(), Coverage: explain.Coverage(selected)}, nil
+}
+
+// probed returns the question's nodes in a View that has the probes of its plan. That View is taken
+// after them, since an agent brings its snapshot up to date before it answers.
+func probed[Q query.Question](ctx context.Context, a *Answerer, scope query.Scope, q Q,
+	makePlan func(view.Selection, Q) (explain.Plan, error),
+) (view.Selection, error) {
+	selected, err := a.state.View().Select(scope)
+	if err != nil {
+		return selected, err
+	}
+	plan, err := makePlan(selected, q)
+	if err != nil {
+		return selected, err
+	}
+	probes := map[string]*view.Probe{}
+	a.probe(ctx, reporting(selected.View, plan), plan, func(node string, probe *view.Probe) { probes[node] = probe })
+	v := a.state.View()
+	v.Probes = probes
+	return v.Select(scope)
+}
+
+// reporting names those of the plan's nodes that have an agent to probe.
+func reporting(v *view.View, plan explain.Plan) (names []string) {
+	for _, node := range plan.Nodes {
+		if v.Reports.Get(node.Name).ActiveAgent(v.Now) >= 0 {
+			names = append(names, node.Name)
+		}
+	}
+	return names
+}
+
+// probe asks all the nodes at once, and hands their answers to take, one at a time.
+func (a *Answerer) probe(ctx context.Context, nodes []string, plan explain.Plan, take func(node string, probe *view.Probe)) {
+	var mu sync.Mutex
+	var group sync.WaitGroup
+	for _, node := range nodes {
+		group.Go(func() {
+			probe, err := a.state.Probe(ctx, node, plan.Ports)
+			mu.Lock()
+			defer mu.Unlock()
+			take(node, inView(probe, err, plan))
+		})
+	}
+	group.Wait()
+}
+
+func inView(probe port.Probe, err error, plan explain.Plan) *view.Probe {
+	if err != nil {
+		return &view.Probe{Gap: err.Error()}
+	}
+	if !plan.SkipsTCP {
+		probe.Gap = cmp.Or(probe.Gap, probe.TCPGap)
+	}
+	return &view.Probe{Answered: true, Ports: plan.Ports, Sockets: probe.Sockets, Gap: probe.Gap}
+}

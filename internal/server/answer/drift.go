@@ -1,0 +1,77 @@
+package answer
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/portdrift/portdrift/internal/analysis/explain"
+	"github.com/portdrift/portdrift/internal/model/query"
+	"github.com/portdrift/portdrift/internal/model/report"
+	"github.com/portdrift/portdrift/internal/model/view"
+	"github.com/portdrift/portdrift/internal/server/findings"
+)
+
+// driftQuestion is a question about findings, with all that it is answered from.
+type driftQuestion struct {
+	query.Drift
+	selected view.Selection
+	snapshot *findings.Snapshot
+}
+
+func (a *Answerer) prepare(q query.Drift) (driftQuestion, error) {
+	snapshot := a.tracker.Snapshot()
+	selected, err := a.state.View().Select(q.Scope)
+	return driftQuestion{Drift: q, selected: selected, snapshot: snapshot}, err
+}
+
+// Drift implements query.Answerer.
+func (a *Answerer) Drift(_ context.Context, q query.Drift) (report.Drift, error) {
+	question, err := a.prepare(q)
+	if err != nil {
+		return report.Drift{}, err
+	}
+	answer := question.findings()
+	answer.Expected = question.snapshot.Expected(question.selected.View)
+	if answer.Expected != nil && (q.Narrowed() || q.Namespace != "") {
+		// Entries are for the whole cluster, and so no answer to a question about a part.
+		answer.Expected.Unmatched = []report.ExpectedEntry{}
+	}
+	return answer, nil
+}
+
+// Changes implements query.Answerer.
+func (a *Answerer) Changes(_ context.Context, q query.Changes) (answer report.Changes, err error) {
+	question, err := a.prepare(q.Drift)
+	if err != nil {
+		return answer, err
+	}
+	if changes, known := question.snapshot.Changes(q.Cursor, question.wants); known {
+		answer = report.Changes{Changes: changes, Coverage: question.coverage()}
+	} else {
+		answer = question.findings().AsChanges()
+	}
+	answer.Cursor = question.snapshot.Cursor()
+	return answer, nil
+}
+
+func (q driftQuestion) wants(f *report.Finding) bool {
+	inNamespace := func(o report.Owner) bool { return o.In(q.Namespace) }
+	return (q.All || f.Severity != report.Info) && (!q.Narrowed() || q.selected.Selected(f.Node) != nil) &&
+		(q.Namespace == "" || inNamespace(f.Subject) || slices.ContainsFunc(f.Holders, inNamespace))
+}
+
+func (q driftQuestion) findings() report.Drift {
+	answer := report.Drift{Findings: q.snapshot.Open(q.wants), Coverage: q.coverage()}
+	if now := q.selected.Now.Unix(); q.SinceSeconds > 0 {
+		since := time.Unix(now-min(q.SinceSeconds, now), 0)
+		answer.Findings = append(answer.Findings, q.snapshot.Resolved(since, q.wants)...)
+	}
+	return answer
+}
+
+func (q driftQuestion) coverage() report.Coverage {
+	coverage := explain.Coverage(q.selected)
+	coverage.Gaps = append(coverage.Gaps, q.snapshot.GraceGaps(q.selected)...)
+	return coverage
+}

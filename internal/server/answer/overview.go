@@ -1,0 +1,90 @@
+package answer
+
+import (
+	"time"
+
+	"github.com/portdrift/portdrift/internal/analysis/ledger"
+	"github.com/portdrift/portdrift/internal/analysis/wording"
+	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/report"
+	"github.com/portdrift/portdrift/internal/model/view"
+	"github.com/portdrift/portdrift/internal/server/findings"
+)
+
+// Overview is the state of the whole cluster at one moment.
+type Overview struct {
+	Started time.Time
+	// ClaimsCurrent is false until the objects have been listed, and while they may be stale.
+	ClaimsCurrent bool
+	// Findings are the open ones of every severity, worst first.
+	Findings []*report.Finding
+	Nodes    []NodeStatus
+	// Expected is nil where there is no list.
+	Expected *report.ExpectedList
+	// Entries are the ledgers without sockets on ephemeral ports that nobody declares. Ports
+	// that have a finding come first. EntriesOmitted counts those past the limit.
+	Entries        []report.Entry
+	EntriesOmitted int
+}
+
+// NodeStatus is the health of one node's reporting.
+type NodeStatus struct {
+	Name   string
+	State  report.NodeState
+	Joined time.Time
+	// Up lists the sources that are read in full.
+	Up []port.Source
+	// Usage is zero unless the node is reporting.
+	Usage port.Usage
+}
+
+// Overview reads the whole state, with at most maxEntries of the ledgers' entries.
+func (a *Answerer) Overview(maxEntries int) Overview {
+	snapshot, v := a.tracker.Snapshot(), a.state.View()
+	o := Overview{Started: v.Started, ClaimsCurrent: v.Stale == "", Expected: snapshot.Expected(v)}
+	o.Findings = snapshot.Open(func(*report.Finding) bool { return true })
+	total := 0
+	for obj := range v.Objects.Nodes() {
+		n := v.Node(obj)
+		status := NodeStatus{Name: obj.Name, State: n.State(), Joined: obj.Created, Usage: n.Usage}
+		for _, source := range port.Sources() {
+			if n.Sees(source) {
+				status.Up = append(status.Up, source)
+			}
+		}
+		o.Nodes = append(o.Nodes, status)
+		total += snapshot.Node(obj.Name).Entries
+	}
+	for _, withFinding := range []bool{true, false} {
+		for obj := range v.Objects.Nodes() {
+			if len(o.Entries) <= maxEntries {
+				o.Entries = append(o.Entries, entriesOf(v.Node(obj), snapshot.Node(obj.Name), withFinding)...)
+			}
+		}
+	}
+	if len(o.Entries) > maxEntries {
+		o.Entries, o.EntriesOmitted = o.Entries[:maxEntries], max(total, len(o.Entries))-maxEntries
+	}
+	return o
+}
+
+// entriesOf lists a node's ports that have a warning or worse, or else those that have none.
+func entriesOf(node view.Node, found *findings.NodeFindings, withFinding bool) (entries []report.Entry) {
+	var keys []port.Key
+	for _, f := range found.Open {
+		if f.Severity != report.Info {
+			keys = append(keys, f.Key())
+		}
+	}
+	troubled := port.SetOfKeys(keys...)
+	n := ledger.JoinPorts(node, troubled)
+	if !withFinding {
+		n = ledger.Join(node)
+	}
+	for _, p := range n.Ports {
+		if troubled.Contains(p.Port) == withFinding && n.LastingEntries(p) > 0 {
+			entries = append(entries, wording.Entries(n, p)...)
+		}
+	}
+	return entries
+}

@@ -1,0 +1,156 @@
+package findings
+
+import (
+	"time"
+
+	"github.com/portdrift/portdrift/internal/analysis/drift"
+	"github.com/portdrift/portdrift/internal/analysis/ledger"
+	"github.com/portdrift/portdrift/internal/model/report"
+)
+
+// resolveAfter is how long a finding must be absent to be resolved, unless there is no grace.
+const resolveAfter = 2 * time.Second
+
+// phase is the state of a finding. In all but pending, its confirmed form is reported.
+type phase uint8
+
+const (
+	// pending drift has not yet lasted for the grace period.
+	pending phase = iota
+	open
+	// escalating means that a worse form has not yet lasted for the grace period.
+	escalating
+	// unverified means that too little of the node is seen to say whether it has ended.
+	unverified
+	// resolving means that it has not yet been absent for resolveAfter.
+	resolving
+)
+
+// tracked is one finding's life.
+type tracked struct {
+	phase phase
+	// pendingSince is when the drift that waits out the grace appeared, and pendingSeverity is its severity.
+	pendingSince    time.Time
+	pendingSeverity report.Severity
+	absentSince     time.Time
+	// confirmed is the latest form that has outlasted the grace. It is nil while pending.
+	confirmed *report.Finding
+	// worst is the worst form that was reported, which is what history keeps.
+	worst *report.Finding
+}
+
+func (t *tracked) waitsOutGrace() bool { return t.phase == pending || t.phase == escalating }
+
+func (t *tracked) noteReported(f *report.Finding) {
+	if t.worst == nil || f.Severity.Rank() >= t.worst.Severity.Rank() {
+		t.worst = f
+	}
+}
+
+// noteSuperseded leaves history to the finding that now describes the cause, unless this one was once worse.
+func (t *tracked) noteSuperseded() {
+	if t.worst.Severity.Rank() <= t.confirmed.Severity.Rank() {
+		t.worst = nil
+	}
+}
+
+// track moves each of the node's findings to its next phase.
+func (r *reconciler) track(ledgers *ledger.Node, candidates []*report.Finding) {
+	// Pods that may be out of date, beside sockets that are not, show drift that is not real.
+	trusted := ledgers.ClaimsKnown || r.options.OneShot
+	present := make(map[string]bool, len(candidates))
+	for _, candidate := range candidates {
+		present[candidate.ID] = true
+		if trusted {
+			r.observe(candidate)
+		}
+	}
+	for id, t := range r.n.tracked {
+		switch {
+		case present[id] && trusted:
+		case t.phase == pending:
+			delete(r.n.tracked, id)
+		case present[id], !drift.Disproves(ledgers, t.confirmed):
+			t.phase = unverified
+		default:
+			r.observeAbsent(t)
+		}
+	}
+}
+
+// observe takes a finding's new form at once, unless it is new or worse: that must outlast the grace.
+func (r *reconciler) observe(candidate *report.Finding) {
+	t := r.n.tracked[candidate.ID]
+	if t == nil {
+		t = &tracked{}
+		r.n.tracked[candidate.ID] = t
+	}
+	if t.phase == pending || candidate.Severity.Rank() > t.confirmed.Severity.Rank() {
+		if !t.waitsOutGrace() || candidate.Severity.Rank() > t.pendingSeverity.Rank() {
+			t.pendingSince = r.now
+		}
+		t.pendingSeverity = candidate.Severity
+		if t.phase != pending {
+			t.phase = escalating
+		}
+		if !r.lasted(candidate.Kind, t.pendingSince, r.options.Grace) {
+			return
+		}
+	}
+	candidate.Since = report.Stamp(t.pendingSince)
+	if t.confirmed != nil {
+		candidate.Since = t.confirmed.Since
+	}
+	if candidate.Severity == report.Info {
+		// Only Events word a finding again, and a large cluster has a hundred thousand of these.
+		candidate.Reasons = nil
+	}
+	t.phase, t.confirmed = open, candidate
+}
+
+func (r *reconciler) observeAbsent(t *tracked) {
+	if t.phase != resolving {
+		t.phase, t.absentSince = resolving, r.now
+	}
+	if r.lasted(t.confirmed.Kind, t.absentSince, resolveAfter) {
+		r.end(t.confirmed.ID, t.absentSince)
+	}
+}
+
+// end resolves a finding as of a moment.
+func (r *reconciler) end(id string, moment time.Time) {
+	if worst := r.n.tracked[id].worst; worst != nil {
+		resolved := *worst
+		resolved.ResolvedAt, resolved.Reasons = report.Stamp(moment), nil
+		r.resolved = append(r.resolved, &resolved)
+	}
+	delete(r.n.tracked, id)
+}
+
+// lasted reports whether a state has held from then for so long. A frozen agent sends no changes, so
+// whatever rests on a snapshot also needs a heartbeat from after that time.
+func (r *reconciler) lasted(kind report.Kind, from time.Time, duration time.Duration) bool {
+	end := from.Add(duration)
+	switch {
+	case r.options.Grace == 0:
+		return true
+	case !r.reached(end):
+		return false
+	case !drift.RuleOf(kind).NeedsAgent() || !r.lastSeen.Before(end):
+		return true
+	default:
+		r.needsHeartbeat = true
+		return false
+	}
+}
+
+// hasEarlyDrift reports whether drift that waits out the grace has been there since the node came into sight.
+func (n *node) hasEarlyDrift() bool {
+	const slack = 2 * time.Second
+	for _, t := range n.tracked {
+		if t.waitsOutGrace() && t.pendingSeverity != report.Info && t.pendingSince.Sub(n.seenSince) < slack {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,187 @@
+package findings
+
+import (
+	"cmp"
+	"context"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/portdrift/portdrift/internal/analysis/drift"
+	"github.com/portdrift/portdrift/internal/analysis/ledger"
+	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/report"
+	"github.com/portdrift/portdrift/internal/model/view"
+)
+
+const (
+	// An unchanged node is reconciled within resync, since some rules depend on the time. None of those
+	// bears on a calm node, which is left for longer: that is most of what an idle cluster would cost.
+	resync, calmResync = time.Minute, 5 * time.Minute
+	// deletedNodeTTL is how long a deleted node's findings are kept, in case it comes back.
+	deletedNodeTTL = time.Minute
+)
+
+// node is the tracker's record of one name. It outlives the Node object and the agents.
+type node struct {
+	name    string
+	tracked map[string]*tracked
+	// keys are the ports in use at the last reconciling.
+	keys []port.Key
+	// seenSince is when more of the node last came into sight.
+	seenSince time.Time
+	// due is when the node must be reconciled even if nothing changes.
+	due time.Time
+	// postponed means that it is in the backlog.
+	postponed bool
+	// deleted is when the Node object was found missing.
+	deleted time.Time
+	probe   ownProbe
+}
+
+// reconciler brings one node's findings up to date with one View.
+type reconciler struct {
+	*Tracker
+	n   *node
+	now time.Time
+	// last is what was published of the node before.
+	last *NodeFindings
+	// lastSeen is when the node's active agent last sent something. It is zero while the node is silent.
+	lastSeen time.Time
+	// needsHeartbeat means that a finding waits only for proof that the snapshot is current.
+	needsHeartbeat bool
+	// resolved are the findings that this reconciling ends.
+	resolved []*report.Finding
+}
+
+func (t *Tracker) reconcile(ctx context.Context, v *view.View, n *node) {
+	r := reconciler{Tracker: t, n: n, now: v.Now, last: t.next.Node(n.name)}
+	n.due = inLaterHalf(r.now, calmResync)
+	obj := v.Objects.Node(n.name)
+	if obj == nil {
+		r.reconcileDeleted(v)
+		return
+	}
+	n.deleted = time.Time{}
+	current := v.Node(obj)
+	r.lastSeen = current.LastSeen
+	if current.Snapshot != nil {
+		current.Probe = n.probe.answer
+		if len(current.Report.Agents) > 1 {
+			// Another agent takes over when this one times out.
+			r.reached(current.LastSeen.Add(view.HeartbeatTimeout))
+		}
+	}
+	result := &NodeFindings{sight: sightOf(&current)}
+	if result.sight.exceeds(r.last.sight) {
+		n.seenSince = r.now
+	}
+	ledgers := r.join(current)
+	candidates := drift.Candidates(ledgers, t.queue)
+	if !drift.Calm(ledgers, candidates) {
+		r.reached(inLaterHalf(r.now, resync))
+	}
+	r.track(ledgers, candidates)
+	result.Open, result.warmingUp = r.choose(obj.Labels), n.hasEarlyDrift()
+	// The open findings count too, since they outlast a gap.
+	result.matches = matches{t.next.expected, t.next.expected.List.Matching(append(candidates, result.Open...), obj.Labels)}
+	for _, p := range ledgers.Ports {
+		result.Entries += ledgers.LastingEntries(p)
+	}
+	r.commit(result)
+	r.probeIfNeeded(ctx, ledgers)
+}
+
+// join returns the node's ledgers, and remembers its ports and who has released one.
+func (r *reconciler) join(current view.Node) *ledger.Node {
+	ledgers := ledger.Join(current)
+	if past := ledgers.NextPast(); past != ledgers.Past {
+		ledgers.Past = past
+		r.state.SetPast(r.n.name, past)
+	}
+	r.n.keys = r.n.keys[:0]
+	for _, p := range ledgers.Ports {
+		r.n.keys = append(r.n.keys, p.Key)
+	}
+	return ledgers
+}
+
+// reconcileDeleted ends the findings of a node that the cluster no longer has.
+func (r *reconciler) reconcileDeleted(v *view.View) {
+	n := r.n
+	n.deleted = cmp.Or(n.deleted, r.now)
+	if v.Stale != "" || len(r.last.Open) > 0 && !r.reached(n.deleted.Add(deletedNodeTTL)) {
+		r.commit(&NodeFindings{Open: r.last.Open})
+		return
+	}
+	for id := range n.tracked {
+		r.end(id, n.deleted)
+	}
+	r.commit(&NodeFindings{})
+	r.next.nodes.Delete(n.name)
+	delete(r.nodes, n.name)
+	r.state.Forget(n.name)
+}
+
+// inLaterHalf is a random moment of a period, so that nodes that joined together are not due together.
+func inLaterHalf(now time.Time, period time.Duration) time.Time {
+	return now.Add(period/2 + rand.N(period/2))
+}
+
+// reached reports whether the moment has come, and otherwise makes the node due then.
+func (r *reconciler) reached(moment time.Time) bool {
+	if r.now.Before(moment) && moment.Before(r.n.due) {
+		r.n.due = moment
+	}
+	return !r.now.Before(moment)
+}
+
+// choose returns what to report of the confirmed findings, worst first.
+func (r *reconciler) choose(nodeLabels map[string]string) []*report.Finding {
+	confirmed := make([]*report.Finding, 0, len(r.n.tracked))
+	for _, t := range r.n.tracked {
+		if t.confirmed != nil {
+			confirmed = append(confirmed, t.confirmed)
+		}
+	}
+	chosen := drift.Choose(confirmed, func(f *report.Finding) drift.Acceptance { return r.next.expected.List.Accept(f, nodeLabels) })
+	slices.SortFunc(chosen, report.WorstFirst)
+	return chosen
+}
+
+// commit replaces what is known of the node, and announces the difference.
+func (r *reconciler) commit(result *NodeFindings) {
+	r.next.nodes.Set(r.n.name, result)
+	before := make(map[string]*report.Finding, len(r.last.Open))
+	for _, f := range r.last.Open {
+		before[f.ID] = f
+	}
+	for _, f := range result.Open {
+		r.n.tracked[f.ID].noteReported(f)
+		if old := before[f.ID]; old == nil {
+			r.announce(report.Opened, f, nil)
+		} else if f.Differs(old) {
+			r.announce(report.Changed, f, old)
+		}
+		delete(before, f.ID)
+	}
+	slices.SortFunc(r.resolved, report.WorstFirst)
+	for _, f := range r.resolved {
+		r.next.history.add(f)
+		r.announce(report.Resolved, f, nil)
+	}
+	for _, f := range r.last.Open {
+		if t := r.n.tracked[f.ID]; t != nil && before[f.ID] != nil {
+			t.noteSuperseded()
+			r.announce(report.Superseded, f, nil)
+		}
+	}
+}
+
+func (r *reconciler) announce(kind report.ChangeKind, f, previous *report.Finding) {
+	change := report.Change{Kind: kind, Finding: f}
+	r.next.log.add(loggedChange{Change: change, previous: previous})
+	if r.options.OnChange != nil {
+		r.options.OnChange(change)
+	}
+}

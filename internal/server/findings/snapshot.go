@@ -1,0 +1,105 @@
+package findings
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/portdrift/portdrift/internal/analysis/expected"
+	"github.com/portdrift/portdrift/internal/analysis/wording"
+	"github.com/portdrift/portdrift/internal/model/cow"
+	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/report"
+	"github.com/portdrift/portdrift/internal/model/view"
+)
+
+// Snapshot is the findings at one moment. It is never changed once published.
+type Snapshot struct {
+	published time.Time
+	grace     time.Duration
+	expected  *expected.File
+	nodes     cow.Map[string, *NodeFindings]
+	history   history
+	log       changeLog
+}
+
+// NodeFindings is the result of one node's last reconciling.
+type NodeFindings struct {
+	// Open is worst first.
+	Open []*report.Finding
+	// Entries is the sum of its ports' LastingEntries.
+	Entries   int
+	sight     sight
+	warmingUp bool
+	matches   matches
+}
+
+// Node returns a node's findings, which are empty if it was never reconciled.
+func (s *Snapshot) Node(name string) *NodeFindings { return cmp.Or(s.nodes.Get(name), noFindings) }
+
+var noFindings = &NodeFindings{}
+
+// Filter selects findings.
+type Filter func(*report.Finding) bool
+
+// Open returns open findings in the order of report.WorstFirst. A large cluster has a hundred thousand,
+// and comparing the findings themselves would take most of an answer's time.
+func (s *Snapshot) Open(wanted Filter) []*report.Finding {
+	// A class is the findings that differ, as far as the order goes, only in their node and id.
+	type class struct {
+		severity report.Severity
+		key      port.Key
+	}
+	classes, total := map[class][]*report.Finding{}, 0
+	for n := range s.nodes.Values() {
+		for _, f := range n.Open {
+			if c := (class{f.Severity, f.Key()}); wanted(f) {
+				classes[c] = append(classes[c], f)
+				total++
+			}
+		}
+	}
+	findings := make([]*report.Finding, 0, total)
+	for _, list := range slices.SortedFunc(maps.Values(classes), func(a, b []*report.Finding) int { return report.WorstFirst(a[0], b[0]) }) {
+		findings = append(findings, list...)
+	}
+	return findings
+}
+
+// sight is what was seen of a node.
+type sight struct {
+	// sources has a bit for each source that is read in full.
+	sources uint8
+	// reportingSince tells of a silence that has passed with no reconciling to notice it.
+	reportingSince time.Time
+}
+
+func sightOf(n *view.Node) (seen sight) {
+	for i, source := range port.Sources() {
+		if n.Sees(source) {
+			seen.sources |= 1 << i
+		}
+	}
+	if n.Snapshot != nil {
+		seen.reportingSince = n.Report.Since
+	}
+	return seen
+}
+
+func (s sight) exceeds(other sight) bool {
+	return s.sources&^other.sources != 0 || s.reportingSince.After(other.reportingSince)
+}
+
+// GraceGaps has a gap for each node with drift that would be a finding by now, had the node been in sight
+// for longer. Without it, the end of any outage would look like an all-clear.
+func (s *Snapshot) GraceGaps(selected view.Selection) (gaps []report.Gap) {
+	for _, obj := range selected.Nodes {
+		n, last := selected.Node(obj), s.Node(obj.Name)
+		hasGap := !n.ClaimsKnown || n.State() == report.Silent
+		if !hasGap && (last.warmingUp || sightOf(&n).exceeds(last.sight)) {
+			gaps = append(gaps, wording.Gap(obj.Name, port.SourceAgent, wording.WithinGrace.For(s.grace)))
+		}
+	}
+	return gaps
+}
