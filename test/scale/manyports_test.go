@@ -12,7 +12,6 @@ import (
 	"github.com/portdrift/portdrift/internal/analysis/drift"
 	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/query"
-	"github.com/portdrift/portdrift/internal/model/report"
 	"github.com/portdrift/portdrift/internal/testenv/testpod"
 )
 
@@ -70,20 +69,20 @@ func (c manyPortsCluster) addPendingPod() {
 // requireConflicts fails the test unless every node reports, and has a SchedulingConflict.
 func (c manyPortsCluster) requireConflicts() {
 	c.t.Helper()
-	drift, err := c.aggregator.Drift(c.t.Context(), query.Drift{})
+	answer, err := c.aggregator.Drift(c.t.Context(), query.Drift{})
 	if err != nil {
 		c.t.Fatal(err)
 	}
 	nodes := map[string]bool{}
-	for _, finding := range drift.Findings {
+	for _, finding := range answer.Findings {
 		if finding.Kind != drift.SchedulingConflict {
 			c.t.Fatalf("a false finding: %s", finding.Summary)
 		}
 		nodes[finding.Node] = true
 	}
-	if len(nodes) != manyPortsNodes || drift.Coverage.Reporting != manyPortsNodes {
+	if len(nodes) != manyPortsNodes || answer.Coverage.Reporting != manyPortsNodes {
 		c.t.Fatalf("of %d nodes, %d have a conflict and %d report",
-			manyPortsNodes, len(nodes), drift.Coverage.Reporting)
+			manyPortsNodes, len(nodes), answer.Coverage.Reporting)
 	}
 }
 

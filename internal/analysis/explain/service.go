@@ -18,7 +18,7 @@ func (s selection) whyService(service *object.Service, balancers []*object.Pod) 
 	if len(balancers) > 0 {
 		outcomes = append(outcomes, s.whyWorkload(service.Ref(), nil, balancers))
 	}
-	return s.withHostPorts(outcomes, service, func(*object.Pod) bool { return false })
+	return s.newForecast(nil, nil).withHostPorts(outcomes, service)
 }
 
 // checkService predicts what would become of a Service.
@@ -35,7 +35,7 @@ func (f *forecast) checkService(service *object.Service) outcome {
 		o.addNote(wording.ServiceLBClaims)
 		outcomes = append(outcomes, o)
 	}
-	o := f.withHostPorts(outcomes, service, f.replaces)
+	o := f.withHostPorts(outcomes, service)
 	if workload == nil && f.balancer.k3s && isBalanced(service) {
 		o.addNote(wording.ServiceLBDisabled)
 	}
@@ -43,14 +43,14 @@ func (f *forecast) checkService(service *object.Service) outcome {
 }
 
 // withHostPorts adds who else has the Service's ports on each node, and merges the outcomes.
-func (s selection) withHostPorts(outcomes []outcome, service *object.Service, replaced func(*object.Pod) bool) outcome {
+func (f *forecast) withHostPorts(outcomes []outcome, service *object.Service) outcome {
 	if keys := service.HostKeys(); len(keys) > 0 {
 		ports := port.SetOfKeys(keys...)
 		var judgements []*judgement
-		for _, node := range s.Nodes {
-			j, n := judge(node.Name), s.join(node, ports)
+		for _, node := range f.Nodes {
+			j, n := judge(node.Name), f.join(node, ports)
 			for _, key := range keys {
-				j.judgeServicePort(n, n.Port(key), service, func(pod *object.Pod) bool { return pod != nil && replaced(pod) })
+				j.judgeServicePort(n, n.Port(key), service, f)
 			}
 			j.markUnknown(n, port.SourceClaims, port.SourceSockets)
 			judgements = append(judgements, j)
@@ -63,7 +63,7 @@ func (s selection) withHostPorts(outcomes []outcome, service *object.Service, re
 	return merge(outcomes)
 }
 
-func (j *judgement) judgeServicePort(n *ledger.Node, all *ledger.Port, service *object.Service, replaced func(*object.Pod) bool) {
+func (j *judgement) judgeServicePort(n *ledger.Node, all *ledger.Port, service *object.Service, f *forecast) {
 	exposures := n.Exposures(all, service)
 	if len(exposures) == 0 {
 		return
@@ -71,14 +71,14 @@ func (j *judgement) judgeServicePort(n *ledger.Node, all *ledger.Port, service *
 	j.addEntries(n, all)
 	p := &ledger.Port{
 		Key: all.Key, Exposures: exposures,
-		Claims:   where(all.Claims, func(c ledger.Claim) bool { return !replaced(c.Pod) }),
-		Sockets:  where(all.Sockets, func(s ledger.Socket) bool { return s.Orphaned || !replaced(s.Pod) }),
-		Forwards: where(all.Forwards, func(f ledger.Forward) bool { return !replaced(f.Pod) }),
+		Claims:   where(all.Claims, func(c ledger.Claim) bool { return !f.replaces(c.Pod) }),
+		Sockets:  where(all.Sockets, func(s ledger.Socket) bool { return s.Orphaned || !f.replaces(s.Pod) }),
+		Forwards: where(all.Forwards, func(rule ledger.Forward) bool { return !f.replaces(rule.Pod) }),
 	}
 	// A claim on the host network is judged by its socket, unless that cannot be seen.
 	claims := where(p.Claims, func(c ledger.Claim) bool { return !c.Pod.HostNetwork || c.State == report.StateUnknown })
 	if exposures[0].Via == ledger.HealthCheck {
-		j.judgeHealthCheck(n, p, claims)
+		j.judgeHealthCheck(n, p, claims, f.servicesOn(p.Key))
 		return
 	}
 	for _, sockets := range ledger.ByOwner(p.Sockets) {
@@ -101,7 +101,7 @@ func (j *judgement) blockIfServiceTakes(lost []traffic.Diversion, key port.Key, 
 }
 
 // judgeHealthCheck blames who keeps the Service proxy from binding its port, or from getting the traffic.
-func (j *judgement) judgeHealthCheck(n *ledger.Node, p *ledger.Port, claims []ledger.Claim) {
+func (j *judgement) judgeHealthCheck(n *ledger.Node, p *ledger.Port, claims []ledger.Claim, services []*object.Service) {
 	fix := advice.ForExposure(p.Exposures[0], p.Key)
 	for _, sockets := range ledger.ByOwner(p.Listeners()) {
 		if !n.Party(sockets[0]).ServesHealthChecks() {
@@ -112,6 +112,6 @@ func (j *judgement) judgeHealthCheck(n *ledger.Node, p *ledger.Port, claims []le
 		j.markBlocked(report.CauseCapture, wording.BlocksHealthCheck.With(wording.Claims.Of(claim.Who()).Ports(p.Key)), fix, claim.Who())
 	}
 	if len(claims) == 0 {
-		j.blockListener(n, p, ledger.Socket{Socket: port.Bind{Key: p.Key}.Listener()}, nil)
+		j.blockListener(n, p, ledger.Socket{Socket: port.Bind{Key: p.Key}.Listener()}, services)
 	}
 }
