@@ -27,7 +27,7 @@ func writeLikeness(b *strings.Builder, reasons []report.Reason) {
 		}
 		for _, place := range r.Places {
 			if place.Protocol != "" {
-				write(place.Key.String())
+				write(place.String())
 				write(AddrClass(place.Addr))
 			}
 		}

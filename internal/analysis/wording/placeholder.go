@@ -99,7 +99,7 @@ var nameVerbs = map[string]func(string) string{
 
 var placeVerbs = map[string]func(report.Place) string{
 	"at":       func(p report.Place) string { return p.At(p.Addr) },
-	"key":      func(p report.Place) string { return p.Key.String() },
+	"key":      func(p report.Place) string { return p.String() },
 	"port":     func(p report.Place) string { return strconv.Itoa(int(p.Port)) },
 	"addr":     func(p report.Place) string { return p.Addr.String() },
 	"end":      func(p report.Place) string { return netip.AddrPortFrom(p.Addr, p.Port).String() },
@@ -110,7 +110,7 @@ var placeVerbs = map[string]func(report.Place) string{
 		case p.Addr.IsValid():
 			return p.At(p.Addr)
 		case p.Protocol != "":
-			return p.Key.String()
+			return p.String()
 		default:
 			return "port " + strconv.Itoa(int(p.Port))
 		}
