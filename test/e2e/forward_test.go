@@ -61,6 +61,27 @@ func TestHostPortTakesTheTrafficOfNginx(t *testing.T) {
 	})
 }
 
+func TestHostPortTakesLoopbackTraffic(t *testing.T) {
+	t.Parallel()
+	onEachBackend(t, "loopback", []uint16{8153}, func(t *testing.T, s *scenario, node string) {
+		const fetchLocally = "timeout 2 busybox wget -qO- http://127.0.0.53:8153 || true"
+		s.startDaemon(node, "stub", "tcp4/127.0.0.53:8153")
+		s.noError(mentions(runOn(t, node, fetchLocally), "^stub$"))
+		cache := hostPortApp("cache", node, 8153).daemonSet()
+		s.expectCheck(blocked(node, report.CauseCapture, "stub.service", "hostIP"), cache)
+
+		s.apply(cache)
+		s.awaitResponse(node, 8153, "cache")
+		if answer := runOn(t, node, fetchLocally); answer == "stub" {
+			t.Fatal("the listener on loopback still gets its traffic")
+		}
+		s.awaitFindings(finding{
+			kind: drift.ShadowedListener, severity: report.Critical, node: node, address: "127.0.0.53", port: 8153,
+			subject: "stub.service", holders: []string{s.qualify("DaemonSet/cache")}, patterns: []string{"loopback"},
+		})
+	})
+}
+
 // leakForward has the real plugin write the rule of a sandbox that no longer exists, and returns
 // the chain that holds it.
 func (s *scenario) leakForward(node string, number int, target string) (chain string) {
