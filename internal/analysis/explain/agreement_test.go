@@ -153,7 +153,7 @@ func TestWhatCheckCallsFreeRaisesNoConflict(t *testing.T) {
 		selected := c.Selection()
 		plan, err := explain.PlanCheck(selected, q)
 		c.probeOnly(selected, plan, err)
-		results := explain.Check(selected, q)
+		results := checkAll(selected, q)
 		for _, result := range results {
 			verdicts[c.requireWorded(result.Answer).Verdict]++
 		}

@@ -2,6 +2,7 @@ package explain
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 
 	"github.com/portdrift/portdrift/internal/analysis/schedule"
@@ -36,7 +37,7 @@ func PlanCheck(selected view.Selection, q query.Check) (Plan, error) {
 			judgements += work(len(keys), len(f.Nodes))
 		}
 	}
-	return Plan{Nodes: f.Nodes, Ports: port.SetOf(ports...)}, limitWork(judgements)
+	return Plan{Nodes: f.Nodes, Ports: port.SetOf(ports...), Judgements: judgements}, limitWork(judgements)
 }
 
 func (s selection) needsJudging(workload *object.Workload) bool {
@@ -51,30 +52,51 @@ func (s selection) noEligibleNode(workload *object.Workload) bool {
 		!slices.ContainsFunc(nodes, func(node *object.Node) bool { return request.Exclusion(node).None() })
 }
 
-// Check predicts what would become of the manifests. The results are in their order, workloads first.
-func Check(selected view.Selection, q query.Check) []report.Result {
-	f := selection{selected}.newForecast(q.Workloads, q.Services)
-	order, ranks := make([]int, len(q.Workloads)), make([]int, len(q.Workloads))
-	for i, workload := range q.Workloads {
-		order[i], ranks[i] = i, f.rank(workload)
-	}
-	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(ranks[a], ranks[b]) })
-	results := make([]report.Result, len(q.Workloads), len(q.Workloads)+len(q.Services))
-	for _, i := range order {
-		workload := q.Workloads[i]
-		o := because(report.VerdictFree, wording.DeclaresNoPort, nil)
-		if f.needsJudging(workload) {
-			o = f.rollOut(workload, workload.Pod())
-			o.addFix(f.suggestPort(o, workload))
-		} else if workload.HostNetwork {
-			o.addNote(wording.BindsUnknown)
+// Check predicts what would become of the manifests. It yields the results in their order, workloads first,
+// and makes each only then: all of them together can be larger than the View.
+func Check(selected view.Selection, q query.Check) iter.Seq[report.Result] {
+	return func(yield func(report.Result) bool) {
+		f := selection{selected}.newForecast(q.Workloads, q.Services)
+		pods := f.planAll(q.Workloads)
+		for _, workload := range q.Workloads {
+			if !yield(result(workload.Ref, f.checkWorkload(workload, pods[workload]))) {
+				return
+			}
 		}
-		results[i] = result(workload.Ref, o)
+		for _, service := range f.services {
+			if !yield(result(service.Ref(), f.checkService(service))) {
+				return
+			}
+		}
 	}
-	for _, service := range f.services {
-		results = append(results, result(service.Ref(), f.checkService(service)))
+}
+
+// planAll plans the workloads in the order of their rank, and returns the pod of each.
+func (f *forecast) planAll(workloads []*object.Workload) map[*object.Workload]*object.Pod {
+	pods, ranks := map[*object.Workload]*object.Pod{}, map[*object.Workload]int{}
+	for _, workload := range workloads {
+		pods[workload], ranks[workload] = workload.Pod(), f.rank(workload)
 	}
-	return results
+	byRank := func(a, b *object.Workload) int { return cmp.Compare(ranks[a], ranks[b]) }
+	for _, workload := range slices.SortedStableFunc(slices.Values(workloads), byRank) {
+		if len(workload.Claims) > 0 {
+			f.plan(workload, pods[workload])
+		}
+	}
+	return pods
+}
+
+func (f *forecast) checkWorkload(workload *object.Workload, pod *object.Pod) outcome {
+	if f.needsJudging(workload) {
+		o := f.rollOut(workload, pod)
+		o.addFix(f.suggestPort(o, workload))
+		return o
+	}
+	o := because(report.VerdictFree, wording.DeclaresNoPort, nil)
+	if workload.HostNetwork {
+		o.addNote(wording.BindsUnknown)
+	}
+	return o
 }
 
 // rank is lower for the one of two clashing manifests that keeps its place: the one that runs already,

@@ -63,6 +63,7 @@ func TestCheck(t *testing.T) {
 		{"a node that the scheduler would not avoid", nginx, apply(deployment("new", 1, 80, onHost)), "free, n1 blocked[bind], n2 free", says("may still choose n1")},
 		{"two manifests", empty, apply(deployment("a", 0, 80, everywhere), deployment("b", 1, 80)),
 			"blocked, n1 blocked[scheduling], n2 blocked[scheduling]", says("among these manifests")},
+		{"a DaemonSet keeps its place, though it comes later", empty, apply(deployment("b", 1, 80), deployment("a", 0, 80, everywhere)), free, nil},
 		{"a sidecar", empty, apply(deployment("new", 1, 80, func(w *object.Workload) { w.Claims[0].Sidecar = true })),
 			"blocked, n1 blocked[other], n2 blocked[other]", says("never forwards")},
 		{"the ephemeral range", empty, apply(deployment("new", 1, 40000, onHost)), free, says("ip_local_reserved_ports")},
@@ -106,7 +107,7 @@ func TestCheck(t *testing.T) {
 		t.Run(r.name, func(t *testing.T) {
 			c := stage.New("n1", "n2")
 			r.stage(c)
-			results := explain.Check(c.Selection(), r.check)
+			results := checkAll(c.Selection(), r.check)
 			expect(t, results[len(results)-1].Answer, r.want, r.says)
 		})
 	}
@@ -185,7 +186,7 @@ func TestCheckSeesServicesAsTheyWillBe(t *testing.T) {
 		{deployment("rival", 1, 30501), "blocked, n1 blocked[capture]"},
 		{deployment("shop", 1, 30501, onHost, selected), "free, n1 free"},
 	} {
-		expect(t, explain.Check(c.Selection(), query.Check{Workloads: []*object.Workload{r.workload}, Services: []*object.Service{moved}})[0].Answer, r.want, nil)
+		expect(t, checkAll(c.Selection(), query.Check{Workloads: []*object.Workload{r.workload}, Services: []*object.Service{moved}})[0].Answer, r.want, nil)
 	}
 }
 
@@ -193,8 +194,8 @@ func TestNodesLeftOutAreNoShortage(t *testing.T) {
 	c, two := stage.New("n1", "n2"), apply(deployment("new", 2, 80))
 	narrowed := c.Selection()
 	narrowed.Nodes = narrowed.Nodes[:1]
-	expect(t, explain.Check(narrowed, two)[0].Answer, "free, n1 free", nil)
+	expect(t, checkAll(narrowed, two)[0].Answer, "free, n1 free", nil)
 	c = stage.New("n1")
 	c.Nodes[0].Implied = true
-	expect(t, explain.Check(c.Selection(), two)[0].Answer, "unknown, n1 free", says("Node objects"))
+	expect(t, checkAll(c.Selection(), two)[0].Answer, "unknown, n1 free", says("Node objects"))
 }

@@ -26,6 +26,8 @@ type Plan struct {
 	Ports port.Set
 	// SkipsTCP means that the question is about other protocols alone.
 	SkipsTCP bool
+	// Judgements is the work that the answer will take.
+	Judgements int
 }
 
 // maxJudgements bounds the time and memory of one question.

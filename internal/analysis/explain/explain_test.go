@@ -6,9 +6,16 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/portdrift/portdrift/internal/analysis/explain"
 	"github.com/portdrift/portdrift/internal/analysis/wording"
+	"github.com/portdrift/portdrift/internal/model/query"
 	"github.com/portdrift/portdrift/internal/model/report"
+	"github.com/portdrift/portdrift/internal/model/view"
 )
+
+func checkAll(selected view.Selection, q query.Check) []report.Result {
+	return slices.Collect(explain.Check(selected, q))
+}
 
 // brief is the verdict, and then that of each node with its causes.
 func brief(a report.Answer) string {

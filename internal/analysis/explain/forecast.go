@@ -8,7 +8,7 @@ import (
 	"github.com/portdrift/portdrift/internal/model/port"
 )
 
-// forecast is the cluster as the manifests judged so far will leave it.
+// forecast is the cluster as the manifests will leave it.
 type forecast struct {
 	selection
 	// applied is true for the objects that replace what they have now, and false for those that keep their pods.
@@ -16,7 +16,8 @@ type forecast struct {
 	// services are those of the manifests, as the API server will complete them.
 	services       []*object.Service
 	servicesByPort map[port.Key][]*object.Service
-	planned        map[port.Key][]plannedClaim
+	// planned is in the order in which the pods get their nodes.
+	planned map[port.Key][]plannedClaim
 	// declared has every port of the manifests, and those that were suggested.
 	declared map[port.Key]bool
 	// nodePorts are those of the Services judged so far.
@@ -74,7 +75,7 @@ func (f *forecast) servicesOn(key port.Key) []*object.Service {
 	return append(staying, f.servicesByPort[key]...)
 }
 
-// manifestPod is a new pod of the workload, beside the manifests that were judged before it.
+// manifestPod is a new pod of the workload, beside the manifests that were planned before it.
 func (f *forecast) manifestPod(workload object.Ref, pod *object.Pod) *candidatePod {
 	c := f.candidatePod(pod)
 	c.manifest, c.services, c.rivals = true, f.servicesOn, map[string][]*rival{}
@@ -82,6 +83,11 @@ func (f *forecast) manifestPod(workload object.Ref, pod *object.Pod) *candidateP
 	rivals := map[*object.Pod]*rival{}
 	for _, wanted := range pod.Claims {
 		for _, held := range f.planned[wanted.Key] {
+			if held.pod == pod {
+				break
+			} else if len(held.nodes) == 0 {
+				continue
+			}
 			r := rivals[held.pod]
 			if r == nil {
 				r = &rival{}
@@ -101,12 +107,39 @@ func (f *forecast) manifestPod(workload object.Ref, pod *object.Pod) *candidateP
 	return c
 }
 
-// plan notes that a manifest's pods will run on these nodes.
-func (f *forecast) plan(pod *object.Pod, nodes []string) {
-	if len(nodes) == 0 {
-		return
+// plan gives a workload's pods their nodes, preferring those where it runs now.
+func (f *forecast) plan(workload *object.Workload, pod *object.Pod) {
+	c := f.manifestPod(workload.Ref, pod)
+	stays := func(clash schedule.Clash) bool { return !c.replaced(clash.Holder) && !clash.Holder.Leaving(f.Now) }
+	hasClashes := func(r *rival) bool { return len(r.clashes) > 0 }
+	var staying, moving []string
+	for _, node := range f.nodesFor(pod) {
+		if !c.Exclusion(node).None() {
+			continue
+		}
+		if clashes := c.Clashes(f.Objects, node.Name); oldPod(workload, clashes) != nil {
+			staying = append(staying, node.Name)
+		} else if !slices.ContainsFunc(clashes, stays) && !slices.ContainsFunc(c.rivals[node.Name], hasClashes) {
+			moving = append(moving, node.Name)
+		}
+	}
+	nodes := slices.Concat(staying, moving)
+	if !declaredTwice(pod).IsZero() {
+		nodes = nil
+	} else if workload.Ref.Kind != object.KindDaemonSet {
+		nodes = nodes[:min(len(nodes), max(0, int(workload.Replicas)))]
 	}
 	for _, claim := range pod.Claims {
 		f.planned[claim.Key] = append(f.planned[claim.Key], plannedClaim{Claim: claim, pod: pod, nodes: nodes})
 	}
+}
+
+// oldPod returns the workload's present pod among the claims in the way of its new one, or nil.
+func oldPod(workload *object.Workload, clashes []schedule.Clash) *object.Pod {
+	for _, clash := range clashes {
+		if clash.Holder.Workload == workload.Ref && !clash.Holder.Terminating() {
+			return clash.Holder
+		}
+	}
+	return nil
 }

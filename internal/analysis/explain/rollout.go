@@ -20,7 +20,7 @@ type rollout struct {
 	judgements, usable []*judgement
 }
 
-// rollOut judges a workload whose pods would be like this one, and plans them.
+// rollOut judges a workload whose pods would be like this one.
 func (f *forecast) rollOut(workload *object.Workload, pod *object.Pod) outcome {
 	r := rollout{forecast: f, workload: workload, who: ledger.WorkloadOwner(workload.Ref), pod: f.manifestPod(workload.Ref, pod)}
 	r.judgements = f.judgeEverywhere(r.pod)
@@ -43,7 +43,6 @@ func (f *forecast) rollOut(workload *object.Workload, pod *object.Pod) outcome {
 		o.addNote(wording.NextDeadlock)
 		o.addFix(wording.DropSurge.Of(r.who))
 	}
-	f.plan(pod, r.chosenNodes())
 	return o
 }
 
@@ -67,23 +66,13 @@ func declaredTwice(pod *object.Pod) report.Reason {
 	return report.Reason{}
 }
 
-// oldPod returns the workload's present pod on a node, if the new one could not run beside it.
-func (r rollout) oldPod(node string) *object.Pod {
-	for _, clash := range r.pod.Clashes(r.Objects, node) {
-		if clash.Holder.Workload == r.workload.Ref && !clash.Holder.Terminating() {
-			return clash.Holder
-		}
-	}
-	return nil
-}
-
 // blockSurge blocks the nodes where the new pod would wait for an old pod that waits for it.
 func (r rollout) blockSurge(judgements []*judgement) {
 	if r.workload.Surge <= 0 {
 		return
 	}
 	for _, j := range judgements {
-		if old := r.oldPod(j.node); old != nil {
+		if old := oldPod(r.workload, r.pod.Clashes(r.Objects, j.node)); old != nil {
 			who := ledger.PodOwner(old, "")
 			j.markBlocked(report.CauseScheduling, wording.SurgeDeadlock.Ports(r.pod.keys...).Of(who), wording.DropSurge.Of(r.who), who)
 			j.addNote(wording.WaitingIsNoUse)
@@ -129,21 +118,4 @@ func (r rollout) placeReplicas() outcome {
 	default:
 		return because(report.Blocked, wording.TooFewNodes.Count(need, len(open)).Ports(r.pod.keys...), r.judgements, wording.LowerReplicas)
 	}
-}
-
-// chosenNodes are those that the workload's pods would get, preferring those where it runs now.
-func (r rollout) chosenNodes() []string {
-	var staying, moving []string
-	for _, j := range r.usable {
-		if r.oldPod(j.node) != nil {
-			staying = append(staying, j.node)
-		} else if !j.has(report.CauseScheduling) {
-			moving = append(moving, j.node)
-		}
-	}
-	chosen := slices.Concat(staying, moving)
-	if r.workload.Ref.Kind == object.KindDaemonSet {
-		return chosen
-	}
-	return chosen[:min(len(chosen), max(0, int(r.workload.Replicas)))]
 }

@@ -31,6 +31,7 @@ func (f *forecast) checkService(service *object.Service) outcome {
 	if workload != nil {
 		pod := workload.Pod()
 		pod.Balances = new(service.Ref())
+		f.plan(workload, pod)
 		o := f.rollOut(workload, pod)
 		o.addNote(wording.ServiceLBClaims)
 		outcomes = append(outcomes, o)

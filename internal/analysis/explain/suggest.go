@@ -56,7 +56,7 @@ func (f *forecast) firstContested(workload *object.Workload, blocked []*judgemen
 			}
 		}
 	}
-	ofAnother := func(planned plannedClaim) bool { return planned.pod.Group() != workload.Ref }
+	ofAnother := func(planned plannedClaim) bool { return planned.pod.Group() != workload.Ref && len(planned.nodes) > 0 }
 	for _, claim := range workload.Claims {
 		if held[claim.Key] || len(blocked) > 0 && slices.ContainsFunc(f.planned[claim.Key], ofAnother) {
 			return claim.Key, true

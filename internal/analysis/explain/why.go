@@ -45,7 +45,8 @@ func PlanWhy(selected view.Selection, q query.Why) (Plan, error) {
 		plan.Nodes = s.Nodes
 	}
 	plan.Ports = port.SetOfKeys(keys...)
-	return plan, limitWork(work(plan.Ports.Len(), len(plan.Nodes)))
+	plan.Judgements = work(plan.Ports.Len(), len(plan.Nodes))
+	return plan, limitWork(plan.Judgements)
 }
 
 // Why explains a port, an object or a scheduler's message.

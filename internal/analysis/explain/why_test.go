@@ -200,7 +200,7 @@ func TestAPortThatNoProbeCoveredIsNotFree(t *testing.T) {
 	} {
 		selected := c.Selection()
 		selected.Probes["n1"] = probe
-		answers := []report.Answer{explain.Check(selected, apply(deployment("new", 1, 82)))[0].Answer}
+		answers := []report.Answer{checkAll(selected, apply(deployment("new", 1, 82)))[0].Answer}
 		for _, target := range []string{"82", "pod/web-n1", "pod/db-n1", "deploy/db", "svc/shop"} {
 			answer, err := explain.Why(selected, question(t, target))
 			if err != nil {

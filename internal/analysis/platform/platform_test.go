@@ -120,10 +120,10 @@ func TestWhyAndCheckNeverOfferToStopThePlatform(t *testing.T) {
 		for _, r := range slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return r.process == "rpcbind" }) {
 			fixes := fixesOfWhy(t, c, r.Key)
 			for _, hostNetwork := range []bool{true, false} {
-				fixes += strings.Join(explain.Check(c.Selection(), query.Check{Workloads: []*object.Workload{{
+				fixes += strings.Join(slices.Collect(explain.Check(c.Selection(), query.Check{Workloads: []*object.Workload{{
 					Ref: object.Ref{Kind: object.KindDaemonSet, Namespace: stage.Namespace, Name: "new"}, HostNetwork: hostNetwork,
 					Claims: []port.Claim{{Key: r.Key, ContainerPort: r.Port}},
-				}}})[0].Fixes, "\n")
+				}}}))[0].Fixes, "\n")
 			}
 			if stops.MatchString(fixes) {
 				t.Errorf("%s of %s: %s", r.Key, r.process, fixes)

@@ -115,7 +115,8 @@ func (o Owner) IsPod(namespace, name string) bool {
 
 // In reports whether the owner is in the namespace, or runs for a Service that is.
 func (o Owner) In(namespace string) bool {
-	return o.Namespace == namespace || strings.HasPrefix(o.Service, namespace+"/")
+	serviceNamespace, _, hasService := strings.Cut(o.Service, "/")
+	return o.Namespace == namespace || hasService && serviceNamespace == namespace
 }
 
 func (o Owner) qualified(name string) string {

@@ -5,7 +5,10 @@ package answer
 import (
 	"cmp"
 	"context"
+	"iter"
+	"slices"
 	"sync"
+	"time"
 
 	"github.com/portdrift/portdrift/internal/analysis/explain"
 	"github.com/portdrift/portdrift/internal/model/port"
@@ -49,11 +52,20 @@ func (a *Answerer) Why(ctx context.Context, q query.Why) (report.Why, error) {
 
 // Check implements query.Answerer.
 func (a *Answerer) Check(ctx context.Context, q query.Check) (report.Check, error) {
-	selected, err := probed(ctx, a, q.Scope, q, explain.PlanCheck)
+	results, coverage, err := a.CheckEach(ctx, q)
 	if err != nil {
 		return report.Check{}, err
 	}
-	return report.Check{Results: explain.Check(selected, q), Coverage: explain.Coverage(selected)}, nil
+	return report.Check{Results: slices.Collect(results), Coverage: coverage}, nil
+}
+
+// CheckEach is Check for a caller that does not need all the results at once.
+func (a *Answerer) CheckEach(ctx context.Context, q query.Check) (iter.Seq[report.Result], report.Coverage, error) {
+	selected, err := probed(ctx, a, q.Scope, q, explain.PlanCheck)
+	if err != nil {
+		return nil, report.Coverage{}, err
+	}
+	return explain.Check(selected, q), explain.Coverage(selected), nil
 }
 
 // Free implements query.Answerer.
@@ -114,11 +126,17 @@ func reporting(v *view.View, plan explain.Plan) (names []string) {
 	return names
 }
 
-// probe asks all the nodes at once, and hands their answers to take, one at a time.
+// A question that takes seconds anyway spreads its probes over this time for each judgement past the
+// first so many. All at once, they would delay other questions and heartbeats.
+const spreadPerJudgement, unspreadJudgements = 16 * time.Microsecond, 20_000
+
+// probe asks the nodes in parallel, and hands their answers to take, one at a time.
 func (a *Answerer) probe(ctx context.Context, nodes []string, plan explain.Plan, take func(node string, probe *view.Probe)) {
 	var mu sync.Mutex
 	var group sync.WaitGroup
-	for _, node := range nodes {
+	began, spread := time.Now(), time.Duration(plan.Judgements-unspreadJudgements)*spreadPerJudgement
+	for i, node := range nodes {
+		time.Sleep(time.Until(began.Add(spread * time.Duration(i) / time.Duration(len(nodes)))))
 		group.Go(func() {
 			probe, err := a.state.Probe(ctx, node, plan.Ports)
 			mu.Lock()

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"io"
+	"iter"
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -50,7 +52,12 @@ func (e echo) Why(_ context.Context, q query.Why) (report.Why, error) {
 }
 
 func (e echo) Check(_ context.Context, q query.Check) (report.Check, error) {
-	return report.Check{Coverage: e.cover(q.Scope), Results: []report.Result{{Object: q.Services[0].Name}}}, e.err
+	return report.Check{Coverage: e.cover(q.Scope), Results: []report.Result{{Object: q.Services[0].Name}, {Object: "]}"}}}, e.err
+}
+
+func (e echo) CheckEach(ctx context.Context, q query.Check) (iter.Seq[report.Result], report.Coverage, error) {
+	answer, err := e.Check(ctx, q)
+	return slices.Values(answer.Results), answer.Coverage, err
 }
 
 func (e echo) Free(_ context.Context, q query.Free) (report.Free, error) {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"net"
 	"net/http"
 	"net/netip"
@@ -37,6 +38,12 @@ const (
 	freePath    = "/v1/free"
 )
 
+// Answerer can also give the results of a check one at a time.
+type Answerer interface {
+	query.Answerer
+	CheckEach(ctx context.Context, q query.Check) (iter.Seq[report.Result], report.Coverage, error)
+}
+
 // failure is the body of every answer but 200.
 type failure struct {
 	Error string `json:"error"`
@@ -48,24 +55,24 @@ type reply interface {
 }
 
 func send[R reply](w http.ResponseWriter, status int, body R) {
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.WriteHeader(status)
 	// An error here means that the caller has gone.
 	_ = json.NewEncoder(w).Encode(body)
 }
 
 // Handler serves the answerer's questions. A GET asks the question that has no fields.
-func Handler(answerer query.Answerer) http.Handler {
-	turns := make(chan struct{}, maxRunning)
+func Handler(answerer Answerer) http.Handler {
+	turns := make(turns, maxRunning)
 	mux := http.NewServeMux()
 	mux.Handle(driftPath, route(turns, answerer.Drift))
 	mux.Handle(changesPath, route(turns, answerer.Changes))
 	mux.Handle(portsPath, route(turns, answerer.Ports))
 	mux.Handle(whyPath, route(turns, answerer.Why))
-	mux.Handle(checkPath, route(turns, answerer.Check))
+	mux.Handle(checkPath, checkRoute(turns, answerer))
 	mux.Handle(freePath, route(turns, answerer.Free))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		w.Header().Set("X-Content-Type-Options", "nosniff")
 		// A web page could otherwise reach a forwarded port, through a name that it points at loopback.
 		if !isLoopback(r.Host) || r.Header.Get("Origin") != "" {
 			send(w, http.StatusForbidden, failure{"the query API answers only on a loopback Host, and not to web pages"})
@@ -83,37 +90,84 @@ func isLoopback(host string) bool {
 	return host == "localhost" || err == nil && addr.IsLoopback()
 }
 
-func route[Q query.Question, A query.Answer](turns chan struct{}, answer func(context.Context, Q) (A, error)) http.HandlerFunc {
+// turns has an element for each question that is being worked on. A turn ends before its answer is
+// written, so that a slow reader holds up no one.
+type turns chan struct{}
+
+func route[Q query.Question, A query.Answer](turns turns, answer func(context.Context, Q) (A, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if r.Method != http.MethodGet && r.Method != http.MethodPost {
-			send(w, http.StatusMethodNotAllowed, failure{"use GET or POST"})
-			return
-		}
-		result, status, err := func() (result A, status int, err error) {
-			select {
-			case turns <- struct{}{}:
-				// The turn ends before the answer is written, so that a slow reader holds up no one.
-				defer func() { <-turns }()
-			case <-time.After(maxWait):
-				return result, http.StatusTooManyRequests, fmt.Errorf("the aggregator is busy with %d other questions", maxRunning)
-			case <-r.Context().Done():
-				return result, http.StatusRequestTimeout, r.Context().Err()
-			}
-			question, status, err := read[Q](w, r)
-			if err != nil {
-				return result, status, err
-			}
-			if result, err = answer(r.Context(), question); errors.As(err, new(query.Refusal)) {
-				return result, http.StatusBadRequest, err
-			}
-			return result, http.StatusInternalServerError, err
-		}()
-		if err != nil {
-			send(w, status, failure{err.Error()})
-		} else {
+		var result A
+		if inTurn(turns, w, r, func(question Q) (err error) {
+			result, err = answer(r.Context(), question)
+			return err
+		}) {
 			send(w, http.StatusOK, result)
 		}
 	}
+}
+
+// checkRoute writes a report.Check one result at a time, each made in a turn of its own. The largest
+// has 200 MiB of JSON, which would take the aggregator past its memory limit.
+func checkRoute(turns turns, answerer Answerer) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		var results iter.Seq[report.Result]
+		var coverage report.Coverage
+		if !inTurn(turns, w, r, func(question query.Check) (err error) {
+			results, coverage, err = answerer.CheckEach(r.Context(), question)
+			return err
+		}) {
+			return
+		}
+		next, stop := iter.Pull(results)
+		defer stop()
+		nextInTurn := func() (report.Result, bool) {
+			turns <- struct{}{}
+			defer func() { <-turns }()
+			return next()
+		}
+		// A write fails only if the caller has gone, and then so does each later one.
+		encoder, separator := json.NewEncoder(w), ""
+		_, _ = io.WriteString(w, `{"results":[`)
+		for result, more := nextInTurn(); more; result, more = nextInTurn() {
+			_, _ = io.WriteString(w, separator)
+			if encoder.Encode(result) != nil {
+				return
+			}
+			separator = ","
+		}
+		_, _ = io.WriteString(w, `],"coverage":`)
+		_ = encoder.Encode(coverage)
+		_, _ = io.WriteString(w, "}\n")
+	}
+}
+
+// inTurn reads the question and works on it in a turn. If that fails, it sends the error and returns false.
+func inTurn[Q query.Question](turns turns, w http.ResponseWriter, r *http.Request, work func(Q) error) bool {
+	status, err := func() (int, error) {
+		if r.Method != http.MethodGet && r.Method != http.MethodPost {
+			return http.StatusMethodNotAllowed, errors.New("use GET or POST")
+		}
+		select {
+		case turns <- struct{}{}:
+			defer func() { <-turns }()
+		case <-time.After(maxWait):
+			return http.StatusTooManyRequests, fmt.Errorf("the aggregator is busy with %d other questions", maxRunning)
+		case <-r.Context().Done():
+			return http.StatusRequestTimeout, r.Context().Err()
+		}
+		question, status, err := read[Q](w, r)
+		if err != nil {
+			return status, err
+		}
+		if err = work(question); errors.As(err, new(query.Refusal)) {
+			return http.StatusBadRequest, err
+		}
+		return http.StatusInternalServerError, err
+	}()
+	if err != nil {
+		send(w, status, failure{err.Error()})
+	}
+	return err == nil
 }
 
 func read[Q query.Question](w http.ResponseWriter, r *http.Request) (question Q, status int, err error) {
