@@ -46,6 +46,9 @@ func limitWork(judgements int) error {
 
 // distinct returns the items without repeats, in their order. It never returns nil.
 func distinct[T comparable](items []T) []T {
+	if len(items) == 1 {
+		return items
+	}
 	kept, seen := make([]T, 0, len(items)), map[T]bool{}
 	for _, item := range items {
 		if !seen[item] {
