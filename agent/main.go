@@ -37,7 +37,7 @@ func main() {
 	flags.DurationVar(&client.Interval, "interval", time.Second, "time between scans")
 	flags.StringVar(&options.CgroupRoot, "cgroup-root", "/sys/fs/cgroup", "`folder` where the node's cgroups are mounted")
 	flags.BoolVar(&options.BindHooks, "bind-hooks", false,
-		"witness failed binds, with eBPF hooks on the children of the root cgroup")
+		"trace failed binds, with eBPF hooks on the children of the root cgroup")
 	daemon.Main(about, flags, func(ctx context.Context) error { return run(ctx, &client, options) })
 }
 

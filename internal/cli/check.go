@@ -48,7 +48,7 @@ func (o *options) check(cmd *cobra.Command, files []string) error {
 	if err != nil {
 		return err
 	}
-	answer.Coverage.Gaps = append(answer.Coverage.Gaps, s.asides...)
+	answer.Coverage.Gaps = append(answer.Coverage.Gaps, s.minorGaps...)
 	for _, ref := range set.Unread {
 		answer.Coverage.Gaps = append(answer.Coverage.Gaps, report.Gap{
 			Source: port.SourceClaims, Reason: ref.String() + " uses host ports or the host network, and is of a kind that cannot be checked",

@@ -51,13 +51,13 @@ func Main(args []string) int {
 	if code, ok := errors.AsType[exit](err); ok {
 		return int(code)
 	} else if err != nil {
-		complain(err.Error())
+		printError(err.Error())
 		return int(exitNoAnswer)
 	}
 	return 0
 }
 
-func complain(message string) { fmt.Fprintln(os.Stderr, "portdrift:", text.Line(message)) }
+func printError(message string) { fmt.Fprintln(os.Stderr, "portdrift:", text.Line(message)) }
 
 func newRoot(name string) *cobra.Command {
 	root := &cobra.Command{

@@ -60,7 +60,7 @@ func (d *driftOptions) run(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	unseen := answer.Coverage.HidesDrift()
-	answer.Coverage.Gaps = append(answer.Coverage.Gaps, s.asides...)
+	answer.Coverage.Gaps = append(answer.Coverage.Gaps, s.minorGaps...)
 	if err := d.show(cmd, answer); err != nil || d.failOn == "" {
 		return err
 	}
@@ -74,8 +74,8 @@ func (d *driftOptions) show(cmd *cobra.Command, answer report.Drift) error {
 	if d.output != formatExpected {
 		return show(cmd, d.options, answer, (*render.Page).Drift)
 	}
-	aside := d.page(os.Stderr)
+	stderr := d.page(os.Stderr)
 	entries := expected.For(answer.Findings)
-	aside.AboutEntries(answer, entries.HasEphemeral())
-	return errors.Join(entries.Write(cmd.OutOrStdout()), aside.Flush())
+	stderr.AboutEntries(answer, entries.HasEphemeral())
+	return errors.Join(entries.Write(cmd.OutOrStdout()), stderr.Flush())
 }

@@ -52,11 +52,11 @@ func (o *options) free(cmd *cobra.Command, q query.Free) error {
 		return err
 	}
 	unseen := answer.Coverage.Lacks(port.SourceAgent, port.SourceClaims, port.SourceSockets, port.SourceForwards)
-	answer.Coverage.Gaps = append(answer.Coverage.Gaps, s.asides...)
+	answer.Coverage.Gaps = append(answer.Coverage.Gaps, s.minorGaps...)
 	// Standard output has only the ports, for scripts.
-	aside := o.page(os.Stderr)
-	err = show(cmd, o, answer, func(page *render.Page, answer report.Free) { page.Free(answer, aside) })
-	if err := errors.Join(err, aside.Flush()); err != nil {
+	stderr := o.page(os.Stderr)
+	err = show(cmd, o, answer, func(page *render.Page, answer report.Free) { page.Free(answer, stderr) })
+	if err := errors.Join(err, stderr.Flush()); err != nil {
 		return err
 	}
 	return o.gapExit(unseen)

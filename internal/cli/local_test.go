@@ -31,22 +31,22 @@ func TestOwnName(t *testing.T) {
 		nodes, given, hostname, addressOf, podOf string
 		want, refusal                            string
 	}{
-		"no nodes":                        {hostname: "Here", want: "here"},
-		"no nodes, and a name":            {given: "a", hostname: "here", podOf: stranger, want: "a"},
-		"by name":                         {nodes: "a b", hostname: "b", addressOf: "a", want: "b"},
-		"by address":                      {nodes: "a b", addressOf: "b", want: "b"},
-		"by its pods":                     {nodes: "a b", hostname: "a", podOf: "b", want: "b"},
-		"the only one":                    {nodes: "a", want: "a"},
-		"no match":                        {nodes: "a b", refusal: "say which it is with --node"},
-		"told, with nothing against it":   {nodes: "a b", given: "b", want: "b"},
-		"told rightly":                    {nodes: "a b", given: "b", hostname: "a", podOf: "b", want: "b"},
-		"told against its name":           {nodes: "a b", given: "b", hostname: "a", refusal: "the node a (it has that name) and not b"},
-		"told against its address":        {nodes: "a b", given: "b", addressOf: "a", refusal: "the node a (it has that node's address)"},
-		"told against its pods":           {nodes: "a b", given: "b", podOf: "a", refusal: "the node a (it runs that node's pods)"},
-		"told a name that no node has":    {nodes: "a b", given: "typo", addressOf: "a", refusal: "and not typo"},
-		"told a node of another cluster":  {nodes: "a b", given: "b", podOf: stranger, refusal: "another node or cluster"},
-		"beside a cluster of one":         {nodes: "a", podOf: stranger, refusal: "another node or cluster"},
-		"itself, with only a leftover on": {nodes: "a b", addressOf: "a", podOf: stranger, want: "a"},
+		"no nodes":                            {hostname: "Here", want: "here"},
+		"no nodes, and a name":                {given: "a", hostname: "here", podOf: stranger, want: "a"},
+		"by name":                             {nodes: "a b", hostname: "b", addressOf: "a", want: "b"},
+		"by address":                          {nodes: "a b", addressOf: "b", want: "b"},
+		"by its pods":                         {nodes: "a b", hostname: "a", podOf: "b", want: "b"},
+		"the only one":                        {nodes: "a", want: "a"},
+		"no match":                            {nodes: "a b", refusal: "say which it is with --node"},
+		"--node, with nothing against it":     {nodes: "a b", given: "b", want: "b"},
+		"--node is right":                     {nodes: "a b", given: "b", hostname: "a", podOf: "b", want: "b"},
+		"--node against its name":             {nodes: "a b", given: "b", hostname: "a", refusal: "the node a (it has that name) and not b"},
+		"--node against its address":          {nodes: "a b", given: "b", addressOf: "a", refusal: "the node a (it has that node's address)"},
+		"--node against its pods":             {nodes: "a b", given: "b", podOf: "a", refusal: "the node a (it runs that node's pods)"},
+		"--node is a name that no node has":   {nodes: "a b", given: "typo", addressOf: "a", refusal: "and not typo"},
+		"--node is a node of another cluster": {nodes: "a b", given: "b", podOf: stranger, refusal: "another node or cluster"},
+		"beside a cluster of one":             {nodes: "a", podOf: stranger, refusal: "another node or cluster"},
+		"itself, with only a leftover on":     {nodes: "a b", addressOf: "a", podOf: stranger, want: "a"},
 	} {
 		c, here := stage.New(strings.Fields(r.nodes)...), &port.Snapshot{}
 		if at := slices.IndexFunc(c.Nodes, func(n *object.Node) bool { return n.Name == r.addressOf }); at >= 0 {

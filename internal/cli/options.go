@@ -95,7 +95,7 @@ func (o *options) offline() bool {
 	return len(o.from) > 0 || o.local && !named
 }
 
-// objectNamespace is that of an object which names none.
+// objectNamespace is the default namespace for objects.
 func (o *options) objectNamespace() string {
 	if given := o.overrides.Context.Namespace; given != "" {
 		return given
@@ -116,7 +116,7 @@ func (o *options) scope() query.Scope {
 	return scope
 }
 
-// gapExit is the end of a command whose answer may have a gap that bears on it.
+// gapExit returns exit code 3 for a gap that affects the answer, unless --allow-gaps is set.
 func (o *options) gapExit(gap bool) error {
 	if gap && !o.allowGaps {
 		return exitGap

@@ -35,7 +35,7 @@ sudo portdrift ports --local`,
 			if err != nil {
 				return err
 			}
-			answer.Coverage.Gaps = append(answer.Coverage.Gaps, s.asides...)
+			answer.Coverage.Gaps = append(answer.Coverage.Gaps, s.minorGaps...)
 			return show(cmd, o, answer, (*render.Page).Ports)
 		},
 	}

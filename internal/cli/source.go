@@ -33,8 +33,8 @@ import (
 const (
 	// answerTimeout is how long an aggregator may take to begin its answer.
 	answerTimeout = 30 * time.Second
-	// sideTimeout bounds a request to the API server that the answer can do without.
-	sideTimeout = 5 * time.Second
+	// optionalTimeout bounds a request to the API server that the answer can do without.
+	optionalTimeout = 5 * time.Second
 )
 
 // source is where a command's answers come from.
@@ -48,8 +48,8 @@ type source struct {
 	noCluster error
 	// workloads are those of --from.
 	workloads []*object.Workload
-	// asides are gaps that are worth a word, and decide no verdict or exit code.
-	asides []report.Gap
+	// minorGaps are shown, and affect no verdict or exit code.
+	minorGaps []report.Gap
 }
 
 // open finds the source that the flags mean.
@@ -111,7 +111,7 @@ func (s *source) openFiles(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	s.workloads, s.asides = set.Workloads, unplaced(set)
+	s.workloads, s.minorGaps = set.Workloads, unplaced(set)
 	if s.local {
 		return s.openLocal(cmd.Context(), &set, "")
 	}
@@ -147,7 +147,7 @@ func (s *source) openURL() error {
 	if parsed, err := url.Parse(address); err != nil || parsed.Host == "" || !slices.Contains([]string{"http", "https"}, parsed.Scheme) {
 		return fmt.Errorf("--aggregator %q is not a URL such as http://127.0.0.1:7472", s.aggregator)
 	}
-	s.useAggregator(address, (&net.Dialer{Timeout: sideTimeout}).DialContext)
+	s.useAggregator(address, (&net.Dialer{Timeout: optionalTimeout}).DialContext)
 	return nil
 }
 
@@ -212,7 +212,7 @@ func (s *source) template(ctx context.Context, ref object.Ref) (*object.Workload
 	if err := s.client.LogIn(ctx); err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, sideTimeout)
+	ctx, cancel := context.WithTimeout(ctx, optionalTimeout)
 	defer cancel()
 	workload, err := s.client.Workload(ctx, ref)
 	if errors.Is(err, kube.ErrNotFound) {

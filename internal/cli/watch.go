@@ -38,9 +38,9 @@ func watch(ctx context.Context, s *source, q query.Changes) error {
 	for first := true; ctx.Err() == nil; first = false {
 		err := s.showChanges(shown.news(answer))
 		if first || !slices.Equal(gaps, answer.Coverage.Gaps) {
-			aside := s.page(os.Stderr)
-			aside.Watching(answer.Coverage)
-			gaps, err = answer.Coverage.Gaps, errors.Join(err, aside.Flush())
+			stderr := s.page(os.Stderr)
+			stderr.Watching(answer.Coverage)
+			gaps, err = answer.Coverage.Gaps, errors.Join(err, stderr.Flush())
 		}
 		if err != nil {
 			return err
@@ -64,10 +64,10 @@ func (s *source) poll(ctx context.Context, q query.Changes) report.Changes {
 		case ctx.Err() != nil, err == nil && !lost:
 			return answer
 		case err == nil:
-			complain("the aggregator answers again")
+			printError("the aggregator answers again")
 			return answer
 		case !lost:
-			complain(fmt.Sprintf("nothing is seen until the aggregator answers again: %v", err))
+			printError(fmt.Sprintf("nothing is seen until the aggregator answers again: %v", err))
 		}
 	}
 }

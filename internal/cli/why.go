@@ -54,7 +54,7 @@ kubectl logs --previous web-0 | portdrift why -`,
 			if noTemplate != nil {
 				answer.Notes = append(answer.Notes, "Only its pods were judged, and not its template: "+noTemplate.Error()+".")
 			}
-			answer.Coverage.Gaps = append(answer.Coverage.Gaps, s.asides...)
+			answer.Coverage.Gaps = append(answer.Coverage.Gaps, s.minorGaps...)
 			return show(cmd, o, answer, (*render.Page).Why)
 		},
 	}

@@ -17,8 +17,8 @@ import (
 type dice struct{ *rand.Rand }
 
 type schedulingCase struct {
-	holders  []holder
-	newcomer *corev1.Pod
+	holders   []holder
+	candidate *corev1.Pod
 }
 
 // holder is a bound pod, and what happens to it once it is created.
@@ -61,8 +61,8 @@ func (d dice) pool(number int) (nodes []*corev1.Node) {
 
 func (d dice) schedulingCase(number int, pool []*corev1.Node) schedulingCase {
 	base := int32(10000 + 2*number)
-	c := schedulingCase{newcomer: d.pod(fmt.Sprintf("case%d", number), base)}
-	d.constrain(&c.newcomer.Spec, pool)
+	c := schedulingCase{candidate: d.pod(fmt.Sprintf("case%d", number), base)}
+	d.constrain(&c.candidate.Spec, pool)
 	for _, node := range pool {
 		for range pick(d, 0, 1, 2, 2, 2, 3) {
 			pod := d.pod(fmt.Sprintf("holder%d-%d", number, len(c.holders)), base)

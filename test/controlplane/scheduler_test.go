@@ -58,13 +58,13 @@ func TestPlacementAgreesWithTheScheduler(t *testing.T) {
 
 	outcomes := map[string]int{}
 	for _, c := range all {
-		manifest := object.FromWorkload(c.newcomer)
+		manifest := object.FromWorkload(c.candidate)
 		decided, live := after.Pod(manifest.Ref), store.Pod(manifest.Ref)
 		// The manifest has had none of the API server's defaulting. It replaces its own live copy,
 		// which is bound nowhere in the store and so holds no port.
 		for form, pod := range map[string]*object.Pod{"live": live, "manifest": manifest.Pod()} {
 			if fault := disagreement(store, schedule.NewRequest(store, pod), decided); fault != "" {
-				t.Fatalf("seed %d, %s pod %s: %s\n%s", *seed, form, pod.Name, fault, must(json.Marshal(c.newcomer.Spec)))
+				t.Fatalf("seed %d, %s pod %s: %s\n%s", *seed, form, pod.Name, fault, must(json.Marshal(c.candidate.Spec)))
 			}
 		}
 		outcomes[outcome(decided)]++
@@ -90,7 +90,7 @@ func (p *admin) stageCases(t *testing.T, d dice) (all []schedulingCase) {
 	for number := range *cases {
 		c := d.schedulingCase(number, pick(d, pools...))
 		all = append(all, c)
-		creating.Go(func() error { return p.send(http.MethodPost, podsPath, c.newcomer, nil) })
+		creating.Go(func() error { return p.send(http.MethodPost, podsPath, c.candidate, nil) })
 		for _, h := range c.holders {
 			creating.Go(func() error { return p.stageHolder(h) })
 		}

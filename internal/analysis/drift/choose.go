@@ -7,7 +7,7 @@ import (
 	"github.com/portdrift/portdrift/internal/model/report"
 )
 
-// Acceptance is the operator's word on one finding. The zero Acceptance does not accept it.
+// Acceptance is the operator's decision on one finding. The zero Acceptance does not accept it.
 type Acceptance struct {
 	Reason string
 	// Names reports whether the operator also named this other party of the finding.
@@ -46,7 +46,7 @@ func Choose(candidates []*report.Finding, accept func(*report.Finding) Acceptanc
 	return chosen
 }
 
-// option is a candidate with the operator's word on it.
+// option is a candidate with its Acceptance.
 type option struct {
 	*report.Finding
 	Acceptance

@@ -53,7 +53,7 @@ type Address string
 // NodeAddress stands for the addresses of each node in the API.
 const NodeAddress Address = "node"
 
-// Accept returns the word of the first entry that accepts the finding, if any does. A finding about
+// Accept returns the Acceptance of the first entry that accepts the finding, if any does. A finding about
 // several addresses is accepted only if each of them is, by any entry.
 func (l List) Accept(f *report.Finding, nodeLabels map[string]string) drift.Acceptance {
 	first := func(address string) int {

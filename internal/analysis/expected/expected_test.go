@@ -46,7 +46,7 @@ func TestEveryGivenFieldMustMatch(t *testing.T) {
 	}
 }
 
-func TestABadEntryCostsNoOther(t *testing.T) {
+func TestABadEntryLeavesTheOthersInForce(t *testing.T) {
 	for entry, cause := range map[string]string{
 		"{ports: [1]}":                      "no reason",
 		"{reason: x, port: 80}":             `unknown field "port"`,

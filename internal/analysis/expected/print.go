@@ -33,7 +33,7 @@ type place struct {
 // It never accepts a critical finding, now or when a warning turns into one.
 func For(findings []*report.Finding) List {
 	places := placesOf(findings)
-	// A port that a program has on two nodes is none that the kernel chose for it.
+	// A port that a program has on two nodes is fixed, and was not chosen at random.
 	type use struct {
 		owner Owner
 		key   port.Key
@@ -76,7 +76,7 @@ func placesOf(findings []*report.Finding) []place {
 			continue
 		}
 		for _, address := range append([]string{f.Address}, f.OtherAddresses...) {
-			p := place{group{f.Kind, lasting(f.Subject), f.Protocol, Address(address), fmt.Sprint(lastingAll(f.Holders))}, f}
+			p := place{group{f.Kind, stableOwner(f.Subject), f.Protocol, Address(address), fmt.Sprint(lastingAll(f.Holders))}, f}
 			if wide, own := p.onAnyNode(); own {
 				if nodeAddresses[wide] == nil {
 					nodeAddresses[wide] = map[Address]bool{}
@@ -114,15 +114,15 @@ func (p place) entry() Entry {
 
 func lastingAll(holders []report.Owner) (owners []Owner) {
 	for _, holder := range holders {
-		if owner := lasting(holder); !slices.Contains(owners, owner) {
+		if owner := stableOwner(holder); !slices.Contains(owners, owner) {
 			owners = append(owners, owner)
 		}
 	}
 	return owners
 }
 
-// lasting names an owner in a way that outlasts its restarts.
-func lasting(who report.Owner) Owner {
+// stableOwner names an owner in a way that outlasts its restarts.
+func stableOwner(who report.Owner) Owner {
 	switch {
 	case who.Workload != "":
 		return Owner{Namespace: who.Namespace, Workload: who.Workload}

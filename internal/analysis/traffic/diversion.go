@@ -86,7 +86,7 @@ func PacketsFor(p *ledger.Port, s ledger.Socket) []Packet {
 }
 
 // samplePackets returns a packet for each destination within an address that the port's rules may treat
-// differently. A socket on loopback hears only the node itself. Anywhere else, both origins meet the same rules.
+// differently. A socket on loopback gets traffic only from the node itself. Anywhere else, both origins meet the same rules.
 func samplePackets(p *ledger.Port, within netip.Addr) (packets []Packet) {
 	add := func(to netip.Addr) {
 		packet := Packet{Origin: FromOutside, To: to}

@@ -109,12 +109,12 @@ func withProcess(e report.Entry) string {
 }
 
 // Free writes one port a line, and on the other page all that is not a port.
-func (p *Page) Free(answer report.Free, aside *Page) {
+func (p *Page) Free(answer report.Free, stderr *Page) {
 	for _, free := range answer.Ports {
 		p.line(port.Key{Protocol: free.Protocol, Port: free.Port}.String())
 	}
 	if len(answer.Ports) == 0 {
-		aside.line("No port in that range is free on all of " + text.Count(answer.Coverage.Nodes, "node") + ". `portdrift why PORT` names a holder.")
+		stderr.line("No port in that range is free on all of " + text.Count(answer.Coverage.Nodes, "node") + ". `portdrift why PORT` names a holder.")
 	}
-	aside.ledgerGaps(answer.Coverage)
+	stderr.ledgerGaps(answer.Coverage)
 }

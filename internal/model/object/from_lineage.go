@@ -53,7 +53,7 @@ func setLineage(pod *Pod, in *corev1.Pod) {
 }
 
 // cronJobOf recognizes a CronJob's Job, whose name ends in the minute for which it was scheduled.
-// Comparing that with the pod's age keeps a date or a build number from passing for one.
+// Comparing that with the pod's age rules out a date or a build number.
 func cronJobOf(job string, created time.Time) (name string, found bool) {
 	dash := strings.LastIndexByte(job, '-')
 	minute, err := strconv.ParseInt(job[dash+1:], 10, 32)

@@ -12,7 +12,7 @@ import (
 	"github.com/portdrift/portdrift/internal/model/port"
 )
 
-// FromPod cuts a pod down. The result shares no memory with it but single strings.
+// FromPod cuts a pod down. The result keeps only individual strings of the original alive.
 func FromPod(in *corev1.Pod) *Pod {
 	pod := &Pod{
 		Namespace:   intern(in.Namespace),
@@ -126,7 +126,7 @@ func containersOf(pod *corev1.Pod) []Container {
 	for i := range pod.Status.ContainerStatuses {
 		containers = append(containers, containerOf(&pod.Status.ContainerStatuses[i], pod.Spec.Containers))
 	}
-	// A debugging container can own a socket, but neither its end nor its want of probes is a fault.
+	// A debugging container can own a socket. It has no probes and is meant to exit, so it never counts as failing.
 	for i := range pod.Status.EphemeralContainerStatuses {
 		if container := containerOf(&pod.Status.EphemeralContainerStatuses[i], nil); container.State == Running {
 			container.Ready = true

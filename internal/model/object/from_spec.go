@@ -70,7 +70,7 @@ func placementOf(annotations map[string]string, spec *corev1.PodSpec) Placement 
 	}
 	placement.Tolerations = slices.Grow(placement.Tolerations, len(spec.Tolerations))
 	for _, t := range spec.Tolerations {
-		// How long a pod may stay has no bearing on where it may go.
+		// tolerationSeconds affects eviction, and not scheduling.
 		placement.Tolerations = append(placement.Tolerations, corev1.Toleration{
 			Key: intern(t.Key), Operator: intern(t.Operator), Value: intern(t.Value), Effect: intern(t.Effect),
 		})

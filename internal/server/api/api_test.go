@@ -78,7 +78,7 @@ func agree[Q query.Question, A query.Answer](t *testing.T, remote, local func(co
 	}
 }
 
-func TestEveryQuestionCrosses(t *testing.T) {
+func TestClientAndServerAgreeOnEveryQuestion(t *testing.T) {
 	var e echo
 	c, scope := serve(t, Handler(e)), query.Scope{Namespace: "shop"}
 	agree(t, c.Drift, e.Drift, query.Drift{Scope: scope})
