@@ -22,7 +22,7 @@ func (n *Node) NextPast() *view.Past {
 		return n.Past
 	}
 	past := cmp.Or(n.Past, &view.Past{Since: n.Now})
-	next := &view.Past{Since: past.Since, Former: slices.Clone(past.Former)}
+	next := &view.Past{Since: past.Since, Former: slices.Clone(past.Former), Current: make([]view.Holder, 0, len(past.Current))}
 	for _, holder := range past.Current {
 		if n.stillHolds(holder) {
 			next.Current = append(next.Current, holder)

@@ -31,7 +31,7 @@ func writeLikeness(b *strings.Builder, reasons []report.Reason) {
 				write(AddrClass(place.Addr))
 			}
 		}
-		for _, name := range r.Names {
+		for _, name := range r.Details().Names {
 			write(name)
 		}
 		writeLikeness(b, r.Parts)

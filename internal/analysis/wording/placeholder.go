@@ -27,14 +27,14 @@ func (a Audience) fill(r *report.Reason, placeholder string) string {
 		return a.party(verb, r.Parties[i])
 	case placeVerbs[verb] != nil && i < len(r.Places):
 		return placeVerbs[verb](r.Places[i])
-	case nameVerbs[verb] != nil && i < len(r.Names):
-		return nameVerbs[verb](r.Names[i])
+	case nameVerbs[verb] != nil && i < len(r.Details().Names):
+		return nameVerbs[verb](r.Details().Names[i])
 	case verb == "part" && i < len(r.Parts):
 		return a.Say(r.Parts[i])
-	case verb == "number" && i < len(r.Numbers):
-		return strconv.Itoa(r.Numbers[i])
-	case counts && i < len(r.Numbers):
-		return text.Count(r.Numbers[i], strings.ReplaceAll(noun, "-", " "))
+	case verb == "number" && i < len(r.Details().Numbers):
+		return strconv.Itoa(r.Details().Numbers[i])
+	case counts && i < len(r.Details().Numbers):
+		return text.Count(r.Details().Numbers[i], strings.ReplaceAll(noun, "-", " "))
 	}
 	return cmp.Or(a.whole(r, verb), Missing+placeholder+")")
 }
@@ -49,15 +49,15 @@ func (a Audience) whole(r *report.Reason, verb string) string {
 	case "places":
 		return text.List(each(r.Places, placeVerbs["place"]), 4)
 	case "nodes":
-		return text.List(r.Nodes, 3)
+		return text.List(r.Details().Nodes, 3)
 	case "shell-nodes":
-		return strings.Join(each(r.Nodes, text.Quote), " ")
+		return strings.Join(each(r.Details().Nodes, text.Quote), " ")
 	case "names":
-		return text.List(r.Names, 10)
+		return text.List(r.Details().Names, 10)
 	case "shell-names":
-		return strings.Join(each(r.Names, text.Quote), " ")
+		return strings.Join(each(r.Details().Names, text.Quote), " ")
 	case "alternatives":
-		return strings.Join(r.Names, ", or ")
+		return strings.Join(r.Details().Names, ", or ")
 	case "parts":
 		return text.List(each(r.Parts, a.Say), 3)
 	case "clauses":
@@ -65,15 +65,15 @@ func (a Audience) whole(r *report.Reason, verb string) string {
 	case "sentences":
 		return strings.Join(each(r.Parts, a.Say), " ")
 	case "chain":
-		return r.Chain
+		return r.Details().Chain
 	case "shell-chain":
-		return text.Quote(r.Chain)
+		return text.Quote(r.Details().Chain)
 	case "time":
-		return text.Time(r.Time)
+		return text.Time(r.Details().Time)
 	case "age":
-		return text.Age(r.Duration)
+		return text.Age(r.Details().Duration)
 	case "duration":
-		return r.Duration.String()
+		return r.Details().Duration.String()
 	default:
 		return ""
 	}

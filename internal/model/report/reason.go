@@ -18,7 +18,15 @@ type Reason struct {
 	// Parties is the only field that may name a namespace's objects, so that an audience can be denied them.
 	Parties []Owner
 	Places  []Place
-	Nodes   []string
+	// Parts are the statements that this one contains.
+	Parts []Reason
+	// details is nil for most reasons, of which a large cluster keeps a hundred thousand.
+	details *Details
+}
+
+// Details is the rest of a reason's data.
+type Details struct {
+	Nodes []string
 	// Chain is where a NAT rule is.
 	Chain string
 	// Names are texts that are repeated as they are, such as a taint or the scheduler's message.
@@ -26,8 +34,14 @@ type Reason struct {
 	Numbers  []int
 	Time     time.Time
 	Duration time.Duration
-	// Parts are the statements that this one contains.
-	Parts []Reason
+}
+
+// Details returns a copy of the reason's details.
+func (r Reason) Details() Details {
+	if r.details == nil {
+		return Details{}
+	}
+	return *r.details
 }
 
 // Place is a port at an address. Without a protocol, it is the far end of a rule or connection.
@@ -65,37 +79,43 @@ func (r Reason) Ports(keys ...port.Key) Reason {
 
 // On sets the nodes.
 func (r Reason) On(nodes ...string) Reason {
-	r.Nodes = nodes
+	r.details = new(r.Details())
+	r.details.Nodes = nodes
 	return r
 }
 
 // InChain sets the chain.
 func (r Reason) InChain(chain string) Reason {
-	r.Chain = chain
+	r.details = new(r.Details())
+	r.details.Chain = chain
 	return r
 }
 
 // Named sets the names.
 func (r Reason) Named(names ...string) Reason {
-	r.Names = names
+	r.details = new(r.Details())
+	r.details.Names = names
 	return r
 }
 
 // Count sets the numbers.
 func (r Reason) Count(numbers ...int) Reason {
-	r.Numbers = numbers
+	r.details = new(r.Details())
+	r.details.Numbers = numbers
 	return r
 }
 
 // When sets the time.
 func (r Reason) When(moment time.Time) Reason {
-	r.Time = moment
+	r.details = new(r.Details())
+	r.details.Time = moment
 	return r
 }
 
 // For sets the duration.
 func (r Reason) For(duration time.Duration) Reason {
-	r.Duration = duration
+	r.details = new(r.Details())
+	r.details.Duration = duration
 	return r
 }
 

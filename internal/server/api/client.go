@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"strings"
@@ -25,12 +26,12 @@ type Client struct {
 
 // Drift implements query.Answerer.
 func (c *Client) Drift(ctx context.Context, q query.Drift) (report.Drift, error) {
-	return ask[report.Drift](ctx, c, driftPath, q)
+	return ask(ctx, c, driftPath, q, decodeDrift)
 }
 
 // Changes implements query.Answerer. An aggregator from before that route gives a reset each time.
 func (c *Client) Changes(ctx context.Context, q query.Changes) (report.Changes, error) {
-	changes, err := ask[report.Changes](ctx, c, changesPath, q)
+	changes, err := ask(ctx, c, changesPath, q, decode[report.Changes])
 	if errors.Is(err, errNotFound) {
 		drift, err := c.Drift(ctx, q.Drift)
 		return drift.AsChanges(), err
@@ -40,25 +41,29 @@ func (c *Client) Changes(ctx context.Context, q query.Changes) (report.Changes, 
 
 // Ports implements query.Answerer.
 func (c *Client) Ports(ctx context.Context, q query.Ports) (report.Ports, error) {
-	return ask[report.Ports](ctx, c, portsPath, q)
+	return ask(ctx, c, portsPath, q, decode[report.Ports])
 }
 
 // Why implements query.Answerer.
 func (c *Client) Why(ctx context.Context, q query.Why) (report.Why, error) {
-	return ask[report.Why](ctx, c, whyPath, q)
+	return ask(ctx, c, whyPath, q, decode[report.Why])
 }
 
 // Check implements query.Answerer.
 func (c *Client) Check(ctx context.Context, q query.Check) (report.Check, error) {
-	return ask[report.Check](ctx, c, checkPath, q)
+	return ask(ctx, c, checkPath, q, decode[report.Check])
 }
 
 // Free implements query.Answerer.
 func (c *Client) Free(ctx context.Context, q query.Free) (report.Free, error) {
-	return ask[report.Free](ctx, c, freePath, q)
+	return ask(ctx, c, freePath, q, decode[report.Free])
 }
 
-func ask[A query.Answer, Q query.Question](ctx context.Context, c *Client, path string, question Q) (answer A, err error) {
+func decode[R reply](r io.Reader, body *R) error { return json.NewDecoder(r).Decode(body) }
+
+func ask[A query.Answer, Q query.Question](ctx context.Context, c *Client, path string, question Q,
+	read func(io.Reader, *A) error,
+) (answer A, err error) {
 	body, err := json.Marshal(question)
 	if err != nil {
 		return answer, err
@@ -77,7 +82,7 @@ func ask[A query.Answer, Q query.Question](ctx context.Context, c *Client, path 
 	defer response.Body.Close()
 	if response.StatusCode == http.StatusOK {
 		// Every real answer has a coverage. Without this, any JSON at all would read as an all-clear.
-		if err := json.NewDecoder(response.Body).Decode(&answer); err != nil || answer.Covered().Since.IsZero() {
+		if err := read(response.Body, &answer); err != nil || answer.Covered().Since.IsZero() {
 			return answer, errors.New("what answered is not a portdrift aggregator, or its answer was cut short")
 		}
 		return answer, nil
@@ -86,7 +91,7 @@ func ask[A query.Answer, Q query.Question](ctx context.Context, c *Client, path 
 	switch {
 	case response.StatusCode == http.StatusNotFound:
 		return answer, fmt.Errorf("%s answered %w", path, errNotFound)
-	case json.NewDecoder(response.Body).Decode(&f) != nil || f.Error == "":
+	case decode(response.Body, &f) != nil || f.Error == "":
 		return answer, fmt.Errorf("%s answered %s", path, text.Line(response.Status))
 	case response.StatusCode == http.StatusBadRequest, response.StatusCode == http.StatusRequestEntityTooLarge:
 		return answer, query.Refusal(text.Line(f.Error))

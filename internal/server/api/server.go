@@ -54,28 +54,30 @@ type reply interface {
 	report.Drift | report.Changes | report.Ports | report.Why | report.Check | report.Free | failure
 }
 
-func send[R reply](w http.ResponseWriter, status int, body R) {
+// send ignores an error, which means that the caller has gone.
+func send[R reply](w io.Writer, body R) { _ = json.NewEncoder(w).Encode(body) }
+
+func sendError(w http.ResponseWriter, status int, message string) {
 	w.WriteHeader(status)
-	// An error here means that the caller has gone.
-	_ = json.NewEncoder(w).Encode(body)
+	send(w, failure{message})
 }
 
 // Handler serves the answerer's questions. A GET asks the question that has no fields.
 func Handler(answerer Answerer) http.Handler {
 	turns := make(turns, maxRunning)
 	mux := http.NewServeMux()
-	mux.Handle(driftPath, route(turns, answerer.Drift))
-	mux.Handle(changesPath, route(turns, answerer.Changes))
-	mux.Handle(portsPath, route(turns, answerer.Ports))
-	mux.Handle(whyPath, route(turns, answerer.Why))
+	mux.Handle(driftPath, route(turns, answerer.Drift, sendDrift))
+	mux.Handle(changesPath, route(turns, answerer.Changes, sendChanges))
+	mux.Handle(portsPath, route(turns, answerer.Ports, sendPorts))
+	mux.Handle(whyPath, route(turns, answerer.Why, send))
 	mux.Handle(checkPath, checkRoute(turns, answerer))
-	mux.Handle(freePath, route(turns, answerer.Free))
+	mux.Handle(freePath, route(turns, answerer.Free, send))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		// A web page could otherwise reach a forwarded port, through a name that it points at loopback.
 		if !isLoopback(r.Host) || r.Header.Get("Origin") != "" {
-			send(w, http.StatusForbidden, failure{"the query API answers only on a loopback Host, and not to web pages"})
+			sendError(w, http.StatusForbidden, "the query API answers only on a loopback Host, and not to web pages")
 			return
 		}
 		mux.ServeHTTP(w, r)
@@ -94,20 +96,21 @@ func isLoopback(host string) bool {
 // written, so that a slow reader holds up no one.
 type turns chan struct{}
 
-func route[Q query.Question, A query.Answer](turns turns, answer func(context.Context, Q) (A, error)) http.HandlerFunc {
+func route[Q query.Question, A query.Answer](turns turns, answer func(context.Context, Q) (A, error),
+	write func(io.Writer, A),
+) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		var result A
 		if inTurn(turns, w, r, func(question Q) (err error) {
 			result, err = answer(r.Context(), question)
 			return err
 		}) {
-			send(w, http.StatusOK, result)
+			write(w, result)
 		}
 	}
 }
 
-// checkRoute writes a report.Check one result at a time, each made in a turn of its own. The largest
-// has 200 MiB of JSON, which would take the aggregator past its memory limit.
+// checkRoute makes each result in a turn of its own, just before it is written.
 func checkRoute(turns turns, answerer Answerer) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		var results iter.Seq[report.Result]
@@ -125,19 +128,13 @@ func checkRoute(turns turns, answerer Answerer) http.HandlerFunc {
 			defer func() { <-turns }()
 			return next()
 		}
-		// A write fails only if the caller has gone, and then so does each later one.
-		encoder, separator := json.NewEncoder(w), ""
-		_, _ = io.WriteString(w, `{"results":[`)
-		for result, more := nextInTurn(); more; result, more = nextInTurn() {
-			_, _ = io.WriteString(w, separator)
-			if encoder.Encode(result) != nil {
-				return
+		sendLong(w, report.Check{Results: []report.Result{}, Coverage: coverage}, func(yield func(report.Result) bool) {
+			for {
+				if result, more := nextInTurn(); !more || !yield(result) {
+					return
+				}
 			}
-			separator = ","
-		}
-		_, _ = io.WriteString(w, `],"coverage":`)
-		_ = encoder.Encode(coverage)
-		_, _ = io.WriteString(w, "}\n")
+		})
 	}
 }
 
@@ -165,7 +162,7 @@ func inTurn[Q query.Question](turns turns, w http.ResponseWriter, r *http.Reques
 		return http.StatusInternalServerError, err
 	}()
 	if err != nil {
-		send(w, status, failure{err.Error()})
+		sendError(w, status, err.Error())
 	}
 	return err == nil
 }
