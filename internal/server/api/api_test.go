@@ -40,7 +40,7 @@ func (e echo) Drift(_ context.Context, q query.Drift) (report.Drift, error) {
 }
 
 func (e echo) Changes(_ context.Context, q query.Changes) (report.Changes, error) {
-	return report.Changes{Coverage: e.cover(q.Scope), Cursor: q.Cursor}, e.err
+	return report.Changes{Coverage: e.cover(q.Scope), Cursor: q.Cursor, Changes: []report.Change{{Kind: report.Opened}}}, e.err
 }
 
 func (e echo) Ports(_ context.Context, q query.Ports) (report.Ports, error) {
