@@ -69,7 +69,7 @@ func (s *shownFindings) dropMissing(answer report.Changes, listed map[string]boo
 	for _, id := range slices.Sorted(maps.Keys(s.open)) {
 		f := s.open[id]
 		switch sameAggregator := f.aggregator.Equal(answer.Coverage.Since); {
-		case sameAggregator && answer.Reset && !listed[id]:
+		case sameAggregator && answer.Reset && !listed[id], !sameAggregator && !unseen(answer.Coverage, f.Node) && s.replaced(f):
 			news = append(news, report.Change{Kind: report.Superseded, Finding: f.Finding})
 		case !sameAggregator && !unseen(answer.Coverage, f.Node):
 			resolved := *f.Finding
@@ -81,6 +81,18 @@ func (s *shownFindings) dropMissing(answer report.Changes, listed map[string]boo
 		delete(s.open, id)
 	}
 	return news
+}
+
+// replaced reports whether a later aggregator has a finding on the same node and port that names the subject.
+func (s *shownFindings) replaced(old shownFinding) bool {
+	isSubject := func(o report.Owner) bool { return o.Stable() == old.Subject.Stable() }
+	for _, f := range s.open {
+		samePort := f.Node == old.Node && f.Key() == old.Key()
+		if samePort && !f.aggregator.Equal(old.aggregator) && (isSubject(f.Subject) || slices.ContainsFunc(f.Holders, isSubject)) {
+			return true
+		}
+	}
+	return false
 }
 
 func unseen(coverage report.Coverage, node string) bool {

@@ -12,7 +12,7 @@ import (
 func TestAResetShowsOnlyWhatIsNew(t *testing.T) {
 	now := time.Now().Add(time.Minute)
 	open := func(id string, severity report.Severity) *report.Finding {
-		return &report.Finding{ID: id, Node: "n1", Severity: severity, Since: now}
+		return &report.Finding{ID: id, Node: "n1", Port: uint16(id[0]), Severity: severity, Since: now}
 	}
 	ended := func(id string, after time.Duration) *report.Finding {
 		f := open(id, report.Warning)
@@ -36,6 +36,7 @@ func TestAResetShowsOnlyWhatIsNew(t *testing.T) {
 		{first, []*report.Finding{a, c, ended("a", time.Second)}, "opened a"},
 		{unseen, nil, ""},
 		{restarted, []*report.Finding{a}, "resolved c"},
+		{report.Coverage{Since: now.Add(time.Hour)}, []*report.Finding{open("another", report.Critical)}, "opened another, superseded a"},
 	} {
 		var got []string
 		for _, change := range shown.news(report.Drift{Findings: step.findings, Coverage: step.coverage}.AsChanges()) {

@@ -39,10 +39,14 @@ func removeRule(f ledger.Forward) report.Reason {
 
 // ForExposure says how to stop a Service from taking a port.
 func ForExposure(e ledger.Exposure, key port.Key) report.Reason {
-	if e.Via == ledger.ExternalAddr {
+	switch e.Via {
+	case ledger.ExternalAddr:
 		return wording.MoveExternalAddr.Of(e.Who()).At(key, e.Addr)
+	case ledger.HealthCheck:
+		return wording.LeaveHealthCheck.Of(e.Who()).Ports(key)
+	default:
+		return wording.MoveNodePort.Of(e.Who()).Ports(key)
 	}
-	return wording.MoveNodePort.Of(e.Who()).Ports(key)
 }
 
 // OrSpareLoopback adds the other way out for a listener on loopback that a pod's wildcard hostPort shadows.

@@ -1,7 +1,6 @@
 package drift
 
 import (
-	"net/netip"
 	"slices"
 
 	"github.com/portdrift/portdrift/internal/analysis/advice"
@@ -56,7 +55,6 @@ func notForwarded(n *Node, p *ledger.Port, claim ledger.Claim) *report.Finding {
 func whyNoForward(n *Node, p *ledger.Port, claim ledger.Claim) (cause, fix report.Reason) {
 	pod := claim.Pod
 	recreate := wording.RewriteRules.With(advice.Recreate(pod))
-	sameFamily := func(ip netip.Addr) bool { return ip.Is4() == claim.Addr().Is4() }
 	last, remembered := n.Past.Last(p.Key)
 	hadForward := remembered && last.Ledger == report.Forward && last.Who.IsPod(pod.Namespace, pod.Name) && last.Until.After(pod.Created)
 	switch {
@@ -64,12 +62,12 @@ func whyNoForward(n *Node, p *ledger.Port, claim ledger.Claim) (cause, fix repor
 		return wording.DeclaredInSidecar.Of(claim.Who()), wording.DeclareOnContainer
 	case claim.HostIP != "" && !claim.Addr().IsValid():
 		return wording.InvalidHostIP.Named(claim.HostIP), wording.CorrectHostIP
-	case claim.Addr().IsValid() && len(pod.IPs) > 0 && !slices.ContainsFunc(pod.IPs, sameFamily):
+	case n.LacksFamily(claim):
 		return wording.WrongFamily.Named(claim.HostIP), wording.CorrectHostIP
+	case slices.ContainsFunc(p.Forwards, func(f ledger.Forward) bool { return f.Pod == pod && !f.Reached }):
+		return wording.JumpVanished, wording.Sentences.With(recreate, wording.FindFlush)
 	case hadForward:
 		return wording.ForwardVanished.When(last.Until), wording.Sentences.With(recreate, wording.FindFlush)
-	case slices.ContainsFunc(p.Forwards, func(f ledger.Forward) bool { return f.Pod == pod }):
-		return wording.JumpVanished, wording.Sentences.With(recreate, wording.FindFlush)
 	case n.Past != nil && pod.Created.After(n.Past.Since):
 		return wording.NeverForwarded, wording.Sentences.With(wording.ChainPortmap, recreate)
 	default:

@@ -122,7 +122,7 @@ func (c *randomCluster) run(workload *object.Workload, node string) {
 	if clashes := schedule.NewRequest(c.View().Objects, workload.Pod()).Clashes(c.View().Objects, node); len(clashes) > 0 {
 		c.t.Fatalf("the scheduler keeps it off %s, for %s", node, clashes[0].Holder.Name)
 	}
-	pod := c.Pod(workload.Ref.Name, node)
+	pod := c.podOnNetwork(workload.Ref.Name, node)
 	pod.HostNetwork, pod.Claims, pod.Endpoint = workload.HostNetwork, workload.Claims, workload.Endpoint
 	if !pod.HostNetwork {
 		c.forward(pod, claim)

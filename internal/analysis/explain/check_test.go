@@ -1,6 +1,7 @@
 package explain_test
 
 import (
+	"net/netip"
 	"slices"
 	"strconv"
 	"testing"
@@ -27,6 +28,7 @@ func deployment(name string, replicas int32, number uint16, edits ...func(*objec
 
 func onHost(w *object.Workload)     { w.HostNetwork = true }
 func everywhere(w *object.Workload) { w.Ref.Kind = object.KindDaemonSet }
+func udp(w *object.Workload)        { w.Claims[0].Protocol = port.UDP }
 func surging(w *object.Workload)    { w.Surge = 1 }
 
 func at(hostIP string) func(*object.Workload) {
@@ -100,7 +102,20 @@ func TestCheck(t *testing.T) {
 			"blocked, n1 blocked[capture], n2 blocked[capture]", says("node port of Service apps/shop")},
 		{"a hostPort on a health-check node port", func(c *stage.Cluster) { c.NodePort("shop", 30080).HealthCheckPort = 32000 },
 			apply(deployment("new", 1, 32000)), "blocked, n1 blocked[capture], n2 blocked[capture]", says("health check of Service apps/shop")},
-		{"a bind on one", func(c *stage.Cluster) { c.NodePort("shop", 30080).HealthCheckPort = 32000 },
+		{"a listener on ::1, where pods have no IPv6", func(c *stage.Cluster) { c.Listen("n1", "[::1]:80", stage.Unit("app")) },
+			apply(deployment("new", 0, 80, everywhere)), free, nil},
+		{"and where they have", func(c *stage.Cluster) {
+			c.Listen("n1", "[::1]:80", stage.Unit("app"))
+			pod := c.Pod("other", "n1")
+			pod.IPs = append(pod.IPs, netip.MustParseAddr("fd44::2"))
+		}, apply(deployment("new", 0, 80, everywhere)), "blocked, n1 blocked[capture], n2 free", nil},
+		{"a hostIP of a family that pods lack", func(c *stage.Cluster) { c.Pod("other", "n1") },
+			apply(deployment("new", 0, 80, everywhere, at("::"))), "blocked, n1 blocked[other], n2 free", says("no address of the family")},
+		{"a UDP socket in the ephemeral range may be a server", func(c *stage.Cluster) { c.Listen("n1", "udp 0.0.0.0:51820", stage.Unit("vpn")) },
+			apply(deployment("new", 0, 51820, everywhere, udp)), free, says("vpn.service", "taken for a client")},
+		{"a tunnel's is one", func(c *stage.Cluster) { c.Listen("n1", "udp 0.0.0.0:51820", port.Owner{Kernel: true, Link: "wg0"}) },
+			apply(deployment("new", 0, 51820, everywhere, udp)), "blocked, n1 blocked[capture], n2 free", says("wg0")},
+		{"a bind on a health-check node port", func(c *stage.Cluster) { c.NodePort("shop", 30080).HealthCheckPort = 32000 },
 			apply(deployment("new", 1, 32000, onHost)), "blocked, n1 blocked[bind], n2 blocked[bind]", nil},
 		{"a LoadBalancer elsewhere", claimed, balancer, "free", nil},
 	} {

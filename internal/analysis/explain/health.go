@@ -14,7 +14,7 @@ import (
 // judgeHealth judges a pod in whose way nothing was found.
 func (j *judgement) judgeHealth(n *ledger.Node, pod *object.Pod) {
 	failing := pod.Failing(n.Now)
-	if failing != nil && failing.State == object.Running && failing.Ready && j.servesAll(pod.Ref()) {
+	if failing != nil && failing.State == object.Running && failing.Ready && len(j.unserved(pod.Ref())) == 0 {
 		failing = nil
 	}
 	switch {
@@ -38,12 +38,12 @@ func (j *judgement) judgeHealth(n *ledger.Node, pod *object.Pod) {
 
 func (j *judgement) judgeRunning(n *ledger.Node, pod *object.Pod) {
 	unseen := func(e report.Entry) bool { return e.Ledger == report.Claim && e.State == report.StateUnknown }
-	reason := wording.RunsAndLacks
+	reason, keys := wording.RunsAndLacks, j.unserved(pod.Ref())
 	switch {
 	case len(pod.Claims) == 0:
 		reason = wording.RunsWithoutPorts
-	case j.servesAll(pod.Ref()):
-		reason = wording.RunsAndHolds
+	case len(keys) == 0:
+		reason, keys = wording.RunsAndHolds, port.KeysOf(pod.Claims)
 	case slices.ContainsFunc(j.entries, unseen):
 		reason = wording.RunsAndDeclares
 		if at := slices.IndexFunc(pod.Claims, func(claim port.Claim) bool { return claim.Sidecar }); at >= 0 && !pod.HostNetwork {
@@ -51,7 +51,7 @@ func (j *judgement) judgeRunning(n *ledger.Node, pod *object.Pod) {
 			j.addNote(wording.Note.With(sidecar, wording.DeclareOnContainer))
 		}
 	}
-	j.decide(report.VerdictFree, reason.On(j.node).Ports(port.KeysOf(pod.Claims)...))
+	j.decide(report.VerdictFree, reason.On(j.node).Ports(keys...))
 	if pod.HostNetwork {
 		j.markUnknown(n, allLedgers...)
 	} else if len(pod.Claims) > 0 {
@@ -79,11 +79,14 @@ func (j *judgement) judgeFailing(n *ledger.Node, pod *object.Pod, failing *objec
 	j.addNote(wording.AddrMayFail)
 }
 
-// servesAll reports whether every claim of a pod or workload on the node is met.
-func (j *judgement) servesAll(ref object.Ref) bool {
-	return !slices.ContainsFunc(j.entries, func(e report.Entry) bool {
-		return e.Ledger == report.Claim && e.State != report.Met && partOf(e.Owner, ref)
-	})
+// unserved lists the ports of a pod's or workload's claims on the node that are not seen to be met.
+func (j *judgement) unserved(ref object.Ref) (keys []port.Key) {
+	for _, e := range j.entries {
+		if e.Ledger == report.Claim && e.State != report.Met && partOf(e.Owner, ref) {
+			keys = append(keys, port.Key{Protocol: e.Protocol, Port: e.Port})
+		}
+	}
+	return keys
 }
 
 // partOf reports whether the owner is that pod, or a pod of that workload.

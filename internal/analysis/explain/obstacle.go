@@ -36,12 +36,26 @@ func (j *judgement) blockBind(n *ledger.Node, holders []ledger.Socket, wanter ad
 		}
 		j.markBlocked(report.CauseBind, wording.Holds(sockets...), fix, sockets[0].Who)
 	}
-	j.noteLoopback(holders)
+	j.noteLoopback(n, holders)
 }
 
-func (j *judgement) noteLoopback(holders []ledger.Socket) {
-	if len(holders) > 0 && !slices.ContainsFunc(holders, func(s ledger.Socket) bool { return !s.Addr.IsLoopback() }) {
+// noteLoopback says that another address would be free, if the holders are all on loopback and no rule has the port.
+func (j *judgement) noteLoopback(n *ledger.Node, holders []ledger.Socket) {
+	blocksMore := func(s ledger.Socket) bool {
+		p := n.Port(s.Key)
+		return !s.Addr.IsLoopback() || len(p.Forwards)+len(p.Exposures) > 0
+	}
+	if len(holders) > 0 && !slices.ContainsFunc(holders, blocksMore) {
 		j.addNote(wording.HolderOnlyLocal)
+	}
+}
+
+// noteClients names the sockets under a new rule or Service that are taken for clients, since that may be wrong.
+func (j *judgement) noteClients(p *ledger.Port) {
+	for _, s := range p.Listeners() {
+		if s.Client {
+			j.addNote(wording.TakenForClient.On(j.node).With(wording.Holds(s)))
+		}
 	}
 }
 

@@ -72,6 +72,9 @@ func (s selection) judgeBound(pod *object.Pod, node *object.Node) *judgement {
 	for _, key := range keys {
 		j.addEntries(n, n.Port(key))
 		j.judgeFailures(n, n.Port(key), pod)
+		if p := n.Port(key); !pod.HostNetwork && p.Declares(pod) {
+			j.noteClients(p)
+		}
 	}
 	for _, claim := range pod.Claims {
 		j.noteWideClaim(n, pod, claim)
@@ -94,24 +97,23 @@ func (j *judgement) judgeFindings(n *ledger.Node, pod *object.Pod) {
 			j.markBlocked(cause, f.Reasons.Obstacle, f.Reasons.Fix, f.Holders...)
 			blocked[f.Key()] = true
 			if cause == report.CauseBind {
-				j.noteHolders(n.Port(f.Key()), pod)
+				j.noteHolders(n, n.Port(f.Key()), pod)
 			}
 		case cause == report.CauseCapture && f.Severity == report.Critical:
 			// The pod takes someone else's traffic.
 			j.markBlocked(cause, f.Reasons.Summary, f.Reasons.Fix, f.Subject)
 		default:
 			j.mention(f.Reasons.Summary)
-			j.addNote(wording.Sentence.With(f.Reasons.Summary))
 		}
 	}
 }
 
-func (j *judgement) noteHolders(p *ledger.Port, victim *object.Pod) {
+func (j *judgement) noteHolders(n *ledger.Node, p *ledger.Port, victim *object.Pod) {
 	holders := where(p.Sockets, func(s ledger.Socket) bool { return !s.Is(victim) && !s.Orphaned })
 	if len(holders) > 0 && !slices.ContainsFunc(holders, func(s ledger.Socket) bool { return p.Declares(s.Pod) }) {
 		j.addNote(wording.HolderUndeclared)
 	}
-	j.noteLoopback(holders)
+	j.noteLoopback(n, holders)
 }
 
 // judgeFailures reports the pod's failed binds, and the cause of those that met no holder.

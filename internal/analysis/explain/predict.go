@@ -21,6 +21,10 @@ func (j *judgement) predict(n *ledger.Node, c *candidatePod, ignored func(*objec
 			j.markBlocked(report.CauseOther, wording.SidecarPort.Of(claim.Who()).Ports(p.Key), wording.DeclareOnContainer)
 			continue
 		}
+		if !c.Pod.HostNetwork && n.LacksFamily(claim) {
+			j.markBlocked(report.CauseOther, wording.PortNotForwarded.Ports(p.Key).With(wording.WrongFamily.Named(claim.HostIP)), wording.CorrectHostIP)
+			continue
+		}
 		if len(p.Sockets)+len(p.Forwards)+len(services) == 0 {
 			continue
 		}
@@ -82,7 +86,7 @@ func (j *judgement) noteEphemeral(n *ledger.Node, keys []port.Key) {
 
 // predictForward judges the rule that a hostPort on the pod network would get, after those that are there.
 func (j *judgement) predictForward(n *ledger.Node, others *ledger.Port, claim ledger.Claim) {
-	rule, after := claim.ExpectedForward(), *others
+	rule, after := n.ExpectedForward(claim), *others
 	after.Forwards = slices.Concat(others.Forwards, []ledger.Forward{rule})
 	shadowed := where(after.Sockets, func(s ledger.Socket) bool {
 		return slices.ContainsFunc(traffic.FromSocket(n, &after, s), func(d traffic.Diversion) bool { return d.By(rule) })
@@ -95,6 +99,7 @@ func (j *judgement) predictForward(n *ledger.Node, others *ledger.Port, claim le
 		}
 		j.markBlocked(report.CauseCapture, wording.WouldShadow.With(wording.Holds(sockets...)), fix, victim.Who)
 	}
+	j.noteClients(others)
 	j.blockDiverted(n, others, traffic.FromRule(n, others, rule))
 	j.blockHealthChecks(others, report.CauseCapture)
 }
@@ -108,7 +113,7 @@ func (j *judgement) predictOverlap(n *ledger.Node, pod *object.Pod, shared sched
 		if claim.Pod.HostNetwork {
 			p.Sockets = append(p.Sockets, claim.ExpectedSocket(claim.Bind()))
 		} else {
-			p.Forwards = append(p.Forwards, claim.ExpectedForward())
+			p.Forwards = append(p.Forwards, n.ExpectedForward(claim))
 		}
 	}
 	cause, collides := report.CauseCapture, len(traffic.FromClaim(n, p, held))+len(traffic.FromClaim(n, p, wanted)) > 0

@@ -43,6 +43,9 @@ func drawCluster(t *rapid.T) *randomCluster {
 		Cluster: stage.New("n1", "n2"), t: t, dualStack: pick(t, "dual-stack cluster", false, true),
 		keys: []port.Key{{Protocol: protocol, Port: 30080}, {Protocol: protocol, Port: 40000}},
 	}
+	for _, node := range c.Nodes {
+		c.podOnNetwork("coredns", node.Name)
+	}
 	for range rapid.IntRange(0, 6).Draw(t, "things") {
 		things := []func(node string, key port.Key){
 			c.addDaemon, c.addDaemon, c.addConnection, c.addHostPod, c.addHostPod, c.addHostPort, c.addHostPort,
@@ -81,11 +84,17 @@ func (c *randomCluster) listen(node string, bind port.Bind, owner port.Owner) {
 	c.Snapshots[node].Sockets = append(c.Snapshots[node].Sockets, *s)
 }
 
-// forward adds the rules that portmap writes for a claim.
-func (c *randomCluster) forward(pod *object.Pod, claim port.Claim) {
-	if c.dualStack || claim.Addr().Is6() {
+// podOnNetwork adds a pod on the pod network.
+func (c *randomCluster) podOnNetwork(name, node string) *object.Pod {
+	pod := c.Pod(name, node)
+	if c.dualStack {
 		pod.IPs = append(pod.IPs, netip.AddrFrom16([16]byte{0: 0xfd, 1: 0x44, 15: pod.IPs[0].As4()[3]}))
 	}
+	return pod
+}
+
+// forward adds the rules that portmap writes for a claim.
+func (c *randomCluster) forward(pod *object.Pod, claim port.Claim) {
 	for _, ip := range pod.IPs {
 		addr := claim.Addr()
 		switch {
@@ -132,7 +141,7 @@ func (c *randomCluster) addHostPod(node string, key port.Key) {
 }
 
 func (c *randomCluster) addHostPort(node string, key port.Key) {
-	pod := c.Pod(c.name(), node)
+	pod := c.podOnNetwork(c.name(), node)
 	pod.Claims = []port.Claim{c.claim(key)}
 	if pick(c.t, "forwarded", true, true, true, false) {
 		c.forward(pod, pod.Claims[0])

@@ -89,6 +89,7 @@ func (j *judgement) judgeServicePort(n *ledger.Node, all *ledger.Port, service *
 		}
 		j.blockIfServiceTakes(lost, p.Key, wording.Holds(sockets...), sockets[0].Who)
 	}
+	j.noteClients(p)
 	for _, claim := range claims {
 		j.blockIfServiceTakes(traffic.FromClaim(n, p, claim), p.Key, wording.Claims.Of(claim.Who()).Ports(p.Key), claim.Who())
 	}
@@ -104,7 +105,9 @@ func (j *judgement) blockIfServiceTakes(lost []traffic.Diversion, key port.Key, 
 // judgeHealthCheck blames who keeps the Service proxy from binding its port, or from getting the traffic.
 func (j *judgement) judgeHealthCheck(n *ledger.Node, p *ledger.Port, claims []ledger.Claim, services []*object.Service) {
 	fix := advice.ForExposure(p.Exposures[0], p.Key)
-	for _, sockets := range ledger.ByOwner(p.Listeners()) {
+	// The proxy sets SO_REUSEADDR, which gets it past a server's old connections, and TIME_WAIT ends by itself.
+	holders := where(p.Sockets, func(s ledger.Socket) bool { return !s.Placeholder && !s.Accepted && s.State != port.TimeWait })
+	for _, sockets := range ledger.ByOwner(holders) {
 		if !n.Party(sockets[0]).ServesHealthChecks() {
 			j.markBlocked(report.CauseBind, wording.BlocksHealthCheck.With(wording.Holds(sockets...)), fix, sockets[0].Who)
 		}

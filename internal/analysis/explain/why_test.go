@@ -277,6 +277,14 @@ func TestWhyBoundPod(t *testing.T) {
 			c.NodePort("shop", 30080).HealthCheckPort = 32000
 			c.Serve(c.Pod("web", "n1", 32000))
 		}, "blocked, n1 blocked[capture], n2 free", says("cannot serve the Service's health check")},
+		{"a socket on a Service's health check that never listens", "svc/shop", func(c *stage.Cluster) {
+			c.NodePort("shop", 30080).HealthCheckPort = 32000
+			c.Hold("n1", "0.0.0.0:32000", port.Bound, stage.Unit("app"))
+		}, "blocked, n1 blocked[bind], n2 free", says("app.service", "healthCheckNodePort")},
+		{"a port that it does not serve", pod, func(c *stage.Cluster) {
+			c.Listen("n1", "0.0.0.0:80", stage.Of(c.HostPod("web", "n1", 80, 81)))
+			c.Listen("n1", "0.0.0.0:81", stage.Unit("stranger"))
+		}, "free, n1 free", says("Free: the pod runs on n1, but does not serve 81/TCP.", "stranger.service")},
 		{"a Service over a listener", "svc/shop", func(c *stage.Cluster) {
 			c.NodePort("shop", 30080)
 			c.Listen("n2", "0.0.0.0:30080", stage.Unit("legacy"))

@@ -45,11 +45,15 @@ func (s selection) whyWorkload(ref object.Ref, template *object.Workload, pods [
 	if blocked := withVerdict(eligible(o.nodes), report.Blocked); len(blockedPods) > 1 && len(blocked) > 0 {
 		o.summary = concludeWorst(o.nodes, blocked).summary
 	} else if o.verdict == report.VerdictFree && len(pods[0].Claims) > 0 && !slices.ContainsFunc(pods, notStarted) {
-		reason := wording.WorkloadHolds.Count(len(pods))
-		if slices.ContainsFunc(o.nodes, func(j *judgement) bool { return !j.servesAll(pods[0].Group()) }) {
-			reason = wording.WorkloadLacks
+		var keys []port.Key
+		for _, j := range o.nodes {
+			keys = append(keys, j.unserved(pods[0].Group())...)
 		}
-		o.summary = wording.IsFree.With(reason.Of(who).Ports(port.KeysOf(pods[0].Claims)...))
+		reason := wording.WorkloadLacks
+		if len(keys) == 0 {
+			reason, keys = wording.WorkloadHolds, port.KeysOf(pods[0].Claims)
+		}
+		o.summary = wording.IsFree.With(reason.Of(who).Count(len(pods)).Ports(keys...))
 	}
 	return o
 }

@@ -24,11 +24,48 @@ func (c Claim) ExpectedSocket(bind port.Bind) Socket {
 	return Socket{Socket: bind.Listener(), Identity: Identity{Who: c.Who(), Pod: c.Pod}}
 }
 
-// ExpectedForward is the rule that the claim gets on the pod network. Without a hostIP, it has both families.
-func (c Claim) ExpectedForward() Forward {
+// ExpectedForward is the rule that a claim gets on the pod network.
+func (n *Node) ExpectedForward(c Claim) Forward {
 	target := netip.AddrPortFrom(netip.Addr{}, c.ContainerPort)
 	rule := &port.Forward{Key: c.Key, Addr: c.Addr(), Target: target, Writer: port.Portmap, Reached: true}
+	if !rule.Addr.IsValid() {
+		addrs := n.podAddrs(c.Pod)
+		if len(addrs) == 0 {
+			addrs = n.Object.Addrs
+		}
+		rule.Addr = wildcardFor(addrs)
+	}
 	return Forward{Forward: rule, Who: c.Who(), Pod: c.Pod, State: report.Live}
+}
+
+// LacksFamily reports whether a claim has a hostIP of a family that its pod is known not to have.
+func (n *Node) LacksFamily(c Claim) bool {
+	return c.Addr().IsValid() && !port.AddrsMeet(wildcardFor(n.podAddrs(c.Pod)), c.Addr())
+}
+
+// podAddrs show which families a pod has or will have: its own addresses, or another pod's on the node.
+func (n *Node) podAddrs(pod *object.Pod) []netip.Addr {
+	if len(pod.IPs) > 0 {
+		return pod.IPs
+	}
+	for _, other := range n.Pods {
+		if !other.HostNetwork && len(other.IPs) > 0 {
+			return other.IPs
+		}
+	}
+	return nil
+}
+
+// wildcardFor is the wildcard of the addresses' family, or the zero Addr if they have both or none.
+func wildcardFor(addrs []netip.Addr) netip.Addr {
+	switch ipv4, ipv6 := slices.ContainsFunc(addrs, netip.Addr.Is4), slices.ContainsFunc(addrs, netip.Addr.Is6); {
+	case ipv4 == ipv6:
+		return netip.Addr{}
+	case ipv4:
+		return netip.IPv4Unspecified()
+	default:
+		return netip.IPv6Unspecified()
+	}
 }
 
 func (n *Node) classifyClaims(p *Port) {

@@ -20,7 +20,8 @@ type Socket struct {
 	Placeholder bool
 	// HealthCheck marks a Service proxy's listener on a health-check node port.
 	HealthCheck bool
-	// Client marks an undeclared UDP socket in the ephemeral range. It gets only replies, which NAT rules leave alone.
+	// Client marks an undeclared UDP socket in the ephemeral range, other than a tunnel's. It is taken to get
+	// only replies, which NAT rules leave alone.
 	Client bool
 	// MaybeOrphaned marks a socket that is taken to be of its pod's newest run, and may be of an older one.
 	MaybeOrphaned bool
@@ -43,7 +44,7 @@ func (n *Node) classifySockets(p *Port) {
 			n.classifyProxySocket(p, s)
 			classifyEngineSocket(p, s)
 		}
-		s.Client = p.Protocol == port.UDP && n.IsEphemeral(p.Port) && !p.Declares(s.Pod) && !s.Placeholder
+		s.Client = p.Protocol == port.UDP && n.IsEphemeral(p.Port) && !p.Declares(s.Pod) && !s.Placeholder && s.Owner.Link == ""
 	}
 }
 

@@ -62,7 +62,7 @@ func FromClaim(n *ledger.Node, p *ledger.Port, claim ledger.Claim) (lost []Diver
 		s := claim.ExpectedSocket(claim.Bind())
 		return FromSocket(n, &ledger.Port{Key: p.Key, Sockets: []ledger.Socket{s}, Forwards: p.Forwards, Exposures: p.Exposures}, s)
 	case claim.State != report.Met:
-		return FromRule(n, p, claim.ExpectedForward())
+		return FromRule(n, p, n.ExpectedForward(claim))
 	}
 	for _, s := range p.Sockets {
 		if s.Is(claim.Pod) {

@@ -23,14 +23,16 @@ var (
 
 // Who has a port, or its traffic.
 var (
-	GoesTo          = define("goes-to", "traffic to ${at} goes to ${party}, at ${end 1}")
-	LaterRule       = define("later-rule", "the later rule for ${party}, to ${end}, gets nothing")
-	ServiceTakes    = define("service-takes", "the ${part} of ${party} takes traffic to ${at}")
-	ProxyBinds      = define("proxy-binds", "the Service proxy binds ${key} for the health check of ${party}")
-	Claims          = define("claims", "${party} claims ${key}")
-	ClaimKeepsOff   = define("claim-keeps-off", "${party} claims ${key}, so no other pod that declares it is scheduled here")
-	FailedToBind    = define("failed-to-bind", "${party-and-container} failed to bind ${at} ${count:time}, last ${age} ago")
-	HeldUntil       = define("held-until", "${party} held ${at} until ${time}, ${age} ago")
+	GoesTo         = define("goes-to", "traffic to ${at} goes to ${party}, at ${end 1}")
+	LaterRule      = define("later-rule", "the later rule for ${party}, to ${end}, gets nothing")
+	ServiceTakes   = define("service-takes", "the ${part} of ${party} takes traffic to ${at}")
+	ProxyBinds     = define("proxy-binds", "the Service proxy binds ${key} for the health check of ${party}")
+	Claims         = define("claims", "${party} claims ${key}")
+	ClaimKeepsOff  = define("claim-keeps-off", "${party} claims ${key}, so no other pod that declares it is scheduled here")
+	FailedToBind   = define("failed-to-bind", "${party-and-container} failed to bind ${at} ${count:time}, last ${age} ago")
+	HeldUntil      = define("held-until", "${party} held ${at} until ${time}, ${age} ago")
+	TakenForClient = define("taken-for-client", "On ${nodes}, ${part}. That is taken for a client, since the port lies in the "+
+		"ephemeral range. If it is a server, it loses its traffic.")
 	Earlier         = define("earlier", "Earlier, on ${nodes}: ${part}.")
 	NobodyDeclares  = define("nobody-declares", "No pod declares this port, so the scheduler takes it for free.")
 	HolderOnlyLocal = define("holder-on-loopback",

@@ -54,7 +54,7 @@ var (
 	ShadowedByRule = define("shadowed-by-rule",
 		"${part} listens on ${at}, but the host port of ${party} takes ${part 1} and sends it to ${end 1}")
 	ItsTraffic      = define("its-traffic", "its traffic")
-	ItsTrafficTo    = define("its-traffic-to", "its traffic to ${addr}")
+	ItsTrafficTo    = define("its-traffic-to", "the traffic addressed to ${addr}")
 	ItsIPv4Traffic  = define("its-ipv4-traffic", "its traffic (IPv4 only)")
 	ItsIPv6Traffic  = define("its-ipv6-traffic", "its traffic (IPv6 only)")
 	LoopbackTraffic = define("loopback-traffic", "its traffic, even on loopback,")

@@ -62,6 +62,8 @@ var (
 		"Take the node's address ${addr} off ${party}, or move the Service off port ${port}.")
 	MoveNodePort = define("move-node-port",
 		"Give ${party} another node port than ${port}, and keep host ports out of the node port range.")
+	LeaveHealthCheck = define("leave-health-check",
+		"Move the other party off port ${port}, or recreate ${party} with another healthCheckNodePort, which cannot be changed in place.")
 	SeparatePorts = define("separate-ports",
 		"Give each its own port. They can share it only because they set SO_REUSEPORT, or for UDP SO_REUSEADDR.")
 	DeclaringIsNoCure = define("declaring-is-no-cure", "Declaring the port on both would only turn the crash into Pending.")

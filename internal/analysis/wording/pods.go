@@ -18,7 +18,7 @@ var (
 	RunsAndHolds     = define("runs-and-holds", "the pod runs on ${nodes} and holds its ports (${keys})")
 	RunsAndDeclares  = define("runs-and-declares", "the pod runs on ${nodes} and declares ${keys}")
 	RunsAndLacks     = define("runs-and-lacks",
-		"the pod runs on ${nodes} and nothing is in its way, but it does not serve all of ${keys}")
+		"the pod runs on ${nodes}, but does not serve ${keys}")
 	SidecarPort = define("sidecar-port", "the sidecar ${container} declares hostPort ${key}, which the kubelet never forwards")
 	Note        = define("note", "Note that ${part}. ${part 1}")
 	ClaimWider  = define("claim-wider", "The claim of ${workload} is wider than its real binds: it claims port ${port} on every address, "+
@@ -51,5 +51,5 @@ var (
 var (
 	NoLivePod     = define("no-live-pod", "${workload} has no live pod on the selected nodes")
 	WorkloadHolds = define("workload-holds", "${workload} runs ${count:pod}, and holds its ports (${keys})")
-	WorkloadLacks = define("workload-lacks", "nothing is in the way of ${workload}, but it does not serve all of ${keys}")
+	WorkloadLacks = define("workload-lacks", "${workload} runs ${count:pod}, but does not serve ${keys} in each")
 )

@@ -23,7 +23,6 @@ func define(code report.Code, template string) report.Reason {
 
 // Reasons that only join others.
 var (
-	Sentence  = define("sentence", "${part}.")
 	Sentences = define("sentences", "${sentences}")
 	Clauses   = define("clauses", "${parts}")
 	OnNodes   = define("on-nodes", "on ${nodes}, ${part}")
