@@ -56,7 +56,7 @@ func whyNoForward(n *Node, p *ledger.Port, claim ledger.Claim) (cause, fix repor
 	pod := claim.Pod
 	recreate := wording.RewriteRules.With(advice.Recreate(pod))
 	last, remembered := n.Past.Last(p.Key)
-	hadForward := remembered && last.Ledger == report.Forward && last.Who.IsPod(pod.Namespace, pod.Name) && last.Until.After(pod.Created)
+	hadForward := remembered && last.Ledger == report.Forward && last.Who.Value().IsPod(pod.Namespace, pod.Name) && last.Until.After(pod.Created)
 	switch {
 	case claim.Sidecar:
 		return wording.DeclaredInSidecar.Of(claim.Who()), wording.DeclareOnContainer

@@ -44,17 +44,25 @@ func limitWork(judgements int) error {
 		"ask about less at once, or select nodes with -l", judgements, maxJudgements))
 }
 
-// distinct returns the items without repeats, in their order. It never returns nil.
+// distinct drops the repeats from a list, in place. It never returns nil.
 func distinct[T comparable](items []T) []T {
-	if len(items) == 1 {
-		return items
+	// A short list is searched, since a map for each node would be most of a large check's garbage.
+	const short = 16
+	var seen map[T]bool
+	if len(items) > short {
+		seen = map[T]bool{}
 	}
-	kept, seen := make([]T, 0, len(items)), map[T]bool{}
+	kept := items[:0]
 	for _, item := range items {
-		if !seen[item] {
+		if seen == nil && !slices.Contains(kept, item) {
+			kept = append(kept, item)
+		} else if seen != nil && !seen[item] {
 			seen[item] = true
 			kept = append(kept, item)
 		}
+	}
+	if kept == nil {
+		return []T{}
 	}
 	return kept
 }

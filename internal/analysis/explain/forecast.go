@@ -67,7 +67,7 @@ func (s selection) newForecast(workloads []*object.Workload, services []*object.
 
 // replaces reports whether one of the manifests will replace the pod, which may be nil.
 func (f *forecast) replaces(pod *object.Pod) bool {
-	return pod != nil && slices.ContainsFunc(refsOf(pod), func(ref object.Ref) bool { return f.applied[ref] })
+	return pod != nil && belongsToAny(pod, func(ref object.Ref) bool { return f.applied[ref] })
 }
 
 func (f *forecast) servicesOn(key port.Key) []*object.Service {

@@ -16,18 +16,19 @@ import (
 // predict judges the sockets or rules that the pod would have, beside all but those of the ignored pods.
 func (j *judgement) predict(n *ledger.Node, c *candidatePod, ignored func(*object.Pod) bool) {
 	for _, declared := range c.Pod.Claims {
-		claim, p, services := ledger.Claim{Claim: declared, Pod: c.Pod}, n.Port(declared.Key), c.services(declared.Key)
+		claim, services := ledger.Claim{Claim: declared, Pod: c.Pod}, c.services(declared.Key)
 		if claim.Sidecar && !c.Pod.HostNetwork {
-			j.markBlocked(report.CauseOther, wording.SidecarPort.Of(claim.Who()).Ports(p.Key), wording.DeclareOnContainer)
+			j.markBlocked(report.CauseOther, wording.SidecarPort.Of(claim.Who()).Ports(claim.Key), wording.DeclareOnContainer)
 			continue
 		}
 		if !c.Pod.HostNetwork && n.LacksFamily(claim) {
-			j.markBlocked(report.CauseOther, wording.PortNotForwarded.Ports(p.Key).With(wording.WrongFamily.Named(claim.HostIP)), wording.CorrectHostIP)
+			j.markBlocked(report.CauseOther, wording.PortNotForwarded.Ports(claim.Key).With(wording.WrongFamily.Named(claim.HostIP)), wording.CorrectHostIP)
 			continue
 		}
-		if len(p.Sockets)+len(p.Forwards)+len(services) == 0 {
+		if n.Find(claim.Key) == nil && len(services) == 0 {
 			continue
 		}
+		p := n.Port(claim.Key)
 		others := &ledger.Port{
 			Key: p.Key, Exposures: n.Exposures(p, services...),
 			// A health check's socket comes and goes with its Service, which is blamed in its place.

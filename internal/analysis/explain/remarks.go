@@ -8,7 +8,11 @@ import (
 )
 
 // remarks are what an answer says beside its verdict and evidence.
-type remarks struct{ notes, fixes []report.Reason }
+type remarks struct {
+	notes, fixes []report.Reason
+	// taken has the texts of those that takeRemarks has added.
+	taken []string
+}
 
 func (r *remarks) addNote(note report.Reason) { r.notes = appendReason(r.notes, note) }
 
@@ -27,20 +31,19 @@ const enoughRemarks, maxRemarks = 3, 10
 
 // takeRemarks adds those of a node or a pod.
 func (r *remarks) takeRemarks(from remarks) {
-	r.notes, r.fixes = takeNew(r.notes, from.notes), takeNew(r.fixes, from.fixes)
+	r.notes, r.fixes = r.takeNew(r.notes, from.notes), r.takeNew(r.fixes, from.fixes)
 }
 
-func takeNew(list, from []report.Reason) []report.Reason {
-	if len(list) >= enoughRemarks || len(from) == 0 {
+func (r *remarks) takeNew(list, from []report.Reason) []report.Reason {
+	if len(list) >= enoughRemarks {
 		return list
 	}
-	texts, _ := wording.Everyone.SayAll(list)
 	for _, reason := range from {
 		if len(list) == maxRemarks {
 			break
 		}
-		if text := wording.Everyone.Say(reason); !slices.Contains(texts, text) {
-			list, texts = append(list, reason), append(texts, text)
+		if text := wording.Everyone.Say(reason); !slices.Contains(r.taken, text) {
+			list, r.taken = append(list, reason), append(r.taken, text)
 		}
 	}
 	return list

@@ -2,7 +2,6 @@ package explain
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/portdrift/portdrift/internal/analysis/schedule"
 	"github.com/portdrift/portdrift/internal/model/object"
@@ -97,21 +96,16 @@ func (s selection) podsOf(ref object.Ref) []*object.Pod {
 	return pods
 }
 
-// refsOf lists every object that the pod belongs to, itself included.
-func refsOf(pod *object.Pod) []object.Ref {
-	refs := []object.Ref{pod.Ref(), pod.Group()}
-	if pod.Balances != nil {
-		refs = append(refs, *pod.Balances)
+// belongsToAny reports whether the pod itself, or any object that it belongs to, is wanted.
+func belongsToAny(pod *object.Pod, wanted func(object.Ref) bool) bool {
+	in := func(kind object.Kind, name string) bool {
+		return wanted(object.Ref{Kind: kind, Namespace: pod.Namespace, Name: name})
 	}
-	if pod.Job != "" {
-		refs = append(refs, object.Ref{Kind: object.KindJob, Namespace: pod.Namespace, Name: pod.Job})
-	}
-	if pod.Workload.Kind == object.KindDeployment {
-		refs = append(refs, object.Ref{Kind: object.KindReplicaSet, Namespace: pod.Namespace, Name: pod.Workload.Name + "-" + pod.Revision})
-	}
-	return refs
+	return wanted(pod.Ref()) || wanted(pod.Group()) || pod.Balances != nil && wanted(*pod.Balances) ||
+		pod.Job != "" && in(object.KindJob, pod.Job) ||
+		pod.Workload.Kind == object.KindDeployment && in(object.KindReplicaSet, pod.Workload.Name+"-"+pod.Revision)
 }
 
 func belongs(pod *object.Pod, ref object.Ref) bool {
-	return (pod.Namespace == ref.Namespace || pod.Balances != nil) && slices.Contains(refsOf(pod), ref)
+	return (pod.Namespace == ref.Namespace || pod.Balances != nil) && belongsToAny(pod, func(r object.Ref) bool { return r == ref })
 }

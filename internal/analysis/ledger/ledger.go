@@ -134,8 +134,16 @@ func (n *Node) SeesEverySocket() bool { return n.Current() && n.Probe.Gap == "" 
 
 // Port returns the entries of one port, which may be none.
 func (n *Node) Port(key port.Key) *Port {
+	if p := n.Find(key); p != nil {
+		return p
+	}
+	return &Port{Key: key}
+}
+
+// Find is Port, but returns nil for a port that has no entry.
+func (n *Node) Find(key port.Key) *Port {
 	if at, found := slices.BinarySearchFunc(n.Ports, key, func(p *Port, k port.Key) int { return p.Compare(k) }); found {
 		return n.Ports[at]
 	}
-	return &Port{Key: key}
+	return nil
 }

@@ -3,6 +3,7 @@ package ledger
 import (
 	"cmp"
 	"slices"
+	"unique"
 
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
@@ -46,19 +47,22 @@ func (n *Node) NextPast() *view.Past {
 	if slices.Equal(next.Current, past.Current) {
 		return past
 	}
+	// The copy has no spare capacity.
+	next.Current = slices.Clone(next.Current)
 	return next
 }
 
 func withHolder(holders []view.Holder, holder view.Holder, who report.Owner) []view.Holder {
+	who.PID = 0
 	at := slices.IndexFunc(holders, samePortAs(holder))
 	// A pod that has left the API has only its UID for a name, and the earlier name is better.
 	nameless := who.Kind == report.OwnerPod && who.Namespace == ""
 	switch {
 	case at < 0:
-		holder.Who = new(who)
+		holder.Who = unique.Make(who)
 		return append(holders, holder)
-	case *holders[at].Who != who && !nameless:
-		holders[at].Who = new(who)
+	case holders[at].Who.Value() != who && !nameless:
+		holders[at].Who = unique.Make(who)
 	}
 	return holders
 }

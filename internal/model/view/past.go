@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"slices"
 	"time"
+	"unique"
 
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
@@ -22,7 +23,8 @@ type Holder struct {
 	port.Key
 	Ledger report.Ledger
 	Addr   netip.Addr
-	Who    *report.Owner
+	// Who has no pid, so that one daemon is stored once for all nodes.
+	Who unique.Handle[report.Owner]
 	// Until is when it was found to be gone.
 	Until time.Time
 }

@@ -226,3 +226,24 @@ func TestAnotherServerIsNoAllClear(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyALargeCheckRests(t *testing.T) {
+	for results, want := range map[int]time.Duration{2: 2 * time.Second, 10: 18 * time.Second, 100: 129 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			free, began, got := make(turns, 1), time.Now(), 0
+			for range free.paced(func(yield func(report.Result) bool) {
+				for range results {
+					time.Sleep(time.Second)
+					if !yield(report.Result{}) {
+						return
+					}
+				}
+			}) {
+				got += 1 - len(free)
+			}
+			if got != results || time.Since(began) != want {
+				t.Errorf("%d results of a second each: %d came outside a turn, after %s, want %s", results, got, time.Since(began), want)
+			}
+		})
+	}
+}

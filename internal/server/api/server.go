@@ -24,8 +24,6 @@ const (
 	// maxParts bounds a question's objects and list items. Three bytes of JSON can stand for a struct
 	// of two hundred, so a limit on size alone does not bound memory.
 	maxParts = 500_000
-	// At most maxRunning questions are answered at once. Another waits this long for its turn.
-	maxRunning, maxWait = 4, 10 * time.Second
 )
 
 // The routes.
@@ -92,10 +90,6 @@ func isLoopback(host string) bool {
 	return host == "localhost" || err == nil && addr.IsLoopback()
 }
 
-// turns has an element for each question that is being worked on. A turn ends before its answer is
-// written, so that a slow reader holds up no one.
-type turns chan struct{}
-
 func route[Q query.Question, A query.Answer](turns turns, answer func(context.Context, Q) (A, error),
 	write func(io.Writer, A),
 ) http.HandlerFunc {
@@ -110,7 +104,7 @@ func route[Q query.Question, A query.Answer](turns turns, answer func(context.Co
 	}
 }
 
-// checkRoute makes each result in a turn of its own, just before it is written.
+// checkRoute makes each result just before it is written.
 func checkRoute(turns turns, answerer Answerer) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		var results iter.Seq[report.Result]
@@ -121,50 +115,8 @@ func checkRoute(turns turns, answerer Answerer) http.HandlerFunc {
 		}) {
 			return
 		}
-		next, stop := iter.Pull(results)
-		defer stop()
-		nextInTurn := func() (report.Result, bool) {
-			turns <- struct{}{}
-			defer func() { <-turns }()
-			return next()
-		}
-		sendLong(w, report.Check{Results: []report.Result{}, Coverage: coverage}, func(yield func(report.Result) bool) {
-			for {
-				if result, more := nextInTurn(); !more || !yield(result) {
-					return
-				}
-			}
-		})
+		sendLong(w, report.Check{Results: []report.Result{}, Coverage: coverage}, turns.paced(results))
 	}
-}
-
-// inTurn reads the question and works on it in a turn. If that fails, it sends the error and returns false.
-func inTurn[Q query.Question](turns turns, w http.ResponseWriter, r *http.Request, work func(Q) error) bool {
-	status, err := func() (int, error) {
-		if r.Method != http.MethodGet && r.Method != http.MethodPost {
-			return http.StatusMethodNotAllowed, errors.New("use GET or POST")
-		}
-		select {
-		case turns <- struct{}{}:
-			defer func() { <-turns }()
-		case <-time.After(maxWait):
-			return http.StatusTooManyRequests, fmt.Errorf("the aggregator is busy with %d other questions", maxRunning)
-		case <-r.Context().Done():
-			return http.StatusRequestTimeout, r.Context().Err()
-		}
-		question, status, err := read[Q](w, r)
-		if err != nil {
-			return status, err
-		}
-		if err = work(question); errors.As(err, new(query.Refusal)) {
-			return http.StatusBadRequest, err
-		}
-		return http.StatusInternalServerError, err
-	}()
-	if err != nil {
-		sendError(w, status, err.Error())
-	}
-	return err == nil
 }
 
 func read[Q query.Question](w http.ResponseWriter, r *http.Request) (question Q, status int, err error) {
