@@ -319,7 +319,7 @@ metadata:
     app.kubernetes.io/name: portdrift
     app.kubernetes.io/version: 0.2.0
 spec:
-  # Each agent reports to one aggregator, so a second one would split the picture.
+  # Each agent reports to one aggregator, so with two, each would see only some of the nodes.
   replicas: 1
   selector:
     matchLabels:

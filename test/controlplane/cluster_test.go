@@ -17,6 +17,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/portdrift/portdrift/internal/analysis/drift"
+	"github.com/portdrift/portdrift/internal/analysis/wording"
 	"github.com/portdrift/portdrift/internal/kube"
 	"github.com/portdrift/portdrift/internal/kube/auth"
 	"github.com/portdrift/portdrift/internal/kube/events"
@@ -145,19 +146,20 @@ func (p *admin) testEvents(t *testing.T, client *kube.Client) {
 	finding := func(id string, kind report.Kind, subject report.Owner) *report.Finding {
 		return &report.Finding{
 			ID: id, Kind: kind, Severity: report.Critical, Node: "node1", Protocol: port.TCP, Port: 53, Subject: subject, Holders: []report.Owner{dnsmasq},
+			Reasons: &report.FindingReasons{Summary: wording.Claims.Of(dnsmasq).Ports(port.Key{Protocol: port.TCP, Port: 53})},
 		}
 	}
 	pod := func(name string) report.Owner {
 		return report.Owner{Kind: report.OwnerPod, Namespace: "default", Name: name}
 	}
 	stop := start(finding("a", drift.BindConflict, pod("web")), finding("b", drift.UndeclaredBind, dnsmasq))
-	described("pod/web", "53/TCP on node1: it is held by dnsmasq.service")
-	described("node/node1", "dnsmasq.service holds 53/TCP")
+	described("pod/web", "On node1, dnsmasq.service claims 53/TCP.")
+	described("node/node1", "On node1, dnsmasq.service claims 53/TCP.")
 	stop()
 
 	// After a restart the same finding has another pod for its subject.
 	start(finding("a", drift.BindConflict, pod("static-node1")))
-	described("pod/static-node1", "held by dnsmasq.service")
+	described("pod/static-node1", "On node1, dnsmasq.service claims 53/TCP.")
 	var list corev1.EventList
 	check(t, p.send(http.MethodGet, "/api/v1/events?fieldSelector=source=portdrift", nil, &list))
 	if len(list.Items) != 2 {

@@ -90,6 +90,7 @@ func TestUpgradeFromTheLastRelease(t *testing.T) {
 	}
 	ca := stored()
 
+	unnamedHolder := fmt.Sprintf("warning UndeclaredBind confirmed %s 0.0.0.0 %d/TCP stranger.service", node2, acceptedCrashPort)
 	unchanged := func(agents string) {
 		t.Helper()
 		for _, node := range nodes {
@@ -100,6 +101,12 @@ func TestUpgradeFromTheLastRelease(t *testing.T) {
 		for _, program := range []string{oldCommand, newCommand} {
 			eventually(t, "the same findings from "+program, func() error {
 				after, err := listFindings(program)
+				// The release let an accepted conflict hide a holder that the entry does not name.
+				at := slices.IndexFunc(after, func(line string) bool { return strings.Contains(line, unnamedHolder) })
+				if at < 0 {
+					return errors.Join(err, fmt.Errorf("no %q in %q", unnamedHolder, after))
+				}
+				after = slices.Delete(after, at, at+1)
 				if !slices.Equal(after, before) {
 					return errors.Join(err, errors.New(cmp.Diff(before, after)))
 				}

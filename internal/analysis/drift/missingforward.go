@@ -57,6 +57,7 @@ func whyNoForward(n *Node, p *ledger.Port, claim ledger.Claim) (cause, fix repor
 	recreate := wording.RewriteRules.With(advice.Recreate(pod))
 	last, remembered := n.Past.Last(p.Key)
 	hadForward := remembered && last.Ledger == report.Forward && last.Who.Value().IsPod(pod.Namespace, pod.Name) && last.Until.After(pod.Created)
+	unreached := slices.ContainsFunc(p.Forwards, func(f ledger.Forward) bool { return f.Pod == pod && !f.Reached })
 	switch {
 	case claim.Sidecar:
 		return wording.DeclaredInSidecar.Of(claim.Who()), wording.DeclareOnContainer
@@ -64,7 +65,9 @@ func whyNoForward(n *Node, p *ledger.Port, claim ledger.Claim) (cause, fix repor
 		return wording.InvalidHostIP.Named(claim.HostIP), wording.CorrectHostIP
 	case n.LacksFamily(claim):
 		return wording.WrongFamily.Named(claim.HostIP), wording.CorrectHostIP
-	case slices.ContainsFunc(p.Forwards, func(f ledger.Forward) bool { return f.Pod == pod && !f.Reached }):
+	case unreached && hadForward:
+		return wording.JumpVanishedAt.When(last.Until), wording.Sentences.With(recreate, wording.FindFlush)
+	case unreached:
 		return wording.JumpVanished, wording.Sentences.With(recreate, wording.FindFlush)
 	case hadForward:
 		return wording.ForwardVanished.When(last.Until), wording.Sentences.With(recreate, wording.FindFlush)

@@ -38,6 +38,7 @@ var (
 	WrongFamily      = define("wrong-family", "the pod has no address of the family of its hostIP ${name}")
 	ForwardVanished  = define("forward-vanished", "its forward vanished at ${time}")
 	JumpVanished     = define("jump-vanished", "its rule exists, but the jump that leads to it has vanished")
+	JumpVanishedAt   = define("jump-vanished-at", "its rule exists, but the jump that leads to it vanished at ${time}")
 	NeverForwarded   = define("never-forwarded", "its forward was never there")
 	NoForwardAtStart = define("no-forward-at-start", "it has no forward, and had none when watching began")
 	OutrunByNodePort = define("outrun-by-node-port",
