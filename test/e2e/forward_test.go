@@ -172,6 +172,7 @@ func TestHostPortsWithNoRule(t *testing.T) {
 			node+" forward live "+s.qualify("DaemonSet/flushed"))
 	}
 	s.expectPorts(8016, forwarded...)
+	s.expectStableFindings()
 	runOn(t, node1, "iptables -t nat -F CNI-HOSTPORT-DNAT")
 	runOn(t, node2, "nft delete table ip cni_hostport")
 

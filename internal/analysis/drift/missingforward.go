@@ -55,8 +55,7 @@ func notForwarded(n *Node, p *ledger.Port, claim ledger.Claim) *report.Finding {
 func whyNoForward(n *Node, p *ledger.Port, claim ledger.Claim) (cause, fix report.Reason) {
 	pod := claim.Pod
 	recreate := wording.RewriteRules.With(advice.Recreate(pod))
-	last, remembered := n.Past.Last(p.Key)
-	hadForward := remembered && last.Ledger == report.Forward && last.Who.Value().IsPod(pod.Namespace, pod.Name) && last.Until.After(pod.Created)
+	last, hadForward := n.Past.LastForward(p.Key, pod)
 	unreached := slices.ContainsFunc(p.Forwards, func(f ledger.Forward) bool { return f.Pod == pod && !f.Reached })
 	switch {
 	case claim.Sidecar:

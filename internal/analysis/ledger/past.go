@@ -27,21 +27,23 @@ func (n *Node) NextPast() *view.Past {
 	for _, holder := range past.Current {
 		if n.stillHolds(holder) {
 			next.Current = append(next.Current, holder)
-			continue
+		} else if !n.outlivedPresumption(holder) {
+			holder.Until = n.Now
+			next.Former = append(slices.DeleteFunc(next.Former, samePlaceAs(holder)), holder)
 		}
-		holder.Until = n.Now
-		next.Former = append(slices.DeleteFunc(next.Former, samePortAs(holder)), holder)
 	}
-	next.Former = next.Former[max(0, len(next.Former)-maxFormerHolders):]
+	next.Former = n.forgetOldest(next.Former)
 	for _, p := range n.Ports[:min(len(n.Ports), maxCurrentHolders)] {
 		isServer := func(s Socket) bool { return s.State == port.Listen && !s.Placeholder && !s.Client }
 		if at := slices.IndexFunc(p.Sockets, isServer); at >= 0 {
 			s := p.Sockets[at]
 			next.Current = withHolder(next.Current, view.Holder{Key: p.Key, Ledger: report.Socket, Addr: s.Addr}, s.Who)
 		}
-		if at := slices.IndexFunc(p.Forwards, isServing); at >= 0 {
-			f := p.Forwards[at]
-			next.Current = withHolder(next.Current, view.Holder{Key: p.Key, Ledger: report.Forward, Addr: f.Addr}, f.Who)
+		// Of two rules on one address, the first is remembered.
+		for _, f := range slices.Backward(p.Forwards) {
+			if holder, ok := holderOf(f); ok {
+				next.Current = withHolder(next.Current, holder, f.Who)
+			}
 		}
 	}
 	if slices.Equal(next.Current, past.Current) {
@@ -54,7 +56,7 @@ func (n *Node) NextPast() *view.Past {
 
 func withHolder(holders []view.Holder, holder view.Holder, who report.Owner) []view.Holder {
 	who.PID = 0
-	at := slices.IndexFunc(holders, samePortAs(holder))
+	at := slices.IndexFunc(holders, samePlaceAs(holder))
 	// A pod that has left the API has only its UID for a name, and the earlier name is better.
 	nameless := who.Kind == report.OwnerPod && who.Namespace == ""
 	switch {
@@ -67,16 +69,44 @@ func withHolder(holders []view.Holder, holder view.Holder, who report.Owner) []v
 	return holders
 }
 
-func isServing(f Forward) bool { return f.Reached && f.State == report.Live }
+// holderOf is the holder, without its owner, of a rule that serves someone or may serve a pod that has no address yet.
+func holderOf(f Forward) (holder view.Holder, ok bool) {
+	holder = view.Holder{Key: f.Key, Ledger: report.Forward, Addr: f.Addr}
+	if f.State != report.Live {
+		holder.Presumed = f.Target.Addr()
+	}
+	return holder, f.Reached && (f.State == report.Live || f.Pod != nil)
+}
 
-func samePortAs(a view.Holder) func(view.Holder) bool {
-	return func(b view.Holder) bool { return a.Key == b.Key && a.Ledger == b.Ledger }
+// samePlaceAs tells a port's rules apart by address, since pods with different hostIPs can share the number.
+func samePlaceAs(a view.Holder) func(view.Holder) bool {
+	return func(b view.Holder) bool {
+		return a.Key == b.Key && a.Ledger == b.Ledger && (a.Ledger == report.Socket || a.Addr == b.Addr && a.Presumed == b.Presumed)
+	}
 }
 
 func (n *Node) stillHolds(holder view.Holder) bool {
 	p := n.Port(holder.Key)
-	if holder.Ledger == report.Forward {
-		return !n.Sees(port.SourceForwards, port.SourceClaims) || slices.ContainsFunc(p.Forwards, isServing)
+	if holder.Ledger == report.Socket {
+		return !n.Sees(port.SourceSockets) || len(p.Listeners()) > 0
 	}
-	return !n.Sees(port.SourceSockets) || len(p.Listeners()) > 0
+	return !n.Sees(port.SourceForwards, port.SourceClaims) || slices.ContainsFunc(p.Forwards, func(f Forward) bool {
+		current, ok := holderOf(f)
+		return ok && samePlaceAs(holder)(current)
+	})
+}
+
+// outlivedPresumption reports whether a presumed holder's rule is still there, and now known to be live or stale.
+func (n *Node) outlivedPresumption(holder view.Holder) bool {
+	presumed := func(f Forward) bool { return f.Reached && f.Target.Addr() == holder.Presumed }
+	return holder.Presumed.IsValid() && slices.ContainsFunc(n.Port(holder.Key).Forwards, presumed)
+}
+
+// forgetOldest keeps the latest former holders, and the lost rules of pods that still declare the port.
+func (n *Node) forgetOldest(former []view.Holder) []view.Holder {
+	cut := max(0, len(former)-maxFormerHolders)
+	kept := slices.DeleteFunc(former[:cut], func(h view.Holder) bool {
+		return !slices.ContainsFunc(n.Port(h.Key).Claims, func(c Claim) bool { return h.ForwardedTo(c.Pod) })
+	})
+	return append(kept, former[cut:]...)
 }

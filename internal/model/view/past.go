@@ -6,6 +6,7 @@ import (
 	"time"
 	"unique"
 
+	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
 )
@@ -25,15 +26,32 @@ type Holder struct {
 	Addr   netip.Addr
 	// Who has no pid, so that one daemon is stored once for all nodes.
 	Who unique.Handle[report.Owner]
+	// Presumed is the target of a rule that was seen only before its pod's address was known.
+	Presumed netip.Addr
 	// Until is when it was found to be gone.
 	Until time.Time
 }
 
+// ForwardedTo reports whether a former holder was a rule that led to the pod.
+func (h Holder) ForwardedTo(pod *object.Pod) bool {
+	return h.Ledger == report.Forward && h.Who.Value().IsPod(pod.Namespace, pod.Name) && h.Until.After(pod.Created) &&
+		(!h.Presumed.IsValid() || slices.Contains(pod.IPs, h.Presumed))
+}
+
 // Last returns the latest holder to have released the port. A nil Past knows of none.
 func (p *Past) Last(key port.Key) (Holder, bool) {
+	return p.latest(func(h Holder) bool { return h.Key == key && !h.Presumed.IsValid() })
+}
+
+// LastForward returns the latest of a pod's rules on the port to have gone.
+func (p *Past) LastForward(key port.Key, pod *object.Pod) (Holder, bool) {
+	return p.latest(func(h Holder) bool { return h.Key == key && h.ForwardedTo(pod) })
+}
+
+func (p *Past) latest(wanted func(Holder) bool) (Holder, bool) {
 	if p != nil {
 		for _, h := range slices.Backward(p.Former) {
-			if h.Key == key {
+			if wanted(h) {
 				return h, true
 			}
 		}
