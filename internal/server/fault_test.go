@@ -1,8 +1,10 @@
 package server
 
 import (
+	"encoding/json"
 	"net/netip"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -89,6 +91,25 @@ func TestFaultsEndAsAFreshStart(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAReleaseDuringAGapGetsNoExactTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := start(t, object.Set{Nodes: []*object.Node{{Name: "a"}}})
+		a := s.join("a", daemon(53), daemon(111))
+		s.wait(soon)
+		a.leave()
+		s.wait(time.Hour)
+		a = s.join("a", daemon(111))
+		s.wait(soon)
+		a.holds()
+		s.wait(soon)
+		for number, want := range map[uint16]string{53: "0.0.0.0:53, and released it before", 111: "0.0.0.0:111 until"} {
+			if got := must(json.Marshal(s.wantWhy(number, report.VerdictFree))); !strings.Contains(string(got), want) {
+				t.Errorf("no %q in %s", want, got)
+			}
+		}
+	})
 }
 
 func TestAnAPIOutageOpensNothingEvenWithoutGrace(t *testing.T) {

@@ -56,6 +56,10 @@ func whyNoForward(n *Node, p *ledger.Port, claim ledger.Claim) (cause, fix repor
 	pod := claim.Pod
 	recreate := wording.RewriteRules.With(advice.Recreate(pod))
 	last, hadForward := n.Past.LastForward(p.Key, pod)
+	when := wording.AtTime.When(last.Until)
+	if last.LeftUnseen {
+		when = wording.DuringGap.When(last.Until)
+	}
 	unreached := slices.ContainsFunc(p.Forwards, func(f ledger.Forward) bool { return f.Pod == pod && !f.Reached })
 	switch {
 	case claim.Sidecar:
@@ -65,11 +69,11 @@ func whyNoForward(n *Node, p *ledger.Port, claim ledger.Claim) (cause, fix repor
 	case n.LacksFamily(claim):
 		return wording.WrongFamily.Named(claim.HostIP), wording.CorrectHostIP
 	case unreached && hadForward:
-		return wording.JumpVanishedAt.When(last.Until), wording.Sentences.With(recreate, wording.FindFlush)
+		return wording.JumpVanishedAt.With(when), wording.Sentences.With(recreate, wording.FindFlush)
 	case unreached:
 		return wording.JumpVanished, wording.Sentences.With(recreate, wording.FindFlush)
 	case hadForward:
-		return wording.ForwardVanished.When(last.Until), wording.Sentences.With(recreate, wording.FindFlush)
+		return wording.ForwardVanished.With(when), wording.Sentences.With(recreate, wording.FindFlush)
 	case n.Past != nil && pod.Created.After(n.Past.Since):
 		return wording.NeverForwarded, wording.Sentences.With(wording.ChainPortmap, recreate)
 	default:

@@ -19,14 +19,15 @@ import (
 // watched is a node that has been watched since before its pods were created.
 type watched struct {
 	*stage.Cluster
-	past *view.Past
+	past     *view.Past
+	afterGap bool
 }
 
 // look remembers the node as it is, and returns its findings.
 func (w *watched) look() []*report.Finding {
 	n := ledgers(w.Cluster)
 	n.Past = w.past
-	w.past = n.NextPast()
+	w.past = n.NextPast(w.afterGap)
 	n.Past = w.past
 	return drift.Choose(candidates(w.Cluster, n), func(*report.Finding) drift.Acceptance { return drift.Acceptance{} })
 }
@@ -57,6 +58,11 @@ func TestAForwardThatVanishedIsToldFromOneThatWasNeverThere(t *testing.T) {
 			w.Serve(w.Pod("web", node, 80))
 			flush(w)
 		}, 1, vanished},
+		{"flushed during a gap", func(w *watched) {
+			w.Serve(w.Pod("web", node, 80))
+			w.look()
+			w.Snapshots[node].Forwards, w.afterGap = nil, true
+		}, 1, "its forward vanished before"},
 		{"flushed before the pod's address is known", func(w *watched) {
 			whilePulling(w.Serve(w.Pod("web", node, 80)), func() { flush(w) })
 		}, 1, vanished},

@@ -135,7 +135,11 @@ func (j *judgement) addHistory(n *ledger.Node, place query.Place) {
 	for _, protocol := range port.Protocols() {
 		key := port.Key{Protocol: protocol, Port: place.Port}
 		if last, ok := n.Past.Last(key); ok && place.Covers(key) {
-			held := wording.HeldUntil.Of(last.Who.Value()).At(key, last.Addr).When(last.Until).For(n.Now.Sub(last.Until))
+			held := wording.HeldUntil.For(n.Now.Sub(last.Until))
+			if last.LeftUnseen {
+				held = wording.HeldUntilGap
+			}
+			held = held.Of(last.Who.Value()).At(key, last.Addr).When(last.Until)
 			j.mention(held)
 			j.addNote(wording.Earlier.On(j.node).With(held))
 		}

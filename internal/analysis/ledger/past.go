@@ -18,7 +18,8 @@ const (
 
 // NextPast returns the node's past with what it holds now, or the same pointer if nothing has changed.
 // Owners are named while they are still there, since a pod often leaves the API before its socket closes.
-func (n *Node) NextPast() *view.Past {
+// afterGap says that more of the node is in sight than at the last call.
+func (n *Node) NextPast(afterGap bool) *view.Past {
 	if n.Snapshot == nil {
 		return n.Past
 	}
@@ -28,7 +29,7 @@ func (n *Node) NextPast() *view.Past {
 		if n.stillHolds(holder) {
 			next.Current = append(next.Current, holder)
 		} else if !n.outlivedPresumption(holder) {
-			holder.Until = n.Now
+			holder.Until, holder.LeftUnseen = n.Now, afterGap
 			next.Former = append(slices.DeleteFunc(next.Former, samePlaceAs(holder)), holder)
 		}
 	}

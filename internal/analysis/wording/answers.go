@@ -31,6 +31,7 @@ var (
 	ClaimKeepsOff  = define("claim-keeps-off", "${party} claims ${key}, so no other pod that declares it is scheduled here")
 	FailedToBind   = define("failed-to-bind", "${party-and-container} failed to bind ${at} ${count:time}, last ${age} ago")
 	HeldUntil      = define("held-until", "${party} held ${at} until ${time}, ${age} ago")
+	HeldUntilGap   = define("held-until-gap", "${party} held ${at}, and released it before ${time}, while the node was not fully in sight")
 	TakenForClient = define("taken-for-client", "On ${nodes}, ${part}. That is taken for a client, since the port lies in the "+
 		"ephemeral range. If it is a server, it loses its traffic.")
 	Earlier         = define("earlier", "Earlier, on ${nodes}: ${part}.")

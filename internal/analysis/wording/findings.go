@@ -36,9 +36,11 @@ var (
 		"it is declared by the sidecar ${container}, and the kubelet never forwards a sidecar's ports")
 	InvalidHostIP    = define("invalid-host-ip", "its hostIP ${quoted} is no address")
 	WrongFamily      = define("wrong-family", "the pod has no address of the family of its hostIP ${name}")
-	ForwardVanished  = define("forward-vanished", "its forward vanished at ${time}")
+	ForwardVanished  = define("forward-vanished", "its forward vanished ${part}")
 	JumpVanished     = define("jump-vanished", "its rule exists, but the jump that leads to it has vanished")
-	JumpVanishedAt   = define("jump-vanished-at", "its rule exists, but the jump that leads to it vanished at ${time}")
+	JumpVanishedAt   = define("jump-vanished-at", "its rule exists, but the jump that leads to it vanished ${part}")
+	AtTime           = define("at-time", "at ${time}")
+	DuringGap        = define("during-gap", "before ${time}, while the node was not fully in sight")
 	NeverForwarded   = define("never-forwarded", "its forward was never there")
 	NoForwardAtStart = define("no-forward-at-start", "it has no forward, and had none when watching began")
 	OutrunByNodePort = define("outrun-by-node-port",

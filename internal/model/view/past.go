@@ -30,6 +30,8 @@ type Holder struct {
 	Presumed netip.Addr
 	// Until is when it was found to be gone.
 	Until time.Time
+	// LeftUnseen means that it went during a gap, at some time before Until.
+	LeftUnseen bool
 }
 
 // ForwardedTo reports whether a former holder was a rule that led to the pod.

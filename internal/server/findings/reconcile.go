@@ -73,10 +73,11 @@ func (t *Tracker) reconcile(ctx context.Context, v *view.View, n *node) {
 		}
 	}
 	result := &NodeFindings{sight: sightOf(&current)}
-	if result.sight.exceeds(r.last.sight) {
+	afterGap := result.sight.exceeds(r.last.sight)
+	if afterGap {
 		n.seenSince = r.now
 	}
-	ledgers := r.join(current)
+	ledgers := r.join(current, afterGap)
 	candidates := drift.Candidates(ledgers, t.queue)
 	if !drift.Calm(ledgers, candidates) {
 		r.reached(inLaterHalf(r.now, resync))
@@ -93,9 +94,9 @@ func (t *Tracker) reconcile(ctx context.Context, v *view.View, n *node) {
 }
 
 // join returns the node's ledgers, and remembers its ports and who has released one.
-func (r *reconciler) join(current view.Node) *ledger.Node {
+func (r *reconciler) join(current view.Node, afterGap bool) *ledger.Node {
 	ledgers := ledger.Join(current)
-	if past := ledgers.NextPast(); past != ledgers.Past {
+	if past := ledgers.NextPast(afterGap); past != ledgers.Past {
 		ledgers.Past = past
 		r.state.SetPast(r.n.name, past)
 	}
