@@ -39,6 +39,9 @@ func decodeSnapshot(in *pb.Snapshot) (*port.Snapshot, error) {
 	d.checkCount("failed binds", len(in.GetFailedBinds()), port.MaxFailedBinds)
 	d.checkCount("gaps", len(in.GetGaps()), maxGaps)
 	s := &port.Snapshot{Network: d.network(in.GetNetwork())}
+	if mode := proxyModes.decode(in.GetProxy().GetMode()); mode != "" {
+		s.Proxy = port.Proxy{Mode: mode, NodePortAddrs: d.addrs(in.GetProxy().GetNodePortAddresses())}
+	}
 	for _, number := range in.GetRead() {
 		if source := sources.decode(number); source != "" && !s.Has(source) {
 			s.Read = append(s.Read, source)
@@ -150,15 +153,18 @@ func (d *decoder) owner(o *pb.Owner) port.Owner {
 }
 
 func (d *decoder) network(n *pb.Network) port.Network {
-	d.checkCount("addresses", len(n.GetAddresses()), maxListed)
-	network := port.Network{
-		Ephemeral: d.portRange(n.GetEphemeral()), Reserved: d.ranges(n.GetReserved(), maxListed),
+	return port.Network{
+		Addrs: d.addrs(n.GetAddresses()), Ephemeral: d.portRange(n.GetEphemeral()), Reserved: d.ranges(n.GetReserved(), maxListed),
 		UnprivilegedStart: d.number(n.GetUnprivilegedStart()),
 	}
-	for _, addr := range n.GetAddresses() {
-		network.Addrs = append(network.Addrs, d.addr(addr))
+}
+
+func (d *decoder) addrs(in [][]byte) (addrs []netip.Addr) {
+	d.checkCount("addresses", len(in), maxListed)
+	for _, addr := range in {
+		addrs = append(addrs, d.addr(addr))
 	}
-	return network
+	return addrs
 }
 
 func (d *decoder) local(protocol pb.Protocol, e *pb.Endpoint) (port.Key, netip.Addr) {

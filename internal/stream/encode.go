@@ -14,8 +14,9 @@ func encodeSnapshot(s *port.Snapshot) *pb.Snapshot {
 		Ephemeral: encodeRange(s.Network.Ephemeral), Reserved: encodeRanges(s.Network.Reserved),
 		UnprivilegedStart: uint32(s.Network.UnprivilegedStart),
 	}}
-	for _, addr := range s.Network.Addrs[:min(len(s.Network.Addrs), maxListed)] {
-		out.Network.Addresses = append(out.Network.Addresses, addr.AsSlice())
+	out.Network.Addresses = encodeAddrs(s.Network.Addrs)
+	if s.Proxy.Mode != "" {
+		out.Proxy = &pb.ServiceProxy{Mode: proxyModes.encode(s.Proxy.Mode), NodePortAddresses: encodeAddrs(s.Proxy.NodePortAddrs)}
 	}
 	for _, f := range s.Forwards {
 		out.Forwards = append(out.Forwards, &pb.Forward{
@@ -62,6 +63,13 @@ func encodeOwner(o port.Owner) *pb.Owner {
 		PodUid: validUTF8(o.PodUID), ContainerId: validUTF8(o.ContainerID), Link: validUTF8(o.Link),
 		ProxyTo: encodeEndpoint(o.ProxyTo), Cgroup: validUTF8(o.Cgroup),
 	}
+}
+
+func encodeAddrs(addrs []netip.Addr) (out [][]byte) {
+	for _, addr := range addrs[:min(len(addrs), maxListed)] {
+		out = append(out, addr.AsSlice())
+	}
+	return out
 }
 
 func encodeLocal(addr netip.Addr, number uint16) *pb.Endpoint {

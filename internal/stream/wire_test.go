@@ -50,8 +50,9 @@ func sample(name string) *port.Snapshot {
 			Addrs: []netip.Addr{addr}, Ephemeral: port.Range{From: 32768, To: 60999},
 			Reserved: port.Ranges{port.One(40000)}, UnprivilegedStart: 1024,
 		},
-		Read: port.NodeSources(),
-		Gaps: []port.Gap{{Source: port.SourceBinds, Reason: name}},
+		Proxy: port.Proxy{Mode: port.ProxyNFTables, NodePortAddrs: []netip.Addr{addr}},
+		Read:  port.NodeSources(),
+		Gaps:  []port.Gap{{Source: port.SourceBinds, Reason: name}},
 	}
 }
 

@@ -53,6 +53,7 @@ type Snapshot struct {
 	Forwards    []Forward
 	FailedBinds []FailedBind
 	Network     Network
+	Proxy       Proxy
 	// Read lists the sources whose entries are complete, so that what is absent does not exist.
 	// Entries of other sources are true, but may be too few.
 	Read []Source

@@ -340,6 +340,58 @@ func (Source) EnumDescriptor() ([]byte, []int) {
 	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{5}
 }
 
+type ProxyMode int32
+
+const (
+	ProxyMode_PROXY_MODE_UNSPECIFIED ProxyMode = 0
+	ProxyMode_PROXY_MODE_IPTABLES    ProxyMode = 1
+	ProxyMode_PROXY_MODE_NFTABLES    ProxyMode = 2
+	ProxyMode_PROXY_MODE_IPVS        ProxyMode = 3
+)
+
+// Enum value maps for ProxyMode.
+var (
+	ProxyMode_name = map[int32]string{
+		0: "PROXY_MODE_UNSPECIFIED",
+		1: "PROXY_MODE_IPTABLES",
+		2: "PROXY_MODE_NFTABLES",
+		3: "PROXY_MODE_IPVS",
+	}
+	ProxyMode_value = map[string]int32{
+		"PROXY_MODE_UNSPECIFIED": 0,
+		"PROXY_MODE_IPTABLES":    1,
+		"PROXY_MODE_NFTABLES":    2,
+		"PROXY_MODE_IPVS":        3,
+	}
+)
+
+func (x ProxyMode) Enum() *ProxyMode {
+	p := new(ProxyMode)
+	*p = x
+	return p
+}
+
+func (x ProxyMode) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (ProxyMode) Descriptor() protoreflect.EnumDescriptor {
+	return file_portdrift_v1_agent_proto_enumTypes[6].Descriptor()
+}
+
+func (ProxyMode) Type() protoreflect.EnumType {
+	return &file_portdrift_v1_agent_proto_enumTypes[6]
+}
+
+func (x ProxyMode) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use ProxyMode.Descriptor instead.
+func (ProxyMode) EnumDescriptor() ([]byte, []int) {
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{6}
+}
+
 type ReportRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Message:
@@ -546,8 +598,9 @@ type Snapshot struct {
 	FailedBinds []*FailedBind `protobuf:"bytes,3,rep,name=failed_binds,json=failedBinds,proto3" json:"failed_binds,omitempty"`
 	Network     *Network      `protobuf:"bytes,4,opt,name=network,proto3" json:"network,omitempty"`
 	// The sources that were read in full. Any other is a gap.
-	Read          []Source `protobuf:"varint,5,rep,packed,name=read,proto3,enum=portdrift.v1.Source" json:"read,omitempty"`
-	Gaps          []*Gap   `protobuf:"bytes,6,rep,name=gaps,proto3" json:"gaps,omitempty"`
+	Read          []Source      `protobuf:"varint,5,rep,packed,name=read,proto3,enum=portdrift.v1.Source" json:"read,omitempty"`
+	Gaps          []*Gap        `protobuf:"bytes,6,rep,name=gaps,proto3" json:"gaps,omitempty"`
+	Proxy         *ServiceProxy `protobuf:"bytes,7,opt,name=proxy,proto3" json:"proxy,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -624,6 +677,67 @@ func (x *Snapshot) GetGaps() []*Gap {
 	return nil
 }
 
+func (x *Snapshot) GetProxy() *ServiceProxy {
+	if x != nil {
+		return x.Proxy
+	}
+	return nil
+}
+
+// ServiceProxy is how the node serves node ports.
+type ServiceProxy struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Mode  ProxyMode              `protobuf:"varint,1,opt,name=mode,proto3,enum=portdrift.v1.ProxyMode" json:"mode,omitempty"`
+	// An unspecified address stands for all of its family but loopback.
+	NodePortAddresses [][]byte `protobuf:"bytes,2,rep,name=node_port_addresses,json=nodePortAddresses,proto3" json:"node_port_addresses,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
+}
+
+func (x *ServiceProxy) Reset() {
+	*x = ServiceProxy{}
+	mi := &file_portdrift_v1_agent_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ServiceProxy) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ServiceProxy) ProtoMessage() {}
+
+func (x *ServiceProxy) ProtoReflect() protoreflect.Message {
+	mi := &file_portdrift_v1_agent_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ServiceProxy.ProtoReflect.Descriptor instead.
+func (*ServiceProxy) Descriptor() ([]byte, []int) {
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *ServiceProxy) GetMode() ProxyMode {
+	if x != nil {
+		return x.Mode
+	}
+	return ProxyMode_PROXY_MODE_UNSPECIFIED
+}
+
+func (x *ServiceProxy) GetNodePortAddresses() [][]byte {
+	if x != nil {
+		return x.NodePortAddresses
+	}
+	return nil
+}
+
 // Heartbeat says that the last snapshot still holds, and what the agent has cost so far.
 type Heartbeat struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -637,7 +751,7 @@ type Heartbeat struct {
 
 func (x *Heartbeat) Reset() {
 	*x = Heartbeat{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[3]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -649,7 +763,7 @@ func (x *Heartbeat) String() string {
 func (*Heartbeat) ProtoMessage() {}
 
 func (x *Heartbeat) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[3]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -662,7 +776,7 @@ func (x *Heartbeat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Heartbeat.ProtoReflect.Descriptor instead.
 func (*Heartbeat) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{3}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Heartbeat) GetCpuMicros() uint64 {
@@ -705,7 +819,7 @@ type ProbeRequest struct {
 
 func (x *ProbeRequest) Reset() {
 	*x = ProbeRequest{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[4]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -717,7 +831,7 @@ func (x *ProbeRequest) String() string {
 func (*ProbeRequest) ProtoMessage() {}
 
 func (x *ProbeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[4]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -730,7 +844,7 @@ func (x *ProbeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProbeRequest.ProtoReflect.Descriptor instead.
 func (*ProbeRequest) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{4}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ProbeRequest) GetId() uint64 {
@@ -761,7 +875,7 @@ type ProbeResult struct {
 
 func (x *ProbeResult) Reset() {
 	*x = ProbeResult{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[5]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -773,7 +887,7 @@ func (x *ProbeResult) String() string {
 func (*ProbeResult) ProtoMessage() {}
 
 func (x *ProbeResult) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[5]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -786,7 +900,7 @@ func (x *ProbeResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProbeResult.ProtoReflect.Descriptor instead.
 func (*ProbeResult) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{5}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ProbeResult) GetId() uint64 {
@@ -825,7 +939,7 @@ type TokenRequest struct {
 
 func (x *TokenRequest) Reset() {
 	*x = TokenRequest{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[6]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -837,7 +951,7 @@ func (x *TokenRequest) String() string {
 func (*TokenRequest) ProtoMessage() {}
 
 func (x *TokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[6]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -850,7 +964,7 @@ func (x *TokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenRequest.ProtoReflect.Descriptor instead.
 func (*TokenRequest) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{6}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{7}
 }
 
 type Socket struct {
@@ -873,7 +987,7 @@ type Socket struct {
 
 func (x *Socket) Reset() {
 	*x = Socket{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[7]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -885,7 +999,7 @@ func (x *Socket) String() string {
 func (*Socket) ProtoMessage() {}
 
 func (x *Socket) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[7]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -898,7 +1012,7 @@ func (x *Socket) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Socket.ProtoReflect.Descriptor instead.
 func (*Socket) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{7}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Socket) GetProtocol() Protocol {
@@ -1004,7 +1118,7 @@ type Owner struct {
 
 func (x *Owner) Reset() {
 	*x = Owner{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[8]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1016,7 +1130,7 @@ func (x *Owner) String() string {
 func (*Owner) ProtoMessage() {}
 
 func (x *Owner) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[8]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1029,7 +1143,7 @@ func (x *Owner) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Owner.ProtoReflect.Descriptor instead.
 func (*Owner) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{8}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Owner) GetPid() int32 {
@@ -1120,7 +1234,7 @@ type Forward struct {
 
 func (x *Forward) Reset() {
 	*x = Forward{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[9]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1132,7 +1246,7 @@ func (x *Forward) String() string {
 func (*Forward) ProtoMessage() {}
 
 func (x *Forward) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[9]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1145,7 +1259,7 @@ func (x *Forward) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Forward.ProtoReflect.Descriptor instead.
 func (*Forward) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{9}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Forward) GetProtocol() Protocol {
@@ -1230,7 +1344,7 @@ type FailedBind struct {
 
 func (x *FailedBind) Reset() {
 	*x = FailedBind{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[10]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1242,7 +1356,7 @@ func (x *FailedBind) String() string {
 func (*FailedBind) ProtoMessage() {}
 
 func (x *FailedBind) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[10]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1255,7 +1369,7 @@ func (x *FailedBind) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FailedBind.ProtoReflect.Descriptor instead.
 func (*FailedBind) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{10}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *FailedBind) GetProtocol() Protocol {
@@ -1340,7 +1454,7 @@ type Network struct {
 
 func (x *Network) Reset() {
 	*x = Network{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[11]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1352,7 +1466,7 @@ func (x *Network) String() string {
 func (*Network) ProtoMessage() {}
 
 func (x *Network) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[11]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1365,7 +1479,7 @@ func (x *Network) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Network.ProtoReflect.Descriptor instead.
 func (*Network) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{11}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Network) GetAddresses() [][]byte {
@@ -1406,7 +1520,7 @@ type Endpoint struct {
 
 func (x *Endpoint) Reset() {
 	*x = Endpoint{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[12]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1418,7 +1532,7 @@ func (x *Endpoint) String() string {
 func (*Endpoint) ProtoMessage() {}
 
 func (x *Endpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[12]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1431,7 +1545,7 @@ func (x *Endpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Endpoint.ProtoReflect.Descriptor instead.
 func (*Endpoint) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{12}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Endpoint) GetAddress() []byte {
@@ -1458,7 +1572,7 @@ type PortRange struct {
 
 func (x *PortRange) Reset() {
 	*x = PortRange{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[13]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1470,7 +1584,7 @@ func (x *PortRange) String() string {
 func (*PortRange) ProtoMessage() {}
 
 func (x *PortRange) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[13]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1483,7 +1597,7 @@ func (x *PortRange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PortRange.ProtoReflect.Descriptor instead.
 func (*PortRange) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{13}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *PortRange) GetFrom() uint32 {
@@ -1510,7 +1624,7 @@ type Gap struct {
 
 func (x *Gap) Reset() {
 	*x = Gap{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[14]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1522,7 +1636,7 @@ func (x *Gap) String() string {
 func (*Gap) ProtoMessage() {}
 
 func (x *Gap) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[14]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1535,7 +1649,7 @@ func (x *Gap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gap.ProtoReflect.Descriptor instead.
 func (*Gap) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{14}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Gap) GetSource() Source {
@@ -1566,14 +1680,18 @@ const file_portdrift_v1_agent_proto_rawDesc = "" +
 	"\x0eReportResponse\x12A\n" +
 	"\rprobe_request\x18\x01 \x01(\v2\x1a.portdrift.v1.ProbeRequestH\x00R\fprobeRequest\x12A\n" +
 	"\rtoken_request\x18\x02 \x01(\v2\x1a.portdrift.v1.TokenRequestH\x00R\ftokenRequestB\t\n" +
-	"\amessage\"\xac\x02\n" +
+	"\amessage\"\xde\x02\n" +
 	"\bSnapshot\x12.\n" +
 	"\asockets\x18\x01 \x03(\v2\x14.portdrift.v1.SocketR\asockets\x121\n" +
 	"\bforwards\x18\x02 \x03(\v2\x15.portdrift.v1.ForwardR\bforwards\x12;\n" +
 	"\ffailed_binds\x18\x03 \x03(\v2\x18.portdrift.v1.FailedBindR\vfailedBinds\x12/\n" +
 	"\anetwork\x18\x04 \x01(\v2\x15.portdrift.v1.NetworkR\anetwork\x12(\n" +
 	"\x04read\x18\x05 \x03(\x0e2\x14.portdrift.v1.SourceR\x04read\x12%\n" +
-	"\x04gaps\x18\x06 \x03(\v2\x11.portdrift.v1.GapR\x04gaps\"\x95\x01\n" +
+	"\x04gaps\x18\x06 \x03(\v2\x11.portdrift.v1.GapR\x04gaps\x120\n" +
+	"\x05proxy\x18\a \x01(\v2\x1a.portdrift.v1.ServiceProxyR\x05proxy\"k\n" +
+	"\fServiceProxy\x12+\n" +
+	"\x04mode\x18\x01 \x01(\x0e2\x17.portdrift.v1.ProxyModeR\x04mode\x12.\n" +
+	"\x13node_port_addresses\x18\x02 \x03(\fR\x11nodePortAddresses\"\x95\x01\n" +
 	"\tHeartbeat\x12\x1d\n" +
 	"\n" +
 	"cpu_micros\x18\x01 \x01(\x04R\tcpuMicros\x12%\n" +
@@ -1687,7 +1805,12 @@ const file_portdrift_v1_agent_proto_rawDesc = "" +
 	"\x0eSOURCE_SOCKETS\x10\x01\x12\x11\n" +
 	"\rSOURCE_OWNERS\x10\x02\x12\x13\n" +
 	"\x0fSOURCE_FORWARDS\x10\x03\x12\x10\n" +
-	"\fSOURCE_BINDS\x10\x042W\n" +
+	"\fSOURCE_BINDS\x10\x04*n\n" +
+	"\tProxyMode\x12\x1a\n" +
+	"\x16PROXY_MODE_UNSPECIFIED\x10\x00\x12\x17\n" +
+	"\x13PROXY_MODE_IPTABLES\x10\x01\x12\x17\n" +
+	"\x13PROXY_MODE_NFTABLES\x10\x02\x12\x13\n" +
+	"\x0fPROXY_MODE_IPVS\x10\x032W\n" +
 	"\fAgentService\x12G\n" +
 	"\x06Report\x12\x1b.portdrift.v1.ReportRequest\x1a\x1c.portdrift.v1.ReportResponse(\x010\x01B?Z=github.com/portdrift/portdrift/proto/portdrift/v1;portdriftv1b\x06proto3"
 
@@ -1703,8 +1826,8 @@ func file_portdrift_v1_agent_proto_rawDescGZIP() []byte {
 	return file_portdrift_v1_agent_proto_rawDescData
 }
 
-var file_portdrift_v1_agent_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_portdrift_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_portdrift_v1_agent_proto_enumTypes = make([]protoimpl.EnumInfo, 7)
+var file_portdrift_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_portdrift_v1_agent_proto_goTypes = []any{
 	(Protocol)(0),          // 0: portdrift.v1.Protocol
 	(State)(0),             // 1: portdrift.v1.State
@@ -1712,63 +1835,67 @@ var file_portdrift_v1_agent_proto_goTypes = []any{
 	(Writer)(0),            // 3: portdrift.v1.Writer
 	(Store)(0),             // 4: portdrift.v1.Store
 	(Source)(0),            // 5: portdrift.v1.Source
-	(*ReportRequest)(nil),  // 6: portdrift.v1.ReportRequest
-	(*ReportResponse)(nil), // 7: portdrift.v1.ReportResponse
-	(*Snapshot)(nil),       // 8: portdrift.v1.Snapshot
-	(*Heartbeat)(nil),      // 9: portdrift.v1.Heartbeat
-	(*ProbeRequest)(nil),   // 10: portdrift.v1.ProbeRequest
-	(*ProbeResult)(nil),    // 11: portdrift.v1.ProbeResult
-	(*TokenRequest)(nil),   // 12: portdrift.v1.TokenRequest
-	(*Socket)(nil),         // 13: portdrift.v1.Socket
-	(*Owner)(nil),          // 14: portdrift.v1.Owner
-	(*Forward)(nil),        // 15: portdrift.v1.Forward
-	(*FailedBind)(nil),     // 16: portdrift.v1.FailedBind
-	(*Network)(nil),        // 17: portdrift.v1.Network
-	(*Endpoint)(nil),       // 18: portdrift.v1.Endpoint
-	(*PortRange)(nil),      // 19: portdrift.v1.PortRange
-	(*Gap)(nil),            // 20: portdrift.v1.Gap
+	(ProxyMode)(0),         // 6: portdrift.v1.ProxyMode
+	(*ReportRequest)(nil),  // 7: portdrift.v1.ReportRequest
+	(*ReportResponse)(nil), // 8: portdrift.v1.ReportResponse
+	(*Snapshot)(nil),       // 9: portdrift.v1.Snapshot
+	(*ServiceProxy)(nil),   // 10: portdrift.v1.ServiceProxy
+	(*Heartbeat)(nil),      // 11: portdrift.v1.Heartbeat
+	(*ProbeRequest)(nil),   // 12: portdrift.v1.ProbeRequest
+	(*ProbeResult)(nil),    // 13: portdrift.v1.ProbeResult
+	(*TokenRequest)(nil),   // 14: portdrift.v1.TokenRequest
+	(*Socket)(nil),         // 15: portdrift.v1.Socket
+	(*Owner)(nil),          // 16: portdrift.v1.Owner
+	(*Forward)(nil),        // 17: portdrift.v1.Forward
+	(*FailedBind)(nil),     // 18: portdrift.v1.FailedBind
+	(*Network)(nil),        // 19: portdrift.v1.Network
+	(*Endpoint)(nil),       // 20: portdrift.v1.Endpoint
+	(*PortRange)(nil),      // 21: portdrift.v1.PortRange
+	(*Gap)(nil),            // 22: portdrift.v1.Gap
 }
 var file_portdrift_v1_agent_proto_depIdxs = []int32{
-	8,  // 0: portdrift.v1.ReportRequest.snapshot:type_name -> portdrift.v1.Snapshot
-	9,  // 1: portdrift.v1.ReportRequest.heartbeat:type_name -> portdrift.v1.Heartbeat
-	11, // 2: portdrift.v1.ReportRequest.probe_result:type_name -> portdrift.v1.ProbeResult
-	10, // 3: portdrift.v1.ReportResponse.probe_request:type_name -> portdrift.v1.ProbeRequest
-	12, // 4: portdrift.v1.ReportResponse.token_request:type_name -> portdrift.v1.TokenRequest
-	13, // 5: portdrift.v1.Snapshot.sockets:type_name -> portdrift.v1.Socket
-	15, // 6: portdrift.v1.Snapshot.forwards:type_name -> portdrift.v1.Forward
-	16, // 7: portdrift.v1.Snapshot.failed_binds:type_name -> portdrift.v1.FailedBind
-	17, // 8: portdrift.v1.Snapshot.network:type_name -> portdrift.v1.Network
+	9,  // 0: portdrift.v1.ReportRequest.snapshot:type_name -> portdrift.v1.Snapshot
+	11, // 1: portdrift.v1.ReportRequest.heartbeat:type_name -> portdrift.v1.Heartbeat
+	13, // 2: portdrift.v1.ReportRequest.probe_result:type_name -> portdrift.v1.ProbeResult
+	12, // 3: portdrift.v1.ReportResponse.probe_request:type_name -> portdrift.v1.ProbeRequest
+	14, // 4: portdrift.v1.ReportResponse.token_request:type_name -> portdrift.v1.TokenRequest
+	15, // 5: portdrift.v1.Snapshot.sockets:type_name -> portdrift.v1.Socket
+	17, // 6: portdrift.v1.Snapshot.forwards:type_name -> portdrift.v1.Forward
+	18, // 7: portdrift.v1.Snapshot.failed_binds:type_name -> portdrift.v1.FailedBind
+	19, // 8: portdrift.v1.Snapshot.network:type_name -> portdrift.v1.Network
 	5,  // 9: portdrift.v1.Snapshot.read:type_name -> portdrift.v1.Source
-	20, // 10: portdrift.v1.Snapshot.gaps:type_name -> portdrift.v1.Gap
-	19, // 11: portdrift.v1.ProbeRequest.ports:type_name -> portdrift.v1.PortRange
-	13, // 12: portdrift.v1.ProbeResult.sockets:type_name -> portdrift.v1.Socket
-	0,  // 13: portdrift.v1.Socket.protocol:type_name -> portdrift.v1.Protocol
-	18, // 14: portdrift.v1.Socket.local:type_name -> portdrift.v1.Endpoint
-	1,  // 15: portdrift.v1.Socket.state:type_name -> portdrift.v1.State
-	2,  // 16: portdrift.v1.Socket.stack:type_name -> portdrift.v1.Stack
-	18, // 17: portdrift.v1.Socket.peer:type_name -> portdrift.v1.Endpoint
-	14, // 18: portdrift.v1.Socket.owner:type_name -> portdrift.v1.Owner
-	18, // 19: portdrift.v1.Owner.proxy_to:type_name -> portdrift.v1.Endpoint
-	0,  // 20: portdrift.v1.Forward.protocol:type_name -> portdrift.v1.Protocol
-	18, // 21: portdrift.v1.Forward.local:type_name -> portdrift.v1.Endpoint
-	18, // 22: portdrift.v1.Forward.target:type_name -> portdrift.v1.Endpoint
-	3,  // 23: portdrift.v1.Forward.writer:type_name -> portdrift.v1.Writer
-	4,  // 24: portdrift.v1.Forward.store:type_name -> portdrift.v1.Store
-	0,  // 25: portdrift.v1.FailedBind.protocol:type_name -> portdrift.v1.Protocol
-	18, // 26: portdrift.v1.FailedBind.local:type_name -> portdrift.v1.Endpoint
-	2,  // 27: portdrift.v1.FailedBind.stack:type_name -> portdrift.v1.Stack
-	14, // 28: portdrift.v1.FailedBind.owner:type_name -> portdrift.v1.Owner
-	13, // 29: portdrift.v1.FailedBind.holders:type_name -> portdrift.v1.Socket
-	19, // 30: portdrift.v1.Network.ephemeral:type_name -> portdrift.v1.PortRange
-	19, // 31: portdrift.v1.Network.reserved:type_name -> portdrift.v1.PortRange
-	5,  // 32: portdrift.v1.Gap.source:type_name -> portdrift.v1.Source
-	6,  // 33: portdrift.v1.AgentService.Report:input_type -> portdrift.v1.ReportRequest
-	7,  // 34: portdrift.v1.AgentService.Report:output_type -> portdrift.v1.ReportResponse
-	34, // [34:35] is the sub-list for method output_type
-	33, // [33:34] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	22, // 10: portdrift.v1.Snapshot.gaps:type_name -> portdrift.v1.Gap
+	10, // 11: portdrift.v1.Snapshot.proxy:type_name -> portdrift.v1.ServiceProxy
+	6,  // 12: portdrift.v1.ServiceProxy.mode:type_name -> portdrift.v1.ProxyMode
+	21, // 13: portdrift.v1.ProbeRequest.ports:type_name -> portdrift.v1.PortRange
+	15, // 14: portdrift.v1.ProbeResult.sockets:type_name -> portdrift.v1.Socket
+	0,  // 15: portdrift.v1.Socket.protocol:type_name -> portdrift.v1.Protocol
+	20, // 16: portdrift.v1.Socket.local:type_name -> portdrift.v1.Endpoint
+	1,  // 17: portdrift.v1.Socket.state:type_name -> portdrift.v1.State
+	2,  // 18: portdrift.v1.Socket.stack:type_name -> portdrift.v1.Stack
+	20, // 19: portdrift.v1.Socket.peer:type_name -> portdrift.v1.Endpoint
+	16, // 20: portdrift.v1.Socket.owner:type_name -> portdrift.v1.Owner
+	20, // 21: portdrift.v1.Owner.proxy_to:type_name -> portdrift.v1.Endpoint
+	0,  // 22: portdrift.v1.Forward.protocol:type_name -> portdrift.v1.Protocol
+	20, // 23: portdrift.v1.Forward.local:type_name -> portdrift.v1.Endpoint
+	20, // 24: portdrift.v1.Forward.target:type_name -> portdrift.v1.Endpoint
+	3,  // 25: portdrift.v1.Forward.writer:type_name -> portdrift.v1.Writer
+	4,  // 26: portdrift.v1.Forward.store:type_name -> portdrift.v1.Store
+	0,  // 27: portdrift.v1.FailedBind.protocol:type_name -> portdrift.v1.Protocol
+	20, // 28: portdrift.v1.FailedBind.local:type_name -> portdrift.v1.Endpoint
+	2,  // 29: portdrift.v1.FailedBind.stack:type_name -> portdrift.v1.Stack
+	16, // 30: portdrift.v1.FailedBind.owner:type_name -> portdrift.v1.Owner
+	15, // 31: portdrift.v1.FailedBind.holders:type_name -> portdrift.v1.Socket
+	21, // 32: portdrift.v1.Network.ephemeral:type_name -> portdrift.v1.PortRange
+	21, // 33: portdrift.v1.Network.reserved:type_name -> portdrift.v1.PortRange
+	5,  // 34: portdrift.v1.Gap.source:type_name -> portdrift.v1.Source
+	7,  // 35: portdrift.v1.AgentService.Report:input_type -> portdrift.v1.ReportRequest
+	8,  // 36: portdrift.v1.AgentService.Report:output_type -> portdrift.v1.ReportResponse
+	36, // [36:37] is the sub-list for method output_type
+	35, // [35:36] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_portdrift_v1_agent_proto_init() }
@@ -1786,14 +1913,14 @@ func file_portdrift_v1_agent_proto_init() {
 		(*ReportResponse_ProbeRequest)(nil),
 		(*ReportResponse_TokenRequest)(nil),
 	}
-	file_portdrift_v1_agent_proto_msgTypes[7].OneofWrappers = []any{}
+	file_portdrift_v1_agent_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_portdrift_v1_agent_proto_rawDesc), len(file_portdrift_v1_agent_proto_rawDesc)),
-			NumEnums:      6,
-			NumMessages:   15,
+			NumEnums:      7,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
