@@ -22,6 +22,7 @@ import (
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/server"
 	"github.com/portdrift/portdrift/internal/server/api"
+	"github.com/portdrift/portdrift/internal/server/findings"
 	"github.com/portdrift/portdrift/internal/server/state"
 	"github.com/portdrift/portdrift/internal/testenv/stage"
 	"github.com/portdrift/portdrift/internal/text"
@@ -96,7 +97,8 @@ func troubledCluster(ctx context.Context) *server.Core {
 	c.Serve(c.Pod("web", "node1", 80))
 	c.Listen("node2", "0.0.0.0:9102", port.Owner{PID: 66, Process: "evil\x1b[2J\n'\xff"})
 	c.Hold("node3", "192.0.2.3:9103", port.Connected, stage.Unit("backup"))
-	f := loaded(state.Options{}, c.Set, "")
+	f := server.New(state.Options{}, findings.Options{History: time.Hour})
+	f.Load(c.Set)
 	for _, node := range c.Nodes[:4] {
 		for i := range c.Snapshots[node.Name].Sockets {
 			c.Snapshots[node.Name].Sockets[i].Since = time.Now().Add(-72 * time.Hour)

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/portdrift/portdrift/internal/analysis/expected"
+	"github.com/portdrift/portdrift/internal/analysis/wording"
 	"github.com/portdrift/portdrift/internal/cli/render"
 	"github.com/portdrift/portdrift/internal/model/query"
 	"github.com/portdrift/portdrift/internal/model/report"
@@ -59,6 +60,7 @@ func (d *driftOptions) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
+	answer.Coverage = withHistoryGap(answer.Coverage, q)
 	unseen := answer.Coverage.HidesDrift()
 	answer.Coverage.Gaps = append(answer.Coverage.Gaps, s.minorGaps...)
 	if err := d.show(cmd, answer); err != nil || d.failOn == "" {
@@ -68,6 +70,16 @@ func (d *driftOptions) run(cmd *cobra.Command, _ []string) error {
 		return exitFound
 	}
 	return d.gapExit(unseen)
+}
+
+// withHistoryGap adds the gap of an aggregator that is younger than the period asked, where that is of a
+// release which does not give it itself.
+func withHistoryGap(coverage report.Coverage, q query.Drift) report.Coverage {
+	age := time.Now().Unix() - coverage.Since.Unix()
+	if q.SinceSeconds > max(age, 0) && !coverage.Lacks(report.SourceHistory) {
+		coverage.Gaps = append(coverage.Gaps, wording.HistoryGap(coverage.Since, wording.HistoryStarted))
+	}
+	return coverage
 }
 
 func (d *driftOptions) show(cmd *cobra.Command, answer report.Drift) error {

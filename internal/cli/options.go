@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/portdrift/portdrift/internal/cli/render"
 	"github.com/portdrift/portdrift/internal/model/query"
 )
 
@@ -19,6 +20,9 @@ type options struct {
 	selector                        string
 	aggregator, aggregatorNamespace string
 	local, allNamespaces, allowGaps bool
+
+	// bypass is set once it is known that the answer comes from claims alone.
+	bypass render.Bypass
 
 	// connection holds kubectl's flags, which fill in the two fields below.
 	connection *pflag.FlagSet

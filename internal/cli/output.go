@@ -59,7 +59,8 @@ func show[A query.Answer](cmd *cobra.Command, o *options, answer A, draw func(*r
 }
 
 func (o *options) page(file *os.File) *render.Page {
-	return render.NewPage(file, render.Style{Wide: o.output == formatWide, Colour: isTerminal(file) && os.Getenv("NO_COLOR") == "", Now: time.Now()})
+	colour := isTerminal(file) && os.Getenv("NO_COLOR") == ""
+	return render.NewPage(file, render.Style{Wide: o.output == formatWide, Colour: colour, Now: time.Now(), Bypass: o.bypass})
 }
 
 func isTerminal(file *os.File) bool {

@@ -97,6 +97,6 @@ func (s *shownFindings) replaced(old shownFinding) bool {
 
 func unseen(coverage report.Coverage, node string) bool {
 	return slices.ContainsFunc(coverage.Gaps, func(gap report.Gap) bool {
-		return cmp.Or(gap.Node, node) == node && gap.Source != port.SourceBinds
+		return cmp.Or(gap.Node, node) == node && gap.Source != port.SourceBinds && gap.Source != report.SourceHistory
 	})
 }

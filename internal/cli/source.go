@@ -16,6 +16,7 @@ import (
 	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // As kubectl has it.
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/portdrift/portdrift/internal/cli/render"
 	"github.com/portdrift/portdrift/internal/kube"
 	"github.com/portdrift/portdrift/internal/kube/manifest"
 	"github.com/portdrift/portdrift/internal/kube/tunnel"
@@ -115,6 +116,7 @@ func (s *source) openFiles(cmd *cobra.Command) error {
 	if s.local {
 		return s.openLocal(cmd.Context(), &set, "")
 	}
+	s.bypass = render.FromFiles
 	s.useClaims(cmd.Context(), set, "", "no agent was asked, since --from reads only files")
 	return nil
 }
@@ -164,6 +166,10 @@ func (s *source) fallBack(ctx context.Context, cause error) error {
 	set, version, err := s.client.List(ctx)
 	if err != nil {
 		return fmt.Errorf("%w; and without it, %w", cause, err)
+	}
+	s.bypass = render.NoAnswer
+	if errors.Is(cause, tunnel.ErrNoAggregator) {
+		s.bypass = render.NoAggregator
 	}
 	s.useClaims(ctx, set, version, cause.Error())
 	return nil

@@ -31,6 +31,7 @@ func watch(ctx context.Context, s *source, q query.Changes) error {
 	if !s.live {
 		return errors.New("--watch needs an aggregator or --local: " + answer.Coverage.Gaps[0].Reason)
 	}
+	answer.Coverage = withHistoryGap(answer.Coverage, q.Drift)
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	var shown shownFindings
@@ -40,7 +41,8 @@ func watch(ctx context.Context, s *source, q query.Changes) error {
 		if first || !slices.Equal(gaps, answer.Coverage.Gaps) {
 			stderr := s.page(os.Stderr)
 			stderr.Watching(answer.Coverage)
-			gaps, err = answer.Coverage.Gaps, errors.Join(err, stderr.Flush())
+			// Only the first answer has a gap in history, and its absence from the next is no news.
+			gaps, err = answer.Coverage.Without(report.SourceHistory).Gaps, errors.Join(err, stderr.Flush())
 		}
 		if err != nil {
 			return err

@@ -117,6 +117,8 @@ func latestDrift() (report.Drift, error) {
 		time.Sleep(time.Until(lastDrift.asked.Add(700 * time.Millisecond)))
 		lastDrift.asked = time.Now()
 		lastDrift.answer, lastDrift.err = askFor[report.Drift](portdrift("drift", "--all", "--since", "1h"), exitOK)
+		// The lab's aggregator is seldom an hour old, and the callers ask about the present.
+		lastDrift.answer.Coverage = lastDrift.answer.Coverage.Without(report.SourceHistory)
 	}
 	return lastDrift.answer, lastDrift.err
 }

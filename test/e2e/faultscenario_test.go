@@ -157,7 +157,7 @@ func (s *faultScenario) checkDriftDuringFault(command func(...string) call, star
 			return errors.New("resolved, though its cause is still there:\n" + describeFindings([]*report.Finding{f}))
 		}
 	}
-	if len(found.Coverage.Gaps) > 0 || time.Since(found.Coverage.Since) < 2*grace {
+	if len(found.Coverage.Without(report.SourceHistory).Gaps) > 0 || time.Since(found.Coverage.Since) < 2*grace {
 		return nil
 	}
 	for _, before := range s.baseline {

@@ -15,7 +15,25 @@ const maxGroups = 8
 
 var sourceNames = map[port.Source]string{port.SourceAgent: "sockets and forwards", port.SourceBinds: "failed binds"}
 
-// Gaps says what was not seen, with like gaps as one.
+// Bypass is why no aggregator was asked. The zero Bypass means that one was, or that this machine was read.
+type Bypass int
+
+// The reasons for asking no aggregator.
+const (
+	FromFiles Bypass = iota + 1
+	// NoAggregator means that none is installed, or that none is running.
+	NoAggregator
+	// NoAnswer means that it is forbidden or cannot be reached.
+	NoAnswer
+)
+
+const (
+	// listPods finds the agents and the aggregator in any namespace, by the chart's fixed label.
+	listPods = "`kubectl get pods -A -o wide -l app.kubernetes.io/name=portdrift`"
+	runLocal = "run `portdrift drift --local` as root on the node."
+)
+
+// Gaps says what was not seen, with like gaps as one, and how to see a node that has no agent.
 func (p *Page) Gaps(coverage report.Coverage) {
 	p.space()
 	groups := fold(coverage.Gaps, func(gap report.Gap) report.Gap {
@@ -24,27 +42,53 @@ func (p *Page) Gaps(coverage report.Coverage) {
 		}
 		return report.Gap{Source: gap.Source, Reason: gap.Reason}
 	})
-	for i, gaps := range groups {
-		if i == maxGroups && !p.Wide {
-			p.line(fmt.Sprintf("Not seen: %d more kinds of gap, which -o wide lists.", len(groups)-i))
-			break
+	shown := groups
+	if !p.Wide {
+		shown = groups[:min(len(groups), maxGroups)]
+	}
+	ofAgents := func(gaps []report.Gap) bool { return gaps[0].Source == port.SourceAgent }
+	for i, gaps := range shown {
+		p.likeGaps(gaps)
+		if how := p.howToSee(coverage); how != "" && ofAgents(gaps) && !slices.ContainsFunc(shown[i+1:], ofAgents) {
+			p.wrap("To see them: ", "  ", how)
 		}
-		what, named := sourceNames[gaps[0].Source]
-		if !named {
-			what = string(gaps[0].Source)
-		}
-		if gaps[0].Node != "" {
-			what += " on " + p.nodeList(names(gaps, func(gap report.Gap) string { return gap.Node }))
-		}
-		p.wrap("Not seen: ", "  ", fmt.Sprintf("%s (%s).", what, strings.TrimSuffix(gaps[0].Reason, ".")))
+	}
+	if len(shown) < len(groups) {
+		p.line(fmt.Sprintf("Not seen: %d more kinds of gap, which -o wide lists.", len(groups)-len(shown)))
 	}
 }
 
-// ledgerGaps is Gaps for an answer on which failed binds do not bear.
-func (p *Page) ledgerGaps(coverage report.Coverage) {
-	coverage.Gaps = slices.DeleteFunc(slices.Clone(coverage.Gaps), func(gap report.Gap) bool { return gap.Source == port.SourceBinds })
-	p.Gaps(coverage)
+func (p *Page) likeGaps(gaps []report.Gap) {
+	what, named := sourceNames[gaps[0].Source]
+	if !named {
+		what = string(gaps[0].Source)
+	}
+	if gaps[0].Node != "" {
+		what += " on " + p.nodeList(names(gaps, func(gap report.Gap) string { return gap.Node }))
+	}
+	if !gaps[0].Until.IsZero() {
+		what += " before " + text.Time(gaps[0].Until)
+	}
+	p.wrap("Not seen: ", "  ", fmt.Sprintf("%s (%s).", what, strings.TrimSuffix(gaps[0].Reason, ".")))
 }
+
+// howToSee is empty unless a node lacks its agent.
+func (p *Page) howToSee(coverage report.Coverage) string {
+	switch {
+	case p.Bypass == FromFiles:
+		return "leave out --from, or " + runLocal
+	case p.Bypass == NoAggregator:
+		return "install portdrift's Helm chart or get its pods running (" + listPods + "), or " + runLocal
+	case p.Bypass == NoAnswer:
+		return "restore access to the aggregator, or " + runLocal
+	case coverage.Reporting+coverage.Unsupported < coverage.Nodes:
+		return "check the agent in " + listPods + ", or " + runLocal
+	}
+	return ""
+}
+
+// ledgerGaps is Gaps for an answer on which failed binds do not bear.
+func (p *Page) ledgerGaps(coverage report.Coverage) { p.Gaps(coverage.Without(port.SourceBinds)) }
 
 // Watching says how much a watch sees from now on.
 func (p *Page) Watching(coverage report.Coverage) {

@@ -36,7 +36,7 @@ func nodesOf(findings []*report.Finding) []string {
 // Drift writes the findings.
 func (p *Page) Drift(answer report.Drift) {
 	groups := fold(answer.Findings, likenessOf)
-	p.line(headline(groups, answer.Coverage))
+	p.headline(groups, answer.Coverage)
 	p.space()
 	if p.Wide {
 		p.findingTable(answer.Findings)
@@ -45,38 +45,6 @@ func (p *Page) Drift(answer report.Drift) {
 	}
 	p.expectedList(answer.Expected, answer.Coverage)
 	p.Gaps(answer.Coverage)
-}
-
-func headline(groups [][]*report.Finding, coverage report.Coverage) string {
-	open, resolved := map[report.Severity]int{}, 0
-	for _, group := range groups {
-		if group[0].Resolved() {
-			resolved++
-		} else {
-			open[group[0].Severity]++
-		}
-	}
-	var counts []string
-	for _, severity := range slices.Backward(report.Severities()) {
-		if open[severity] > 0 {
-			counts = append(counts, fmt.Sprintf("%d %s", open[severity], severity))
-		}
-	}
-	if resolved > 0 {
-		counts = append(counts, fmt.Sprintf("%d resolved", resolved))
-	}
-	state := "Drift"
-	switch {
-	case open[report.Critical]+open[report.Warning] > 0:
-	case coverage.HidesDrift():
-		state = "No drift in what could be seen"
-	default:
-		state = "No drift"
-	}
-	if len(counts) > 0 {
-		state += ": " + strings.Join(counts, ", ")
-	}
-	return fmt.Sprintf("%s (%s).", state, reporting(coverage))
 }
 
 func (p *Page) findingGroups(groups [][]*report.Finding) {

@@ -20,6 +20,7 @@ type Style struct {
 	// Wide folds nothing, and lets tables grow past the width.
 	Wide, Colour bool
 	Now          time.Time
+	Bypass       Bypass
 }
 
 // Page gathers text. All of it passes through line, which makes it harmless.

@@ -24,6 +24,18 @@ type Gap struct {
 	Reason string      `json:"reason"`
 	// Code is that of the reason. It is empty where the reason is an agent's own text, or an error.
 	Code Code `json:"code,omitempty"`
+	// Until is where history starts, in a gap of SourceHistory. It is zero where no history is kept.
+	Until time.Time `json:"until,omitzero"`
+}
+
+// SourceHistory is the findings that have been resolved. It is no source of a node, so port.Sources
+// leaves it out, and its gap hides no open finding.
+const SourceHistory port.Source = "history"
+
+// Without returns the coverage less the gaps of a source.
+func (c Coverage) Without(source port.Source) Coverage {
+	c.Gaps = slices.DeleteFunc(slices.Clone(c.Gaps), func(gap Gap) bool { return gap.Source == source })
+	return c
 }
 
 // Lacks reports whether any of the sources has a gap.

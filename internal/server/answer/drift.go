@@ -32,6 +32,7 @@ func (a *Answerer) Drift(_ context.Context, q query.Drift) (report.Drift, error)
 		return report.Drift{}, err
 	}
 	answer := question.findings()
+	answer.Coverage.Gaps = append(answer.Coverage.Gaps, a.historyGaps(question)...)
 	answer.Expected = question.snapshot.Expected(question.selected.View)
 	if answer.Expected != nil && (q.Narrowed() || q.Namespace != "") {
 		// Entries are for the whole cluster, and so no answer to a question about a part.
@@ -51,6 +52,10 @@ func (a *Answerer) Changes(_ context.Context, q query.Changes) (answer report.Ch
 	} else {
 		answer = question.findings().AsChanges()
 	}
+	// A watch that resumes looks back only to catch up, which its user did not ask for.
+	if q.Cursor == "" {
+		answer.Coverage.Gaps = append(answer.Coverage.Gaps, a.historyGaps(question)...)
+	}
 	answer.Cursor = question.snapshot.Cursor()
 	return answer, nil
 }
@@ -63,11 +68,27 @@ func (q driftQuestion) wants(f *report.Finding) bool {
 
 func (q driftQuestion) findings() report.Drift {
 	answer := report.Drift{Findings: q.snapshot.Open(q.wants), Coverage: q.coverage()}
-	if now := q.selected.Now.Unix(); q.SinceSeconds > 0 {
-		since := time.Unix(now-min(q.SinceSeconds, now), 0)
-		answer.Findings = append(answer.Findings, q.snapshot.Resolved(since, q.wants)...)
+	if q.SinceSeconds > 0 {
+		answer.Findings = append(answer.Findings, q.snapshot.Resolved(q.since(), q.wants)...)
 	}
 	return answer
+}
+
+// since is the start of the period that is asked about.
+func (q driftQuestion) since() time.Time {
+	now := q.selected.Now.Unix()
+	return time.Unix(now-min(q.SinceSeconds, now), 0)
+}
+
+func (a *Answerer) historyGaps(q driftQuestion) []report.Gap {
+	if q.SinceSeconds == 0 {
+		return nil
+	}
+	least := report.Warning
+	if q.All {
+		least = report.Info
+	}
+	return a.tracker.HistoryGaps(q.selected.View, q.since(), least)
 }
 
 func (q driftQuestion) coverage() report.Coverage {

@@ -1,0 +1,94 @@
+package render
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/report"
+	"github.com/portdrift/portdrift/internal/text"
+)
+
+// headline opens the answer of drift. What was not seen comes first, since a tired reader stops at
+// "No drift". Its sentences share a line if they fit, and otherwise have one each.
+func (p *Page) headline(groups [][]*report.Finding, coverage report.Coverage) {
+	counts, drifts := countFindings(groups)
+	var sentences []string
+	if silent := coverage.Nodes - coverage.Reporting - coverage.Unsupported; coverage.Reporting == 0 {
+		sentences = append(sentences, fmt.Sprintf("Nothing was seen of sockets and forwards%s (%s).", claimsChecked(coverage), reporting(coverage)))
+	} else if silent == 1 {
+		sentences = append(sentences, "1 node was not seen.")
+	} else if silent > 1 {
+		sentences = append(sentences, fmt.Sprintf("%d nodes were not seen.", silent))
+	}
+	if at := slices.IndexFunc(coverage.Gaps, func(gap report.Gap) bool { return gap.Source == report.SourceHistory }); at >= 0 && !drifts {
+		sentences = append(sentences, p.historyReach(coverage.Gaps[at]))
+	}
+	switch {
+	case coverage.Reporting > 0 && counts == "":
+		sentences = append(sentences, fmt.Sprintf("%s (%s).", state(drifts, coverage), reporting(coverage)))
+	case coverage.Reporting > 0:
+		sentences = append(sentences, fmt.Sprintf("%s: %s (%s).", state(drifts, coverage), counts, reporting(coverage)))
+	case drifts:
+		sentences = append(sentences, "Drift: "+counts+".")
+	case counts != "":
+		sentences = append(sentences, "Findings: "+counts+".")
+	}
+	if all := strings.Join(sentences, " "); length(all) <= width {
+		sentences = []string{all}
+	}
+	for _, sentence := range sentences {
+		p.wrap("", "  ", sentence)
+	}
+}
+
+// countFindings counts them by severity, and reports whether a warning or worse is open.
+func countFindings(groups [][]*report.Finding) (list string, drifts bool) {
+	open, resolved := map[report.Severity]int{}, 0
+	for _, group := range groups {
+		if group[0].Resolved() {
+			resolved++
+		} else {
+			open[group[0].Severity]++
+		}
+	}
+	var counts []string
+	for _, severity := range slices.Backward(report.Severities()) {
+		if open[severity] > 0 {
+			counts = append(counts, fmt.Sprintf("%d %s", open[severity], severity))
+		}
+	}
+	if resolved > 0 {
+		counts = append(counts, fmt.Sprintf("%d resolved", resolved))
+	}
+	return strings.Join(counts, ", "), open[report.Critical]+open[report.Warning] > 0
+}
+
+func state(drifts bool, coverage report.Coverage) string {
+	if drifts {
+		return "Drift"
+	}
+	s := "No drift"
+	if coverage.Lacks(report.SourceHistory) {
+		s += " now"
+	}
+	if coverage.HidesDrift() {
+		s += " in what could be seen"
+	}
+	return s
+}
+
+func claimsChecked(coverage report.Coverage) string {
+	if coverage.Lacks(port.SourceClaims) {
+		return ", and claims have a gap too"
+	}
+	return ": only claims were checked"
+}
+
+func (p *Page) historyReach(gap report.Gap) string {
+	if gap.Until.IsZero() {
+		return "No history is kept."
+	}
+	return "History covers only the last " + text.Age(p.Now.Sub(gap.Until)) + "."
+}
