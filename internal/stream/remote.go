@@ -1,9 +1,11 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/portdrift/portdrift/internal/model/port"
@@ -11,58 +13,98 @@ import (
 )
 
 // remoteAgent is the aggregator's handle on one agent's stream. One probe is in flight at a time, and
-// requests that arrive meanwhile are merged into the next.
+// requests that arrive meanwhile share the next ones.
 type remoteAgent struct {
 	stream pb.AgentService_ReportServer
 	sendMu sync.Mutex
 
-	mu            sync.Mutex
-	current, next *probeBatch
-	lastID        uint64
-}
-
-type probeBatch struct {
-	id     uint64
-	ports  port.Ranges
-	done   chan struct{}
-	result port.Probe
+	mu      sync.Mutex
+	waiting probeQueue
+	// current is the batch in flight, if any, and lastID the id of its probe.
+	current *probeBatch
+	lastID  uint64
 }
 
 var errStreamEnded = errors.New("the agent's stream ended during a probe")
 
 // Probe implements port.Prober.
 func (r *remoteAgent) Probe(ctx context.Context, ports port.Ranges) (port.Probe, error) {
-	r.mu.Lock()
-	if r.next == nil {
-		r.lastID++
-		r.next = &probeBatch{id: r.lastID, done: make(chan struct{})}
+	return r.probe(ctx, ports.Merged(), coarse)
+}
+
+// probe asks again, with less sharing, where sockets on other ports may have crowded out those asked about.
+func (r *remoteAgent) probe(ctx context.Context, ports port.Ranges, how sharing) (port.Probe, error) {
+	batch, err := r.await(ctx, ports, how)
+	if err != nil {
+		return port.Probe{}, err
 	}
-	batch := r.next
-	batch.ports = append(batch.ports, ports...).Merged()
+	probe, asked := port.Probe{Gap: batch.result.Gap, TCPGap: batch.result.TCPGap}, port.SetOf(ports...)
+	for _, s := range batch.result.Sockets {
+		if asked.Contains(s.Port) {
+			probe.Sockets = append(probe.Sockets, s)
+		}
+	}
+	if !truncated(probe) || slices.Equal(batch.sent, ports) {
+		return probe, nil
+	}
+	// Narrow requests that do not look like the cause try together first: many could not wait for a probe each.
+	if suspect := batch.wide || 2*len(probe.Sockets) > len(batch.result.Sockets); how == coarse && !suspect {
+		how = exact
+	} else {
+		how = alone
+	}
+	if whole, ok := r.probeInParts(ctx, ports, how); ok {
+		return whole, nil
+	}
+	return probe, nil
+}
+
+// probeInParts needs no coarsening. It returns false if a part fails or is truncated.
+func (r *remoteAgent) probeInParts(ctx context.Context, ports port.Ranges, how sharing) (whole port.Probe, ok bool) {
+	for ranges := range slices.Chunk(ports, port.MaxProbeRanges) {
+		part, err := r.probe(ctx, ranges, how)
+		if err != nil || truncated(part) {
+			return port.Probe{}, false
+		}
+		whole.Sockets = append(whole.Sockets, part.Sockets...)
+		whole.Gap, whole.TCPGap = cmp.Or(whole.Gap, part.Gap), cmp.Or(whole.TCPGap, part.TCPGap)
+	}
+	return whole, true
+}
+
+// truncated reports whether the agent found more than port.MaxSockets. Agents say so only in these words, and
+// the number of sockets does not tell, since they merge like ones afterwards.
+func truncated(probe port.Probe) bool {
+	return strings.Contains(probe.Gap, "truncated to ") || strings.Contains(probe.TCPGap, "found more than ")
+}
+
+// await returns the batch that has probed the ports.
+func (r *remoteAgent) await(ctx context.Context, ports port.Ranges, how sharing) (*probeBatch, error) {
+	r.mu.Lock()
+	batch := r.waiting.join(ports, how)
 	if r.current == nil {
 		r.startNext()
 	}
 	r.mu.Unlock()
 	select {
-	case <-ctx.Done():
-		return port.Probe{}, ctx.Err()
-	case <-r.stream.Context().Done():
-		return port.Probe{}, errStreamEnded
 	case <-batch.done:
+		return batch, nil
+	case <-r.stream.Context().Done():
+		return nil, errStreamEnded
+	case <-ctx.Done():
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.waiting.leave(batch)
+		return nil, ctx.Err()
 	}
-	probe := port.Probe{Gap: batch.result.Gap, TCPGap: batch.result.TCPGap}
-	for _, s := range batch.result.Sockets {
-		if ports.Contains(s.Port) {
-			probe.Sockets = append(probe.Sockets, s)
-		}
-	}
-	return probe, nil
 }
 
 func (r *remoteAgent) startNext() {
-	r.current, r.next = r.next, nil
+	r.current = r.waiting.pop()
 	if r.current != nil {
-		request := &pb.ProbeRequest{Id: r.current.id, Ports: encodeRanges(coarsen(r.current.ports, port.MaxProbeRanges))}
+		r.lastID++
+		r.current.sent = coarsen(r.current.ports, port.MaxProbeRanges)
+		request := &pb.ProbeRequest{Id: r.lastID, Ports: encodeRanges(r.current.sent)}
 		go r.send(&pb.ReportResponse{Message: &pb.ReportResponse_ProbeRequest{ProbeRequest: request}})
 	}
 }
@@ -78,7 +120,7 @@ func (r *remoteAgent) send(message *pb.ReportResponse) {
 func (r *remoteAgent) completeProbe(result *pb.ProbeResult) (bool, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.current == nil || r.current.id != result.GetId() {
+	if r.current == nil || r.lastID != result.GetId() {
 		return false, nil
 	}
 	probe, err := decodeProbe(result)
@@ -101,13 +143,13 @@ func coarsen(ranges port.Ranges, limit int) port.Ranges {
 		gaps[i] = ranges[i+1].From - ranges[i].To
 	}
 	widestClosed := slices.Sorted(slices.Values(gaps))[len(ranges)-limit-1]
-	coarse := port.Ranges{ranges[0]}
+	fewer := port.Ranges{ranges[0]}
 	for i, gap := range gaps {
 		if gap <= widestClosed {
-			coarse[len(coarse)-1].To = ranges[i+1].To
+			fewer[len(fewer)-1].To = ranges[i+1].To
 		} else {
-			coarse = append(coarse, ranges[i+1])
+			fewer = append(fewer, ranges[i+1])
 		}
 	}
-	return coarse
+	return fewer
 }
