@@ -3,12 +3,17 @@ package target
 import (
 	"net/netip"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/portdrift/portdrift/internal/model/port"
 )
 
-// The patterns of this file read lower-case text.
+// maxPortToInUse is the most characters between "port" and "in use", as in inUse.
+const maxPortToInUse = 30
+
+// The patterns of this file read lower-case text. What they match must pass mayBeBindError, and they must
+// not tell apart what shapeOf blanks out.
 const (
 	protocolWord = `(?:tcp|udp|sctp)(?:v?[46])?`
 	inUse        = `address (?:is )?(?:already )?in use|e?addrinuse|already allocated|` +
@@ -66,28 +71,36 @@ var addressFormats = []addressFormat{
 		portTail), needsInUse: true},
 }
 
-// parseBinds finds the failed binds that a lower-case line names. failed is also true for a bind
-// error that names no port.
-func parseBinds(line string) (binds []port.Bind, failed bool) {
+// parseBinds finds the failed binds that a lower-case line names, and the spans that it took for addresses.
+// failed is also true for a bind error that names no port.
+func parseBinds(line string) (binds []port.Bind, addresses []span, failed bool) {
 	saysInUse := inUseText.MatchString(line)
 	if !saysInUse && !otherText.MatchString(line) && !failureText.MatchString(line) {
-		return nil, false
+		return nil, nil, false
 	}
 	for _, format := range addressFormats {
 		if format.needsInUse && !saysInUse {
 			break
 		}
-		matches := format.FindAllStringSubmatch(line, maxBinds)
-		for _, match := range matches {
-			if bind, ok := format.bind(line, match); ok {
+		for _, indexes := range format.FindAllStringSubmatchIndex(line, maxBinds) {
+			addresses = append(addresses, span{indexes[0], indexes[1]})
+			if bind, ok := format.bind(line, submatches(line, indexes)); ok {
 				binds = append(binds, bind)
 			}
 		}
-		if len(matches) > 0 {
+		if len(addresses) > 0 {
 			break
 		}
 	}
-	return binds, len(binds) > 0 || certainFailure.MatchString(line)
+	return binds, addresses, len(binds) > 0 || certainFailure.MatchString(line)
+}
+
+// submatches gives the text of each group, which is empty for one that took no part.
+func submatches(line string, indexes []int) (match []string) {
+	for pair := range slices.Chunk(indexes, 2) {
+		match = append(match, line[max(0, pair[0]):max(0, pair[1])])
+	}
+	return match
 }
 
 func (f addressFormat) bind(line string, match []string) (bind port.Bind, ok bool) {

@@ -3,11 +3,9 @@ package target
 import (
 	"bufio"
 	"bytes"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -29,24 +27,21 @@ var errNoMessage = errors.New("the log holds no bind error and no FailedScheduli
 // ParseLog reads a log to its end, in constant memory. The target is its first 16 distinct failed
 // binds, or else its last FailedScheduling message.
 func ParseLog(r io.Reader) (Target, error) {
+	var found logParser
+	if err := eachLine(r, found.parseLine); err != nil {
+		return Target{}, fmt.Errorf("reading the log: %w", err)
+	}
+	return found.target()
+}
+
+func eachLine(r io.Reader, visit func(string)) error {
 	lines := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder())))
 	lines.Buffer(nil, 2*maxLine)
 	lines.Split(splitLines)
-	var found logParser
 	for lines.Scan() {
-		found.parseLine(lines.Text())
+		visit(lines.Text())
 	}
-	switch {
-	case lines.Err() != nil:
-		return Target{}, fmt.Errorf("reading the log: %w", lines.Err())
-	case len(found.binds) > 0:
-		return Target{Binds: found.binds, Pasted: true, Denied: !found.otherCause}, nil
-	case found.scheduling != nil:
-		return Target{Scheduling: found.scheduling, Pasted: true}, nil
-	case found.bindFailed:
-		return Target{}, fmt.Errorf("%w: ask about the pod that printed it, with `portdrift why pod/NAME`", ErrNoPort)
-	}
-	return Target{}, errNoMessage
+	return lines.Err()
 }
 
 func splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
@@ -65,68 +60,72 @@ type logParser struct {
 	bindFailed bool
 	// otherCause means that one of the binds failed for a reason other than permission.
 	otherCause bool
-	scheduling *query.Scheduling
+	// scheduling is the last line with a scheduling message.
+	scheduling string
 	// folded is a scheduling message that may go on in the next line, as in `kubectl get -o yaml`.
-	folded string
+	folded  string
+	repeats repeats
 }
 
-var (
-	colour = regexp.MustCompile("\x1b\\[[0-9;]*m")
-	// dockerHeader precedes each line from Docker's API: the stream's number, three zeros and a length.
-	// The length's last byte may be a letter, which would join the first word.
-	dockerHeader = regexp.MustCompile(`(?s)[\x01\x02]\x00{4}.{3}`)
-	// jsonEscape matches the escapes that occur in error messages, at any depth of JSON quoting.
-	jsonEscape = regexp.MustCompile(`\\+(?:u00[0-7][0-9a-fA-F]|["'/nrt])`)
-)
+func (p *logParser) target() (Target, error) {
+	switch {
+	case len(p.binds) > 0:
+		return Target{Binds: p.binds, Pasted: true, Denied: !p.otherCause}, nil
+	case p.scheduling != "":
+		scheduling, _ := query.ParseScheduling(p.scheduling)
+		return Target{Scheduling: scheduling, Pasted: true}, nil
+	case p.bindFailed:
+		return Target{}, fmt.Errorf("%w: ask about the pod that printed it, with `portdrift why pod/NAME`", ErrNoPort)
+	}
+	return Target{}, errNoMessage
+}
 
 func (p *logParser) parseLine(line string) {
 	if p.folded != "" && indent(line) > indent(p.folded) && len(p.folded) < maxLine/8 {
 		line = p.folded + line
 	}
 	p.folded = ""
-	if !hasKeyword(strings.ToLower(line)) {
+	lower := strings.ToLower(line)
+	// Once the binds are settled, no line can change the target.
+	if !hasKeyword(lower) || len(p.binds) == maxBinds && p.otherCause {
 		return
 	}
-	plain := dockerHeader.ReplaceAllString(line, "")
-	plain = colour.ReplaceAllString(jsonEscape.ReplaceAllStringFunc(plain, unescape), "")
-	for part := range strings.Lines(plain) {
-		lower := strings.ToLower(part)
-		binds, failed := parseBinds(lower)
-		p.bindFailed = p.bindFailed || failed
-		p.otherCause = p.otherCause || len(binds) > 0 && !deniedText.MatchString(lower)
-		for _, bind := range binds {
-			if len(p.binds) < maxBinds && !slices.Contains(p.binds, bind) {
-				p.binds = append(p.binds, bind)
-			}
+	for part := range strings.Lines(plainText(line)) {
+		lowerPart := lower
+		if part != line {
+			lowerPart = strings.ToLower(part)
 		}
+		mayBind, maySchedule := mayBeBindError(lowerPart), mayBeScheduling(part)
+		if !mayBind && !maySchedule {
+			continue
+		}
+		found := p.repeats.parseOnce(part, lowerPart, func() (found parsed) {
+			if mayBind {
+				found.addresses = p.addBinds(lowerPart)
+			}
+			if maySchedule {
+				_, found.scheduling = query.ParseScheduling(part)
+			}
+			return found
+		})
 		// An autoscaler's notice repeats the reasons without the total, for nodes that do not exist.
-		scheduling, ok := query.ParseScheduling(part)
-		if ok && (p.scheduling == nil || !strings.Contains(part, "trigger scale-up")) {
-			p.scheduling = scheduling
-			p.folded = line
+		if found.scheduling && (p.scheduling == "" || !strings.Contains(part, "trigger scale-up")) {
+			p.scheduling, p.folded = part, line
 		}
 	}
 }
 
-// hasKeyword is a cheap filter, so that the regular expressions run on few lines.
-func hasKeyword(line string) bool {
-	return slices.ContainsFunc([]string{
-		"bind", "listen", "in use", "addrinuse", "allocated", "only one usage",
-		"nodes are available", "nodes available", "node(s)", "predicate", "free ports",
-	}, func(word string) bool { return strings.Contains(line, word) })
+// addBinds takes the failed binds of a lower-case line, and returns where it names them.
+func (p *logParser) addBinds(line string) []span {
+	binds, addresses, failed := parseBinds(line)
+	p.bindFailed = p.bindFailed || failed
+	p.otherCause = p.otherCause || len(binds) > 0 && !deniedText.MatchString(line)
+	for _, bind := range binds {
+		if len(p.binds) < maxBinds && !slices.Contains(p.binds, bind) {
+			p.binds = append(p.binds, bind)
+		}
+	}
+	return addresses
 }
 
 func indent(line string) int { return len(line) - len(strings.TrimLeft(line, " ")) }
-
-func unescape(escape string) string {
-	switch escape = strings.TrimLeft(escape, `\`); escape[0] {
-	case 'n':
-		return "\n"
-	case 'r', 't':
-		return " "
-	case 'u':
-		code, _ := hex.DecodeString(escape[3:])
-		return string(code)
-	}
-	return escape
-}
