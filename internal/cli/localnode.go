@@ -55,7 +55,7 @@ func nodesOf(set object.Set) map[string][]netip.Addr {
 // likenesses compares this machine with each node. runsPods says that any pod has a socket here, known or not.
 func likenesses(nodes map[string][]netip.Addr, pods []*object.Pod, hostname string, snapshot *port.Snapshot) (byNode map[string]likeness, runsPods bool) {
 	byNode, uids := map[string]likeness{}, map[string]bool{}
-	for _, s := range snapshot.Sockets {
+	for s := range snapshot.Listeners() {
 		if s.Owner.PodUID != "" {
 			uids[s.Owner.PodUID] = true
 		}

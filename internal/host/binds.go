@@ -22,6 +22,7 @@ type bindSource struct {
 // tracedNode implements bindtrace.Node.
 type tracedNode struct {
 	*owner.Namer
+	*owner.Cgroups
 	prober *prober
 }
 
@@ -60,7 +61,9 @@ func startTracer(options Options, node tracedNode, cgroups *owner.Cgroups, cgrou
 	return tracer, nil
 }
 
-func (b bindSource) refresh() bool { return b.tracer != nil && b.tracer.Refresh() }
+func (b bindSource) refresh(listeners *port.Snapshot) bool {
+	return b.tracer != nil && b.tracer.Refresh(listeners)
+}
 
 func (b bindSource) report(snapshot *port.Snapshot) {
 	status := sourceStatus{source: port.SourceBinds}
@@ -68,9 +71,9 @@ func (b bindSource) report(snapshot *port.Snapshot) {
 	if b.tracer != nil {
 		status.addGap(b.tracer.Gap())
 		failures, lossy := b.tracer.Failures()
-		snapshot.FailedBinds = failures
+		snapshot.FailedBinds, snapshot.BindsSince = failures, b.tracer.Since()
 		if lossy {
-			status.addCaveat("a program binds so many ports that only some of its attempts are recorded")
+			status.addCaveat("a program fails to bind so many ports that only some of them are recorded")
 		}
 	}
 	status.report(snapshot)

@@ -178,7 +178,7 @@ func TestFloodOfBindsInOneCgroupHidesNoneInAnother(t *testing.T) {
 	if len(failures) > port.MaxFailedBinds || failures[0].Owner.Unit != "victim.service" {
 		t.Errorf("%d failures, the first of them %+v", len(failures), failures[0])
 	}
-	wantGap(t, scan(h.Scanner), port.SourceBinds, true, "only some")
+	await(t, h.Scanner, "the caveat", func(s *port.Snapshot) bool { return strings.Contains(gapOf(s, port.SourceBinds), "only some") })
 }
 
 func TestHooksThatCannotLoad(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/portdrift/portdrift/internal/host/links"
@@ -23,6 +24,8 @@ type prober struct {
 	owners          *owner.Resolver
 	links           *links.Watcher
 	recentListeners *recentListeners
+	// blocks are those of the last scan.
+	blocks atomic.Pointer[[]port.Block]
 	// sysctls is reread for each probe, because a probe may come before the first scan.
 	sysctls sysctls
 }
@@ -56,7 +59,7 @@ func (p *prober) probe(ranges port.Ranges) port.Probe {
 	var gaps, tcpGaps sourceStatus
 	list, err := p.lister(ranges)
 	tcpGaps.addError(err)
-	groups, overflow, err := groupSockets(list)
+	groups, overflow, err := groupSockets(list, p.blockFilter())
 	gaps.addError(err)
 	entries := withoutAccepted(groups)
 	if overflow || len(entries) > port.MaxSockets {
@@ -69,7 +72,7 @@ func (p *prober) probe(ranges port.Ranges) port.Probe {
 		// A socket that closed during the search is kept: it held the port when the probe began, and may be in
 		// TIME_WAIT now.
 		group := groups[groupKey(entries[i])]
-		next := newSocket(entries[i], result.Owner, table)
+		next := newSocket(entries[i], result.Owner.Value(), table)
 		next.Count, next.Expires = group.count, group.expires
 		next.Accepted = looksAccepted(entries[i], ephemeral, p.recentListeners)
 		sockets = append(sockets, next)
@@ -99,9 +102,26 @@ func (p *prober) lister(ranges port.Ranges) (list owner.ListFunc, err error) {
 	}, err
 }
 
-func groupSockets(list owner.ListFunc) (groups map[socket.Entry]*socketGroup, overflow bool, err error) {
+// blockFilter returns a test for the listeners that one probe leaves out: all but the first few hundred of those that
+// the snapshot has in blocks. So a flood of them does not crowd out the sockets that only a probe finds.
+func (p *prober) blockFilter() func(socket.Entry) bool {
+	blocks, room := p.blocks.Load(), 512
+	return func(entry socket.Entry) bool {
+		has := func(b port.Block) bool { return b.Addr == entry.Addr && b.Has(entry.Key) }
+		if entry.State != port.Listen || blocks == nil || !slices.ContainsFunc(*blocks, has) {
+			return false
+		}
+		room--
+		return room < 0
+	}
+}
+
+func groupSockets(list owner.ListFunc, leftOut func(socket.Entry) bool) (groups map[socket.Entry]*socketGroup, overflow bool, err error) {
 	groups = map[socket.Entry]*socketGroup{}
 	err = list(func(entry socket.Entry) {
+		if leftOut(entry) {
+			return
+		}
 		group := groups[groupKey(entry)]
 		if group == nil {
 			if len(groups) == maxGroups {

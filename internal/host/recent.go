@@ -10,7 +10,7 @@ import (
 	"github.com/portdrift/portdrift/internal/model/port"
 )
 
-// recentListenerTTL is longer than a server'r connection draining and the TIME_WAIT that follows it.
+// recentListenerTTL is longer than a server's connection draining and the TIME_WAIT that follows it.
 const recentListenerTTL = 3 * time.Minute
 
 // recentListeners remembers the ports that lately had a listener. It is safe for concurrent use.

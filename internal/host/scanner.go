@@ -5,7 +5,6 @@ package host
 import (
 	"cmp"
 	"errors"
-	"hash/maphash"
 	"reflect"
 	"sync"
 	"sync/atomic"
@@ -14,7 +13,6 @@ import (
 	"github.com/portdrift/portdrift/internal/host/forward"
 	"github.com/portdrift/portdrift/internal/host/links"
 	"github.com/portdrift/portdrift/internal/host/owner"
-	"github.com/portdrift/portdrift/internal/host/pace"
 	"github.com/portdrift/portdrift/internal/host/socket"
 	"github.com/portdrift/portdrift/internal/model/port"
 )
@@ -50,21 +48,18 @@ func open(options Options, procOnly bool) *Scanner {
 			reader: socket.Open(procOnly), owners: owners, links: watcher, sysctls: openSysctls(),
 			recentListeners: &recentListeners{closedAt: map[port.Key]time.Time{}},
 		},
-		sysctls:  openSysctls(),
-		forwards: forward.NewReader(),
-		listeners: listenerSource{
-			reader: socket.Open(procOnly), owners: owners, seed: maphash.MakeSeed(),
-			overLimitBudget: pace.Budget{OneIn: 200, MaxWait: 10 * time.Second},
-		},
+		sysctls:   openSysctls(),
+		forwards:  forward.NewReader(),
+		listeners: listenerSource{reader: socket.Open(procOnly), owners: owners, dump: newListenerDump()},
 	}
 	if !options.Once {
-		s.listeners.firstSeen = map[socket.Entry]time.Time{}
+		s.listeners.ages = &ages{}
 	}
 	if !options.Once && !s.prober.reader.ShowsBound() {
 		// Load the iterator now: on a slow node, loading it later would make the first probe time out.
 		s.prober.bound.load()
 	}
-	s.binds.tracer, s.binds.err = startTracer(options, tracedNode{namer, s.prober}, cgroups, cgroupErr)
+	s.binds.tracer, s.binds.err = startTracer(options, tracedNode{namer, cgroups, s.prober}, cgroups, cgroupErr)
 	return s
 }
 
@@ -79,12 +74,13 @@ func (s *Scanner) Scan() (snapshot *port.Snapshot, changed bool) {
 	table := s.links.Table()
 	configChanged := s.sysctls.refresh() || table != s.table
 	s.table = table
-	socketsChanged := s.listeners.refresh(configChanged, table, s.sysctls)
+	socketsChanged := s.listeners.refresh(configChanged, table)
 	if socketsChanged {
-		s.prober.recentListeners.update(s.listeners.sockets)
+		s.prober.recentListeners.update(s.listeners.found.Sockets)
+		s.prober.blocks.Store(new(s.listeners.found.Blocks))
 	}
 	forwardsChanged := s.forwards.Refresh()
-	bindsChanged := s.binds.refresh()
+	bindsChanged := s.binds.refresh(&s.listeners.found)
 	if !socketsChanged && !forwardsChanged && !bindsChanged {
 		return s.snapshot, false
 	}
@@ -104,6 +100,15 @@ func (s *Scanner) Scan() (snapshot *port.Snapshot, changed bool) {
 // Probe finds every socket on some ports. It costs in proportion to the node's connections, so
 // callers should merge their requests and limit their rate.
 func (s *Scanner) Probe(ranges port.Ranges) port.Probe { return s.prober.probe(ranges) }
+
+// Adopt takes over the failed binds that an earlier agent saw, as far as the last scan shows them to hold still.
+func (s *Scanner) Adopt(failures []port.FailedBind) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.binds.tracer != nil {
+		s.binds.tracer.Adopt(failures, &s.listeners.found)
+	}
+}
 
 // Wake fires when a bind has succeeded or failed, and so a scan is due. It is nil without hooks.
 func (s *Scanner) Wake() <-chan struct{} {

@@ -219,39 +219,3 @@ func TestCiliumIsAGap(t *testing.T) {
 	addLink(t, &netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: "cilium_host"}})
 	wantGap(t, scan(scanner), port.SourceForwards, false, "Cilium")
 }
-
-func TestTruncatesSixtyThousandPorts(t *testing.T) {
-	if !hosttest.IsolatedAsInit(t) {
-		return
-	}
-	const ports, each = 60000, 1000
-	for first := 2000; first < 2000+ports; first += each {
-		var files []*os.File
-		for number := first; number < first+each; number++ {
-			files = append(files, hosttest.Listen(t, hosttest.At(port.UDP, fmt.Sprint("127.0.0.1:", number))))
-		}
-		hosttest.Child{Name: "media", Files: files}.Start(t)
-		for _, file := range files {
-			file.Close()
-		}
-	}
-	hosttest.Listen(t, hosttest.At(port.TCP, "0.0.0.0:65000"))
-	scanner := newScanner(t, Options{})
-	snapshot := scan(scanner)
-	wantGap(t, snapshot, port.SourceSockets, false, "truncated to 4096 of 60001 sockets")
-	equal(t, "count", len(snapshot.Sockets), port.MaxSockets)
-	equal(t, "first", snapshot.Sockets[0].Key, port.Key{Protocol: port.UDP, Port: 2000})
-	equal(t, "last", snapshot.Sockets[port.MaxSockets-1].Key, port.Key{Protocol: port.TCP, Port: 65000})
-
-	all := scanner.Probe(port.Ranges{{From: 1, To: 65535}})
-	if len(all.Sockets) != port.MaxSockets || !strings.Contains(all.Gap, "truncated") {
-		t.Errorf("a probe of all ports has %d sockets and gap %q", len(all.Sockets), all.Gap)
-	}
-	if one := scanner.Probe(port.Ranges{port.One(61000)}); len(one.Sockets) != 1 || one.Sockets[0].Owner.Process != "media" {
-		t.Errorf("a probe of a port that was cut gave %+v", one)
-	}
-
-	scan(scanner)
-	hosttest.Listen(t, hosttest.At(port.TCP, "0.0.0.0:65001"))
-	await(t, scanner, "a new listener", func(snapshot *port.Snapshot) bool { return ownerOn(snapshot, 65001).PID != 0 })
-}

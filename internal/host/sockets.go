@@ -40,15 +40,17 @@ func mergeSockets(sockets []port.Socket) []port.Socket {
 			merged[i].Since = next.Since
 		}
 	}
-	slices.SortFunc(merged, func(a, b port.Socket) int {
-		if order := a.Compare(b.Key); order != 0 {
-			return order
-		}
-		return cmp.Or(cmp.Compare(stateRank(a.State), stateRank(b.State)), a.Addr.Compare(b.Addr),
-			cmp.Compare(a.Device, b.Device), cmp.Compare(a.Owner.PID, b.Owner.PID),
-			cmp.Compare(a.UID, b.UID), cmp.Compare(a.Stack, b.Stack))
-	})
+	slices.SortFunc(merged, bySocket)
 	return merged
+}
+
+func bySocket(a, b port.Socket) int {
+	if order := a.Compare(b.Key); order != 0 {
+		return order
+	}
+	return cmp.Or(cmp.Compare(stateRank(a.State), stateRank(b.State)), a.Addr.Compare(b.Addr),
+		cmp.Compare(a.Device, b.Device), cmp.Compare(a.Owner.PID, b.Owner.PID),
+		cmp.Compare(a.UID, b.UID), cmp.Compare(a.Stack, b.Stack))
 }
 
 // stateRank puts first the states that last longest.
@@ -57,7 +59,7 @@ func stateRank(state port.State) int {
 }
 
 // truncateEntries keeps the entries that someone is most likely to ask about, up to the limit of a
-// snapshot: listeners before connections, TCP before UDP, and chosen ports before ephemeral ones.
+// probe: listeners before connections, TCP before UDP, and chosen ports before ephemeral ones.
 func truncateEntries(entries []socket.Entry, ephemeral port.Range) []socket.Entry {
 	if len(entries) <= port.MaxSockets {
 		return entries

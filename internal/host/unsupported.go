@@ -23,6 +23,9 @@ func (*Scanner) Scan() (snapshot *port.Snapshot, changed bool) { return nil, fal
 // Probe reads nothing.
 func (*Scanner) Probe(port.Ranges) port.Probe { return port.Probe{Gap: "needs Linux"} }
 
+// Adopt does nothing.
+func (*Scanner) Adopt([]port.FailedBind) {}
+
 // Wake never fires.
 func (*Scanner) Wake() <-chan struct{} { return nil }
 

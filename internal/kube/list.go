@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
 
 	"github.com/portdrift/portdrift/internal/model/object"
 )
@@ -21,6 +23,8 @@ var ErrNotFound = errors.New("not found")
 
 const pageSize = 500
 
+const corePath, appsPath = "/api/v1", "/apis/apps/v1"
+
 type apiList interface {
 	runtime.Object
 	metav1.ListInterface
@@ -28,7 +32,9 @@ type apiList interface {
 
 // resource is a kind of object that is listed across all namespaces.
 type resource struct {
-	kind          object.Kind
+	kind object.Kind
+	// path is that of its API group, and empty for the core group.
+	path          string
 	newList       func() apiList
 	fieldSelector string
 }
@@ -41,13 +47,17 @@ var (
 
 func plural(kind object.Kind) string { return strings.ToLower(string(kind)) + "s" }
 
+func (c *Client) query(of resource, options metav1.ListOptions) *rest.Request {
+	return c.Query(plural(of.kind), options).AbsPath(cmp.Or(of.path, corePath))
+}
+
 // listPages visits every object, a page at a time, and returns the resource version of the list. It
 // asks for no particular version, since the server ignores the page size when asked for "0".
 func (c *Client) listPages(ctx context.Context, of resource, visit func(runtime.Object)) (string, error) {
 	options := metav1.ListOptions{Limit: pageSize, FieldSelector: of.fieldSelector}
 	for {
 		page := of.newList()
-		if err := Do(ctx, c.Query(plural(of.kind), options), page); err != nil {
+		if err := Do(ctx, c.query(of, options), page); err != nil {
 			return "", err
 		}
 		err := meta.EachListItem(page, func(item runtime.Object) error {
@@ -101,10 +111,10 @@ func (c *Client) Workload(ctx context.Context, ref object.Ref) (*object.Workload
 	if _, template := object.TemplateOf(in); template == nil {
 		return nil, fmt.Errorf("%s is not of a built-in kind that makes pods", ref)
 	}
-	path := "/api/v1"
+	path := corePath
 	switch ref.Kind {
 	case object.KindDaemonSet, object.KindDeployment, object.KindReplicaSet, object.KindStatefulSet:
-		path = "/apis/apps/v1"
+		path = appsPath
 	case object.KindJob, object.KindCronJob:
 		path = "/apis/batch/v1"
 	}

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -44,8 +45,9 @@ type podServerState struct {
 	history []watch.Event
 	// A watch of pods from before the resource version compacted has expired.
 	compacted int
-	// events are the Events. With none, reading them is forbidden.
-	events []corev1.Event
+	// With no Events or no Deployments, reading those is forbidden.
+	events      []corev1.Event
+	deployments []appsv1.Deployment
 	// changed is closed and replaced on each change of this state.
 	changed chan struct{}
 }
@@ -99,7 +101,7 @@ func (s *podServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	resource, query := path.Base(r.URL.Path), r.URL.Query()
 	streamed := query.Has("sendInitialEvents")
 	paged := query.Get("limit") != "1" && !query.Has("watch") && !query.Has("continue")
-	if (streamed || paged) && resource != "events" && resource != "version" {
+	if (streamed || paged) && resource != "events" && resource != "deployments" && resource != "version" {
 		s.With(func() { s.lists++ })
 	}
 	if !delay(r, s.state().latency) {
@@ -111,9 +113,9 @@ func (s *podServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		kubetest.Refuse(w, http.StatusServiceUnavailable, metav1.StatusReasonServiceUnavailable)
 	case resource == "version":
 		_, _ = io.WriteString(w, `{"gitVersion": "v1.34.3"}`)
-	case resource == state.forbidden, resource == "events" && state.events == nil:
+	case resource == state.forbidden, resource == "events" && state.events == nil, resource == "deployments" && state.deployments == nil:
 		kubetest.Refuse(w, http.StatusForbidden, metav1.StatusReasonForbidden)
-	case streamed && (!state.streams || resource == "events"):
+	case streamed && (!state.streams || resource == "events" || resource == "deployments"):
 		kubetest.Refuse(w, http.StatusUnprocessableEntity, metav1.StatusReasonInvalid)
 	case !query.Has("watch"):
 		kubetest.Reply(w, state.page(resource, query))
@@ -130,6 +132,8 @@ func (s podServerState) page(resource string, query url.Values) runtime.Object {
 		return &corev1.NodeList{ListMeta: meta}
 	case "services":
 		return &corev1.ServiceList{ListMeta: meta}
+	case "deployments":
+		return &appsv1.DeploymentList{ListMeta: meta, Items: s.deployments}
 	case "events":
 		return &corev1.EventList{ListMeta: meta, Items: s.events}
 	}

@@ -109,7 +109,7 @@ func (s *source) resume(ctx context.Context, options metav1.ListOptions) (watch.
 func (s *source) open(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	timeout := time.AfterFunc(requestTimeout, cancel)
-	upstream, err := s.watcher.client.Query(plural(s.kind), options).Watch(ctx)
+	upstream, err := s.watcher.client.query(s.resource, options).Watch(ctx)
 	if timedOut := !timeout.Stop(); timedOut && err != nil {
 		err = context.DeadlineExceeded
 	}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"log"
 	"log/slog"
+	"math"
 	"net"
 	"net/http/httptest"
 	"reflect"
@@ -18,6 +19,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc/test/bufconn"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
@@ -41,11 +43,12 @@ type podSink struct {
 	kubetest.Guarded
 	// Sink is nil: the server has no nodes or Services.
 	object.Sink
-	pods     map[object.Ref]*object.Pod
-	version  string
-	stale    string
-	scaleUps []string
-	syncs    int
+	pods      map[object.Ref]*object.Pod
+	version   string
+	stale     string
+	scaleUps  []string
+	deadlines []string
+	syncs     int
 	// deleteDelay is how long a deletion takes.
 	deleteDelay time.Duration
 	// whenCurrent is the number of pods at each moment that the sink was declared current.
@@ -59,6 +62,10 @@ func (s *podSink) SetVersion(version string) { s.With(func() { s.version = versi
 
 func (s *podSink) NoteScaleUp(pod object.Ref) {
 	s.With(func() { s.scaleUps = append(s.scaleUps, pod.Name) })
+}
+
+func (s *podSink) SetProgressDeadline(deployment object.Ref, deadline time.Duration) {
+	s.With(func() { s.deadlines = append(s.deadlines, deployment.String()+" "+deadline.String()) })
 }
 
 func (s *podSink) Delete(ref object.Ref) {
@@ -344,6 +351,25 @@ func TestScaleUpEvents(t *testing.T) {
 		got := slices.Compact(slices.Sorted(slices.Values(f.sink.scaleUps)))
 		if !slices.Equal(got, []string{"new-node", "recent"}) {
 			f.Errorf("got scale-ups for %v", got)
+		}
+	})
+}
+
+func TestProgressDeadlines(t *testing.T) {
+	deployment := func(name string, hostPort, seconds int32) (d appsv1.Deployment) {
+		d.Name, d.Spec.ProgressDeadlineSeconds = name, &seconds
+		d.Spec.Template.Spec.Containers = []corev1.Container{{Ports: []corev1.ContainerPort{{ContainerPort: 80, HostPort: hostPort}}}}
+		return d
+	}
+	configure := func(s *podServer) {
+		s.deployments = []appsv1.Deployment{deployment("none", 80, math.MaxInt32), deployment("portless", 0, 60), deployment("slow", 80, 1800)}
+	}
+	testWatch(t, configure, func(f *fixture) {
+		f.sink.Lock()
+		defer f.sink.Unlock()
+		got := slices.Sorted(slices.Values(f.sink.deadlines))
+		if !slices.Equal(got, []string{"Deployment/none 0s", "Deployment/portless 0s", "Deployment/slow 30m0s"}) {
+			f.Errorf("got the deadlines %v", got)
 		}
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -37,6 +38,8 @@ type Scanner interface {
 	// Wake signals that a scan is needed before the next interval. The channel may be nil.
 	Wake() <-chan struct{}
 	Usage() port.Usage
+	// Adopt takes over the failed binds that an earlier agent saw, as far as they still hold.
+	Adopt(failures []port.FailedBind)
 }
 
 // Client is the agent's end of the stream.
@@ -122,13 +125,14 @@ func (c *Client) attempt(ctx context.Context) (accepted bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	if header, _ := stream.Header(); header == nil {
+	header, _ := stream.Header()
+	if header == nil {
 		_, err = stream.Recv()
 		return false, err
 	}
 	acceptTimer.Stop()
 	slog.Info("reporting", "node", c.Node)
-	return true, c.report(ctx, stream)
+	return true, c.report(ctx, stream, slices.Contains(header.Get(takesHeader), takesBlocks))
 }
 
 func (c *Client) dial(ctx context.Context, _ string) (net.Conn, error) {

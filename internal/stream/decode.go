@@ -33,10 +33,12 @@ type decoder struct {
 
 const newerAgent = "the agent is newer than the aggregator, and sent entries that it does not understand"
 
+func newDecoder() *decoder { return &decoder{now: time.Now()} }
+
+// decodeSnapshot leaves out the blocks.
 func decodeSnapshot(in *pb.Snapshot) (*port.Snapshot, error) {
-	d := decoder{now: time.Now()}
+	d := newDecoder()
 	d.checkCount("forwards", len(in.GetForwards()), port.MaxForwards)
-	d.checkCount("failed binds", len(in.GetFailedBinds()), port.MaxFailedBinds)
 	d.checkCount("gaps", len(in.GetGaps()), maxGaps)
 	s := &port.Snapshot{Network: d.network(in.GetNetwork())}
 	if mode := proxyModes.decode(in.GetProxy().GetMode()); mode != "" {
@@ -52,15 +54,9 @@ func decodeSnapshot(in *pb.Snapshot) (*port.Snapshot, error) {
 			s.Gaps = append(s.Gaps, port.Gap{Source: source, Reason: clean(gap.GetReason())})
 		}
 	}
-	markUnknownAsGap := func(source port.Source) {
-		if d.unknown {
-			s.Read = slices.DeleteFunc(s.Read, func(read port.Source) bool { return read == source })
-			s.Gaps = append(s.Gaps, port.Gap{Source: source, Reason: newerAgent})
-		}
-		d.unknown = false
-	}
 	s.Sockets = d.sockets(in.GetSockets(), port.MaxSockets)
-	markUnknownAsGap(port.SourceSockets)
+	s.Unlisted = d.unlisted(in.GetUnlisted())
+	d.markUnknownAsGap(s, port.SourceSockets)
 	for _, f := range in.GetForwards() {
 		key, addr := d.local(f.GetProtocol(), f.GetLocal())
 		forward := port.Forward{
@@ -73,23 +69,69 @@ func decodeSnapshot(in *pb.Snapshot) (*port.Snapshot, error) {
 			s.Forwards = append(s.Forwards, forward)
 		}
 	}
-	markUnknownAsGap(port.SourceForwards)
-	for _, f := range in.GetFailedBinds() {
-		if key, addr := d.local(f.GetProtocol(), f.GetLocal()); d.known(key.Protocol != "") {
-			s.FailedBinds = append(s.FailedBinds, port.FailedBind{
-				Bind:  port.Bind{Key: key, Addr: addr, Stack: stacks.decode(f.GetStack()), Device: clean(f.GetDevice())},
-				Owner: d.owner(f.GetOwner()), UID: f.GetUid(), Count: max(1, f.GetCount()),
-				Last:    d.now.Add(-duration(f.GetAgeMillis(), time.Millisecond)),
-				MovedOn: f.GetMovedOn(), Holders: d.sockets(f.GetHolders(), port.MaxBindHolders),
-			})
-		}
+	d.markUnknownAsGap(s, port.SourceForwards)
+	s.FailedBinds = d.failures(in.GetFailedBinds())
+	d.markUnknownAsGap(s, port.SourceBinds)
+	s.BindsSince = d.since(cmp.Or(in, &pb.Snapshot{}).BindsAgeMillis)
+	if s.BindsSince.IsZero() && s.Has(port.SourceBinds) {
+		s.BindsSince = firstScan(s.Sockets)
 	}
-	markUnknownAsGap(port.SourceBinds)
 	return s, d.err
 }
 
+// firstScan is when an agent that does not say so began: it dates the sockets that were there before it from then.
+func firstScan(sockets []port.Socket) time.Time {
+	if len(sockets) == 0 {
+		return time.Time{}
+	}
+	return slices.MinFunc(sockets, func(a, b port.Socket) int { return a.Since.Compare(b.Since) }).Since
+}
+
+// markUnknownAsGap makes the source a gap if an entry has been skipped since the last call.
+func (d *decoder) markUnknownAsGap(s *port.Snapshot, source port.Source) {
+	if d.unknown {
+		s.Read = slices.DeleteFunc(slices.Clone(s.Read), func(read port.Source) bool { return read == source })
+		s.Gaps = append(slices.Clip(s.Gaps), port.Gap{Source: source, Reason: newerAgent})
+	}
+	d.unknown = false
+}
+
+func (d *decoder) unlisted(in []*pb.Unlisted) (unlisted map[port.Protocol]port.Set) {
+	for _, u := range in {
+		if protocol := protocols.decode(u.GetProtocol()); d.known(protocol != "") {
+			if unlisted == nil {
+				unlisted = map[port.Protocol]port.Set{}
+			}
+			unlisted[protocol] = d.set(u.GetPorts())
+		}
+	}
+	return unlisted
+}
+
+func (d *decoder) failures(in []*pb.FailedBind) (failures []port.FailedBind) {
+	d.checkCount("failed binds", len(in), port.MaxFailedBinds)
+	for _, f := range in {
+		if key, addr := d.local(f.GetProtocol(), f.GetLocal()); d.known(key.Protocol != "") {
+			failures = append(failures, port.FailedBind{
+				Bind:  port.Bind{Key: key, Addr: addr, Stack: stacks.decode(f.GetStack()), Device: clean(f.GetDevice())},
+				Owner: d.owner(f.GetOwner()), UID: f.GetUid(), Count: max(1, f.GetCount()), Last: d.since(&f.AgeMillis),
+				MovedOn: f.GetMovedOn(), Fallback: d.number(f.GetFallbackPort()), MaybeRefused: f.GetMaybeRefused(),
+				Holders: d.sockets(f.GetHolders(), port.MaxBindHolders),
+			})
+		}
+	}
+	return failures
+}
+
+func (d *decoder) since(ageMillis *uint64) time.Time {
+	if ageMillis == nil {
+		return time.Time{}
+	}
+	return d.now.Add(-duration(*ageMillis, time.Millisecond))
+}
+
 func decodeProbe(in *pb.ProbeResult) (port.Probe, error) {
-	d := decoder{now: time.Now()}
+	d := newDecoder()
 	probe := port.Probe{
 		Sockets: d.sockets(in.GetSockets(), port.MaxSockets), Gap: clean(in.GetGap()), TCPGap: clean(in.GetTcpGap()),
 	}
@@ -127,20 +169,20 @@ func (d *decoder) sockets(in []*pb.Socket, limit int) []port.Socket {
 	sockets := make([]port.Socket, 0, len(in))
 	for _, s := range in {
 		key, addr := d.local(s.GetProtocol(), s.GetLocal())
-		socket := port.Socket{
-			Key: key, Addr: addr, State: states.decode(s.GetState()), Stack: stacks.decode(s.GetStack()),
-			Accepted: s.GetAccepted(), UID: s.GetUid(), Count: max(1, s.GetCount()),
-			Device: clean(s.GetDevice()), Peer: d.endpoint(s.GetPeer()),
-			Expires: duration(s.GetExpiresMillis(), time.Millisecond), Owner: d.owner(s.GetOwner()),
-		}
-		if s.AgeMillis != nil {
-			socket.Since = d.now.Add(-duration(s.GetAgeMillis(), time.Millisecond))
-		}
-		if d.known(key.Protocol != "" && socket.State != "") {
+		if socket := d.socket(s, key, addr); d.known(key.Protocol != "" && socket.State != "") {
 			sockets = append(sockets, socket)
 		}
 	}
 	return sockets
+}
+
+func (d *decoder) socket(s *pb.Socket, key port.Key, addr netip.Addr) port.Socket {
+	return port.Socket{
+		Key: key, Addr: addr, State: states.decode(s.GetState()), Stack: stacks.decode(s.GetStack()),
+		Accepted: s.GetAccepted(), UID: s.GetUid(), Count: max(1, s.GetCount()),
+		Device: clean(s.GetDevice()), Peer: d.endpoint(s.GetPeer()), Since: d.since(cmp.Or(s, &pb.Socket{}).AgeMillis),
+		Expires: duration(s.GetExpiresMillis(), time.Millisecond), Owner: d.owner(s.GetOwner()),
+	}
 }
 
 func (d *decoder) owner(o *pb.Owner) port.Owner {

@@ -9,6 +9,7 @@ import (
 	pb "github.com/portdrift/portdrift/proto/portdrift/v1"
 )
 
+// encodeSnapshot leaves out the blocks.
 func encodeSnapshot(s *port.Snapshot) *pb.Snapshot {
 	out := &pb.Snapshot{Sockets: encodeSockets(s.Sockets), Network: &pb.Network{
 		Ephemeral: encodeRange(s.Network.Ephemeral), Reserved: encodeRanges(s.Network.Reserved),
@@ -25,12 +26,12 @@ func encodeSnapshot(s *port.Snapshot) *pb.Snapshot {
 			Chain: validUTF8(f.Chain), Sandbox: validUTF8(f.Sandbox), Network: validUTF8(f.Network), Reached: f.Reached,
 		})
 	}
-	for _, f := range s.FailedBinds {
-		out.FailedBinds = append(out.FailedBinds, &pb.FailedBind{
-			Protocol: protocols.encode(f.Protocol), Local: encodeLocal(f.Addr, f.Port), Stack: stacks.encode(f.Stack),
-			Device: validUTF8(f.Device), Owner: encodeOwner(f.Owner), Uid: f.UID, Count: f.Count,
-			AgeMillis: millis(time.Since(f.Last)), MovedOn: f.MovedOn, Holders: encodeSockets(f.Holders),
-		})
+	out.FailedBinds = encodeFailures(s.FailedBinds)
+	out.BindsAgeMillis = encodeAge(s.BindsSince)
+	for _, protocol := range port.Protocols() {
+		if ports, some := s.Unlisted[protocol]; some {
+			out.Unlisted = append(out.Unlisted, &pb.Unlisted{Protocol: protocols.encode(protocol), Ports: encodeSet(ports)})
+		}
 	}
 	for _, source := range s.Read {
 		out.Read = append(out.Read, sources.encode(source))
@@ -41,20 +42,39 @@ func encodeSnapshot(s *port.Snapshot) *pb.Snapshot {
 	return out
 }
 
+func encodeFailures(failures []port.FailedBind) (out []*pb.FailedBind) {
+	for _, f := range failures {
+		out = append(out, &pb.FailedBind{
+			Protocol: protocols.encode(f.Protocol), Local: encodeLocal(f.Addr, f.Port), Stack: stacks.encode(f.Stack),
+			Device: validUTF8(f.Device), Owner: encodeOwner(f.Owner), Uid: f.UID, Count: f.Count,
+			AgeMillis: millis(time.Since(f.Last)), MovedOn: f.MovedOn, Holders: encodeSockets(f.Holders),
+			FallbackPort: uint32(f.Fallback), MaybeRefused: f.MaybeRefused,
+		})
+	}
+	return out
+}
+
 func encodeSockets(sockets []port.Socket) []*pb.Socket {
 	out := make([]*pb.Socket, len(sockets))
 	for i := range sockets {
-		s := &sockets[i]
-		out[i] = &pb.Socket{
-			Protocol: protocols.encode(s.Protocol), Local: encodeLocal(s.Addr, s.Port), State: states.encode(s.State),
-			Stack: stacks.encode(s.Stack), Accepted: s.Accepted, Uid: s.UID, Count: s.Count, Device: validUTF8(s.Device),
-			Peer: encodeEndpoint(s.Peer), ExpiresMillis: millis(s.Expires), Owner: encodeOwner(s.Owner),
-		}
-		if !s.Since.IsZero() {
-			out[i].AgeMillis = new(millis(time.Since(s.Since)))
-		}
+		out[i] = encodeSocket(&sockets[i])
 	}
 	return out
+}
+
+func encodeSocket(s *port.Socket) *pb.Socket {
+	return &pb.Socket{
+		Protocol: protocols.encode(s.Protocol), Local: encodeLocal(s.Addr, s.Port), State: states.encode(s.State),
+		Stack: stacks.encode(s.Stack), Accepted: s.Accepted, Uid: s.UID, Count: s.Count, Device: validUTF8(s.Device),
+		Peer: encodeEndpoint(s.Peer), ExpiresMillis: millis(s.Expires), AgeMillis: encodeAge(s.Since), Owner: encodeOwner(s.Owner),
+	}
+}
+
+func encodeAge(since time.Time) *uint64 {
+	if since.IsZero() {
+		return nil
+	}
+	return new(millis(time.Since(since)))
 }
 
 func encodeOwner(o port.Owner) *pb.Owner {

@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"crypto/ed25519"
 	"crypto/rand"
@@ -55,6 +56,7 @@ type fixture struct {
 	left       chan string
 	heartbeats atomic.Int64
 	usage      atomic.Pointer[port.Usage]
+	earlier    atomic.Pointer[[]port.FailedBind]
 
 	reviewed atomic.Pointer[string]
 	revoked  atomic.Pointer[string]
@@ -76,6 +78,10 @@ func (f *fixture) Report(node string, agent port.Prober, snapshot *port.Snapshot
 func (f *fixture) Heartbeat(_ string, _ port.Prober, usage port.Usage) {
 	f.usage.Store(&usage)
 	f.heartbeats.Add(1)
+}
+
+func (f *fixture) FailedBinds(string) []port.FailedBind {
+	return *cmp.Or(f.earlier.Load(), new([]port.FailedBind))
 }
 
 func (f *fixture) Leave(node string, _ port.Prober) { f.left <- node }
@@ -242,6 +248,7 @@ func next[T any](t *testing.T, from <-chan T) (value T) {
 type scanner struct {
 	snapshot atomic.Pointer[port.Snapshot]
 	wake     chan struct{}
+	adopted  atomic.Pointer[[]port.FailedBind]
 	probe    func(port.Ranges) port.Probe
 }
 
@@ -264,4 +271,5 @@ var usage = port.Usage{CPU: 100 * time.Hour, ResidentBytes: 20 << 20, Scan: 200 
 func (s *scanner) Scan() (*port.Snapshot, bool)       { return s.snapshot.Load(), false }
 func (s *scanner) Probe(ports port.Ranges) port.Probe { return s.probe(ports) }
 func (s *scanner) Wake() <-chan struct{}              { return s.wake }
+func (s *scanner) Adopt(failures []port.FailedBind)   { s.adopted.Store(&failures) }
 func (s *scanner) Usage() port.Usage                  { return usage }

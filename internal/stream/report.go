@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/portdrift/portdrift/internal/host/pace"
 	"github.com/portdrift/portdrift/internal/model/port"
 	pb "github.com/portdrift/portdrift/proto/portdrift/v1"
 )
@@ -15,6 +16,9 @@ import (
 // After a probe the agent pauses for nine times as long as it took, within these bounds, so that probes
 // use about a tenth of a core. A longer pause would make the next probe time out on a busy node.
 const minProbePause, maxProbePause = 20 * time.Millisecond, time.Second
+
+// A node with more than manySockets in blocks is scanned with a hundredth of a core, but at least every maxScanPause.
+const manySockets, maxScanPause = 1000, 4 * time.Second
 
 // reporter is the agent's side of one accepted stream. One goroutine scans and sends, so that a scan
 // that hangs also stops the heartbeats.
@@ -24,12 +28,16 @@ type reporter struct {
 	limiter       *rate.Limiter
 	lastSnapshot  *port.Snapshot
 	lastHeartbeat time.Time
+	takesBlocks   bool
+	// scanBudget spaces out the scans of a node that has very many sockets. A probe's scan does not wait for it.
+	scanBudget pace.Budget
 }
 
-func (c *Client) report(ctx context.Context, stream pb.AgentService_ReportClient) error {
+func (c *Client) report(ctx context.Context, stream pb.AgentService_ReportClient, takesBlocks bool) error {
 	requests, ended := make(chan *pb.ReportResponse), make(chan error, 1)
 	go func() { ended <- receive(ctx, stream, requests) }()
-	r := &reporter{Client: c, stream: stream, limiter: rate.NewLimiter(sendRate, sendBurst)}
+	r := &reporter{Client: c, stream: stream, limiter: rate.NewLimiter(sendRate, sendBurst), takesBlocks: takesBlocks}
+	r.scanBudget = pace.Budget{OneIn: 100, MaxWait: maxScanPause}
 	ticker := time.NewTicker(min(c.Interval, heartbeatInterval))
 	defer ticker.Stop()
 	incoming := requests
@@ -40,9 +48,9 @@ func (c *Client) report(ctx context.Context, stream pb.AgentService_ReportClient
 		case err = <-ended:
 			return err
 		case <-ticker.C:
-			err = r.scan(ctx)
+			err = r.scanInBudget(ctx)
 		case <-c.Scanner.Wake():
-			err = r.scan(ctx)
+			err = r.scanInBudget(ctx)
 		case <-pauseOver:
 			incoming, pauseOver = requests, nil
 		case request := <-incoming:
@@ -78,11 +86,32 @@ func receive(ctx context.Context, stream pb.AgentService_ReportClient, requests 
 	}
 }
 
+// scanInBudget is scan, unless the scans have taken their share of the CPU.
+func (r *reporter) scanInBudget(ctx context.Context) error {
+	began := time.Now()
+	if r.scanBudget.Wait(began) > 0 {
+		return nil
+	}
+	err, sockets := r.scan(ctx), 0
+	for i := range r.lastSnapshot.Blocks {
+		sockets += r.lastSnapshot.Blocks[i].Ports.Len()
+	}
+	if sockets > manySockets {
+		r.scanBudget.Spend(began, time.Now())
+	}
+	return err
+}
+
 // scan sends the snapshot if it has changed, and a heartbeat if one is due.
 func (r *reporter) scan(ctx context.Context) error {
 	if snapshot, _ := r.Scanner.Scan(); snapshot != r.lastSnapshot {
+		message := &pb.ReportRequest_Snapshot{}
+		if r.takesBlocks {
+			message.Snapshot = encodeChange(snapshot, r.lastSnapshot)
+		} else {
+			message.Snapshot = encodeSnapshot(flatten(snapshot))
+		}
 		r.lastSnapshot = snapshot
-		message := &pb.ReportRequest_Snapshot{Snapshot: encodeSnapshot(snapshot)}
 		if err := r.sendLimited(ctx, &pb.ReportRequest{Message: message}); err != nil {
 			return err
 		}
@@ -113,6 +142,12 @@ func (r *reporter) respond(ctx context.Context, request *pb.ReportResponse) (tim
 			return 0, err
 		}
 		return 0, r.sendLimited(ctx, &pb.ReportRequest{Message: &pb.ReportRequest_Token{Token: token}})
+	case *pb.ReportResponse_EarlierFailures:
+		d := newDecoder()
+		if failures := d.failures(message.EarlierFailures.GetFailedBinds()); d.err == nil {
+			r.Scanner.Adopt(failures)
+		}
+		return 0, r.scan(ctx)
 	case *pb.ReportResponse_ProbeRequest:
 		if err := r.scan(ctx); err != nil {
 			return 0, err

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	"github.com/portdrift/portdrift/internal/model/port"
@@ -29,6 +30,8 @@ type Sink interface {
 	Report(node string, agent port.Prober, snapshot *port.Snapshot)
 	Heartbeat(node string, agent port.Prober, usage port.Usage)
 	Leave(node string, agent port.Prober)
+	// FailedBinds returns those that the node last reported, for its next agent.
+	FailedBinds(node string) []port.FailedBind
 }
 
 // Server is the aggregator's end of the stream.
@@ -103,13 +106,18 @@ func (s *Server) serve(node string, stream pb.AgentService_ReportServer) error {
 	if s.addStreams(node, 1) > maxStreamsPerNode {
 		return status.Errorf(codes.ResourceExhausted, "the node has %d streams already", maxStreamsPerNode)
 	}
-	if err := stream.SendHeader(nil); err != nil {
+	if err := stream.SendHeader(metadata.Pairs(takesHeader, takesBlocks)); err != nil {
 		return err
 	}
 	agent := &remoteAgent{stream: stream}
 	defer s.Sink.Leave(node, agent)
+	if failures := s.Sink.FailedBinds(node); len(failures) > 0 {
+		// This is the stream's first message, so it does not block, and comes before any probe.
+		earlier := &pb.EarlierFailures{FailedBinds: encodeFailures(failures)}
+		agent.send(&pb.ReportResponse{Message: &pb.ReportResponse_EarlierFailures{EarlierFailures: earlier}})
+	}
 	messages := newReauthenticator(s.Reviewer, node, agent)
-	limiter := rate.NewLimiter(sendRate*serverRateFactor, sendBurst*serverRateFactor)
+	r := receiver{sink: s.Sink, node: node, agent: agent, limiter: rate.NewLimiter(sendRate*serverRateFactor, sendBurst*serverRateFactor)}
 	for {
 		request, err := messages.receive()
 		if errors.Is(err, io.EOF) {
@@ -117,33 +125,42 @@ func (s *Server) serve(node string, stream pb.AgentService_ReportServer) error {
 		} else if err != nil {
 			return err
 		}
-		if err := s.handle(node, agent, request, limiter); err != nil {
+		if err := r.handle(request); err != nil {
 			return err
 		}
 	}
 }
 
+// receiver takes the messages of one stream.
+type receiver struct {
+	sink      Sink
+	node      string
+	agent     *remoteAgent
+	limiter   *rate.Limiter
+	snapshots snapshotDecoder
+}
+
 // handle processes one message. Only the result of a probe in flight is exempt from the rate limit.
-func (s *Server) handle(node string, agent *remoteAgent, request *pb.ReportRequest, limiter *rate.Limiter) error {
+func (r *receiver) handle(request *pb.ReportRequest) error {
 	if result := request.GetProbeResult(); result != nil {
-		if expected, err := agent.completeProbe(result); err != nil {
+		if expected, err := r.agent.completeProbe(result); err != nil {
 			return status.Errorf(codes.InvalidArgument, "bad probe result: %v", err)
 		} else if expected {
 			return nil
 		}
 	}
-	if !limiter.AllowN(time.Now(), cost(request)) {
+	if !r.limiter.AllowN(time.Now(), cost(request)) {
 		return status.Error(codes.ResourceExhausted, "the agent sends too much")
 	}
 	switch message := request.GetMessage().(type) {
 	case *pb.ReportRequest_Snapshot:
-		snapshot, err := decodeSnapshot(message.Snapshot)
+		snapshot, err := r.snapshots.decode(message.Snapshot)
 		if err != nil {
 			return status.Errorf(codes.InvalidArgument, "bad snapshot: %v", err)
 		}
-		s.Sink.Report(node, agent, snapshot)
+		r.sink.Report(r.node, r.agent, snapshot)
 	case *pb.ReportRequest_Heartbeat:
-		s.Sink.Heartbeat(node, agent, decodeUsage(message.Heartbeat))
+		r.sink.Heartbeat(r.node, r.agent, decodeUsage(message.Heartbeat))
 	}
 	return nil
 }

@@ -19,6 +19,8 @@ const (
 	tokenHeader = "authorization"
 	bearer      = "Bearer "
 	nodeHeader  = "portdrift-node"
+	// takesHeader lists what an aggregator understands, beyond what the first release did.
+	takesHeader, takesBlocks = "portdrift-takes", "blocks"
 
 	heartbeatInterval = 10 * time.Second
 	// maxMessageBytes has room for a snapshot at all of the limits in package port, with the

@@ -36,15 +36,18 @@ func sample(name string) *port.Snapshot {
 		Key: key, Addr: addr, State: port.Listen, Stack: port.V6Only, Accepted: true, UID: 7, Count: 2, Device: name, Peer: peer,
 		Expires: time.Second, Since: time.Now().Add(-3 * time.Hour), Owner: owner,
 	}
+	block := port.Block{Socket: socket, Ports: port.SetOf(port.One(1), port.Range{From: 65000, To: 65535})}
+	block.Port = 0
 	return &port.Snapshot{
-		Sockets: []port.Socket{socket},
+		Sockets: []port.Socket{socket}, Blocks: []port.Block{block}, BindsSince: socket.Since,
+		Unlisted: map[port.Protocol]port.Set{port.TCP: block.Ports},
 		Forwards: []port.Forward{{
 			Key: key, Addr: addr, Target: peer, Writer: port.CRIO, Store: port.NFTables,
 			Chain: name, Sandbox: name, Network: name, Reached: true,
 		}},
 		FailedBinds: []port.FailedBind{{
 			Bind: port.Bind{Key: key, Addr: addr, Stack: port.DualStack, Device: name}, Owner: owner, UID: 8, Count: 4,
-			Last: time.Now().Add(-10 * time.Minute), MovedOn: true, Holders: []port.Socket{socket},
+			Last: time.Now().Add(-10 * time.Minute), MovedOn: true, Fallback: 40001, MaybeRefused: true, Holders: []port.Socket{socket},
 		}},
 		Network: port.Network{
 			Addrs: []netip.Addr{addr}, Ephemeral: port.Range{From: 32768, To: 60999},
@@ -74,7 +77,7 @@ func visitLeaves(path string, value reflect.Value, visit func(string, reflect.Va
 
 func TestSampleSetsEveryField(t *testing.T) {
 	visitLeaves("Snapshot", reflect.ValueOf(*sample("x")), func(path string, value reflect.Value) {
-		if value.IsZero() {
+		if value.IsZero() && path != "Snapshot.Blocks.Socket.Key.Port" {
 			t.Errorf("%s is not in the sample, so nothing shows that it crosses the wire", path)
 		}
 	})
@@ -123,6 +126,7 @@ func TestSnapshotAtEveryLimitIsAccepted(t *testing.T) {
 	s.Sockets, s.Forwards = slices.Repeat(s.Sockets, port.MaxSockets), slices.Repeat(s.Forwards, port.MaxForwards)
 	s.FailedBinds[0].Holders = s.Sockets[:port.MaxBindHolders]
 	s.FailedBinds = slices.Repeat(s.FailedBinds, port.MaxFailedBinds)
+	s.Blocks = slices.Repeat(s.Blocks, port.MaxBlocks)
 	s.Network.Addrs = slices.Repeat(s.Network.Addrs, 2*maxListed)
 	s.Network.Reserved = slices.Repeat(s.Network.Reserved, 2*maxListed)
 	got := onLoopback(t).startAgent("node1", newScanner(s)).snapshot
@@ -134,8 +138,8 @@ func TestSnapshotAtEveryLimitIsAccepted(t *testing.T) {
 func TestNodeClockDoesNotMatter(t *testing.T) {
 	var sent *pb.Snapshot
 	// The clock in here is decades behind.
-	synctest.Test(t, func(*testing.T) { sent = encodeSnapshot(sample("x")) })
-	if diff := cmp.Diff(sample("x"), must(decodeSnapshot(sent)), snapshotOptions); diff != "" {
+	synctest.Test(t, func(*testing.T) { sent = encodeChange(sample("x"), nil) })
+	if diff := cmp.Diff(sample("x"), must(new(snapshotDecoder).decode(sent)), snapshotOptions); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -156,6 +160,7 @@ func TestOtherReleases(t *testing.T) {
 		"stack":        {edit: func(s *pb.Snapshot) { s.Sockets[0].Stack = 99 }},
 		"protocol":     {func(s *pb.Snapshot) { s.Sockets[0].Protocol = 99 }, port.SourceSockets},
 		"portless":     {func(s *pb.Snapshot) { s.Sockets[0].Protocol, s.Sockets[0].Local = 99, nil }, port.SourceSockets},
+		"block":        {func(s *pb.Snapshot) { s.Blocks[0].Socket.Protocol = 99 }, port.SourceSockets},
 		"state":        {func(s *pb.Snapshot) { s.Sockets[0].State = -1 }, port.SourceSockets},
 		"writer":       {func(s *pb.Snapshot) { s.Forwards[0].Writer = 99 }, port.SourceForwards},
 		"store":        {func(s *pb.Snapshot) { s.Forwards[0].Store = 99 }, port.SourceForwards},
@@ -171,7 +176,7 @@ func TestOtherReleases(t *testing.T) {
 }
 
 func snapshotRequest(edit func(*pb.Snapshot)) *pb.ReportRequest {
-	snapshot := encodeSnapshot(sample("x"))
+	snapshot := encodeChange(sample("x"), nil)
 	edit(snapshot)
 	return &pb.ReportRequest{Message: &pb.ReportRequest_Snapshot{Snapshot: snapshot}}
 }
@@ -198,14 +203,14 @@ func FuzzDecode(f *testing.F) {
 		if probe, err := decodeProbe(request.GetProbeResult()); err == nil {
 			visitLeaves("Probe", reflect.ValueOf(probe), printable)
 		}
-		snapshot, err := decodeSnapshot(request.GetSnapshot())
+		snapshot, err := new(snapshotDecoder).decode(request.GetSnapshot())
 		if err != nil {
 			return
 		}
 		visitLeaves("Snapshot", reflect.ValueOf(*snapshot), printable)
 		// The decoder may have added gaps of its own, past the limit.
 		snapshot.Gaps = nil
-		if diff := cmp.Diff(snapshot, must(decodeSnapshot(encodeSnapshot(snapshot))), snapshotOptions); diff != "" {
+		if diff := cmp.Diff(snapshot, must(new(snapshotDecoder).decode(encodeChange(snapshot, nil))), snapshotOptions); diff != "" {
 			t.Error(diff)
 		}
 	})

@@ -31,18 +31,22 @@ const agentAddress, metricsAddress, queryAddress = "127.0.0.1:7470", "127.0.0.1:
 
 // aggregator is a running bin/portdrift-aggregator.
 type aggregator struct {
-	t      *testing.T
-	client *api.Client
+	t       *testing.T
+	client  *api.Client
+	process *exec.Cmd
 }
 
-func startAggregator(t *testing.T) *aggregator {
+// startAggregator gives it a node, and further objects as YAML documents.
+func startAggregator(t *testing.T, others ...string) *aggregator {
+	documents := append(others, "{apiVersion: v1, kind: Node, metadata: {name: node}}")
 	objects := filepath.Join(t.TempDir(), "cluster.yaml")
-	hosttest.Must(t, os.WriteFile(objects, []byte("{apiVersion: v1, kind: Node, metadata: {name: node}}\n"), 0o600))
-	startDaemon(t, "portdrift-aggregator", "--from", objects,
+	hosttest.Must(t, os.WriteFile(objects, []byte(strings.Join(documents, "\n---\n")), 0o600))
+	process := startDaemon(t, "portdrift-aggregator", "--from", objects,
 		"--agent-address", agentAddress, "--metrics-address", metricsAddress, "--query-address", queryAddress)
 	return &aggregator{
 		t,
 		&api.Client{URL: "http://" + queryAddress, HTTP: &http.Client{Timeout: time.Minute, Transport: &http.Transport{}}},
+		process,
 	}
 }
 
@@ -91,10 +95,11 @@ func (a *agent) observe(results *table, prefix string, wait func(window time.Dur
 	window, err := time.ParseDuration(cmp.Or(os.Getenv("BENCH_WINDOW"), "1m"))
 	hosttest.Must(a.t, err)
 	time.Sleep(3 * time.Second) // to leave out the startup cost
-	start, cpu, bytes := time.Now(), a.cpuTime(), a.traffic.Load()
+	start, cpu, aggregatorCPU, bytes := time.Now(), cpuTime(a.t, a.command), cpuTime(a.t, a.process), a.traffic.Load()
 	wait(window)
 	seconds := time.Since(start).Seconds()
-	results.add(prefix+"CPU", fmt.Sprintf("%.2f millicores", (a.cpuTime()-cpu).Seconds()*1000/seconds))
+	results.add(prefix+"CPU", fmt.Sprintf("%.2f millicores", (cpuTime(a.t, a.command)-cpu).Seconds()*1000/seconds))
+	results.add(prefix+"CPU of the aggregator", fmt.Sprintf("%.2f millicores", (cpuTime(a.t, a.process)-aggregatorCPU).Seconds()*1000/seconds))
 	results.add(prefix+"traffic, both ways", fmt.Sprintf("%.1f bytes/s", float64(a.traffic.Load()-bytes)/seconds))
 	results.add(prefix+"resident",
 		fmt.Sprintf("%.1f MiB, of which %.1f not from files", a.mebibytes("VmRSS:"), a.mebibytes("RssAnon:")))
@@ -104,10 +109,10 @@ func (a *agent) observe(results *table, prefix string, wait func(window time.Dur
 	}
 }
 
-func (a *agent) cpuTime() time.Duration {
+func cpuTime(t *testing.T, command *exec.Cmd) time.Duration {
 	const scheduledTime = 2 // CPUCLOCK_SCHED, in the clock that clock_getcpuclockid(3) makes of a pid
 	var spent unix.Timespec
-	hosttest.Must(a.t, unix.ClockGettime(^int32(a.command.Process.Pid)<<3|scheduledTime, &spent))
+	hosttest.Must(t, unix.ClockGettime(^int32(command.Process.Pid)<<3|scheduledTime, &spent))
 	return time.Duration(spent.Nano())
 }
 

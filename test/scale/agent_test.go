@@ -54,6 +54,7 @@ func (a *agent) setExtraSockets(extra ...port.Socket) {
 }
 
 func (a *agent) Scan() (*port.Snapshot, bool) { return a.snapshot.Load(), false }
+func (a *agent) Adopt([]port.FailedBind)      {}
 func (a *agent) Wake() <-chan struct{}        { return a.wake }
 
 func (a *agent) Usage() port.Usage {

@@ -1,6 +1,7 @@
 package drift
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -20,14 +21,14 @@ const BindConflict report.Kind = "BindConflict"
 func init() {
 	register(Rule{
 		Kind: BindConflict, Direction: Contested, Cause: report.CauseBind,
-		precedence: 30, needs: []port.Source{port.SourceClaims, port.SourceSockets}, find: bindConflict, mayPersist: awaitsRetry,
+		precedence: 30, needs: []port.Source{port.SourceClaims, port.SourceSockets}, find: bindConflict, mayPersist: failedUnseen,
 	})
 }
 
 func bindConflict(n *Node, p *ledger.Port) (findings []*report.Finding) {
 	for _, v := range victims(n, p) {
 		f := finding(report.Critical, v.bind.Addr, v.who, ledger.Owners(v.holders)...)
-		f.Confidence = v.confidence
+		f.Confidence, f.Until = v.confidence, until(v.pod)
 		holder, holds := v.holders[0], wording.AllHold(v.holders)
 		summary, obstacle, fix := wording.CannotBind, holds, advice.ForHolder(n.Node, holder, v.side())
 		if v.confidence == report.Likely {
@@ -41,6 +42,39 @@ func bindConflict(n *Node, p *ledger.Port) (findings []*report.Finding) {
 			fix = wording.Sentences.With(fix, wording.DeclaringIsNoCure)
 		}
 		f.Reasons = &report.FindingReasons{Summary: summary.Of(v.who).At(p.Key, v.bind.Addr).With(holds), Obstacle: obstacle, Fix: fix}
+		findings = append(findings, f)
+	}
+	findings = append(findings, refusedForService(n, p)...)
+	// Of a workload's pods, only the first gets a finding. That should be a live one, or else the last to have ended.
+	slices.SortStableFunc(findings, func(a, b *report.Finding) int {
+		if a.Until.IsZero() || b.Until.IsZero() {
+			return a.Until.Compare(b.Until)
+		}
+		return b.Until.Compare(a.Until)
+	})
+	return findings
+}
+
+func until(pod *object.Pod) time.Time {
+	if !pod.Finished() {
+		return time.Time{}
+	}
+	return pod.Ended().Add(aftermath)
+}
+
+// refusedForService finds the binds that an eBPF program is likely to have refused, since a Service has the port.
+func refusedForService(n *Node, p *ledger.Port) (findings []*report.Finding) {
+	for _, failure := range p.Failures {
+		at := slices.IndexFunc(p.Exposures, func(e ledger.Exposure) bool { return e.Via != ledger.HealthCheck })
+		if !failure.MaybeRefused || at < 0 || !Unrecovered(n.Node, p, failure) {
+			continue
+		}
+		e, who := p.Exposures[at], failure.Who
+		who.PID = 0
+		f := finding(report.Critical, failure.Addr, who, e.Who())
+		f.Confidence, f.Until = report.Likely, until(failure.Pod)
+		refused := wording.RefusedForService.At(p.Key, failure.Addr).Of(e.Who()).With(wording.Via(e.Via))
+		f.Reasons = &report.FindingReasons{Summary: wording.CannotBindBecause.Of(who).With(refused), Obstacle: refused, Fix: advice.ForExposure(e, p.Key)}
 		findings = append(findings, f)
 	}
 	return findings
@@ -88,7 +122,7 @@ func victims(n *Node, p *ledger.Port) []victim {
 	}
 	for _, claim := range p.Claims {
 		traced := slices.ContainsFunc(p.Failures, func(f ledger.Failure) bool { return f.Pod == claim.Pod })
-		if traced || !failingWithout(n.Node, claim) {
+		if traced || !failingWithout(n.Node, claim) && !n.failedOnMany(claim) {
 			continue
 		}
 		bind := port.Bind{Key: p.Key, Addr: claim.Addr()}
@@ -108,7 +142,23 @@ func failingWithout(n *ledger.Node, claim ledger.Claim) bool {
 		claim.Pod.Container(claim.Container).Failing(n.Now)
 }
 
-// Unrecovered reports whether a failed bind is that of a live pod which still suffers from it.
+// failedOnMany reports whether a claim is unmet, and its pod has found more ports taken than an agent may keep track of.
+func (n *Node) failedOnMany(claim ledger.Claim) bool {
+	if !claim.Pod.HostNetwork || claim.State != report.Unmet || claim.Pod.Terminating() || len(n.Snapshot.FailedBinds) <= report.ManyPorts {
+		return false
+	}
+	if n.failures == nil {
+		n.failures = map[string]int{}
+		for _, f := range n.Snapshot.FailedBinds {
+			if len(f.Holders) > 0 && !f.MovedOn {
+				n.failures[f.Owner.PodUID]++
+			}
+		}
+	}
+	return n.failures[cmp.Or(claim.Pod.StaticUID, claim.Pod.UID)] > report.ManyPorts
+}
+
+// Unrecovered reports whether a failed bind is that of a pod which still suffers from it, or has failed for good.
 func Unrecovered(n *ledger.Node, p *ledger.Port, f ledger.Failure) bool {
 	pod := f.Pod
 	if pod == nil || pod.Terminating() || pod.Phase == corev1.PodSucceeded {
@@ -117,7 +167,7 @@ func Unrecovered(n *ledger.Node, p *ledger.Port, f ledger.Failure) bool {
 	bound := func(s ledger.Socket) bool { return s.Is(pod) && s.Who.Container == f.Who.Container }
 	failing := pod.Failing(n.Now) != nil
 	switch {
-	case slices.ContainsFunc(p.Sockets, bound), f.MovedOn && !p.Declares(pod):
+	case slices.ContainsFunc(p.Sockets, bound), f.MovedOn && (!p.Declares(pod) || n.InDeclaredRange(pod, p.Key)):
 		return false
 	case failing || p.Declares(pod):
 		return true
@@ -127,18 +177,16 @@ func Unrecovered(n *ledger.Node, p *ledger.Port, f ledger.Failure) bool {
 	}
 }
 
-// awaitsRetry reports whether a restarted agent, which knows of no failed bind, has yet to see the
-// finding's pod try again.
-func awaitsRetry(n *ledger.Node, f *report.Finding) bool {
-	const longestBackOff = 6 * time.Minute
-	pod := n.Objects.Pod(object.Ref{Namespace: f.Subject.Namespace, Name: f.Subject.Name})
-	p := n.Port(f.Key())
-	bound := func(s ledger.Socket) bool { return s.Is(pod) }
-	if pod == nil || pod.Terminating() || pod.Failing(n.Now) == nil || slices.ContainsFunc(p.Sockets, bound) {
+// failedUnseen reports whether the finding rests on a bind from before the node's present agent, and nothing has changed since.
+func failedUnseen(n *ledger.Node, f *report.Finding) bool {
+	pod, p := n.Objects.Pod(object.Ref{Namespace: f.Subject.Namespace, Name: f.Subject.Name}), n.Port(f.Key())
+	if f.Confidence != report.Confirmed || pod == nil || pod.Terminating() || pod.Finished() || n.SawBinds(pod.Container(f.Subject.Container)) {
 		return false
 	}
-	return slices.ContainsFunc(p.Sockets, func(s ledger.Socket) bool {
-		return s.Since.After(f.Since) && n.Now.Sub(s.Since) < longestBackOff
+	known := slices.ContainsFunc(p.Failures, func(f ledger.Failure) bool { return f.Pod == pod }) ||
+		slices.ContainsFunc(p.Sockets, func(s ledger.Socket) bool { return s.Is(pod) })
+	return !known && slices.ContainsFunc(p.Sockets, func(s ledger.Socket) bool {
+		return slices.ContainsFunc(f.Holders, func(holder report.Owner) bool { return holder.Stable() == s.Who.Stable() })
 	})
 }
 
@@ -151,8 +199,11 @@ func NeedProbe(n *ledger.Node) (ports port.Set, urgent bool) {
 			continue
 		}
 		failing := slices.ContainsFunc(p.Claims, func(c ledger.Claim) bool { return failingWithout(n, c) }) ||
-			slices.ContainsFunc(p.Failures, func(f ledger.Failure) bool { return len(f.Held) > 0 && Unrecovered(n, p, f) })
-		if failing || slices.ContainsFunc(p.Claims, func(c ledger.Claim) bool { return c.Pod.HostNetwork && shouldServe(n, c) }) {
+			slices.ContainsFunc(p.Failures, func(f ledger.Failure) bool { return len(f.Held) > 0 && Unrecovered(n, p, f) && !f.Pod.Finished() })
+		unserved := func(c ledger.Claim) bool {
+			return c.Pod.HostNetwork && shouldServe(n, c) && !n.InDeclaredRange(c.Pod, p.Key)
+		}
+		if failing || slices.ContainsFunc(p.Claims, unserved) {
 			keys = append(keys, p.Key)
 			urgent = urgent || failing
 		}

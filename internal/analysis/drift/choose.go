@@ -19,31 +19,52 @@ type Acceptance struct {
 // A port gets its worst finding, and of equals the one whose rule has precedence. Each workload that waits
 // for the port gets its own, and only a worse or a critical finding stands beside those. An accepted
 // finding is lowered to info, and then hides only findings about the parties that were accepted.
+//
+// A finding that stands for many ports takes part on each. It is itself hidden where worse findings have all its
+// ports, or where a worse one of many ports, which has some of them, is about the same party.
 func Choose(candidates []*report.Finding, accept func(*report.Finding) Acceptance) (chosen []*report.Finding) {
-	candidates = slices.SortedFunc(slices.Values(candidates), func(a, b *report.Finding) int {
-		if order := a.Key().Compare(b.Key()); order != 0 {
-			return order
+	var singles, ranges []option
+	for _, f := range candidates {
+		o := option{Finding: f}
+		if f.Severity != report.Info {
+			o.Acceptance = accept(f)
 		}
-		return cmp.Or(b.Severity.Rank()-a.Severity.Rank(), RuleOf(a.Kind).precedence-RuleOf(b.Kind).precedence, cmp.Compare(a.ID, b.ID))
-	})
-	for len(candidates) > 0 {
-		var waiting, others []option
-		for key := candidates[0].Key(); len(candidates) > 0 && candidates[0].Key() == key; candidates = candidates[1:] {
-			o := option{Finding: candidates[0]}
-			if o.Severity != report.Info {
-				o.Acceptance = accept(o.Finding)
-			}
-			if RuleOf(o.Kind).PerWorkload {
-				waiting = append(waiting, o)
-			} else {
-				others = append(others, o)
+		if f.Range == nil {
+			singles = append(singles, o)
+		} else {
+			ranges = append(ranges, o)
+		}
+	}
+	slices.SortFunc(singles, func(a, b option) int { return a.Key().Compare(b.Key()) })
+	for rest := singles; len(rest) > 0; {
+		onPort := filter(ranges, func(o option) bool { return overlap(o.Finding, rest[0].Finding) })
+		for key := rest[0].Key(); len(rest) > 0 && rest[0].Key() == key; rest = rest[1:] {
+			onPort = append(onPort, rest[0])
+		}
+		for _, o := range chooseOnPort(onPort) {
+			if o.Range == nil {
+				chosen = append(chosen, o.shown())
 			}
 		}
-		for _, o := range slices.Concat(waiting, chooseOnPort(waiting, others)) {
+	}
+	for _, o := range ranges {
+		if !o.hiddenBy(slices.Concat(ranges, singles)) {
 			chosen = append(chosen, o.shown())
 		}
 	}
 	return chosen
+}
+
+// byRank is the order in which findings hide others on their port. Of equals, one that stands for many comes first.
+func byRank(a, b option) int {
+	single := func(f option) int {
+		if f.Range == nil {
+			return 1
+		}
+		return 0
+	}
+	return cmp.Or(b.Severity.Rank()-a.Severity.Rank(), RuleOf(a.Kind).precedence-RuleOf(b.Kind).precedence,
+		single(a)-single(b), cmp.Compare(a.ID, b.ID))
 }
 
 // option is a candidate with its Acceptance.
@@ -69,8 +90,38 @@ func (o option) shown() *report.Finding {
 	return &lowered
 }
 
-// chooseOnPort returns the first of the others that nothing covers, and the first, if that is accepted.
-func chooseOnPort(waiting, others []option) (chosen []option) {
+// hiddenBy reports whether a finding of many ports is needless beside the others.
+func (o option) hiddenBy(others []option) bool {
+	left := o.Ports()
+	for _, other := range others {
+		outranked := byRank(other, o) < 0 && other.covers(o) && (!other.waits() || o.Severity != report.Critical)
+		if o.waits() || !outranked || !overlap(o.Finding, other.Finding) {
+			continue
+		}
+		isSubject := func(party report.Owner) bool { return party.Stable() == o.Subject.Stable() }
+		if other.Range != nil && (isSubject(other.Subject) || slices.ContainsFunc(other.Holders, isSubject)) {
+			return true
+		}
+		left = left.Without(other.Ports())
+	}
+	return left.IsEmpty()
+}
+
+func (o option) waits() bool { return RuleOf(o.Kind).PerWorkload }
+
+// chooseOnPort returns the workloads that wait, and the choice among the other findings.
+func chooseOnPort(options []option) []option {
+	slices.SortFunc(options, byRank)
+	waiting := filter(options, func(o option) bool {
+		return o.waits() && (o.Range != nil || !slices.ContainsFunc(options, func(many option) bool {
+			return SamePorts(many.Finding, o.Finding) && byRank(many, o) < 0
+		}))
+	})
+	return append(waiting, chooseAmong(waiting, filter(options, func(o option) bool { return !o.waits() }))...)
+}
+
+// chooseAmong returns the first of the others that nothing covers, and the first, if that is accepted.
+func chooseAmong(waiting, others []option) (chosen []option) {
 	others = filter(others, func(o option) bool {
 		hides := func(w option) bool { return w.Severity.Rank() >= o.Severity.Rank() && w.covers(o) }
 		return o.Severity == report.Critical || !slices.ContainsFunc(waiting, hides)

@@ -8,11 +8,13 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/portdrift/portdrift/internal/analysis/ledger"
 	"github.com/portdrift/portdrift/internal/analysis/schedule"
 	"github.com/portdrift/portdrift/internal/analysis/wording"
 	"github.com/portdrift/portdrift/internal/model/object"
+	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
 )
 
@@ -22,9 +24,11 @@ type Node struct {
 	// queue may be nil, which leaves out Pending pods.
 	queue *schedule.Queue
 	waiting
+	// failures caches the number of ports that each pod, by its UID, found taken.
+	failures map[string]int
 }
 
-// Candidates returns all that the rules find, by port. Several may describe one cause: see Choose.
+// Candidates returns all that the rules find, by port and not yet worded: see Fold. Several may describe one cause: see Choose.
 // Without a queue, it leaves out Pending pods.
 func Candidates(ledgers *ledger.Node, queue *schedule.Queue) (findings []*report.Finding) {
 	n := &Node{Node: ledgers, queue: queue}
@@ -33,17 +37,26 @@ func Candidates(ledgers *ledger.Node, queue *schedule.Queue) (findings []*report
 			first := len(findings)
 			for _, f := range rule.find(n, p) {
 				f.Kind, f.Node, f.Protocol, f.Port = rule.Kind, n.Object.Name, p.Protocol, p.Port
-				f.ID = identify(rule, f)
+				f.ID = identify(rule, f, p.String())
+				f.Range = report.RangeOf(p.Alike)
 				f.Ephemeral = n.IsEphemeral(p.Port)
 				f.NodeAddresses = nodeAddresses(n.Object, f)
 				if !slices.ContainsFunc(findings[first:], func(other *report.Finding) bool { return other.ID == f.ID }) {
-					wording.Finding(f)
 					findings = append(findings, f)
 				}
 			}
 		}
 	}
 	return findings
+}
+
+// aftermath is how long a finding outlasts a victim that has ended for good. It is longer than the default grace, so that
+// history has the finding even if the victim ended at once.
+const aftermath = time.Minute
+
+// Current drops the candidates that have passed into history, in place.
+func Current(candidates []*report.Finding, reached func(time.Time) bool) []*report.Finding {
+	return slices.DeleteFunc(candidates, func(f *report.Finding) bool { return !f.Until.IsZero() && reached(f.Until) })
 }
 
 func nodeAddresses(node *object.Node, f *report.Finding) (own []string) {
@@ -56,12 +69,12 @@ func nodeAddresses(node *object.Node, f *report.Finding) (own []string) {
 }
 
 // identify leaves out all that a restart changes: pids, pod names and sandboxes.
-func identify(rule *Rule, f *report.Finding) string {
+func identify(rule *Rule, f *report.Finding, place string) string {
 	subject := f.Subject.Stable()
-	if rule.subjectChanges {
+	if rule.subjectChanges && f.Range == nil {
 		subject = ""
 	}
-	sum := sha256.Sum256([]byte(strings.Join([]string{string(f.Kind), f.Node, f.Key().String(), subject}, "\x00")))
+	sum := sha256.Sum256([]byte(strings.Join([]string{string(f.Kind), f.Node, place, subject}, "\x00")))
 	return hex.EncodeToString(sum[:8])
 }
 
@@ -71,6 +84,8 @@ func Disproves(n *ledger.Node, f *report.Finding) bool {
 	rule, sockets := RuleOf(f.Kind), n.Port(f.Key()).Sockets
 	switch {
 	case !n.Sees(rule.needs...), slices.ContainsFunc(sockets, func(s ledger.Socket) bool { return s.MaybeOrphaned }):
+		return false
+	case slices.Contains(rule.needs, port.SourceSockets) && !n.SeesListeners(f.Key()):
 		return false
 	case f.Subject.Kind == report.OwnerPod && (!n.ClaimsKnown || slices.ContainsFunc(sockets, n.OwnerUnseen)):
 		return false

@@ -42,7 +42,7 @@ func candidates(c *stage.Cluster, n *ledger.Node) []*report.Finding {
 		queue.Replace(nil, pod)
 	}
 	queue.Update(n.Objects, nil, func(string) {})
-	return drift.Candidates(n, queue)
+	return drift.Fold(drift.Current(drift.Candidates(n, queue), stage.Now.After), drift.Folding{})
 }
 
 func find(c *stage.Cluster, accepted ...expected.Entry) []*report.Finding {
@@ -51,7 +51,7 @@ func find(c *stage.Cluster, accepted ...expected.Entry) []*report.Finding {
 }
 
 func brief(f *report.Finding) string {
-	s := fmt.Sprintf("%s %s %s %s", f.Severity, f.Kind, f.Key(), f.Subject.Stable())
+	s := fmt.Sprintf("%s %s %s %s", f.Severity, f.Kind, f.Place(), f.Subject.Stable())
 	for _, holder := range f.Holders {
 		s += " < " + holder.Stable()
 	}

@@ -96,8 +96,8 @@ func TestAForwardThatVanishedIsToldFromOneThatWasNeverThere(t *testing.T) {
 			w := &watched{Cluster: stage.New(node), past: &view.Past{Since: stage.Now.Add(-24 * time.Hour)}}
 			tc.stage(w)
 			findings := w.look()
-			if len(findings) != tc.count {
-				t.Fatalf("got %d findings, want %d", len(findings), tc.count)
+			if len(findings) != 1 || findings[0].Ports().Len() != tc.count {
+				t.Fatalf("got %d findings, want one of %d ports", len(findings), tc.count)
 			}
 			for _, f := range findings {
 				if f.Kind != drift.MissingForward || !strings.Contains(f.Summary, tc.says) {

@@ -7,6 +7,7 @@ import (
 	"github.com/portdrift/portdrift/internal/analysis/ledger"
 	"github.com/portdrift/portdrift/internal/analysis/schedule"
 	"github.com/portdrift/portdrift/internal/analysis/wording"
+	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
 )
@@ -38,17 +39,23 @@ func schedulingConflict(n *Node, p *ledger.Port) (findings []*report.Finding) {
 		n.clashes = map[*schedule.Request]map[port.Key][]schedule.Clash{}
 		n.rejections = schedule.Rejections(n.Objects, n.Object.Name)
 	}
-	add := func(request *schedule.Request, pods int, state report.Reason) {
-		if clashes := n.clashesOf(request)[p.Key]; len(clashes) > 0 {
-			findings = append(findings, waitingFinding(n, request, clashes, pods, state))
+	for _, rejection := range n.rejections {
+		if clashes := n.clashesOf(rejection.Request)[p.Key]; len(clashes) > 0 {
+			pod := rejection.Request.Pod
+			f := waitingFinding(n, pod, clashes, schedule.Outlook{}, withSiblings(wording.WasRejected, pod, rejection.Pods))
+			if pod.Job != "" {
+				f.Until = pod.Ended().Add(aftermath)
+			}
+			findings = append(findings, f)
 		}
 	}
-	for _, rejection := range n.rejections {
-		add(rejection.Request, rejection.Pods, wording.WasRejected)
+	if n.queue == nil {
+		return findings
 	}
-	if n.queue != nil {
-		for _, group := range n.queue.Blocked(n.Object, p.Key, maxWaiting) {
-			add(group.Request, group.Size(), wording.IsPending)
+	for _, group := range n.queue.Blocked(n.Object, p.Key, maxWaiting) {
+		if clashes := n.clashesOf(group.Request)[p.Key]; len(clashes) > 0 {
+			pod := group.Request.Pod
+			findings = append(findings, waitingFinding(n, pod, clashes, group.Outlook, withSiblings(wording.IsPending, pod, group.Size())))
 		}
 	}
 	return findings
@@ -66,9 +73,16 @@ func (n *Node) clashesOf(request *schedule.Request) map[port.Key][]schedule.Clas
 	return byKey
 }
 
-func waitingFinding(n *Node, request *schedule.Request, clashes []schedule.Clash, pods int, state report.Reason) *report.Finding {
-	pod, wanted := request.Pod, clashes[0].Wanted
-	f := finding(report.Info, wanted.Addr(), ledger.PodOwner(pod, wanted.Container))
+func withSiblings(state report.Reason, pod *object.Pod, pods int) report.Reason {
+	if pods == 1 {
+		return state
+	}
+	return wording.LikeItsSiblings.With(state).Count(pods - 1).Of(ledger.PodOwner(pod, ""))
+}
+
+func waitingFinding(n *Node, pod *object.Pod, clashes []schedule.Clash, outlook schedule.Outlook, state report.Reason) *report.Finding {
+	wanted := clashes[0].Wanted
+	f := finding(report.Critical, wanted.Addr(), ledger.PodOwner(pod, wanted.Container))
 	claimants := wording.Clauses
 	for _, clash := range clashes {
 		holder := ledger.PodOwner(clash.Holder, clash.Held.Container)
@@ -77,18 +91,16 @@ func waitingFinding(n *Node, request *schedule.Request, clashes []schedule.Clash
 		}
 		f.Holders = append(f.Holders, holder)
 		claimants = claimants.With(wording.Claimant(clash.Holder, pod, n.Now))
-		if !clash.Holder.Leaving(n.Now) {
-			f.Severity = report.Critical
-		}
-	}
-	if pods > 1 {
-		state = wording.LikeItsSiblings.With(state).Count(pods - 1).Of(f.Subject)
 	}
 	f.Reasons.Summary = wording.Waits.Of(f.Subject).Ports(wanted.Key).With(state, claimants)
-	f.Reasons.Fix = advice.ForClashes(pod, clashes, n.Now)
-	// A new node is of no use to a pod that is pinned to this one.
-	if f.Severity == report.Critical && schedule.PinnedNode(pod) == "" && n.ScalingUp(pod.Group()) {
+	switch wait := advice.ToWait(n.View, pod, clashes, outlook); {
+	case !wait.IsZero():
+		f.Severity, f.Reasons.Fix = report.Info, wait
+	case schedule.PinnedNode(pod) == "" && n.ScalingUp(pod.Group()):
+		// A new node is of no use to a pod that is pinned to this one.
 		f.Severity, f.Reasons.Fix = report.Warning, wording.WaitForAutoscaler
+	default:
+		f.Reasons.Fix = advice.ForClashes(pod, clashes, n.Now)
 	}
 	return f
 }

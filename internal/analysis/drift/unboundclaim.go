@@ -1,6 +1,7 @@
 package drift
 
 import (
+	"slices"
 	"time"
 
 	"github.com/portdrift/portdrift/internal/analysis/ledger"
@@ -31,7 +32,9 @@ func unboundClaim(n *Node, p *ledger.Port) []*report.Finding {
 		}
 		f := finding(report.Warning, claim.Addr(), claim.Who(), ledger.Owners(p.Sockets)...)
 		summary, fix := wording.Unbound, wording.RemovePort
-		if len(p.Sockets) > 0 {
+		if n.InDeclaredRange(claim.Pod, p.Key) && !slices.ContainsFunc(p.Sockets, serves) {
+			f.Severity, f.Reasons.Expected, fix = report.Info, wording.BoundOnDemand, wording.NoFixNeeded
+		} else if len(p.Sockets) > 0 {
 			summary, fix = wording.UnboundAndHeld.With(wording.AllHold(p.Sockets)), wording.CheckLogOrRemovePort
 		}
 		f.Reasons.Summary, f.Reasons.Fix = summary.Of(f.Subject).Ports(p.Key), fix
@@ -39,6 +42,8 @@ func unboundClaim(n *Node, p *ledger.Port) []*report.Finding {
 	}
 	return findings
 }
+
+func serves(s ledger.Socket) bool { return listens(s) && !s.Client }
 
 // shouldServe reports whether the claim's container is up, and has had time to bind.
 func shouldServe(n *ledger.Node, claim ledger.Claim) bool {

@@ -17,6 +17,7 @@ func init() {
 	register(Rule{
 		Kind: UndeclaredBind, Direction: ThereNotDeclared, RandomPorts: true,
 		precedence: 90, needs: []port.Source{port.SourceSockets}, find: undeclaredBind, mayPersist: ownerLost,
+		fixForMany: undeclaredRangeFix,
 	})
 }
 
@@ -100,11 +101,27 @@ func whyUsual(n *Node, s ledger.Socket) report.Reason {
 		return wording.Baseline.Named(component)
 	case s.Addr.IsLoopback():
 		return wording.LoopbackOnly
+	case isFallback(n, s):
+		return wording.FallbackPort
 	case s.Protocol == port.UDP && n.Snapshot.Network.Ephemeral.Contains(s.Port):
 		return wording.EphemeralUDP
 	default:
 		return report.Reason{}
 	}
+}
+
+// isFallback reports whether the socket's port is one that the kernel chose, since the one asked for was taken.
+func isFallback(n *Node, s ledger.Socket) bool {
+	return slices.ContainsFunc(n.Snapshot.FailedBinds, func(f port.FailedBind) bool {
+		return f.Fallback == s.Port && f.Protocol == s.Protocol && f.Owner.PodUID == s.Owner.PodUID && f.Owner.Unit == s.Owner.Unit
+	})
+}
+
+func undeclaredRangeFix(f *report.Finding) report.Reason {
+	if f.Severity == report.Info {
+		return report.Reason{}
+	}
+	return wording.AcceptRange
 }
 
 func undeclaredFix(n *Node, s ledger.Socket) report.Reason {

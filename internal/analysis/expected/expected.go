@@ -55,7 +55,14 @@ const NodeAddress Address = "node"
 
 // Accept returns the Acceptance of the first entry that accepts the finding, if any does. A finding about
 // several addresses is accepted only if each of them is, by any entry.
+// So it is with one that stands for many ports.
 func (l List) Accept(f *report.Finding, nodeLabels map[string]string) drift.Acceptance {
+	if f.Range != nil && len(f.Range.Members) > 0 {
+		if slices.ContainsFunc(f.Range.Members, func(member *report.Finding) bool { return l.Accept(member, nodeLabels).Reason == "" }) {
+			return drift.Acceptance{}
+		}
+		f = f.Range.Members[0]
+	}
 	first := func(address string) int {
 		return slices.IndexFunc(l, func(e Entry) bool { return e.accepts(f, address, nodeLabels) })
 	}
@@ -68,6 +75,18 @@ func (l List) Accept(f *report.Finding, nodeLabels map[string]string) drift.Acce
 		// An owner field that fits the subject, such as a namespace or none at all, may fit a stranger by chance.
 		return e.isWith(who) || e.Owner.matches(who) && !e.Owner.matches(f.Subject)
 	}}
+}
+
+// Ranges lists the ports that the entries name.
+func (l List) Ranges() (ranges port.Ranges) {
+	for i := range l {
+		for _, span := range l[i].Ports {
+			if !span.Ephemeral {
+				ranges = append(ranges, span.Range)
+			}
+		}
+	}
+	return ranges
 }
 
 // Matching lists the indexes of the entries that match any of the findings, at any of its addresses.

@@ -55,7 +55,9 @@ func For(findings []*report.Finding) List {
 			indexes[p.group], list = at, append(list, p.entry())
 		}
 		span := port.Span{Range: port.One(p.Port)}
-		if p.kind == drift.UndeclaredBind && p.Ephemeral && !fixed[use{p.owner, p.Key()}] {
+		if p.Range != nil {
+			span.Range = widened(p.Range)
+		} else if p.kind == drift.UndeclaredBind && p.Ephemeral && !fixed[use{p.owner, p.Key()}] {
 			span = port.Span{Ephemeral: true}
 		}
 		list[at].Ports = append(list[at].Ports, span)
@@ -64,6 +66,16 @@ func For(findings []*report.Finding) List {
 		list[i].Ports = Ports(port.Spans(list[i].Ports).Merged())
 	}
 	return list
+}
+
+// widened rounds a range that is only partly in use out to whole hundreds, since the next port may lie just beyond it.
+func widened(r *report.PortRange) port.Range {
+	const unit = 100
+	from, to := int(r.From), int(r.To)
+	if r.Count <= to-from {
+		from, to = max(from/unit*unit, int(port.All.From)), min((to+unit-1)/unit*unit, int(port.All.To))
+	}
+	return port.Range{From: uint16(from), To: uint16(to)}
 }
 
 // placesOf lists the places of the open warnings. Where a program binds its own node's address on

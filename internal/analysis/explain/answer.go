@@ -20,6 +20,7 @@ func (o outcome) answer() report.Answer {
 		reasons := slices.Concat(appendReason(nil, j.headline), j.reasons)
 		n := report.NodeVerdict{
 			Node: j.node, Verdict: j.verdict, Causes: distinct(j.causes), Holders: distinct(j.holders), Entries: distinct(j.entries),
+			Leads: j.leads || j.hasVictim && o.verdict == report.Unknown,
 		}
 		n.Reasons, n.Codes = wording.Everyone.SayAll(reasons)
 		n.InSummary = len(reasons) > 0 && slices.Contains(inSummary, n.Reasons[0])
@@ -30,8 +31,9 @@ func (o outcome) answer() report.Answer {
 			groups[key] = len(groups) + 1
 		}
 		n.Group = groups[key]
-		answer.Nodes[i] = n
+		answer.Nodes[i], answer.Gaps = n, append(answer.Gaps, j.gaps...)
 	}
+	answer.Gaps = distinct(answer.Gaps)
 	return answer
 }
 

@@ -26,6 +26,8 @@ type candidatePod struct {
 	rivals map[string][]*rival
 	// manifest means that it is not applied yet, so that what passes by itself does not block it.
 	manifest bool
+	// outlook is that of a pod that is Pending now.
+	outlook schedule.Outlook
 }
 
 func (s selection) candidatePod(pod *object.Pod) *candidatePod {
@@ -132,9 +134,13 @@ func (j *judgement) judgeClaimant(n *ledger.Node, c *candidatePod, clashes []sch
 		j.mention(reason)
 		return
 	}
-	j.markBlocked(report.CauseScheduling, reason, advice.ForClashes(c.Pod, clashes, n.Now), ledger.PodOwner(holder, held.Container))
+	fix, note := advice.ForClashes(c.Pod, clashes, n.Now), whetherToWait(c.Pod, holder, n.Now)
+	if wait := advice.ToWait(n.View, c.Pod, clashes, c.outlook); !wait.IsZero() && !holder.Leaving(n.Now) {
+		fix, note = wait, wording.WaitingHelps
+	}
+	j.markBlocked(report.CauseScheduling, reason, fix, ledger.PodOwner(holder, held.Container))
 	if !c.manifest {
-		j.addNote(whetherToWait(c.Pod, holder, n.Now))
+		j.addNote(note)
 	}
 	if c.Pod.Priority > holder.Priority && c.Pod.Node == "" && holder.Name != "" {
 		j.addNote(wording.MayEvict)

@@ -40,6 +40,9 @@ func NewSearch(selected view.Selection, q query.Free) *Search {
 			if p.Taken() {
 				s.exclude(p.Key)
 			}
+			for number := range p.Alike.Numbers() {
+				s.exclude(port.Key{Protocol: p.Protocol, Port: number})
+			}
 		}
 	}
 	for _, key := range selected.Objects.ServiceKeys(s.question.Range) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/portdrift/portdrift/internal/analysis/advice"
 	"github.com/portdrift/portdrift/internal/analysis/ledger"
 	"github.com/portdrift/portdrift/internal/analysis/wording"
 	"github.com/portdrift/portdrift/internal/model/object"
@@ -20,13 +21,15 @@ func (j *judgement) judgeHealth(n *ledger.Node, pod *object.Pod) {
 	switch {
 	case pod.Stuck != nil && pod.Finished():
 		j.markNotPorts(report.CauseOther, wording.KubeletSays.Named(pod.Stuck.Message), noFix)
+	case pod.NoSandbox:
+		j.markNotPorts(report.CauseOther, wording.NoSandbox, noFix)
 	case failing != nil && !pod.HostNetwork:
 		who := ledger.PodOwner(pod, failing.Name)
 		j.markNotPorts(report.CauseOther, wording.FailingOffHost.Of(who), wording.ReadLog.Of(who))
 		j.addNote(wording.HolderInsidePod)
 	case failing != nil:
-		j.judgeFailing(n, pod, failing)
 		j.markUnknown(n, allLedgers...)
+		j.judgeFailing(n, pod, failing)
 	case pod.Finished():
 		j.decide(report.VerdictFree, wording.Finished)
 	case !pod.Started():
@@ -54,25 +57,100 @@ func (j *judgement) judgeRunning(n *ledger.Node, pod *object.Pod) {
 	j.decide(report.VerdictFree, reason.On(j.node).Ports(keys...))
 	if pod.HostNetwork {
 		j.markUnknown(n, allLedgers...)
+		j.judgeUnseenStart(n, pod)
 	} else if len(pod.Claims) > 0 {
 		j.markUnknown(n, port.SourceClaims, port.SourceForwards)
 	}
 }
 
+// judgeUnseenStart allows for a server that failed to bind while no agent watched, and runs on.
+func (j *judgement) judgeUnseenStart(n *ledger.Node, pod *object.Pod) {
+	at := slices.IndexFunc(pod.Containers, func(c object.Container) bool { return c.State == object.Running && !n.SawBinds(&c) })
+	if j.verdict != report.VerdictFree || at < 0 || n.Snapshot == nil {
+		return
+	}
+	listens := false
+	for s := range n.Snapshot.Listeners() {
+		listens = listens || pod.HasUID(s.Owner.PodUID)
+	}
+	lacks := slices.ContainsFunc(j.unserved(pod.Ref()), func(key port.Key) bool { return !n.InDeclaredRange(pod, key) })
+	if listens && !lacks && pod.Ready {
+		j.addNote(wording.OtherBindsUnseen.With(unseenBinds(n, pod)))
+		return
+	}
+	who := ledger.PodOwner(pod, pod.Containers[at].Name)
+	j.markBindsUnseen(n, pod, wording.MayHaveFailed.Of(who), wording.PipeCurrentLog.Of(who))
+}
+
+// unseenBinds says which failed binds the agent does not know of.
+func unseenBinds(n *ledger.Node, pod *object.Pod) report.Reason {
+	switch {
+	case !n.Sees(port.SourceBinds):
+		return wording.NoBindsSeen
+	case pod.Finished() && n.Now.Sub(n.Snapshot.BindsSince) > port.FailureTTL && n.Now.Sub(pod.Ended()) >= port.FailureTTL:
+		return wording.BindsForgotten.For(port.FailureTTL)
+	default:
+		return wording.NoBindsBefore.When(n.Snapshot.BindsSince)
+	}
+}
+
+func (j *judgement) markBindsUnseen(n *ledger.Node, pod *object.Pod, state, fix report.Reason) {
+	unseen := unseenBinds(n, pod)
+	j.decide(report.Unknown, wording.BindsUnseen.With(state, unseen))
+	j.addFix(fix)
+	if n.Sees(port.SourceBinds) {
+		j.gaps = append(j.gaps, wording.Gap(j.node, port.SourceBinds, unseen))
+	}
+}
+
+// blockRetry blames who has the ports of a pod that has ended, and so would be in the way of the next.
+func (j *judgement) blockRetry(n *ledger.Node, pod *object.Pod) {
+	for _, claim := range pod.Claims {
+		stranger := func(s ledger.Socket) bool {
+			return s.State != port.TimeWait && (s.Pod == nil || s.Pod.Group() != pod.Group())
+		}
+		j.blockBind(n, where(j.inTheWay(n.Port(claim.Key), claim.Bind()), stranger), advice.PodSide(pod, port.Owner{}))
+	}
+}
+
+// judgeFailing says that nothing holds the pod's ports only if all that could was seen.
 func (j *judgement) judgeFailing(n *ledger.Node, pod *object.Pod, failing *object.Container) {
 	who := ledger.PodOwner(pod, failing.Name)
 	withState := func(r report.Reason) report.Reason {
 		return r.Of(who).Named(cmp.Or(failing.Reason, "restarting")).Count(int(failing.ExitCode))
 	}
-	if len(pod.Claims) == 0 && !n.Sees(port.SourceBinds) {
-		j.decide(report.Unknown, withState(wording.FailingUnseen))
-		j.addFix(wording.PipeLog.Of(who))
+	pipeLog := wording.PipeLog.Of(who)
+	if pod.Finished() {
+		pipeLog = wording.PipeCurrentLog.Of(who)
+	}
+	switch {
+	case j.verdict == report.Unknown || n.Object.Unsupported:
+		if n.Object.Unsupported {
+			j.decide(report.Unknown, wording.OnlyClaims)
+		}
+		j.headline = wording.UnseenAndFailing.With(j.headline, withState(wording.IsFailing))
+		j.hasVictim = true
+		j.addFix(pipeLog)
+		return
+	case n.SawBinds(failing):
+	case failing.LastRun != nil && failing.LastRun.Reason == "OOMKilled":
+		j.markNotPorts(report.CauseOther, wording.OutOfMemory.Of(who), noFix)
+		return
+	default:
+		if pod.Finished() {
+			j.blockRetry(n, pod)
+		}
+		j.markBindsUnseen(n, pod, withState(wording.IsFailing), pipeLog)
 		return
 	}
-	j.markNotPorts(report.CauseOther, withState(wording.FailingUnheld), wording.ReadLog.Of(who))
+	readLog := wording.ReadLog
+	if pod.Finished() {
+		readLog = wording.ReadCurrentLog
+	}
+	j.markNotPorts(report.CauseOther, withState(wording.FailingUnheld), readLog.Of(who))
 	j.addNote(wording.Checked)
 	for _, claim := range pod.Claims {
-		if n.Snapshot != nil && claim.Port < n.Snapshot.Network.UnprivilegedStart {
+		if claim.Port < n.Snapshot.Network.UnprivilegedStart {
 			j.addNote(privileged(claim.Key, &n.Snapshot.Network))
 		}
 	}

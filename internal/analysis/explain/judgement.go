@@ -20,6 +20,14 @@ type judgement struct {
 	causes   []report.Cause
 	holders  []report.Owner
 	entries  []report.Entry
+	// gaps are those that bear on this question alone.
+	gaps []report.Gap
+	// silent means that the node has no agent that reports.
+	silent bool
+	// hasVictim means that a pod there is failing for a reason that was not seen, and sawFailure that a bind was seen to fail.
+	hasVictim, sawFailure bool
+	// leads means that the summary begins with this node, whatever its verdict.
+	leads bool
 	remarks
 	// excluded means that something other than ports keeps the pod off the node.
 	excluded bool
@@ -71,6 +79,7 @@ func (j *judgement) markUnknown(n *ledger.Node, sources ...port.Source) {
 		j.mention(wording.OnlyClaims)
 		sources = []port.Source{port.SourceClaims}
 	}
+	j.silent = n.State() == report.Silent
 	var unseen []string
 	for _, source := range sources {
 		if !n.Sees(source) {
@@ -104,6 +113,8 @@ func (j *judgement) absorb(other *judgement) {
 	j.reasons = append(j.reasons, other.reasons...)
 	j.holders = append(j.holders, other.holders...)
 	j.entries = append(j.entries, other.entries...)
+	j.gaps = append(j.gaps, other.gaps...)
+	j.silent, j.hasVictim = j.silent || other.silent, j.hasVictim || other.hasVictim
 	j.notes = append(j.notes, other.notes...)
 	j.fixes = append(j.fixes, other.fixes...)
 }

@@ -13,7 +13,9 @@ import (
 
 // whyPending explains a pod that has no node.
 func (s selection) whyPending(pod *object.Pod) outcome {
-	judgements := s.judgeEverywhere(s.candidatePod(pod))
+	c := s.candidatePod(pod)
+	c.outlook = c.Outlook(s.Objects)
+	judgements := s.judgeEverywhere(c)
 	usable := eligible(judgements)
 	open := withoutCause(usable, report.CauseScheduling)
 	switch pinned := schedule.PinnedNode(pod); {

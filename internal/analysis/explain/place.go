@@ -44,12 +44,48 @@ func (s selection) whyPlaces(q query.Why) outcome {
 			j.notes = where(j.notes, func(note report.Reason) bool { return note.Code != wording.NobodyDeclares.Code })
 		}
 	}
-	o := conclude(judgements, judgements, whenFree)
+	o := conclude(judgements, decidingPlaces(judgements, q.Pasted), whenFree)
 	if q.Pasted && o.verdict == report.VerdictFree {
 		return s.failedWithoutHolder(q, o)
 	}
 	if q.Pasted && o.verdict == report.Blocked && q.Places[0].Protocol == "" {
 		o.addNote(wording.AnyProtocol)
+	}
+	return o
+}
+
+// decidingPlaces leaves out the nodes where a port is in the hands of the pod that declares it, if a bind is known to have
+// failed and a silent node has a pod that is failing on the port.
+func decidingPlaces(judgements []*judgement, pasted bool) []*judgement {
+	if !pasted || !slices.ContainsFunc(judgements, func(j *judgement) bool { return j.hasVictim }) {
+		return judgements
+	}
+	return where(judgements, func(j *judgement) bool { return j.verdict != report.Blocked || j.blamesStranger() })
+}
+
+// blamesStranger reports whether any holder is not a pod that declares the port.
+func (j *judgement) blamesStranger() bool {
+	return slices.ContainsFunc(j.holders, func(holder report.Owner) bool {
+		return !slices.ContainsFunc(j.entries, func(e report.Entry) bool {
+			return e.Ledger == report.Claim && e.Owner.IsPod(holder.Namespace, holder.Name)
+		})
+	})
+}
+
+// leadWithSilent puts the nodes that were not seen before the summary, unless that is about a node where something is
+// wrong. One with a failing pod comes first in any case, unless a bind was seen to fail elsewhere.
+func (o outcome) leadWithSilent() outcome {
+	silent := where(o.nodes, func(j *judgement) bool { return j.silent && j.verdict == report.Unknown })
+	explains := func(j *judgement) bool { return j.verdict == report.Blocked && j.blamesStranger() }
+	if slices.ContainsFunc(silent, func(j *judgement) bool { return j.hasVictim }) {
+		explains = func(j *judgement) bool { return j.sawFailure }
+	}
+	if len(silent) == 0 || o.verdict == report.Unknown || slices.ContainsFunc(o.nodes, explains) {
+		return o
+	}
+	o.summary = wording.AfterSilent.On(nodeNames(silent)...).With(o.summary)
+	for _, j := range silent {
+		j.leads = true
 	}
 	return o
 }
@@ -90,10 +126,16 @@ func (j *judgement) judgePlace(n *ledger.Node, place query.Place, pasted bool) {
 		if !slices.ContainsFunc(p.Sockets, func(s ledger.Socket) bool { return s.HealthCheck }) {
 			j.blockHealthChecks(p, report.CauseBind)
 		}
-		j.judgeClaims(p, bind)
+		j.judgeClaims(n, p, bind)
 		for _, f := range p.Failures {
-			if !f.MovedOn {
+			// A bind that was made and closed at once looks the same, so only an error that was pasted gives it weight.
+			if f.MaybeRefused && pasted {
+				j.judgeRefusal(f)
+			} else if f.MaybeRefused {
+				j.mention(wording.MaybeRefused.Of(f.Who).At(f.Key, f.Addr))
+			} else if !f.MovedOn {
 				j.mention(failedToBind(n, f))
+				j.sawFailure = true
 			}
 		}
 	}
@@ -107,14 +149,19 @@ func (j *judgement) judgePlace(n *ledger.Node, place query.Place, pasted bool) {
 	}
 }
 
-// judgeClaims lets a claim block a bind only where its socket or rule cannot be seen.
-func (j *judgement) judgeClaims(p *ledger.Port, bind port.Bind) {
+// judgeClaims lets a claim block a bind only where its socket or rule cannot be seen, and its pod is not the likely victim.
+func (j *judgement) judgeClaims(n *ledger.Node, p *ledger.Port, bind port.Bind) {
 	for _, claim := range p.Claims {
 		if !port.AddrsMeet(claim.Addr(), bind.Addr) {
 			continue
 		}
 		who := claim.Who()
 		named := slices.ContainsFunc(j.holders, func(h report.Owner) bool { return h.IsPod(who.Namespace, who.Name) })
+		if claim.MayBeVictim(n.Now) {
+			j.mention(wording.MayBeVictim.Of(who).Ports(p.Key))
+			j.hasVictim = true
+			continue
+		}
 		j.blame(report.CauseScheduling)
 		if claim.State == report.StateUnknown && !named {
 			j.markBlocked(report.CauseScheduling, wording.Claims.Of(who).Ports(p.Key), noFix, who)

@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/portdrift/portdrift/internal/analysis/drift"
@@ -61,6 +62,12 @@ func (s selection) keysOn(pod *object.Pod, node *object.Node) []port.Key {
 			keys = append(keys, socket.Key)
 		}
 	}
+	for i := range snapshot.Blocks {
+		if b := &snapshot.Blocks[i]; pod.HasUID(b.Owner.PodUID) {
+			taken := slices.AppendSeq(s.Objects.ServiceKeys(b.Ports.Span()), maps.Keys(forwarded))
+			keys = append(keys, slices.SortedFunc(slices.Values(where(taken, b.Has)), port.Key.Compare)...)
+		}
+	}
 	return distinct(keys)
 }
 
@@ -89,7 +96,7 @@ func (s selection) judgeBound(pod *object.Pod, node *object.Node) *judgement {
 func (j *judgement) judgeFindings(n *ledger.Node, pod *object.Pod) {
 	isPod := func(o report.Owner) bool { return o.IsPod(pod.Namespace, pod.Name) }
 	blocked := map[port.Key]bool{}
-	for _, f := range drift.Candidates(n, nil) {
+	for _, f := range drift.Fold(drift.Candidates(n, nil), drift.Folding{}) {
 		cause, subject := drift.RuleOf(f.Kind).Cause, isPod(f.Subject)
 		switch {
 		case !subject && !slices.ContainsFunc(f.Holders, isPod), f.Severity == report.Info, blocked[f.Key()]:
@@ -127,6 +134,10 @@ func (j *judgement) judgeFailures(n *ledger.Node, p *ledger.Port, pod *object.Po
 			j.mention(failed)
 			continue
 		}
+		if f.MaybeRefused {
+			j.judgeRefusal(f)
+			continue
+		}
 		reason, fix := wording.FailedUnheld, wording.ReadBindError
 		if lacksAddr(network, f.Addr) {
 			reason, fix = wording.FailedOnAddr.At(f.Key, f.Addr), wording.AddNodeAddr
@@ -134,6 +145,17 @@ func (j *judgement) judgeFailures(n *ledger.Node, p *ledger.Port, pod *object.Po
 			reason, fix = wording.FailedAsUser.Count(int(f.UID)), wording.Sentences.With(privileged(f.Key, network), wording.GrantOrRaise)
 		}
 		j.markNotPorts(report.CauseOther, reason.With(failed), fix)
-		j.addNote(wording.Checked)
+		if n.Sees(allLedgers...) && n.SeesEverySocket() {
+			j.addNote(wording.Checked)
+		}
+	}
+}
+
+// judgeRefusal says what is not known of a bind that left no socket.
+func (j *judgement) judgeRefusal(f ledger.Failure) {
+	if j.verdict != report.Blocked {
+		j.decide(report.Unknown, wording.MaybeRefused.Of(f.Who).At(f.Key, f.Addr))
+		j.addFix(wording.FindRefuser)
+		j.gaps = append(j.gaps, wording.Gap(j.node, port.SourceBinds, wording.VerdictUnseen))
 	}
 }

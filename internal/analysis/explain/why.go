@@ -53,7 +53,7 @@ func Why(selected view.Selection, q query.Why) (report.Answer, error) {
 	s := selection{selected}
 	switch pods, service := s.podsOf(q.Object), s.Objects.Service(q.Object); {
 	case len(q.Places) > 0:
-		return s.whyPlaces(q).answer(), nil
+		return s.whyPlaces(q).leadWithSilent().answer(), nil
 	case q.Scheduling != nil:
 		return s.whyMessage(q).answer(), nil
 	case q.Object.Name == "":

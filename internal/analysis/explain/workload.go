@@ -23,7 +23,9 @@ func (s selection) whyWorkload(ref object.Ref, template *object.Workload, pods [
 		return because(report.VerdictFree, wording.NoLivePod.Of(who), nil)
 	}
 	var outcomes []outcome
-	for _, pod := range pods {
+	// Of equal verdicts the first gives the summary, and the question is about the pods that are not ready.
+	ready := func(pod *object.Pod) bool { return pod.Ready }
+	for _, pod := range slices.Concat(slices.DeleteFunc(slices.Clone(pods), ready), where(pods, ready)) {
 		outcomes = append(outcomes, s.whyPod(pod))
 	}
 	stuck := where(outcomes, func(o outcome) bool { return o.verdict == report.NotPorts })

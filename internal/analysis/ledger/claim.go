@@ -3,6 +3,7 @@ package ledger
 import (
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/port"
@@ -83,7 +84,7 @@ func (n *Node) socketState(p *Port, pod *object.Pod) report.State {
 	switch {
 	case slices.ContainsFunc(p.Sockets, func(s Socket) bool { return s.Is(pod) }):
 		return report.Met
-	case !n.Sees(port.SourceSockets), slices.ContainsFunc(p.Sockets, n.OwnerUnseen):
+	case !n.SeesListeners(p.Key), slices.ContainsFunc(p.Sockets, n.OwnerUnseen):
 		return report.StateUnknown
 	default:
 		return report.Unmet
@@ -115,4 +116,53 @@ func (n *Node) forwardState(p *Port, claim *Claim) report.State {
 // Declares reports whether the pod claims the port.
 func (p *Port) Declares(pod *object.Pod) bool {
 	return slices.ContainsFunc(p.Claims, func(c Claim) bool { return c.Pod == pod })
+}
+
+// declarer is a pod's claims of one protocol.
+type declarer struct {
+	pod      *object.Pod
+	protocol port.Protocol
+}
+
+// InDeclaredRange reports whether the port is one of a long run that the pod declares. Such a pod binds them as it
+// needs them. A run may skip every other port, as RTP does.
+func (n *Node) InDeclaredRange(pod *object.Pod, key port.Key) bool {
+	if len(pod.Claims) <= report.ManyPorts {
+		return false
+	}
+	runs, known := n.declaredRanges[declarer{pod, key.Protocol}]
+	if !known {
+		var marks port.Marks
+		for _, claim := range pod.Claims {
+			if claim.Protocol == key.Protocol {
+				marks.Add(claim.Port)
+			}
+		}
+		runs = longRuns(slices.Collect(marks.Set().Numbers()))
+		if n.declaredRanges == nil {
+			n.declaredRanges = map[declarer]port.Set{}
+		}
+		n.declaredRanges[declarer{pod, key.Protocol}] = runs
+	}
+	return runs.Contains(key.Port)
+}
+
+func longRuns(sorted []uint16) (runs port.Set) {
+	first := 0
+	for i, number := range sorted {
+		if i+1 < len(sorted) && sorted[i+1]-number <= 2 {
+			continue
+		}
+		if i+1-first > report.ManyPorts {
+			runs = runs.Extend(port.Range{From: sorted[first], To: number})
+		}
+		first = i + 1
+	}
+	return runs
+}
+
+// MayBeVictim reports whether the claim's socket cannot be seen, and its container is in no state to hold one.
+func (c Claim) MayBeVictim(now time.Time) bool {
+	container := c.Pod.Container(c.Container)
+	return c.State == report.StateUnknown && c.Pod.HostNetwork && container != nil && (container.Failing(now) || !container.Ready)
 }

@@ -20,11 +20,19 @@ type Node struct {
 	wanted port.Set
 	// unitStandings is a cache, filled as units are asked about.
 	unitStandings map[string]platform.Standing
+	// declaredRanges is a cache, filled as pods are asked about.
+	declaredRanges map[declarer]port.Set
 }
 
 // Join returns the ledgers of all the ports that the node's pods, sockets or rules use. Ports that
-// only a Service takes are the same on every node, and are left out.
-func Join(node view.Node) *Node { return newJoiner(node, allPorts).join() }
+// only a Service takes are the same on every node, and are left out. Of many ports that nothing but the same
+// blocks have, one stands for all. It stands for none across the edge of a range in apart.
+func Join(node view.Node, apart ...port.Range) *Node {
+	j := newJoiner(node, allPorts)
+	j.addEntries()
+	j.addSamples(apart)
+	return j.classify()
+}
 
 var allPorts = port.SetOf(port.All)
 
@@ -36,7 +44,14 @@ func JoinPorts(node view.Node, ports port.Set) *Node {
 			j.at(key)
 		}
 	}
-	return j.join()
+	j.addEntries()
+	for i := range j.blocks() {
+		b := &j.blocks()[i]
+		for number := range b.Ports.Intersect(ports).Numbers() {
+			j.at(port.Key{Protocol: b.Protocol, Port: number})
+		}
+	}
+	return j.classify()
 }
 
 type joiner struct {
@@ -48,7 +63,8 @@ func newJoiner(node view.Node, ports port.Set) joiner {
 	return joiner{Node: &Node{Node: node, wanted: ports}, byKey: map[port.Key]*Port{}}
 }
 
-func (j joiner) join() *Node {
+// addEntries adds all but the sockets of blocks.
+func (j joiner) addEntries() {
 	for _, pod := range j.Pods {
 		for _, claim := range pod.Claims {
 			if !pod.Finished() && j.wants(claim.Key) {
@@ -60,6 +76,10 @@ func (j joiner) join() *Node {
 	if j.Snapshot != nil {
 		j.addSnapshot()
 	}
+}
+
+func (j joiner) classify() *Node {
+	j.addBlockSockets()
 	slices.SortFunc(j.Ports, func(a, b *Port) int { return a.Compare(b.Key) })
 	for _, p := range j.Ports {
 		slices.SortStableFunc(p.Claims, func(a, b Claim) int { return object.ByName(a.Pod, b.Pod) })
@@ -91,7 +111,7 @@ func (j joiner) addSnapshot() {
 	}
 	if j.Probe != nil {
 		for i := range j.Probe.Sockets {
-			if s := &j.Probe.Sockets[i]; j.wants(s.Key) && !j.inSnapshot(s) {
+			if s := &j.Probe.Sockets[i]; j.wants(s.Key) && !j.at(s.Key).hasListener(s) {
 				j.addSocket(s)
 			}
 		}
@@ -114,10 +134,10 @@ func (j joiner) addSnapshot() {
 	}
 }
 
-// inSnapshot reports whether a probed socket is a listener that the snapshot has too.
-func (j joiner) inSnapshot(probed *port.Socket) bool {
-	return probed.State == port.Listen && slices.ContainsFunc(j.at(probed.Key).Sockets, func(s Socket) bool {
-		return s.State == port.Listen && s.Addr == probed.Addr && s.Device == probed.Device
+// hasListener reports whether the port has that listener already, from another source.
+func (p *Port) hasListener(other *port.Socket) bool {
+	return other.State == port.Listen && slices.ContainsFunc(p.Sockets, func(s Socket) bool {
+		return s.State == port.Listen && s.Addr == other.Addr && s.Device == other.Device
 	})
 }
 
@@ -131,6 +151,11 @@ func (n *Node) Current() bool { return n.Probed(n.wanted) }
 
 // SeesEverySocket reports whether that probe left no gap.
 func (n *Node) SeesEverySocket() bool { return n.Current() && n.Probe.Gap == "" }
+
+// SeesListeners reports whether the port has no listener beyond those that were joined.
+func (n *Node) SeesListeners(key port.Key) bool {
+	return n.Sees(port.SourceSockets) && (!n.Snapshot.Unlisted[key.Protocol].Contains(key.Port) || n.SeesEverySocket())
+}
 
 // Port returns the entries of one port, which may be none.
 func (n *Node) Port(key port.Key) *Port {

@@ -35,7 +35,7 @@ func (n *Node) NextPast(afterGap bool) *view.Past {
 	}
 	next.Former = n.forgetOldest(next.Former)
 	for _, p := range n.Ports[:min(len(n.Ports), maxCurrentHolders)] {
-		isServer := func(s Socket) bool { return s.State == port.Listen && !s.Placeholder && !s.Client }
+		isServer := func(s Socket) bool { return s.State == port.Listen && !s.Placeholder && !s.Client && s.Block == nil }
 		if at := slices.IndexFunc(p.Sockets, isServer); at >= 0 {
 			s := p.Sockets[at]
 			next.Current = withHolder(next.Current, view.Holder{Key: p.Key, Ledger: report.Socket, Addr: s.Addr}, s.Who)
@@ -89,7 +89,7 @@ func samePlaceAs(a view.Holder) func(view.Holder) bool {
 func (n *Node) stillHolds(holder view.Holder) bool {
 	p := n.Port(holder.Key)
 	if holder.Ledger == report.Socket {
-		return !n.Sees(port.SourceSockets) || len(p.Listeners()) > 0
+		return !n.SeesListeners(p.Key) || len(p.Listeners()) > 0 || n.inBlock(p.Key)
 	}
 	return !n.Sees(port.SourceForwards, port.SourceClaims) || slices.ContainsFunc(p.Forwards, func(f Forward) bool {
 		current, ok := holderOf(f)

@@ -21,8 +21,8 @@ func (n *Node) unitStanding(unit string) platform.Standing {
 	if known || unit == "" {
 		return highest
 	}
-	for i := range n.Snapshot.Sockets {
-		if s := &n.Snapshot.Sockets[i]; s.Owner.Unit == unit {
+	for s := range n.Snapshot.Listeners() {
+		if s.Owner.Unit == unit {
 			highest = max(highest, platform.Party{Owner: s.Owner}.Standing(s.Port))
 		}
 	}

@@ -17,6 +17,8 @@ type Port struct {
 	Forwards  []Forward
 	Exposures []Exposure
 	Failures  []Failure
+	// Alike is empty, or is all the ports that this one stands for, itself included.
+	Alike port.Set
 }
 
 // Failure is a failed bind with its owner and holders named.

@@ -16,6 +16,8 @@ var placeholderProcesses = map[port.Engine]string{port.Podman: "conmon", port.Ne
 type Socket struct {
 	*port.Socket
 	Identity
+	// Block is nil unless the socket is one of a block.
+	Block *port.Block
 	// Placeholder marks a socket that only keeps others off a forwarded port.
 	Placeholder bool
 	// HealthCheck marks a Service proxy's listener on a health-check node port.

@@ -23,12 +23,16 @@ type Queue struct {
 	byPort map[port.Key][]*Group
 	// dirty groups have gained or lost pods since the last Update.
 	dirty map[*Group]struct{}
+	// rooms are those of the groups that fit nowhere and are not pinned.
+	rooms map[schedulingKey]*room
 }
 
 // Group is the waiting pods of one workload that want the same thing.
 type Group struct {
 	// Request is that of the oldest pod.
 	Request *Request
+	// Outlook is kept only while the group fits nowhere.
+	Outlook Outlook
 	key     GroupKey
 	pods    map[string]*object.Pod
 	// fitsOn is a node that fits, or empty if none does.
@@ -115,6 +119,7 @@ func (q *Queue) Update(store *object.Store, nodes map[string]struct{}, affected 
 	u := update{Queue: q, store: store, searched: map[searchKey]string{}, changed: map[schedulingKey]*Request{}}
 	if q.version != store.Version {
 		q.version = store.Version
+		q.rooms = nil
 		for _, group := range q.groups {
 			q.dirty[group] = struct{}{}
 		}
@@ -133,6 +138,9 @@ func (q *Queue) Update(store *object.Store, nodes map[string]struct{}, affected 
 	for group := range q.dirty {
 		u.rebuild(group)
 	}
+	if len(nodes)+len(q.dirty) > 0 {
+		u.updateOutlooks(nodes)
+	}
 	clear(q.dirty)
 	for _, request := range u.changed {
 		if name := PinnedNode(request.Pod); name != "" {
@@ -145,6 +153,44 @@ func (q *Queue) Update(store *object.Store, nodes map[string]struct{}, affected 
 			}
 		}
 	}
+}
+
+func (u update) updateOutlooks(changedNodes map[string]struct{}) {
+	type revision struct {
+		workload object.Ref
+		name     string
+	}
+	rooms, rollouts := map[schedulingKey]*room{}, map[revision]rollout{}
+	for _, group := range u.byNode[""] {
+		if group.fitsOn != "" {
+			continue
+		}
+		key, of := group.key.scheduling, revision{group.key.workload, group.key.revision}
+		if rooms[key] == nil {
+			rooms[key] = u.updatedRoom(group, changedNodes)
+		}
+		if _, known := rollouts[of]; !known {
+			rollouts[of] = rolloutOf(u.store, group.Request.Pod)
+		}
+		outlook := rooms[key].outlook(rollouts[of])
+		if outlook.differs(group.Outlook) {
+			u.changed[key] = group.Request
+		}
+		group.Outlook = outlook
+	}
+	u.rooms = rooms
+}
+
+func (u update) updatedRoom(group *Group, changedNodes map[string]struct{}) *room {
+	known := u.rooms[group.key.scheduling]
+	if known == nil {
+		return newRoom(u.store, group.Request)
+	}
+	known.request = group.Request
+	for name := range changedNodes {
+		known.recheck(u.store, name)
+	}
+	return known
 }
 
 func (u update) unindex(group *Group) {

@@ -2,13 +2,14 @@ package wording
 
 // Summaries of any answer.
 var (
-	BlockedOn  = define("blocked-on", "Blocked on ${nodes}: ${part}.")
-	UnknownOn  = define("unknown-on", "Unknown on ${nodes}: ${part}.")
-	IsBlocked  = define("is-blocked", "Blocked: ${clauses}.")
-	IsUnknown  = define("is-unknown", "Unknown: ${clauses}.")
-	IsNotPorts = define("is-not-ports", "Not ports: ${clauses}.")
-	IsFree     = define("is-free", "Free: ${clauses}.")
-	NoNode     = define("no-node", "there is no node to look at")
+	BlockedOn   = define("blocked-on", "Blocked on ${nodes}: ${part}.")
+	UnknownOn   = define("unknown-on", "Unknown on ${nodes}: ${part}.")
+	IsBlocked   = define("is-blocked", "Blocked: ${clauses}.")
+	IsUnknown   = define("is-unknown", "Unknown: ${clauses}.")
+	IsNotPorts  = define("is-not-ports", "Not ports: ${clauses}.")
+	IsFree      = define("is-free", "Free: ${clauses}.")
+	AfterSilent = define("after-silent", "Not seen: the sockets and forwards of ${nodes}, where no agent reports. ${part}")
+	NoNode      = define("no-node", "there is no node to look at")
 )
 
 // What an answer rests on.
@@ -28,6 +29,7 @@ var (
 	ServiceTakes   = define("service-takes", "the ${part} of ${party} takes traffic to ${at}")
 	ProxyBinds     = define("proxy-binds", "the Service proxy binds ${key} for the health check of ${party}")
 	Claims         = define("claims", "${party} claims ${key}")
+	MayBeVictim    = define("may-be-victim", "${party} declares ${key} and is failing or not ready, so it may be the one that cannot bind")
 	ClaimKeepsOff  = define("claim-keeps-off", "${party} claims ${key}, so no other pod that declares it is scheduled here")
 	FailedToBind   = define("failed-to-bind", "${party-and-container} failed to bind ${at} ${count:time}, last ${age} ago")
 	HeldUntil      = define("held-until", "${party} held ${at} until ${time}, ${age} ago")

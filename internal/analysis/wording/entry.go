@@ -24,7 +24,7 @@ func Entries(n *ledger.Node, p *ledger.Port) (entries []report.Entry) {
 	add := func(from report.Ledger, address string, state report.State, who report.Owner, detail string) {
 		entries = append(entries, report.Entry{
 			Node: n.Object.Name, Protocol: p.Protocol, Port: p.Port,
-			Ledger: from, Address: address, State: state, Owner: who, Detail: detail,
+			Ledger: from, Address: address, State: state, Owner: who, Detail: detail, Many: !p.Alike.IsEmpty(),
 		})
 	}
 	for _, c := range p.Claims {
@@ -80,7 +80,9 @@ func socketDetail(s ledger.Socket, now time.Time) string {
 	if s.State == port.TimeWait {
 		detail = append(detail, text.Age(s.Expires)+" left")
 	}
-	if !s.Since.IsZero() {
+	if s.Block != nil {
+		detail = append(detail, "one of "+text.Count(s.Block.Ports.Len(), "port"))
+	} else if !s.Since.IsZero() {
 		detail = append(detail, "seen for "+text.Age(now.Sub(s.Since)))
 	}
 	return detail.String()

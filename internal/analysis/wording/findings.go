@@ -1,5 +1,8 @@
 package wording
 
+// LikewiseMany adds the range to what is said of one of its ports.
+var LikewiseMany = define("likewise-many", "${part}. That goes for ${number} ${protocol} ports in all, from ${port} to ${port 1}")
+
 // SchedulingConflict.
 var (
 	Waits           = define("waits", "${party} ${part}: ${key} is claimed by ${part 1}")
@@ -8,10 +11,12 @@ var (
 	LikeItsSiblings = define("like-its-siblings", "${part}, like ${number} more of ${workload}")
 )
 
+const cannotBindItsPort = "${party-and-container} cannot bind its port: ${part}"
+
 // OrphanedBind.
 var (
 	RuntimeLeak     = define("runtime-leak", "CRI-O still holds ${at} for a hostPort that no pod declares")
-	BlockedByOrphan = define("blocked-by-orphan", "${party-and-container} cannot bind its port: ${part}")
+	BlockedByOrphan = define("blocked-by-orphan", cannotBindItsPort)
 )
 
 // BindConflict.
@@ -20,7 +25,10 @@ var (
 	LikelyCannotBind = define("likely-cannot-bind", "${party-and-container} is failing and has no socket on ${key}: ${part}")
 	CouldNotBind     = define("could-not-bind",
 		"${party-and-container} failed to bind ${at} and has not tried since. At that time, ${part}")
-	WhenItLastTried = define("when-it-last-tried", "when it last tried, ${part}")
+	RefusedForService = define("refused-for-service",
+		"its bind to ${at} left no socket, and an eBPF Service proxy such as Cilium refuses binds to the ${part} of ${party}")
+	CannotBindBecause = define("cannot-bind-because", cannotBindItsPort)
+	WhenItLastTried   = define("when-it-last-tried", "when it last tried, ${part}")
 )
 
 // StaleForward.
@@ -70,6 +78,7 @@ var Shared = define("shared", "${parties} listen on ${at} together, so its traff
 var (
 	Unbound = define("unbound",
 		"${party-and-container} declares ${key} but has no socket on it, and keeps other pods from that port")
+	BoundOnDemand  = define("bound-on-demand", "a declared range, bound on demand")
 	UnboundAndHeld = define("unbound-and-held", "${party-and-container} declares ${key} but has no socket on it: ${part}")
 )
 
@@ -81,5 +90,6 @@ var (
 	BaselineByPort        = define("baseline-by-port", "baseline: by its port alone")
 	Baseline              = define("baseline", "baseline: ${name}")
 	LoopbackOnly          = define("loopback-only", "loopback only")
+	FallbackPort          = define("fallback-port", "the kernel chose it, since the port asked for was taken")
 	EphemeralUDP          = define("ephemeral-udp", "UDP in the ephemeral range")
 )

@@ -72,6 +72,10 @@ var (
 // Fixes for a claim that is in the way.
 var (
 	WaitForHolder     = define("wait-for-holder", "Wait: the port comes free when the terminating pod has gone.")
+	WaitForRollout    = define("wait-for-rollout", "Wait: the rollout is making progress, and frees a node each time that it removes an old pod.")
+	WaitForOtherNode  = define("wait-for-other-node", "Wait: the port comes free on another node, when a terminating pod has gone.")
+	WaitForNode       = define("wait-for-node", "Wait for ${nodes}, which is cordoned or unwell, to take pods again: the port is free there.")
+	WaitForOwnJob     = define("wait-for-own-job", "Wait: the Job's pods take turns, one on each node.")
 	WaitForAutoscaler = define("wait-for-autoscaler", "Wait: an autoscaler is adding a node for it.")
 	ForceDelete       = define("force-delete", "The holder is stuck terminating. Check its node's kubelet and its finalizers. "+
 		"Once its containers have stopped: `kubectl delete pod ${shell-pod} --force`")
@@ -132,5 +136,6 @@ var (
 	DeclarePort = define("declare-port", "Add {containerPort: ${port}, protocol: ${protocol}} to the ports of ${workload}, "+
 		"so that the scheduler keeps other pods off it.")
 	Accept       = define("accept", "Keep "+accept)
+	AcceptRange  = define("accept-range", "If the range is meant, keep pods off it, and accept it with `portdrift drift -o expected`.")
 	StopOrAccept = define("stop-or-accept", "Stop it if it is not needed. Otherwise keep "+accept)
 )

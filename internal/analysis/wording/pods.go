@@ -1,6 +1,6 @@
 package wording
 
-const logs = "kubectl logs --previous ${shell-pod}"
+const logs, currentLogs = "kubectl logs --previous ${shell-pod}", "kubectl logs ${shell-pod}"
 
 // Answers about a pod that has its node.
 var (
@@ -12,6 +12,7 @@ var (
 	NeverRetried     = define("never-retried", "A rejected pod is never tried again. Only a new one can start.")
 	HolderUndeclared = define("holder-undeclared", "No pod declares the holder's socket, so the scheduler took the port for free.")
 	Finished         = define("finished", "the pod has finished, and holds no port")
+	NoSandbox        = define("no-sandbox", "the pod has no sandbox and no address yet, as after a reboot while the node's CNI starts")
 	NotStarted       = define("not-started", "the pod has its node, and has not started yet")
 	ContainerWaits   = define("container-waits", "the pod has its node, and has not started yet (container ${container}: ${name})")
 	RunsWithoutPorts = define("runs-without-ports", "the pod runs, and declares no host port")
@@ -38,13 +39,30 @@ var (
 		"container ${container} is failing, but the pod is not on the host network, so nothing on the node can make its bind fail")
 	HolderInsidePod = define("holder-inside-pod", `If it reports "address already in use", `+
 		"the holder is inside the pod's own network namespace: another of its containers or processes.")
-	FailingUnseen = define("failing-unseen",
-		"container ${container} is failing (${name}, exit code ${number}), declares no port, and failed binds could not be seen")
+	OutOfMemory   = define("out-of-memory", "container ${container} was killed for lack of memory")
 	FailingUnheld = define("failing-unheld", "container ${container} is failing (${name}, exit code ${number}), "+
 		"but nothing holds a port that it declares or was seen to ask for")
-	ReadLog     = define("read-log", "Read its log: `"+logs+"`")
-	PipeLog     = define("pipe-log", "Pipe its log in, which may name the port: `"+logs+" | portdrift why -`")
-	AddrMayFail = define("address-may-fail", "A bind also fails on an address that the node does not have.")
+	ReadLog        = define("read-log", "Read its log: `"+logs+"`")
+	PipeLog        = define("pipe-log", "Pipe its log in, which may name the port: `"+logs+" | portdrift why -`")
+	ReadCurrentLog = define("read-current-log", "Read its log: `"+currentLogs+"`")
+	PipeCurrentLog = define("pipe-current-log", "Pipe its log in, which may name the port: `"+currentLogs+" | portdrift why -`")
+	AddrMayFail    = define("address-may-fail", "A bind also fails on an address that the node does not have.")
+)
+
+// Answers about a pod whose binds were not seen.
+var (
+	BindsUnseen      = define("failing-unseen", "${part}, and ${part 1}")
+	UnseenAndFailing = define("unseen-and-failing", "${part}, and ${part 1}")
+	IsFailing        = define("is-failing", "container ${container} is failing (${name}, exit code ${number})")
+	MayHaveFailed    = define("may-have-failed", "container ${container} may have failed to bind a port when it started")
+	NoBindsSeen      = define("no-binds-seen", "failed binds could not be seen")
+	NoBindsBefore    = define("no-binds-before", "binds before the agent started, at ${time}, were not seen")
+	BindsForgotten   = define("binds-forgotten", "the failed binds of a process that has ended are kept for only ${age}")
+	OtherBindsUnseen = define("other-binds-unseen", "Whether it wanted further ports was not checked: ${part}.")
+	MaybeRefused     = define("maybe-refused", "the bind of ${party-and-container} to ${at} passed the kernel's checks and left no socket: "+
+		"another eBPF program may have refused it")
+	FindRefuser   = define("find-refuser", "Look for a bind error in its log. On the node, `bpftool cgroup tree` lists the post_bind programs.")
+	VerdictUnseen = define("verdict-unseen", "what another eBPF program answers to a bind cannot be seen")
 )
 
 // Answers about a workload's pods.

@@ -52,6 +52,8 @@ func (p *Page) answer(a report.Answer) {
 	p.wrap("", "  ", a.Summary)
 	nodes := slices.Clone(a.Nodes)
 	slices.SortStableFunc(nodes, func(a, b report.NodeVerdict) int { return a.Verdict.Rank() - b.Verdict.Rank() })
+	others := slices.DeleteFunc(slices.Clone(nodes), func(n report.NodeVerdict) bool { return n.Leads })
+	nodes = append(slices.DeleteFunc(nodes, func(n report.NodeVerdict) bool { return !n.Leads }), others...)
 	for i, n := range nodes {
 		if n.Verdict == report.VerdictFree && a.Verdict != report.VerdictFree && len(n.Reasons) == 0 && !p.Wide {
 			nodes[i].Entries = nil

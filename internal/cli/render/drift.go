@@ -22,7 +22,12 @@ type likeness struct {
 }
 
 func likenessOf(f *report.Finding) likeness {
-	return likeness{f.Kind, f.Severity, f.Key(), f.Subject.Stable(), stableNames(f.Holders), f.Resolved()}
+	key := f.Key()
+	if f.Range != nil {
+		// A range that is bound on demand has other ends on each node.
+		key.Port = 0
+	}
+	return likeness{f.Kind, f.Severity, key, f.Subject.Stable(), stableNames(f.Holders), f.Resolved()}
 }
 
 func stableNames(owners []report.Owner) string {
@@ -52,11 +57,11 @@ func (p *Page) findingGroups(groups [][]*report.Finding) {
 	for _, group := range groups {
 		f, nodes := group[0], nodesOf(group)
 		if f.Expected != "" && !f.Resolved() {
-			accepted = append(accepted, []string{string(f.Kind), f.Key().String(), shortList(nodes), fmt.Sprintf("%s (%s)", f.Subject.Stable(), f.Expected)})
+			accepted = append(accepted, []string{string(f.Kind), f.Place(), shortList(nodes), fmt.Sprintf("%s (%s)", f.Subject.Stable(), f.Expected)})
 			continue
 		}
 		p.space()
-		p.wrap(fmt.Sprintf("%-8s  %s  %s  ", status(f), f.Kind, f.Key()), "  ", "on "+p.nodeList(nodes)+p.lifetime(group))
+		p.wrap(fmt.Sprintf("%-8s  %s  %s  ", status(f), f.Kind, f.Place()), "  ", "on "+p.nodeList(nodes)+p.lifetime(group))
 		if len(nodes) > 1 {
 			p.paragraph("  ", "On "+f.Node+", "+f.Summary)
 		} else {
@@ -108,7 +113,7 @@ func (p *Page) findingTable(findings []*report.Finding) {
 			resolved = text.Time(f.ResolvedAt)
 		}
 		rows = append(rows, []string{
-			string(f.Severity), string(f.Kind), f.Node, f.Key().String(), cmp.Or(f.Address, "*"), f.Subject.Stable(),
+			string(f.Severity), string(f.Kind), f.Node, f.Place(), cmp.Or(f.Address, "*"), f.Subject.Stable(),
 			cmp.Or(stableNames(f.Holders), "-"), string(f.Confidence), text.Time(f.Since), resolved, f.ID, f.Summary,
 		})
 	}
@@ -122,7 +127,7 @@ func (p *Page) Change(change report.Change) {
 	if change.Kind == report.Opened {
 		at = f.Since
 	}
-	p.wrap(fmt.Sprintf("%s  %-8s  %s  %s  ", text.Time(at), change.Kind, f.Severity, f.Kind), "  ", fmt.Sprintf("%s on %s", f.Key(), f.Node))
+	p.wrap(fmt.Sprintf("%s  %-8s  %s  %s  ", text.Time(at), change.Kind, f.Severity, f.Kind), "  ", fmt.Sprintf("%s on %s", f.Place(), f.Node))
 	p.paragraph("  ", f.Summary)
 }
 

@@ -25,8 +25,18 @@ type event struct {
 	UID, Link                    uint32
 	Port                         uint16
 	UDP                          uint8
-	Succeeded                    uint8
+	Stage                        stage
 }
+
+// stage is how far a bind has come.
+type stage uint8
+
+const (
+	attempted stage = iota
+	succeeded
+	// gotAnyPort is the success of a bind to port 0. The event has the port that the kernel chose.
+	gotAnyPort
+)
 
 func (e event) task() owner.Task {
 	return owner.Task{PID: e.PID, Name: unix.ByteSliceToString(e.Comm[:]), Cgroup: e.Cgroup, ParentCgroup: e.ParentCgroup}
@@ -48,4 +58,6 @@ type bindCall struct {
 	bind    port.Bind
 	process owner.Process
 	holders []port.Socket
+	// maybeRefused marks a success that another program could overrule, and that left no socket.
+	maybeRefused bool
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/portdrift/portdrift/internal/host/owner"
 	"github.com/portdrift/portdrift/internal/model/port"
 )
 
@@ -16,8 +17,11 @@ const (
 	sequenceWindow = time.Second
 	// mptcpRetryWindow covers Go, which repeats a failed Multipath TCP bind with plain TCP.
 	mptcpRetryWindow = 100 * time.Millisecond
-	// failureTTL is three times the kubelet's longest back-off.
-	failureTTL = 15 * time.Minute
+	// fallbackWindow is how soon after a failure a bind to port 0 may be made in its place.
+	fallbackWindow = 3 * time.Second
+	// fallbackTrial is how long the socket of such a bind has to start listening, and for UDP how long it must
+	// last, to count as a server's. A client's waits for less.
+	fallbackTrial = 10 * time.Second
 	// maxRecentSuccesses is how many successful binds are kept to compare with later failures.
 	maxRecentSuccesses = 64
 )
@@ -45,10 +49,18 @@ type failure struct {
 	count      uint32
 	mptcpRetry bool
 	movedOn    bool
+	// settled means that the hooks have been asked for an unreported success that followed.
+	settled bool
+	// anyPorts are those that binds to port 0 got right afterwards, and fallback the one that is served.
+	anyPorts []uint16
+	fallback uint16
 	// clearedAt is when a successful bind ended the failure. The entry is kept for another sequenceWindow, so
 	// that a program that binds one address and fails on the next, on each start, keeps its count.
 	clearedAt time.Time
 }
+
+// harmless reports whether nobody is likely to miss the failure.
+func (f *failure) harmless() bool { return f.movedOn || f.last.maybeRefused || !f.clearedAt.IsZero() }
 
 // failureTable holds the current failed binds. Its only I/O is to check whether a process still runs.
 type failureTable struct {
@@ -87,7 +99,9 @@ func (t *failureTable) addFailure(call bindCall, now time.Time) {
 		call.Time-f.last.Time <= mptcpRetryWindow && call.bind.Protocol == port.TCP
 	if !isMPTCPRetry {
 		f.count++
-		t.total++
+		if !call.maybeRefused {
+			t.total++
+		}
 	} else if len(call.holders) == 0 {
 		call.holders = f.last.holders
 	}
@@ -105,6 +119,17 @@ func (t *failureTable) addSuccess(call bindCall, now time.Time) {
 		}
 	}
 	t.markMovedOn(call)
+}
+
+// addAnyPort notes a bind to port 0 that may stand in for one that failed: in the same process, or in the next
+// that its container or unit runs.
+func (t *failureTable) addAnyPort(call bindCall) {
+	for id, f := range t.byKey {
+		soonAfter := id.key.Protocol == call.bind.Protocol && call.Time-f.last.Time <= fallbackWindow
+		if soonAfter && (f.last.PID == call.PID || f.last.Cgroup == call.Cgroup && !f.last.process.IsRunning()) {
+			f.anyPorts = append(f.anyPorts, call.Port)
+		}
+	}
 }
 
 // markMovedOn detects a search for a free port. It marks the failures on other ports that form an unbroken
@@ -127,7 +152,7 @@ func (t *failureTable) markMovedOn(success bindCall) {
 	}
 }
 
-// evictIfFull drops one failure from a full table: one that is cleared or moved on if possible, and otherwise
+// evictIfFull drops one failure from a full table: a harmless one if possible, and otherwise
 // the oldest of the process that has the most.
 func (t *failureTable) evictIfFull(now time.Time) {
 	if len(t.byKey) < port.MaxFailedBinds {
@@ -139,7 +164,7 @@ func (t *failureTable) evictIfFull(now time.Time) {
 		perProcess[f.last.PID]++
 	}
 	weight := func(f *failure) int {
-		if f.movedOn || !f.clearedAt.IsZero() {
+		if f.harmless() {
 			return -port.MaxFailedBinds - 1
 		}
 		return -perProcess[f.last.PID]
@@ -148,25 +173,69 @@ func (t *failureTable) evictIfFull(now time.Time) {
 		first, second := t.byKey[a], t.byKey[b]
 		return cmp.Or(cmp.Compare(weight(first), weight(second)), cmp.Compare(first.last.Time, second.last.Time))
 	})
-	if f := t.byKey[least]; !f.movedOn && f.clearedAt.IsZero() {
+	if !t.byKey[least].harmless() {
 		t.evictedAt = now
 	}
 	delete(t.byKey, least)
 }
 
-// expire removes cleared and old failures, and clears the pids of processes that have exited.
-func (t *failureTable) expire(now time.Time) (changed bool) {
+// update brings the failures up to date with the node's processes and listeners, and removes the cleared and the old.
+func (t *failureTable) update(listeners *port.Snapshot, now time.Time) (changed bool) {
 	for id, f := range t.byKey {
 		if f.last.process.PID != 0 && !f.last.process.IsRunning() {
 			f.last.process.PID, changed = 0, true
 		}
+		age, served := now.Sub(f.failedAt), func(number uint16) bool {
+			return len(listeners.ListenersOn(port.Key{Protocol: id.key.Protocol, Port: number})) > 0
+		}
+		if age < fallbackTrial && (f.fallback == 0 || id.key.Protocol == port.UDP) {
+			before := f.fallback
+			f.fallback = 0
+			if at := slices.IndexFunc(f.anyPorts, served); at >= 0 {
+				f.fallback = f.anyPorts[at]
+			}
+			changed = changed || f.fallback != before
+		}
+		recovered := f.clearedAt.IsZero() && age > sequenceWindow && f.gotItsPort(id, listeners)
 		ended := !f.clearedAt.IsZero() && now.Sub(f.clearedAt) > sequenceWindow
-		if ended || now.Sub(f.failedAt) > failureTTL && (f.last.process.PID == 0 || f.movedOn) {
+		over := f.last.process.PID == 0 || f.movedOn
+		if f.fallback != 0 {
+			over = !served(f.fallback)
+		}
+		if recovered || ended || age > port.FailureTTL && over {
 			delete(t.byKey, id)
 			changed = true
 		}
 	}
 	return changed
+}
+
+// gotItsPort reports whether the owner listens where it failed to, for a success that sent no event.
+func (f *failure) gotItsPort(id failureKey, listeners *port.Snapshot) bool {
+	isOwn := func(s port.Socket) bool { return newFailureKey(s.Key, s.Owner) == id }
+	return !slices.ContainsFunc(f.last.holders, isOwn) && slices.ContainsFunc(listeners.ListenersOn(id.key), func(s *port.Socket) bool {
+		return isOwn(*s) && s.Since.After(f.failedAt) && f.last.bind.Against(s) == port.Overlaps
+	})
+}
+
+// adopt adds a failure that an earlier agent saw, unless there is a newer one. process is zero if that has ended.
+func (t *failureTable) adopt(earlier port.FailedBind, process owner.Process, now time.Time) {
+	id := newFailureKey(earlier.Key, earlier.Owner)
+	if t.byKey[id] != nil {
+		return
+	}
+	earlier.Owner.PID = process.PID
+	process.Owner = earlier.Owner
+	t.evictIfFull(now)
+	t.byKey[id] = &failure{
+		last: bindCall{
+			event: event{UID: earlier.UID}, bind: earlier.Bind, process: process, holders: earlier.Holders, maybeRefused: earlier.MaybeRefused,
+		},
+		failedAt: earlier.Last, count: earlier.Count, movedOn: earlier.MovedOn, settled: true,
+	}
+	if earlier.Fallback != 0 {
+		t.byKey[id].anyPorts, t.byKey[id].fallback = []uint16{earlier.Fallback}, earlier.Fallback
+	}
 }
 
 func (t *failureTable) list() []port.FailedBind {
@@ -175,7 +244,8 @@ func (t *failureTable) list() []port.FailedBind {
 		if f.clearedAt.IsZero() {
 			failures = append(failures, port.FailedBind{
 				Bind: f.last.bind, Owner: f.last.process.Owner, UID: f.last.UID,
-				Count: f.count, Last: f.failedAt, MovedOn: f.movedOn, Holders: f.last.holders,
+				Count: f.count, Last: f.failedAt, MovedOn: f.movedOn || f.fallback != 0, Fallback: f.fallback,
+				MaybeRefused: f.last.maybeRefused, Holders: f.last.holders,
 			})
 		}
 	}

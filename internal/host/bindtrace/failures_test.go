@@ -33,7 +33,7 @@ func replay(calls []call) *failureTable {
 			process: owner.Process{Owner: port.Owner{PodUID: "pod"}},
 		}
 		now := epoch.Add(next.Time)
-		table.expire(now)
+		table.update(&port.Snapshot{}, now)
 		switch c.holder {
 		case "":
 			table.addSuccess(next, now)
@@ -94,11 +94,11 @@ func TestFailureExpiresOnlyAfterItsProcessExits(t *testing.T) {
 			f.last.process, _ = owner.NewNamer(nil).OfPID(int32(os.Getpid()))
 		}
 	}
-	table.expire(epoch.Add(failureTTL))
+	table.update(&port.Snapshot{}, epoch.Add(port.FailureTTL))
 	if len(table.list()) != 2 {
 		t.Errorf("at the TTL: %+v", table.list())
 	}
-	table.expire(epoch.Add(failureTTL + 1))
+	table.update(&port.Snapshot{}, epoch.Add(port.FailureTTL+1))
 	if len(table.list()) != 1 || table.list()[0].Port != 54 {
 		t.Errorf("after the TTL: %+v", table.list())
 	}

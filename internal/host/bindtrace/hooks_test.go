@@ -73,7 +73,7 @@ func TestFullHooksDenyNothing(t *testing.T) {
 	defer attached.close()
 	defer attached.detach()
 
-	const cgroups, failures, successes = 12, 400, 200
+	const cgroups, failures, successes = 50, 120, 20
 	number := 2000
 	for i := range cgroups {
 		child := hosttest.Child{Name: "storm", Cgroup: hosttest.Cgroup(t, slice, fmt.Sprint(i))}.Start(t)
@@ -86,8 +86,8 @@ func TestFullHooksDenyNothing(t *testing.T) {
 		}
 	}
 	held := attached.events.AvailableBytes()
-	if held < attached.events.BufferSize()*9/10 || attached.dropped() < cgroups*(failures+successes)/2 {
-		t.Errorf("the ring holds %d of %d bytes, and %d attempts are counted as dropped", held,
-			attached.events.BufferSize(), attached.dropped())
+	if held < attached.events.BufferSize()*9/10 || attached.unreportedCount() < cgroups*(failures+successes)/2 {
+		t.Errorf("the ring holds %d of %d bytes, and %d attempts are counted as unreported", held,
+			attached.events.BufferSize(), attached.unreportedCount())
 	}
 }

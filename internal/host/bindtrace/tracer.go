@@ -16,21 +16,22 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/portdrift/portdrift/internal/host/owner"
-	"github.com/portdrift/portdrift/internal/host/pace"
 	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/text"
 )
 
 // Node is what a Tracer needs to know of its node.
 type Node interface {
 	OfTask(owner.Task) owner.Process
+	OfPID(pid int32) (owner.Process, bool)
+	// DirOf is a cgroup's directory, or empty if it has gone.
+	DirOf(cgroup uint64) string
 	LinkName(index uint32) string
 	// Holders lists the sockets on some ports, in every state.
 	Holders(port.Ranges) []port.Socket
 }
 
 const (
-	// bindDelay is how long a bind may take before it is checked for failure.
-	bindDelay = 2 * time.Millisecond
 	// listenDelay is the time to a second wakeup. A scan sees a TCP socket only after its listen(), which no
 	// hook reports.
 	listenDelay = 100 * time.Millisecond
@@ -44,15 +45,18 @@ const (
 type Tracer struct {
 	hooks   *hooks
 	node    Node
+	since   time.Time
 	stop    context.CancelFunc
 	running sync.WaitGroup
 	// activity is signalled when a bind has succeeded or failed. wake repeats it at a limited rate.
 	activity, wake chan struct{}
-	overflowed     atomic.Uint64
+	// overflowed counts the times that attempts were lost.
+	overflowed atomic.Uint64
 
 	mutex    sync.Mutex
 	failures failureTable
 	changed  bool
+	adopted  bool
 	lost     uint64
 	lostAt   time.Time
 	lossy    bool
@@ -67,12 +71,12 @@ func Start(root string, node Node) (*Tracer, error) {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	t := &Tracer{
-		hooks: attached, node: node, stop: stop, activity: make(chan struct{}, 1), wake: make(chan struct{}, 1),
+		hooks: attached, node: node, since: time.Now(), stop: stop, activity: make(chan struct{}, 1), wake: make(chan struct{}, 1),
 		failures: failureTable{byKey: map[failureKey]*failure{}},
 	}
 	queue := make(chan bindCall, queueSize)
 	t.running.Go(func() { t.readEvents(ctx, queue) })
-	t.running.Go(func() { t.classify(ctx, queue) })
+	t.running.Go(func() { newClassifier(t).run(ctx, queue) })
 	t.running.Go(func() { t.sendWakeups(ctx) })
 	return t, nil
 }
@@ -88,17 +92,45 @@ func (t *Tracer) Close() {
 // Wake fires after binds have succeeded or failed, a few times a second at most.
 func (t *Tracer) Wake() <-chan struct{} { return t.wake }
 
-// Refresh expires old failures, and reports whether Failures or Gap may have changed since the last call.
-func (t *Tracer) Refresh() bool {
+// Since is when the hooks were attached.
+func (t *Tracer) Since() time.Time { return t.since }
+
+// Adopt takes over the failed binds from before Since that still hold: the process runs on, or a holder or its
+// fallback still listens. Only the first call counts.
+func (t *Tracer) Adopt(failures []port.FailedBind, listeners *port.Snapshot) {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	if t.adopted {
+		return
+	}
+	t.adopted, t.changed = true, true
+	for _, f := range failures {
+		process, _ := t.node.OfPID(f.Owner.PID)
+		if process.ContainerID != f.Owner.ContainerID || process.Unit != f.Owner.Unit || text.Clean(process.Process) != f.Owner.Process {
+			process = owner.Process{}
+		}
+		heldThen := func(s *port.Socket) bool {
+			return slices.ContainsFunc(f.Holders, func(holder port.Socket) bool { return holder.Owner == s.Owner })
+		}
+		servesElsewhere := len(listeners.ListenersOn(port.Key{Protocol: f.Protocol, Port: f.Fallback})) > 0
+		if f.Last.Before(t.since) && (process.PID != 0 || servesElsewhere || slices.ContainsFunc(listeners.ListenersOn(f.Key), heldThen)) {
+			t.failures.adopt(f, process, time.Now())
+		}
+	}
+}
+
+// Refresh updates the failures, given the node's listeners, and reports whether Failures or Gap may have changed since
+// the last call.
+func (t *Tracer) Refresh(listeners *port.Snapshot) bool {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
 	now := time.Now()
-	if lost := t.hooks.dropped() + t.overflowed.Load(); lost != t.lost {
+	if lost := t.overflowed.Load(); lost != t.lost {
 		t.lost, t.lostAt = lost, now
 	}
 	lossy := now.Sub(t.lostAt) < lossWarningTTL || now.Sub(t.failures.evictedAt) < lossWarningTTL
 	gap := t.hooks.cgroups.gap()
-	changed := t.failures.expire(now) || t.changed || lossy != t.lossy || gap != t.gap
+	changed := t.failures.update(listeners, now) || t.changed || lossy != t.lossy || gap != t.gap
 	t.changed, t.lossy, t.gap = false, lossy, gap
 	return changed
 }
@@ -131,7 +163,7 @@ func (t *Tracer) readEvents(ctx context.Context, queue chan<- bindCall) {
 	defer close(queue)
 	var raw ringbuf.Record
 	var last bindCall
-	// This bounds the CPU use when many cgroups bind at a high rate. The ring buffer drops what does not fit.
+	// This bounds the CPU use when many cgroups bind at a high rate. What the ring buffer has no room for goes unreported.
 	limiter := rate.NewLimiter(1000, queueSize)
 	for limiter.Wait(ctx) == nil && t.hooks.events.ReadInto(&raw) == nil {
 		var next bindCall
@@ -154,61 +186,15 @@ func (t *Tracer) readEvents(ctx context.Context, queue chan<- bindCall) {
 	}
 }
 
-// classify decides which attempts failed, and finds what was in their way.
-func (t *Tracer) classify(ctx context.Context, queue <-chan bindCall) {
-	probes := pace.Budget{Burst: time.Second, OneIn: 50, MaxWait: 5 * time.Second}
-	for first := range queue {
-		if !sleep(ctx, bindDelay) {
-			return
-		}
-		batch := []bindCall{first}
-		for range len(queue) {
-			batch = append(batch, <-queue)
-		}
-		if slices.ContainsFunc(batch, func(call bindCall) bool { return call.Succeeded != 0 }) {
-			signal(t.activity)
-		}
-		var ports port.Ranges
-		for _, call := range batch {
-			if call.Succeeded == 0 && t.hooks.stillPending(call.event) {
-				ports = append(ports, port.One(call.Port))
-			}
-		}
-		var sockets []port.Socket
-		if len(ports) > 0 {
-			if !sleep(ctx, probes.Wait(time.Now())) {
-				return
-			}
-			start := time.Now()
-			sockets = t.node.Holders(ports)
-			probes.Spend(start, time.Now())
-		}
-		if t.recordBatch(batch, sockets) {
-			signal(t.activity)
-		}
-	}
-}
-
-// recordBatch adds a batch to the failure table, and reports whether Failures may have changed.
-func (t *Tracer) recordBatch(batch []bindCall, sockets []port.Socket) (changed bool) {
+// edit changes the failure table, and wakes the scanner if Failures may have changed.
+func (t *Tracer) edit(change func(*failureTable)) {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
-	now := time.Now()
-	for _, call := range batch {
-		if call.Succeeded != 0 {
-			t.failures.addSuccess(call, now)
-		} else if t.hooks.stillPending(call.event) {
-			for i := range sockets {
-				if call.bind.Against(&sockets[i]) != port.Apart {
-					call.holders = append(call.holders, sockets[i])
-				}
-			}
-			t.failures.addFailure(call, now)
-		}
+	change(&t.failures)
+	if len(t.failures.byKey) > 0 {
+		t.changed = true
+		signal(t.activity)
 	}
-	changed = len(t.failures.byKey) > 0
-	t.changed = t.changed || changed
-	return changed
 }
 
 // sendWakeups passes activity on to Wake at a limited rate, and once more after listenDelay.

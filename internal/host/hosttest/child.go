@@ -22,6 +22,7 @@ import (
 	"github.com/portdrift/portdrift/internal/host/owner"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/testenv"
+	"github.com/portdrift/portdrift/internal/testenv/media"
 )
 
 const childVariable = "PORTDRIFT_TEST_CHILD"
@@ -58,6 +59,8 @@ func runRequest(request string) (io.Closer, error) {
 	case "bind":
 		fd, err := Bind(At(port.TCP, argument))
 		return os.NewFile(uintptr(fd), argument), err
+	case "media":
+		return nil, media.Serve(argument)
 	case "dial":
 		return net.DialTimeout("tcp", argument, 10*time.Second)
 	case "udp", "udp4", "udp6":

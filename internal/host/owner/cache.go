@@ -7,14 +7,15 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/portdrift/portdrift/internal/model/port"
 )
 
 // cacheEntry is the result of the last search for one socket's owner.
 type cacheEntry struct {
-	owner  port.Owner
-	reason Reason
+	Result
+	// cgroup is the one in which the socket was made.
+	cgroup uint64
+	// listedIn is the last of the Resolver's passes that had the socket among its entries.
+	listedIn uint64
 	// descriptor and fingerprint are used to revalidate a process as the holder, and tunnelPort a link.
 	descriptor  descriptor
 	fingerprint uint64
@@ -33,35 +34,60 @@ type cacheEntry struct {
 	interval  time.Duration
 }
 
+// pass is one check of the cache. It looks at each process once, however many sockets that holds.
+type pass struct {
+	number       uint64
+	now          time.Time
+	exists       map[int32]bool
+	fingerprints map[int32]uint64
+}
+
+func (p *pass) begin() {
+	p.number++
+	p.now = time.Now()
+	clear(p.exists)
+	clear(p.fingerprints)
+}
+
+func remembered[V bool | uint64](known map[int32]V, pid int32, read func(int32) V) V {
+	value, ok := known[pid]
+	if !ok {
+		value = read(pid)
+		known[pid] = value
+	}
+	return value
+}
+
 // revalidate reports whether a cache entry can be kept without a search. If it had to check the holder, it
 // schedules the next check.
-func (r *Resolver) revalidate(cached *cacheEntry, inode uint32, now time.Time) bool {
-	if cached.owner.PID != 0 && !processExists(cached.owner.PID) {
+func (r *Resolver) revalidate(cached *cacheEntry, inode uint32) bool {
+	if pid := cached.descriptor.pid; pid != 0 && !remembered(r.pass.exists, pid, processExists) {
 		return false
 	}
-	if now.Before(cached.nextCheck) {
+	if r.pass.now.Before(cached.nextCheck) {
 		return true
 	}
-	sameTunnel := cached.owner.Link != "" && r.findTunnel(cached.tunnelPort) == cached.owner.Link
-	if !sameTunnel && !cached.hasSameProcess(inode) {
+	link := cached.Owner.Value().Link
+	sameTunnel := link != "" && r.findTunnel(cached.tunnelPort) == link
+	if !sameTunnel && !r.hasSameProcess(cached, inode) {
 		return false
 	}
-	cached.scheduleCheck(now)
+	cached.scheduleCheck(r.pass.now)
 	return true
 }
 
-func (c *cacheEntry) hasSameProcess(inode uint32) bool {
-	pid := c.owner.PID
-	return pid != 0 && c.descriptor.holds(inode) && processFingerprint(pid) == c.fingerprint &&
+func (r *Resolver) hasSameProcess(c *cacheEntry, inode uint32) bool {
+	pid := c.descriptor.pid
+	return pid != 0 && c.descriptor.holds(inode) && remembered(r.pass.fingerprints, pid, processFingerprint) == c.fingerprint &&
 		(pid != initPID || !c.mayBeInheritedByService(inode))
 }
 
 func (c *cacheEntry) scheduleCheck(now time.Time) {
 	const minInterval = 500 * time.Millisecond
 	switch {
-	case c.reason == Closed, c.reason == Postponed, strings.HasPrefix(c.owner.Process, "runc:["):
+	case c.Reason == Closed, c.Reason == Postponed, strings.HasPrefix(c.Owner.Value().Process, "runc:["):
 		c.interval = minInterval // runc is about to become the container's program
-	case c.noVisibleHolder, c.reason != Resolved:
+	case c.noVisibleHolder, c.Reason != Resolved:
 		c.interval = min(max(32*c.interval, 4*minInterval), time.Hour) // each check scans all processes
 	default:
 		c.interval = min(max(4*c.interval, minInterval), time.Minute)

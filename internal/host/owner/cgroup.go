@@ -40,6 +40,14 @@ func OpenCgroups(root string) (*Cgroups, error) {
 // Dir is the directory of the hierarchy's root.
 func (c *Cgroups) Dir() string { return c.dir }
 
+// DirOf is the directory of a cgroup below the root. It is empty where path is.
+func (c *Cgroups) DirOf(id uint64) string {
+	if path := c.path(id); path != "" {
+		return c.dir + path
+	}
+	return ""
+}
+
 // RootHasPods reports whether pods have no v2 cgroup of their own, as in the hybrid layout with a runtime that
 // manages only v1. It checks only this process, so it is false outside a pod.
 func (c *Cgroups) RootHasPods() bool {

@@ -14,13 +14,15 @@ import (
 
 // descriptor is one file descriptor of one process.
 type descriptor struct {
-	pid    int32
-	number string
+	pid, number int32
 }
 
-func (d descriptor) holds(inode uint32) bool {
-	found, _ := socketInode(unix.AT_FDCWD, procPath(d.pid, "fd/"+d.number))
-	return found == inode
+func (d descriptor) holds(inode uint32) bool { return d.socket() == inode }
+
+// socket is the inode of the descriptor's socket, or zero.
+func (d descriptor) socket() uint32 {
+	inode, _ := socketInode(unix.AT_FDCWD, procPath(d.pid, "fd/"+strconv.Itoa(int(d.number))))
+	return inode
 }
 
 // socketInode is the inode of the socket that a link in /proc/PID/fd stands for, or zero.
@@ -89,7 +91,10 @@ func eachSocket(pid int32, fds fdRange, visit func(inode uint32, at descriptor) 
 			if errors.Is(err, os.ErrPermission) {
 				return err
 			}
-			if inode != 0 && !visit(inode, descriptor{pid, name}) {
+			if inode == 0 {
+				continue
+			}
+			if number, _ := strconv.ParseInt(name, 10, 32); !visit(inode, descriptor{pid, int32(number)}) {
 				return nil
 			}
 		}

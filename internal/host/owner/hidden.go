@@ -13,7 +13,7 @@ import (
 // ownerFromSocketCgroup names the owner of a socket that no visible process holds. That is the kernel, unless a
 // process outside this pid namespace may have it. The socket's cgroup shows which.
 func (n *Namer) ownerFromSocketCgroup(entry socket.Entry) Result {
-	kernel := Result{Owner: port.Owner{Kernel: true}}
+	kernel := ownedBy(port.Owner{Kernel: true})
 	if n.inInitialPIDNamespace {
 		return kernel
 	}
@@ -21,7 +21,7 @@ func (n *Namer) ownerFromSocketCgroup(entry socket.Entry) Result {
 	owner := n.normalize(parseCgroupPath(cgroup))
 	switch {
 	case location == unknownLocation, location != belowRoot && entry.UID != 0:
-		return Result{Reason: NoProcess}
+		return unowned(NoProcess)
 	case location != belowRoot:
 		// Kernel threads run in the root cgroup, and a kernel socket can outlive the cgroup in which it was
 		// made.
@@ -35,5 +35,5 @@ func (n *Namer) ownerFromSocketCgroup(entry socket.Entry) Result {
 		owner.Process = strings.Clone(path.Base(cgroup))
 	}
 	owner.Cgroup = cgroup
-	return Result{Owner: owner}
+	return ownedBy(owner)
 }

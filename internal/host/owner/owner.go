@@ -4,8 +4,10 @@
 package owner
 
 import (
+	"maps"
 	"sync"
 	"time"
+	"unique"
 
 	"github.com/portdrift/portdrift/internal/host/pace"
 	"github.com/portdrift/portdrift/internal/host/socket"
@@ -32,9 +34,14 @@ const (
 
 // Result is the owner of a socket, or else the reason why there is none.
 type Result struct {
-	Owner  port.Owner
+	// Owner is shared by all the sockets of a process.
+	Owner  unique.Handle[port.Owner]
 	Reason Reason
 }
+
+func ownedBy(owner port.Owner) Result { return Result{Owner: unique.Make(owner)} }
+
+func unowned(reason Reason) Result { return Result{Owner: unique.Make(port.Owner{}), Reason: reason} }
 
 // ListFunc lists the current sockets. A search calls it to learn which of its sockets have been closed.
 type ListFunc func(visit func(socket.Entry)) error
@@ -46,6 +53,7 @@ type Resolver struct {
 
 	mutex          sync.Mutex
 	cache          map[uint32]*cacheEntry
+	pass           pass
 	fullScanBudget pace.Budget
 }
 
@@ -55,6 +63,7 @@ func NewResolver(namer *Namer, findTunnel func(number uint16) string) *Resolver 
 		namer:          namer,
 		findTunnel:     findTunnel,
 		cache:          map[uint32]*cacheEntry{},
+		pass:           pass{exists: map[int32]bool{}, fingerprints: map[int32]uint64{}},
 		fullScanBudget: pace.Budget{Burst: 5 * time.Second, OneIn: 100, MaxWait: 15 * time.Second},
 	}
 }
@@ -63,15 +72,10 @@ func NewResolver(namer *Namer, findTunnel func(number uint16) string) *Resolver 
 func (r *Resolver) ResolveAndCache(entries []socket.Entry, relist ListFunc) []Result {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	results := r.resolve(entries, relist)
-	kept := make(map[uint32]*cacheEntry, len(entries))
-	for _, entry := range entries {
-		if cached := r.cache[entry.Inode]; cached != nil {
-			kept[entry.Inode] = cached
-		}
-	}
-	r.cache = kept
-	return results
+	pending := r.pendingOf(entries)
+	maps.DeleteFunc(r.cache, func(_ uint32, cached *cacheEntry) bool { return cached.listedIn != r.pass.number })
+	r.search(pending, r.cache, relist)
+	return r.resultsOf(entries)
 }
 
 // Resolve finds the owner of each entry. It uses the cache, and does not change it.
@@ -86,16 +90,17 @@ func (r *Resolver) Resolve(entries []socket.Entry, relist ListFunc) []Result {
 			r.cache[entry.Inode] = new(*cached)
 		}
 	}
-	return r.resolve(entries, relist)
+	r.search(r.pendingOf(entries), saved, relist)
+	return r.resultsOf(entries)
 }
 
 // Stale reports whether any cache entry needs a new search. It does not search.
 func (r *Resolver) Stale() bool {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	now := time.Now()
+	r.pass.begin()
 	for inode, cached := range r.cache {
-		if !r.revalidate(cached, inode, now) {
+		if !r.revalidate(cached, inode) {
 			return true
 		}
 	}
@@ -114,22 +119,32 @@ func (r *Resolver) HasHiddenServers() bool {
 	return false
 }
 
-func (r *Resolver) resolve(entries []socket.Entry, relist ListFunc) []Result {
-	now, pending := time.Now(), socketsByInode{}
-	for _, entry := range entries {
-		if cached := r.cache[entry.Inode]; entry.Inode != 0 && (cached == nil || !r.revalidate(cached, entry.Inode, now)) {
-			pending[entry.Inode] = entry
+// pendingOf begins a pass, and returns the entries that need a search.
+func (r *Resolver) pendingOf(entries []socket.Entry) socketsByInode {
+	r.pass.begin()
+	pending := socketsByInode{}
+	for i := range entries {
+		inode := entries[i].Inode
+		cached := r.cache[inode]
+		if cached != nil {
+			cached.listedIn = r.pass.number
+		}
+		if inode != 0 && (cached == nil || !r.revalidate(cached, inode)) {
+			pending[inode] = entries[i]
 		}
 	}
-	r.search(pending, relist)
-	results := make([]Result, len(entries))
-	for i, entry := range entries {
-		results[i].Reason = NoProcess
-		if cached := r.cache[entry.Inode]; cached != nil {
-			results[i] = Result{cached.owner, cached.reason}
-		} else if entry.PID != 0 {
-			if process, ok := r.namer.OfPID(entry.PID); ok {
-				results[i] = Result{Owner: process.Owner}
+	return pending
+}
+
+func (r *Resolver) resultsOf(entries []socket.Entry) []Result {
+	results, notFound := make([]Result, len(entries)), unowned(NoProcess)
+	for i := range entries {
+		results[i] = notFound
+		if cached := r.cache[entries[i].Inode]; cached != nil {
+			results[i] = cached.Result
+		} else if entries[i].PID != 0 {
+			if process, ok := r.namer.OfPID(entries[i].PID); ok {
+				results[i] = ownedBy(process.Owner)
 			}
 		} else if !isRoot() {
 			results[i].Reason = Denied
@@ -139,7 +154,7 @@ func (r *Resolver) resolve(entries []socket.Entry, relist ListFunc) []Result {
 }
 
 func (r *Resolver) cacheResult(inode uint32, result cacheEntry) {
-	if old := r.cache[inode]; old != nil && old.owner == result.owner && old.reason == result.reason {
+	if old := r.cache[inode]; old != nil && old.Result == result.Result {
 		result.interval = old.interval
 	}
 	result.scheduleCheck(time.Now())

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unique"
 
 	"github.com/portdrift/portdrift/internal/host/socket"
 	"github.com/portdrift/portdrift/internal/model/port"
@@ -22,14 +23,22 @@ type socketsByInode map[uint32]socket.Entry
 type search struct {
 	*Resolver
 	pending socketsByInode
-	// processes caches the description of each process, since one may hold many sockets.
+	// processes and parents cache what is read of each process, since one may hold many sockets.
 	processes map[int32]cacheEntry
+	parents   map[int32]int32
 	// notFoundReason is given to the sockets that are still pending at the end.
 	notFoundReason Reason
 }
 
-func (r *Resolver) search(pending socketsByInode, relist ListFunc) {
-	s := search{Resolver: r, pending: pending, processes: map[int32]cacheEntry{}, notFoundReason: NoProcess}
+// search finds the holders of the pending sockets, given those that are known.
+func (r *Resolver) search(pending socketsByInode, known map[uint32]*cacheEntry, relist ListFunc) {
+	if len(pending) == 0 {
+		return
+	}
+	s := search{Resolver: r, pending: pending, processes: map[int32]cacheEntry{}, parents: map[int32]int32{}, notFoundReason: NoProcess}
+	if missed := s.findInBusyHolders(known); missed {
+		s.dropClosed(relist)
+	}
 	s.findInSocketCgroups()
 	s.findTunnelOwners()
 	// Most sockets that are not found by now have been closed. Dropping them avoids a scan of all processes.
@@ -80,12 +89,12 @@ func (s *search) notFoundResult(entry socket.Entry) cacheEntry {
 	// If this scan was postponed, an earlier full scan that found no holder still counts.
 	earlier := s.cache[entry.Inode]
 	if s.notFoundReason == Denied || s.notFoundReason == Postponed && (earlier == nil || !earlier.noVisibleHolder) {
-		return cacheEntry{reason: s.notFoundReason}
+		return cacheEntry{Result: unowned(s.notFoundReason)}
 	}
 	result := s.namer.ownerFromSocketCgroup(entry)
 	return cacheEntry{
-		owner: result.Owner, reason: result.Reason, noVisibleHolder: true,
-		heldOutsidePIDNamespace: !result.Owner.Kernel && !entry.Addr.IsLoopback(),
+		Result: result, noVisibleHolder: true,
+		heldOutsidePIDNamespace: !result.Owner.Value().Kernel && !entry.Addr.IsLoopback(),
 	}
 }
 
@@ -151,7 +160,7 @@ func (s *search) findTunnelOwners() {
 			continue
 		}
 		if link := s.findTunnel(entry.Port); link != "" {
-			s.record(inode, cacheEntry{owner: port.Owner{Kernel: true, Link: link}, tunnelPort: entry.Port})
+			s.record(inode, cacheEntry{Result: ownedBy(port.Owner{Kernel: true, Link: link}), tunnelPort: entry.Port})
 		}
 	}
 }
@@ -165,7 +174,7 @@ func (s *search) dropClosed(relist ListFunc) {
 		return
 	}
 	for inode := range closed {
-		s.record(inode, cacheEntry{reason: Closed})
+		s.record(inode, cacheEntry{Result: unowned(Closed)})
 	}
 }
 
@@ -192,11 +201,14 @@ func (s *search) recordHolders(found scanResult, cgroup string) {
 // recordHolder records the holder of a socket, and returns false if that process has exited. It prefers a
 // parent in the same cgroup that also holds the socket, because a master process outlives its workers.
 func (s *search) recordHolder(inode uint32, at descriptor, cgroup string) bool {
-	stat, ok := readProcStat(at.pid)
-	if !ok {
-		return false
+	if _, known := s.parents[at.pid]; !known {
+		stat, ok := readProcStat(at.pid)
+		if !ok {
+			return false
+		}
+		s.parents[at.pid] = stat.parent
 	}
-	parent := descriptor{stat.parent, at.number}
+	parent := descriptor{s.parents[at.pid], at.number}
 	if parent.pid > initPID && parent.holds(inode) &&
 		readFile(procPath(parent.pid, "cgroup")) == readFile(procPath(at.pid, "cgroup")) &&
 		s.recordHolder(inode, parent, cgroup) {
@@ -219,7 +231,7 @@ func (s *search) describeProcess(pid int32, cgroup string) (cacheEntry, bool) {
 	fingerprint := processFingerprint(pid)
 	stat, ok := readProcStat(pid)
 	if ok {
-		s.processes[pid] = cacheEntry{owner: s.namer.ownerOf(pid, stat, cgroup), fingerprint: fingerprint}
+		s.processes[pid] = cacheEntry{Result: ownedBy(s.namer.ownerOf(pid, stat, cgroup)), fingerprint: fingerprint}
 	}
 	return s.processes[pid], ok
 }
@@ -236,13 +248,16 @@ func (s *search) recordInitHolder(inode uint32, at descriptor, children []int32)
 	if stat, _ := readProcStat(initPID); stat.name != "systemd" {
 		return
 	}
-	found.owner.Activated = true
+	activated := found.Owner.Value()
+	activated.Activated = true
 	if unit := parseCgroupPath(s.namer.cgroups.path(entry.Cgroup)).Unit; strings.HasSuffix(unit, ".socket") {
-		found.owner.Unit = unit
+		activated.Unit = unit
 	}
+	found.Owner = unique.Make(activated)
 }
 
 func (s *search) record(inode uint32, result cacheEntry) {
+	result.cgroup = s.pending[inode].Cgroup
 	delete(s.pending, inode)
 	s.cacheResult(inode, result)
 }

@@ -5,9 +5,11 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 	"unique"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/portdrift/portdrift/internal/model/port"
 )
@@ -36,6 +38,14 @@ func FromPod(in *corev1.Pod) *Pod {
 	for _, ip := range in.Status.PodIPs {
 		pod.IPs = appendAddr(pod.IPs, ip.IP)
 	}
+	sandboxGone := podCondition(in, corev1.PodReadyToStartContainers).Status == corev1.ConditionFalse
+	if pod.Phase == corev1.PodRunning && (sandboxGone || !pod.HostNetwork && len(pod.IPs) == 0) {
+		// The status may keep the address of the last sandbox.
+		pod.NoSandbox, pod.IPs = true, nil
+	}
+	if len(pod.Claims) > 0 && pod.Node != "" {
+		pod.Advanced = latestStep(pod, in)
+	}
 	usesHost := pod.HostNetwork || len(pod.Claims) > 0
 	if usesHost || !pod.Ready {
 		pod.Containers = containersOf(in)
@@ -48,6 +58,17 @@ func FromPod(in *corev1.Pod) *Pod {
 		pod.Endpoint = endpointOf(in)
 	}
 	return pod
+}
+
+func latestStep(pod *Pod, in *corev1.Pod) time.Time {
+	switch {
+	case pod.Terminating():
+		return pod.Deadline.Add(-time.Duration(ptr.Deref(in.DeletionGracePeriodSeconds, 0)) * time.Second)
+	case pod.Ready:
+		return podCondition(in, corev1.PodReady).LastTransitionTime.UTC()
+	default:
+		return podCondition(in, corev1.PodScheduled).LastTransitionTime.UTC()
+	}
 }
 
 func endpointOf(pod *corev1.Pod) *Endpoint {
@@ -142,6 +163,9 @@ func containerOf(status *corev1.ContainerStatus, specs []corev1.Container) Conta
 	}
 	if last := status.LastTerminationState.Terminated; last != nil {
 		container.PreviousID, container.ExitCode = bareID(last.ContainerID), last.ExitCode
+	}
+	if last := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated); last != nil {
+		container.LastRun = &Run{Started: last.StartedAt.UTC(), Ended: last.FinishedAt.UTC(), Reason: intern(last.Reason)}
 	}
 	switch state := status.State; {
 	case state.Running != nil:

@@ -2,6 +2,7 @@ package object
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"time"
 
@@ -11,10 +12,10 @@ import (
 // StableAfter is how long a restarted container must run before its crash loop counts as over.
 const StableAfter = time.Minute
 
-// Started reports whether the pod has got as far as running. A manifest that names its node
+// Started reports whether the pod has got as far as running, and has its network. A manifest that names its node
 // counts as running.
 func (p *Pod) Started() bool {
-	return p.Node != "" && (p.Phase == corev1.PodRunning || p.Phase == corev1.PodSucceeded || p.Phase == "")
+	return p.Node != "" && !p.NoSandbox && (p.Phase == corev1.PodRunning || p.Phase == corev1.PodSucceeded || p.Phase == "")
 }
 
 // Container returns the status of the named container, or nil.
@@ -41,22 +42,51 @@ func (p *Pod) Failing(now time.Time) *Container {
 // A nil container is not failing.
 func (c *Container) Failing(now time.Time) bool {
 	switch {
-	case c == nil:
+	case c == nil, c.Reason != crashLoop && c.LastRun.lost():
 		return false
 	case c.State == Running:
 		return c.Restarts > 0 && now.Sub(c.Started) < StableAfter
 	case c.State == Terminated:
 		return c.ExitCode != 0 || c.Restarts > 0 && !c.Init
 	default:
-		return c.Reason == "CrashLoopBackOff" || c.Restarts > 0
+		return c.Reason == crashLoop || c.Restarts > 0
 	}
 }
 
+const crashLoop = "CrashLoopBackOff"
+
+// lost reports whether the run ended with its node or its runtime, through no fault of its own.
+func (r *Run) lost() bool {
+	return r != nil && (r.Reason == "Unknown" || r.Reason == "ContainerStatusUnknown")
+}
+
+// Broken reports whether the pod is unlikely to get ready by itself.
+func (p *Pod) Broken() bool {
+	lasting := []string{"ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "CreateContainerConfigError"}
+	return !p.Ready && slices.ContainsFunc(p.Containers, func(c Container) bool {
+		return c.Restarts > 1 && c.ExitCode != 0 && !c.LastRun.lost() && !c.Ready || slices.Contains(lasting, c.Reason)
+	})
+}
+
+// Ended is when the last container of a finished pod ended, or for one that never ran when it was made.
+func (p *Pod) Ended() time.Time {
+	ended := p.Created
+	for _, c := range p.Containers {
+		if c.LastRun != nil && c.LastRun.Ended.After(ended) {
+			ended = c.LastRun.Ended
+		}
+	}
+	return ended
+}
+
 // Leaving reports whether the pod is terminating and still within its deadline.
-func (p *Pod) Leaving(now time.Time) bool {
+func (p *Pod) Leaving(now time.Time) bool { return p.Terminating() && now.Before(p.GoneBy()) }
+
+// GoneBy is when a terminating pod should have gone.
+func (p *Pod) GoneBy() time.Time {
 	// The kubelet needs a moment after the deadline to kill the pod and report it.
 	const cleanup = 15 * time.Second
-	return p.Terminating() && now.Before(p.Deadline.Add(cleanup))
+	return p.Deadline.Add(cleanup)
 }
 
 // OtherRevisionOf reports whether the two pods are of one workload, on different sides of a rollout.

@@ -27,10 +27,14 @@ type Pod struct {
 	Node, Nominated string
 	HostNetwork     bool
 	Ready           bool
-	Priority        int32
+	// NoSandbox marks a pod whose phase is Running while it has no network, as after a reboot.
+	NoSandbox bool
+	Priority  int32
 	// Phase is empty for a manifest.
 	Phase   corev1.PodPhase
 	Created time.Time
+	// Advanced is when a pod that claims a port took its latest step: it got its node, became ready, or was deleted.
+	Advanced time.Time
 	// Deadline is when a terminating pod must be gone. It is zero for all others.
 	Deadline time.Time
 	IPs      []netip.Addr
@@ -93,6 +97,15 @@ type Container struct {
 	ExitCode int32
 	// Started is when the current run began.
 	Started time.Time
+	// LastRun is the latest run to have ended, or nil.
+	LastRun *Run
+}
+
+// Run is one run of a container.
+type Run struct {
+	Started, Ended time.Time
+	// Reason is why it ended, such as Error or OOMKilled.
+	Reason string
 }
 
 // ContainerState is the stage of a container's current run.

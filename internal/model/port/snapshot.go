@@ -39,6 +39,8 @@ const (
 	MaxSockets     = 4096
 	MaxForwards    = 4096
 	MaxFailedBinds = 128
+	// MaxBlocks is the limit on blocks, and MaxBlockRanges that on the ranges of all their ports together.
+	MaxBlocks, MaxBlockRanges = 256, 1 << 17
 	// MaxBindHolders is the limit on the holders of one failed bind.
 	MaxBindHolders = 8
 	// MaxProbeRanges is the limit on the ranges in one probe.
@@ -49,11 +51,17 @@ const (
 type Snapshot struct {
 	// Sockets holds those in state Listen, ordered by key. A Probe finds the others.
 	Sockets []Socket
+	// Blocks are the other listeners. None is empty.
+	Blocks []Block
+	// Unlisted are the ports that have further listeners, for which there was no room.
+	Unlisted map[Protocol]Set
 	// Forwards are in the order in which a packet meets them.
 	Forwards    []Forward
 	FailedBinds []FailedBind
-	Network     Network
-	Proxy       Proxy
+	// BindsSince is when the agent began to see binds. It is zero where that is not known.
+	BindsSince time.Time
+	Network    Network
+	Proxy      Proxy
 	// Read lists the sources whose entries are complete, so that what is absent does not exist.
 	// Entries of other sources are true, but may be too few.
 	Read []Source
@@ -88,7 +96,7 @@ func (n Network) IsEphemeral(number uint16) bool {
 }
 
 // Probe is every socket on some ports, in every state and of every protocol. It leaves out
-// connections accepted by a listener that is still there.
+// connections accepted by a listener that is still there, and may leave out listeners that the snapshot has in blocks.
 type Probe struct {
 	Sockets []Socket
 	// Gap is empty, or says why there may be sockets that are not listed.

@@ -81,6 +81,10 @@ type Owner struct {
 	ProxyTo netip.AddrPort
 }
 
+// FailureTTL is how long an agent remembers the failed bind of a process that has ended. It is three times the
+// kubelet's longest back-off.
+const FailureTTL = 15 * time.Minute
+
 // FailedBind is a bind() in the node's own network namespace that was seen to fail, and that its
 // owner has not since made succeed.
 type FailedBind struct {
@@ -93,6 +97,11 @@ type FailedBind struct {
 	// MovedOn marks a process that bound another port right afterwards, as one does that tries
 	// ports until it finds one free.
 	MovedOn bool
+	// Fallback is the port on which it serves instead, if it left the choice of that to the kernel.
+	Fallback uint16
+	// MaybeRefused marks a bind that passed the kernel's checks and left no socket. Another eBPF program had
+	// the last word on it, and either refused it or the process closed the socket at once.
+	MaybeRefused bool
 	// Holders are the overlapping sockets found just after the last failure. With none, the
 	// cause was most likely not a conflict.
 	Holders []Socket

@@ -38,7 +38,7 @@ const (
 	Likely    Confidence = "likely"
 )
 
-// Finding is one disagreement between the ledgers, on one node and port.
+// Finding is one disagreement between the ledgers, on one node and one port or many.
 type Finding struct {
 	ID         string        `json:"id"`
 	Kind       Kind          `json:"kind"`
@@ -52,6 +52,8 @@ type Finding struct {
 	// NodeAddresses are those of all these addresses that the API gives as the node's own.
 	NodeAddresses []string `json:"nodeAddresses,omitempty"`
 	Port          uint16   `json:"port"`
+	// Range is nil unless the finding stands for many ports. Port, and what the summary tells, is then the first of the worst.
+	Range *PortRange `json:"range,omitempty"`
 	// Ephemeral means that the port lies in the node's ephemeral range, and is not reserved.
 	Ephemeral bool `json:"ephemeral,omitempty"`
 	// Subject is the victim, or else the owner of the socket or rule.
@@ -64,8 +66,31 @@ type Finding struct {
 	Expected   string    `json:"expected,omitempty"`
 	Since      time.Time `json:"since"`
 	ResolvedAt time.Time `json:"resolvedAt,omitzero"`
+	// Until, unless zero, is when a finding about a pod that has ended passes into history.
+	Until time.Time `json:"-"`
 	// Reasons are what Summary, Fix and Expected are worded from.
 	Reasons *FindingReasons `json:"-"`
+}
+
+// ManyPorts is the number of one subject's ports past which they are one finding.
+const ManyPorts = 32
+
+// PortRange is many ports: the lowest, the highest, and how many there are.
+type PortRange struct {
+	port.Range
+	Count int `json:"count"`
+	// Ports is empty in history.
+	Ports port.Set `json:"-"`
+	// Members are the worst of the findings that were folded, which the operator's list is matched against.
+	Members []*Finding `json:"-"`
+}
+
+// RangeOf describes a set, or returns nil for an empty one.
+func RangeOf(ports port.Set) *PortRange {
+	if ports.IsEmpty() {
+		return nil
+	}
+	return &PortRange{Range: ports.Span(), Count: ports.Len(), Ports: ports}
 }
 
 // FindingReasons is what a rule has to say of a finding.
@@ -82,6 +107,22 @@ func Stamp(t time.Time) time.Time { return t.UTC().Truncate(time.Second) }
 
 // Key is the finding's protocol and port.
 func (f *Finding) Key() port.Key { return port.Key{Protocol: f.Protocol, Port: f.Port} }
+
+// Ports is the numbers of all its ports.
+func (f *Finding) Ports() port.Set {
+	if f.Range != nil {
+		return f.Range.Ports
+	}
+	return port.SetOf(port.One(f.Port))
+}
+
+// Place is its port or its range, as in "53/UDP" or "10000-11999/UDP".
+func (f *Finding) Place() string {
+	if f.Range != nil {
+		return f.Range.String() + "/" + string(f.Protocol)
+	}
+	return f.Key().String()
+}
 
 // Resolved reports whether the finding is history.
 func (f *Finding) Resolved() bool { return !f.ResolvedAt.IsZero() }

@@ -35,6 +35,8 @@ type Entry struct {
 	Owner    Owner         `json:"owner"`
 	// Detail is for people: a forward's target and chain, a socket's device or peer.
 	Detail string `json:"detail,omitempty"`
+	// Many marks an entry that stands for those of many like ports. No answer has one.
+	Many bool `json:"-"`
 }
 
 // Ports is the answer of `portdrift ports`.

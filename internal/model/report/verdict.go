@@ -42,6 +42,8 @@ type NodeVerdict struct {
 	Codes []Code `json:"codes,omitempty"`
 	// InSummary means that the answer's summary gives the first of the Reasons.
 	InSummary bool `json:"inSummary,omitempty"`
+	// Leads marks a node that was not seen and is to be read first, whatever the verdicts of others.
+	Leads bool `json:"leads,omitempty"`
 	// Group is the same number, from 1, for the nodes of an answer that have like reasons and entries.
 	Group   int     `json:"group,omitempty"`
 	Holders []Owner `json:"holders"`
@@ -57,6 +59,8 @@ type Answer struct {
 	Notes []string      `json:"notes"`
 	Fixes []string      `json:"fixes"`
 	Nodes []NodeVerdict `json:"nodes"`
+	// Gaps bear on this answer alone. They are sent as part of its coverage.
+	Gaps []Gap `json:"-"`
 }
 
 // Why is the answer of `portdrift why`.

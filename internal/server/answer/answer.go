@@ -47,7 +47,9 @@ func (a *Answerer) Why(ctx context.Context, q query.Why) (report.Why, error) {
 		return report.Why{}, err
 	}
 	answer, err := explain.Why(selected, q)
-	return report.Why{Answer: answer, Coverage: explain.Coverage(selected)}, err
+	coverage := explain.Coverage(selected)
+	coverage.Gaps = append(coverage.Gaps, answer.Gaps...)
+	return report.Why{Answer: answer, Coverage: coverage}, err
 }
 
 // Check implements query.Answerer.

@@ -72,7 +72,7 @@ func (a *Answerer) Overview(maxEntries int) Overview {
 func entriesOf(node view.Node, found *findings.NodeFindings, withFinding bool) (entries []report.Entry) {
 	var keys []port.Key
 	for _, f := range found.Open {
-		if f.Severity != report.Info {
+		if f.Severity != report.Info && f.Range == nil {
 			keys = append(keys, f.Key())
 		}
 	}

@@ -82,7 +82,7 @@ func (r *reconciler) track(ledgers *ledger.Node, candidates []*report.Finding) {
 func (r *reconciler) observe(candidate *report.Finding) {
 	t := r.n.tracked[candidate.ID]
 	if t == nil {
-		t = &tracked{}
+		t = r.inherit(candidate)
 		r.n.tracked[candidate.ID] = t
 	}
 	if t.phase == pending || candidate.Severity.Rank() > t.confirmed.Severity.Rank() {
@@ -108,6 +108,20 @@ func (r *reconciler) observe(candidate *report.Finding) {
 	t.phase, t.confirmed = open, candidate
 }
 
+// inherit begins a finding's life. One that takes over from another, as the number of ports passes report.ManyPorts
+// either way, is open at once: the other ends, and waiting out the grace again would look like an all-clear.
+func (r *reconciler) inherit(candidate *report.Finding) *tracked {
+	for _, f := range r.last.Open {
+		if !drift.SamePorts(f, candidate) {
+			continue
+		}
+		if old := r.n.tracked[f.ID]; old != nil && candidate.Severity.Rank() <= old.confirmed.Severity.Rank() {
+			return &tracked{phase: open, confirmed: old.confirmed}
+		}
+	}
+	return &tracked{}
+}
+
 func (r *reconciler) observeAbsent(t *tracked) {
 	if t.phase != resolving {
 		t.phase, t.absentSince = resolving, r.now
@@ -122,6 +136,9 @@ func (r *reconciler) end(id string, moment time.Time) {
 	if worst := r.n.tracked[id].worst; worst != nil {
 		resolved := *worst
 		resolved.ResolvedAt, resolved.Reasons = report.Stamp(moment), nil
+		if worst.Range != nil {
+			resolved.Range = &report.PortRange{Range: worst.Range.Range, Count: worst.Range.Count}
+		}
 		r.resolved = append(r.resolved, &resolved)
 	}
 	delete(r.n.tracked, id)

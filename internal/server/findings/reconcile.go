@@ -28,6 +28,8 @@ type node struct {
 	tracked map[string]*tracked
 	// keys are the ports in use at the last reconciling.
 	keys []port.Key
+	// hasBlocks means that more ports are in use than keys has.
+	hasBlocks bool
 	// seenSince is when more of the node last came into sight.
 	seenSince time.Time
 	// due is when the node must be reconciled even if nothing changes.
@@ -78,11 +80,11 @@ func (t *Tracker) reconcile(ctx context.Context, v *view.View, n *node) {
 		n.seenSince = r.now
 	}
 	ledgers := r.join(current, afterGap)
-	candidates := drift.Candidates(ledgers, t.queue)
+	candidates := drift.Current(drift.Candidates(ledgers, t.queue), r.reached)
 	if !drift.Calm(ledgers, candidates) {
 		r.reached(inLaterHalf(r.now, resync))
 	}
-	r.track(ledgers, candidates)
+	r.track(ledgers, r.fold(candidates, obj.Labels))
 	result.Open, result.warmingUp = r.choose(obj.Labels), n.hasEarlyDrift()
 	// The open findings count too, since they outlast a gap.
 	result.matches = matches{t.next.expected, t.next.expected.List.Matching(append(candidates, result.Open...), obj.Labels)}
@@ -95,16 +97,31 @@ func (t *Tracker) reconcile(ctx context.Context, v *view.View, n *node) {
 
 // join returns the node's ledgers, and remembers its ports and who has released one.
 func (r *reconciler) join(current view.Node, afterGap bool) *ledger.Node {
-	ledgers := ledger.Join(current)
+	ledgers := ledger.Join(current, r.apart(current)...)
 	if past := ledgers.NextPast(afterGap); past != ledgers.Past {
 		ledgers.Past = past
 		r.state.SetPast(r.n.name, past)
 	}
-	r.n.keys = r.n.keys[:0]
+	r.n.keys, r.n.hasBlocks = r.n.keys[:0], current.Snapshot != nil && len(current.Snapshot.Blocks) > 0
 	for _, p := range ledgers.Ports {
 		r.n.keys = append(r.n.keys, p.Key)
 	}
 	return ledgers
+}
+
+// apart is the ranges that the list of accepted drift tells apart, where a node has blocks for them to divide.
+func (r *reconciler) apart(current view.Node) port.Ranges {
+	if current.Snapshot == nil || len(current.Snapshot.Blocks) == 0 {
+		return nil
+	}
+	return r.next.expected.List.Ranges()
+}
+
+func (r *reconciler) fold(candidates []*report.Finding, nodeLabels map[string]string) []*report.Finding {
+	return drift.Fold(candidates, drift.Folding{
+		Accepted: func(f *report.Finding) bool { return r.next.expected.List.Accept(f, nodeLabels).Reason != "" },
+		Folded:   func(id string) bool { return r.n.tracked[id] != nil },
+	})
 }
 
 // reconcileDeleted ends the findings of a node that the cluster no longer has.

@@ -145,7 +145,7 @@ func (t *Tracker) addDue(v *view.View, changes *state.Changes) {
 		return changed
 	}
 	for name, n := range t.nodes {
-		if changes.All || !v.Now.Before(n.due) || len(changes.ServiceKeys) > 0 && slices.ContainsFunc(n.keys, serviceChanged) {
+		if changes.All || !v.Now.Before(n.due) || len(changes.ServiceKeys) > 0 && (n.hasBlocks || slices.ContainsFunc(n.keys, serviceChanged)) {
 			changes.Nodes[name] = struct{}{}
 		}
 	}

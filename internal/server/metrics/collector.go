@@ -66,8 +66,12 @@ func (c collector) collectFindings(out chan<- prometheus.Metric, overview answer
 func (c collector) collectPorts(out chan<- prometheus.Metric, overview answer.Overview) {
 	series := infoSeries{out: out, desc: portInfo, limit: c.maxSeries, seen: map[string]bool{}}
 	for _, entry := range overview.Entries {
+		number := strconv.Itoa(int(entry.Port))
+		if entry.Many {
+			number = manyPorts
+		}
 		series.add(entry.Address, string(entry.Ledger), entry.Node, ownerLabel(entry.Owner, entry.Node),
-			strconv.Itoa(int(entry.Port)), string(entry.Protocol), string(entry.State), entry.Owner.Namespace)
+			number, string(entry.Protocol), string(entry.State), entry.Owner.Namespace)
 	}
 	out <- gauge(seriesOmitted, float64(series.omitted()+overview.EntriesOmitted), portInfoName)
 }

@@ -15,6 +15,8 @@ const (
 	maxLabelBytes = 256
 	// ephemeralPort replaces a port number that the kernel may have picked.
 	ephemeralPort = "ephemeral"
+	// manyPorts replaces a range, whose ends move as its ports come and go.
+	manyPorts = "many"
 )
 
 // cleanLabel makes a label value short, printable and valid UTF-8, which the Prometheus client requires.
@@ -54,6 +56,9 @@ func namespaceLabel(finding *report.Finding) string {
 // portLabel hides a port in the ephemeral range unless a workload is known to need that number.
 // Otherwise each restart of a daemon that binds port 0 would start a new series.
 func portLabel(finding *report.Finding) string {
+	if finding.Range != nil {
+		return manyPorts
+	}
 	if finding.Ephemeral && drift.RuleOf(finding.Kind).RandomPorts && finding.Severity != report.Critical {
 		return ephemeralPort
 	}

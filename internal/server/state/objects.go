@@ -147,6 +147,13 @@ func (s *State) NoteScaleUp(ref object.Ref) {
 	s.markPod(pod, pod)
 }
 
+// SetProgressDeadline implements object.Sink. A node on which it bears is reconciled within a minute anyway.
+func (s *State) SetProgressDeadline(deployment object.Ref, deadline time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.current.Objects.SetProgressDeadline(deployment, deadline)
+}
+
 // PodUID returns the UID under which a pod's Events are looked up, or "" if it has gone.
 func (s *State) PodUID(ref object.Ref) string {
 	if pod := s.View().Objects.Pod(ref); pod != nil {

@@ -86,7 +86,7 @@ func (c *Cluster) Findings() (findings []*report.Finding) {
 	}
 	queue.Update(v.Objects, nil, func(string) {})
 	for _, node := range c.Nodes {
-		candidates := drift.Candidates(ledger.Join(v.Node(node)), queue)
+		candidates := drift.Fold(drift.Current(drift.Candidates(ledger.Join(v.Node(node)), queue), Now.After), drift.Folding{})
 		findings = append(findings, drift.Choose(candidates, func(*report.Finding) drift.Acceptance { return drift.Acceptance{} })...)
 	}
 	return findings

@@ -514,6 +514,7 @@ type ReportResponse struct {
 	//
 	//	*ReportResponse_ProbeRequest
 	//	*ReportResponse_TokenRequest
+	//	*ReportResponse_EarlierFailures
 	Message       isReportResponse_Message `protobuf_oneof:"message"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -574,6 +575,15 @@ func (x *ReportResponse) GetTokenRequest() *TokenRequest {
 	return nil
 }
 
+func (x *ReportResponse) GetEarlierFailures() *EarlierFailures {
+	if x != nil {
+		if x, ok := x.Message.(*ReportResponse_EarlierFailures); ok {
+			return x.EarlierFailures
+		}
+	}
+	return nil
+}
+
 type isReportResponse_Message interface {
 	isReportResponse_Message()
 }
@@ -586,9 +596,15 @@ type ReportResponse_TokenRequest struct {
 	TokenRequest *TokenRequest `protobuf:"bytes,2,opt,name=token_request,json=tokenRequest,proto3,oneof"`
 }
 
+type ReportResponse_EarlierFailures struct {
+	EarlierFailures *EarlierFailures `protobuf:"bytes,3,opt,name=earlier_failures,json=earlierFailures,proto3,oneof"`
+}
+
 func (*ReportResponse_ProbeRequest) isReportResponse_Message() {}
 
 func (*ReportResponse_TokenRequest) isReportResponse_Message() {}
+
+func (*ReportResponse_EarlierFailures) isReportResponse_Message() {}
 
 type Snapshot struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -598,9 +614,15 @@ type Snapshot struct {
 	FailedBinds []*FailedBind `protobuf:"bytes,3,rep,name=failed_binds,json=failedBinds,proto3" json:"failed_binds,omitempty"`
 	Network     *Network      `protobuf:"bytes,4,opt,name=network,proto3" json:"network,omitempty"`
 	// The sources that were read in full. Any other is a gap.
-	Read          []Source      `protobuf:"varint,5,rep,packed,name=read,proto3,enum=portdrift.v1.Source" json:"read,omitempty"`
-	Gaps          []*Gap        `protobuf:"bytes,6,rep,name=gaps,proto3" json:"gaps,omitempty"`
-	Proxy         *ServiceProxy `protobuf:"bytes,7,opt,name=proxy,proto3" json:"proxy,omitempty"`
+	Read  []Source      `protobuf:"varint,5,rep,packed,name=read,proto3,enum=portdrift.v1.Source" json:"read,omitempty"`
+	Gaps  []*Gap        `protobuf:"bytes,6,rep,name=gaps,proto3" json:"gaps,omitempty"`
+	Proxy *ServiceProxy `protobuf:"bytes,7,opt,name=proxy,proto3" json:"proxy,omitempty"`
+	// Since the agent began to see binds.
+	BindsAgeMillis *uint64  `protobuf:"varint,8,opt,name=binds_age_millis,json=bindsAgeMillis,proto3,oneof" json:"binds_age_millis,omitempty"`
+	Blocks         []*Block `protobuf:"bytes,9,rep,name=blocks,proto3" json:"blocks,omitempty"`
+	// All but the blocks is as in the stream's last snapshot, and is left out.
+	OnlyBlocks    bool        `protobuf:"varint,10,opt,name=only_blocks,json=onlyBlocks,proto3" json:"only_blocks,omitempty"`
+	Unlisted      []*Unlisted `protobuf:"bytes,11,rep,name=unlisted,proto3" json:"unlisted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -684,6 +706,197 @@ func (x *Snapshot) GetProxy() *ServiceProxy {
 	return nil
 }
 
+func (x *Snapshot) GetBindsAgeMillis() uint64 {
+	if x != nil && x.BindsAgeMillis != nil {
+		return *x.BindsAgeMillis
+	}
+	return 0
+}
+
+func (x *Snapshot) GetBlocks() []*Block {
+	if x != nil {
+		return x.Blocks
+	}
+	return nil
+}
+
+func (x *Snapshot) GetOnlyBlocks() bool {
+	if x != nil {
+		return x.OnlyBlocks
+	}
+	return false
+}
+
+func (x *Snapshot) GetUnlisted() []*Unlisted {
+	if x != nil {
+		return x.Unlisted
+	}
+	return nil
+}
+
+// Block is listeners that are alike but for their port. Here and in Unlisted, a set of ports is a pair
+// of varints for each range: how far it begins past the last one's end (or past 0), and its length.
+type Block struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its port is 0.
+	Socket *Socket `protobuf:"bytes,1,opt,name=socket,proto3" json:"socket,omitempty"`
+	// With a base, the ports that have come or gone. Without, all of them.
+	Ports []byte `protobuf:"bytes,2,opt,name=ports,proto3" json:"ports,omitempty"`
+	// The index of a block in the stream's last snapshot.
+	Base          *uint32 `protobuf:"varint,3,opt,name=base,proto3,oneof" json:"base,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Block) Reset() {
+	*x = Block{}
+	mi := &file_portdrift_v1_agent_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Block) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Block) ProtoMessage() {}
+
+func (x *Block) ProtoReflect() protoreflect.Message {
+	mi := &file_portdrift_v1_agent_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Block.ProtoReflect.Descriptor instead.
+func (*Block) Descriptor() ([]byte, []int) {
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Block) GetSocket() *Socket {
+	if x != nil {
+		return x.Socket
+	}
+	return nil
+}
+
+func (x *Block) GetPorts() []byte {
+	if x != nil {
+		return x.Ports
+	}
+	return nil
+}
+
+func (x *Block) GetBase() uint32 {
+	if x != nil && x.Base != nil {
+		return *x.Base
+	}
+	return 0
+}
+
+// Unlisted is the ports that have further listeners, for which there was no room.
+type Unlisted struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Protocol      Protocol               `protobuf:"varint,1,opt,name=protocol,proto3,enum=portdrift.v1.Protocol" json:"protocol,omitempty"`
+	Ports         []byte                 `protobuf:"bytes,2,opt,name=ports,proto3" json:"ports,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Unlisted) Reset() {
+	*x = Unlisted{}
+	mi := &file_portdrift_v1_agent_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Unlisted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Unlisted) ProtoMessage() {}
+
+func (x *Unlisted) ProtoReflect() protoreflect.Message {
+	mi := &file_portdrift_v1_agent_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Unlisted.ProtoReflect.Descriptor instead.
+func (*Unlisted) Descriptor() ([]byte, []int) {
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Unlisted) GetProtocol() Protocol {
+	if x != nil {
+		return x.Protocol
+	}
+	return Protocol_PROTOCOL_UNSPECIFIED
+}
+
+func (x *Unlisted) GetPorts() []byte {
+	if x != nil {
+		return x.Ports
+	}
+	return nil
+}
+
+// EarlierFailures is what the node's previous agent had seen fail. It comes at the start of a stream.
+type EarlierFailures struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	FailedBinds   []*FailedBind          `protobuf:"bytes,1,rep,name=failed_binds,json=failedBinds,proto3" json:"failed_binds,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EarlierFailures) Reset() {
+	*x = EarlierFailures{}
+	mi := &file_portdrift_v1_agent_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EarlierFailures) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EarlierFailures) ProtoMessage() {}
+
+func (x *EarlierFailures) ProtoReflect() protoreflect.Message {
+	mi := &file_portdrift_v1_agent_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EarlierFailures.ProtoReflect.Descriptor instead.
+func (*EarlierFailures) Descriptor() ([]byte, []int) {
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *EarlierFailures) GetFailedBinds() []*FailedBind {
+	if x != nil {
+		return x.FailedBinds
+	}
+	return nil
+}
+
 // ServiceProxy is how the node serves node ports.
 type ServiceProxy struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -696,7 +909,7 @@ type ServiceProxy struct {
 
 func (x *ServiceProxy) Reset() {
 	*x = ServiceProxy{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[3]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -708,7 +921,7 @@ func (x *ServiceProxy) String() string {
 func (*ServiceProxy) ProtoMessage() {}
 
 func (x *ServiceProxy) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[3]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -721,7 +934,7 @@ func (x *ServiceProxy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceProxy.ProtoReflect.Descriptor instead.
 func (*ServiceProxy) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{3}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ServiceProxy) GetMode() ProxyMode {
@@ -751,7 +964,7 @@ type Heartbeat struct {
 
 func (x *Heartbeat) Reset() {
 	*x = Heartbeat{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[4]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -763,7 +976,7 @@ func (x *Heartbeat) String() string {
 func (*Heartbeat) ProtoMessage() {}
 
 func (x *Heartbeat) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[4]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -776,7 +989,7 @@ func (x *Heartbeat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Heartbeat.ProtoReflect.Descriptor instead.
 func (*Heartbeat) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{4}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Heartbeat) GetCpuMicros() uint64 {
@@ -819,7 +1032,7 @@ type ProbeRequest struct {
 
 func (x *ProbeRequest) Reset() {
 	*x = ProbeRequest{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[5]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -831,7 +1044,7 @@ func (x *ProbeRequest) String() string {
 func (*ProbeRequest) ProtoMessage() {}
 
 func (x *ProbeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[5]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -844,7 +1057,7 @@ func (x *ProbeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProbeRequest.ProtoReflect.Descriptor instead.
 func (*ProbeRequest) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{5}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ProbeRequest) GetId() uint64 {
@@ -875,7 +1088,7 @@ type ProbeResult struct {
 
 func (x *ProbeResult) Reset() {
 	*x = ProbeResult{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[6]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -887,7 +1100,7 @@ func (x *ProbeResult) String() string {
 func (*ProbeResult) ProtoMessage() {}
 
 func (x *ProbeResult) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[6]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -900,7 +1113,7 @@ func (x *ProbeResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProbeResult.ProtoReflect.Descriptor instead.
 func (*ProbeResult) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{6}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ProbeResult) GetId() uint64 {
@@ -939,7 +1152,7 @@ type TokenRequest struct {
 
 func (x *TokenRequest) Reset() {
 	*x = TokenRequest{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[7]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -951,7 +1164,7 @@ func (x *TokenRequest) String() string {
 func (*TokenRequest) ProtoMessage() {}
 
 func (x *TokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[7]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -964,7 +1177,7 @@ func (x *TokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenRequest.ProtoReflect.Descriptor instead.
 func (*TokenRequest) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{7}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{10}
 }
 
 type Socket struct {
@@ -987,7 +1200,7 @@ type Socket struct {
 
 func (x *Socket) Reset() {
 	*x = Socket{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[8]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -999,7 +1212,7 @@ func (x *Socket) String() string {
 func (*Socket) ProtoMessage() {}
 
 func (x *Socket) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[8]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1012,7 +1225,7 @@ func (x *Socket) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Socket.ProtoReflect.Descriptor instead.
 func (*Socket) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{8}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Socket) GetProtocol() Protocol {
@@ -1118,7 +1331,7 @@ type Owner struct {
 
 func (x *Owner) Reset() {
 	*x = Owner{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[9]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1130,7 +1343,7 @@ func (x *Owner) String() string {
 func (*Owner) ProtoMessage() {}
 
 func (x *Owner) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[9]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1143,7 +1356,7 @@ func (x *Owner) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Owner.ProtoReflect.Descriptor instead.
 func (*Owner) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{9}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Owner) GetPid() int32 {
@@ -1234,7 +1447,7 @@ type Forward struct {
 
 func (x *Forward) Reset() {
 	*x = Forward{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[10]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1246,7 +1459,7 @@ func (x *Forward) String() string {
 func (*Forward) ProtoMessage() {}
 
 func (x *Forward) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[10]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1259,7 +1472,7 @@ func (x *Forward) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Forward.ProtoReflect.Descriptor instead.
 func (*Forward) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{10}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Forward) GetProtocol() Protocol {
@@ -1335,16 +1548,20 @@ type FailedBind struct {
 	Uid      uint32                 `protobuf:"varint,6,opt,name=uid,proto3" json:"uid,omitempty"`
 	Count    uint32                 `protobuf:"varint,7,opt,name=count,proto3" json:"count,omitempty"`
 	// Since the last failure.
-	AgeMillis     uint64    `protobuf:"varint,8,opt,name=age_millis,json=ageMillis,proto3" json:"age_millis,omitempty"`
-	MovedOn       bool      `protobuf:"varint,9,opt,name=moved_on,json=movedOn,proto3" json:"moved_on,omitempty"`
-	Holders       []*Socket `protobuf:"bytes,10,rep,name=holders,proto3" json:"holders,omitempty"`
+	AgeMillis uint64    `protobuf:"varint,8,opt,name=age_millis,json=ageMillis,proto3" json:"age_millis,omitempty"`
+	MovedOn   bool      `protobuf:"varint,9,opt,name=moved_on,json=movedOn,proto3" json:"moved_on,omitempty"`
+	Holders   []*Socket `protobuf:"bytes,10,rep,name=holders,proto3" json:"holders,omitempty"`
+	// The port, of the kernel's choice, on which the process serves instead.
+	FallbackPort uint32 `protobuf:"varint,11,opt,name=fallback_port,json=fallbackPort,proto3" json:"fallback_port,omitempty"`
+	// It passed the kernel's checks and left no socket, and another eBPF program may have refused it.
+	MaybeRefused  bool `protobuf:"varint,12,opt,name=maybe_refused,json=maybeRefused,proto3" json:"maybe_refused,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *FailedBind) Reset() {
 	*x = FailedBind{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[11]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1356,7 +1573,7 @@ func (x *FailedBind) String() string {
 func (*FailedBind) ProtoMessage() {}
 
 func (x *FailedBind) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[11]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1369,7 +1586,7 @@ func (x *FailedBind) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FailedBind.ProtoReflect.Descriptor instead.
 func (*FailedBind) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{11}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *FailedBind) GetProtocol() Protocol {
@@ -1442,6 +1659,20 @@ func (x *FailedBind) GetHolders() []*Socket {
 	return nil
 }
 
+func (x *FailedBind) GetFallbackPort() uint32 {
+	if x != nil {
+		return x.FallbackPort
+	}
+	return 0
+}
+
+func (x *FailedBind) GetMaybeRefused() bool {
+	if x != nil {
+		return x.MaybeRefused
+	}
+	return false
+}
+
 type Network struct {
 	state             protoimpl.MessageState `protogen:"open.v1"`
 	Addresses         [][]byte               `protobuf:"bytes,1,rep,name=addresses,proto3" json:"addresses,omitempty"`
@@ -1454,7 +1685,7 @@ type Network struct {
 
 func (x *Network) Reset() {
 	*x = Network{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[12]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1466,7 +1697,7 @@ func (x *Network) String() string {
 func (*Network) ProtoMessage() {}
 
 func (x *Network) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[12]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1479,7 +1710,7 @@ func (x *Network) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Network.ProtoReflect.Descriptor instead.
 func (*Network) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{12}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Network) GetAddresses() [][]byte {
@@ -1520,7 +1751,7 @@ type Endpoint struct {
 
 func (x *Endpoint) Reset() {
 	*x = Endpoint{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[13]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1532,7 +1763,7 @@ func (x *Endpoint) String() string {
 func (*Endpoint) ProtoMessage() {}
 
 func (x *Endpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[13]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1545,7 +1776,7 @@ func (x *Endpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Endpoint.ProtoReflect.Descriptor instead.
 func (*Endpoint) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{13}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Endpoint) GetAddress() []byte {
@@ -1572,7 +1803,7 @@ type PortRange struct {
 
 func (x *PortRange) Reset() {
 	*x = PortRange{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[14]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1584,7 +1815,7 @@ func (x *PortRange) String() string {
 func (*PortRange) ProtoMessage() {}
 
 func (x *PortRange) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[14]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1597,7 +1828,7 @@ func (x *PortRange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PortRange.ProtoReflect.Descriptor instead.
 func (*PortRange) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{14}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *PortRange) GetFrom() uint32 {
@@ -1624,7 +1855,7 @@ type Gap struct {
 
 func (x *Gap) Reset() {
 	*x = Gap{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[15]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1636,7 +1867,7 @@ func (x *Gap) String() string {
 func (*Gap) ProtoMessage() {}
 
 func (x *Gap) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[15]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1649,7 +1880,7 @@ func (x *Gap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gap.ProtoReflect.Descriptor instead.
 func (*Gap) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{15}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Gap) GetSource() Source {
@@ -1676,11 +1907,12 @@ const file_portdrift_v1_agent_proto_rawDesc = "" +
 	"\theartbeat\x18\x02 \x01(\v2\x17.portdrift.v1.HeartbeatH\x00R\theartbeat\x12>\n" +
 	"\fprobe_result\x18\x03 \x01(\v2\x19.portdrift.v1.ProbeResultH\x00R\vprobeResult\x12\x16\n" +
 	"\x05token\x18\x04 \x01(\tH\x00R\x05tokenB\t\n" +
-	"\amessage\"\xa1\x01\n" +
+	"\amessage\"\xed\x01\n" +
 	"\x0eReportResponse\x12A\n" +
 	"\rprobe_request\x18\x01 \x01(\v2\x1a.portdrift.v1.ProbeRequestH\x00R\fprobeRequest\x12A\n" +
-	"\rtoken_request\x18\x02 \x01(\v2\x1a.portdrift.v1.TokenRequestH\x00R\ftokenRequestB\t\n" +
-	"\amessage\"\xde\x02\n" +
+	"\rtoken_request\x18\x02 \x01(\v2\x1a.portdrift.v1.TokenRequestH\x00R\ftokenRequest\x12J\n" +
+	"\x10earlier_failures\x18\x03 \x01(\v2\x1d.portdrift.v1.EarlierFailuresH\x00R\x0fearlierFailuresB\t\n" +
+	"\amessage\"\xa4\x04\n" +
 	"\bSnapshot\x12.\n" +
 	"\asockets\x18\x01 \x03(\v2\x14.portdrift.v1.SocketR\asockets\x121\n" +
 	"\bforwards\x18\x02 \x03(\v2\x15.portdrift.v1.ForwardR\bforwards\x12;\n" +
@@ -1688,7 +1920,24 @@ const file_portdrift_v1_agent_proto_rawDesc = "" +
 	"\anetwork\x18\x04 \x01(\v2\x15.portdrift.v1.NetworkR\anetwork\x12(\n" +
 	"\x04read\x18\x05 \x03(\x0e2\x14.portdrift.v1.SourceR\x04read\x12%\n" +
 	"\x04gaps\x18\x06 \x03(\v2\x11.portdrift.v1.GapR\x04gaps\x120\n" +
-	"\x05proxy\x18\a \x01(\v2\x1a.portdrift.v1.ServiceProxyR\x05proxy\"k\n" +
+	"\x05proxy\x18\a \x01(\v2\x1a.portdrift.v1.ServiceProxyR\x05proxy\x12-\n" +
+	"\x10binds_age_millis\x18\b \x01(\x04H\x00R\x0ebindsAgeMillis\x88\x01\x01\x12+\n" +
+	"\x06blocks\x18\t \x03(\v2\x13.portdrift.v1.BlockR\x06blocks\x12\x1f\n" +
+	"\vonly_blocks\x18\n" +
+	" \x01(\bR\n" +
+	"onlyBlocks\x122\n" +
+	"\bunlisted\x18\v \x03(\v2\x16.portdrift.v1.UnlistedR\bunlistedB\x13\n" +
+	"\x11_binds_age_millis\"m\n" +
+	"\x05Block\x12,\n" +
+	"\x06socket\x18\x01 \x01(\v2\x14.portdrift.v1.SocketR\x06socket\x12\x14\n" +
+	"\x05ports\x18\x02 \x01(\fR\x05ports\x12\x17\n" +
+	"\x04base\x18\x03 \x01(\rH\x00R\x04base\x88\x01\x01B\a\n" +
+	"\x05_base\"T\n" +
+	"\bUnlisted\x122\n" +
+	"\bprotocol\x18\x01 \x01(\x0e2\x16.portdrift.v1.ProtocolR\bprotocol\x12\x14\n" +
+	"\x05ports\x18\x02 \x01(\fR\x05ports\"N\n" +
+	"\x0fEarlierFailures\x12;\n" +
+	"\ffailed_binds\x18\x01 \x03(\v2\x18.portdrift.v1.FailedBindR\vfailedBinds\"k\n" +
 	"\fServiceProxy\x12+\n" +
 	"\x04mode\x18\x01 \x01(\x0e2\x17.portdrift.v1.ProxyModeR\x04mode\x12.\n" +
 	"\x13node_port_addresses\x18\x02 \x03(\fR\x11nodePortAddresses\"\x95\x01\n" +
@@ -1745,7 +1994,7 @@ const file_portdrift_v1_agent_proto_rawDesc = "" +
 	"\x05chain\x18\x06 \x01(\tR\x05chain\x12\x18\n" +
 	"\asandbox\x18\a \x01(\tR\asandbox\x12\x18\n" +
 	"\areached\x18\b \x01(\bR\areached\x12\x18\n" +
-	"\anetwork\x18\t \x01(\tR\anetwork\"\xee\x02\n" +
+	"\anetwork\x18\t \x01(\tR\anetwork\"\xb8\x03\n" +
 	"\n" +
 	"FailedBind\x122\n" +
 	"\bprotocol\x18\x01 \x01(\x0e2\x16.portdrift.v1.ProtocolR\bprotocol\x12,\n" +
@@ -1759,7 +2008,9 @@ const file_portdrift_v1_agent_proto_rawDesc = "" +
 	"age_millis\x18\b \x01(\x04R\tageMillis\x12\x19\n" +
 	"\bmoved_on\x18\t \x01(\bR\amovedOn\x12.\n" +
 	"\aholders\x18\n" +
-	" \x03(\v2\x14.portdrift.v1.SocketR\aholders\"\xc2\x01\n" +
+	" \x03(\v2\x14.portdrift.v1.SocketR\aholders\x12#\n" +
+	"\rfallback_port\x18\v \x01(\rR\ffallbackPort\x12#\n" +
+	"\rmaybe_refused\x18\f \x01(\bR\fmaybeRefused\"\xc2\x01\n" +
 	"\aNetwork\x12\x1c\n" +
 	"\taddresses\x18\x01 \x03(\fR\taddresses\x125\n" +
 	"\tephemeral\x18\x02 \x01(\v2\x17.portdrift.v1.PortRangeR\tephemeral\x123\n" +
@@ -1827,75 +2078,84 @@ func file_portdrift_v1_agent_proto_rawDescGZIP() []byte {
 }
 
 var file_portdrift_v1_agent_proto_enumTypes = make([]protoimpl.EnumInfo, 7)
-var file_portdrift_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_portdrift_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_portdrift_v1_agent_proto_goTypes = []any{
-	(Protocol)(0),          // 0: portdrift.v1.Protocol
-	(State)(0),             // 1: portdrift.v1.State
-	(Stack)(0),             // 2: portdrift.v1.Stack
-	(Writer)(0),            // 3: portdrift.v1.Writer
-	(Store)(0),             // 4: portdrift.v1.Store
-	(Source)(0),            // 5: portdrift.v1.Source
-	(ProxyMode)(0),         // 6: portdrift.v1.ProxyMode
-	(*ReportRequest)(nil),  // 7: portdrift.v1.ReportRequest
-	(*ReportResponse)(nil), // 8: portdrift.v1.ReportResponse
-	(*Snapshot)(nil),       // 9: portdrift.v1.Snapshot
-	(*ServiceProxy)(nil),   // 10: portdrift.v1.ServiceProxy
-	(*Heartbeat)(nil),      // 11: portdrift.v1.Heartbeat
-	(*ProbeRequest)(nil),   // 12: portdrift.v1.ProbeRequest
-	(*ProbeResult)(nil),    // 13: portdrift.v1.ProbeResult
-	(*TokenRequest)(nil),   // 14: portdrift.v1.TokenRequest
-	(*Socket)(nil),         // 15: portdrift.v1.Socket
-	(*Owner)(nil),          // 16: portdrift.v1.Owner
-	(*Forward)(nil),        // 17: portdrift.v1.Forward
-	(*FailedBind)(nil),     // 18: portdrift.v1.FailedBind
-	(*Network)(nil),        // 19: portdrift.v1.Network
-	(*Endpoint)(nil),       // 20: portdrift.v1.Endpoint
-	(*PortRange)(nil),      // 21: portdrift.v1.PortRange
-	(*Gap)(nil),            // 22: portdrift.v1.Gap
+	(Protocol)(0),           // 0: portdrift.v1.Protocol
+	(State)(0),              // 1: portdrift.v1.State
+	(Stack)(0),              // 2: portdrift.v1.Stack
+	(Writer)(0),             // 3: portdrift.v1.Writer
+	(Store)(0),              // 4: portdrift.v1.Store
+	(Source)(0),             // 5: portdrift.v1.Source
+	(ProxyMode)(0),          // 6: portdrift.v1.ProxyMode
+	(*ReportRequest)(nil),   // 7: portdrift.v1.ReportRequest
+	(*ReportResponse)(nil),  // 8: portdrift.v1.ReportResponse
+	(*Snapshot)(nil),        // 9: portdrift.v1.Snapshot
+	(*Block)(nil),           // 10: portdrift.v1.Block
+	(*Unlisted)(nil),        // 11: portdrift.v1.Unlisted
+	(*EarlierFailures)(nil), // 12: portdrift.v1.EarlierFailures
+	(*ServiceProxy)(nil),    // 13: portdrift.v1.ServiceProxy
+	(*Heartbeat)(nil),       // 14: portdrift.v1.Heartbeat
+	(*ProbeRequest)(nil),    // 15: portdrift.v1.ProbeRequest
+	(*ProbeResult)(nil),     // 16: portdrift.v1.ProbeResult
+	(*TokenRequest)(nil),    // 17: portdrift.v1.TokenRequest
+	(*Socket)(nil),          // 18: portdrift.v1.Socket
+	(*Owner)(nil),           // 19: portdrift.v1.Owner
+	(*Forward)(nil),         // 20: portdrift.v1.Forward
+	(*FailedBind)(nil),      // 21: portdrift.v1.FailedBind
+	(*Network)(nil),         // 22: portdrift.v1.Network
+	(*Endpoint)(nil),        // 23: portdrift.v1.Endpoint
+	(*PortRange)(nil),       // 24: portdrift.v1.PortRange
+	(*Gap)(nil),             // 25: portdrift.v1.Gap
 }
 var file_portdrift_v1_agent_proto_depIdxs = []int32{
 	9,  // 0: portdrift.v1.ReportRequest.snapshot:type_name -> portdrift.v1.Snapshot
-	11, // 1: portdrift.v1.ReportRequest.heartbeat:type_name -> portdrift.v1.Heartbeat
-	13, // 2: portdrift.v1.ReportRequest.probe_result:type_name -> portdrift.v1.ProbeResult
-	12, // 3: portdrift.v1.ReportResponse.probe_request:type_name -> portdrift.v1.ProbeRequest
-	14, // 4: portdrift.v1.ReportResponse.token_request:type_name -> portdrift.v1.TokenRequest
-	15, // 5: portdrift.v1.Snapshot.sockets:type_name -> portdrift.v1.Socket
-	17, // 6: portdrift.v1.Snapshot.forwards:type_name -> portdrift.v1.Forward
-	18, // 7: portdrift.v1.Snapshot.failed_binds:type_name -> portdrift.v1.FailedBind
-	19, // 8: portdrift.v1.Snapshot.network:type_name -> portdrift.v1.Network
-	5,  // 9: portdrift.v1.Snapshot.read:type_name -> portdrift.v1.Source
-	22, // 10: portdrift.v1.Snapshot.gaps:type_name -> portdrift.v1.Gap
-	10, // 11: portdrift.v1.Snapshot.proxy:type_name -> portdrift.v1.ServiceProxy
-	6,  // 12: portdrift.v1.ServiceProxy.mode:type_name -> portdrift.v1.ProxyMode
-	21, // 13: portdrift.v1.ProbeRequest.ports:type_name -> portdrift.v1.PortRange
-	15, // 14: portdrift.v1.ProbeResult.sockets:type_name -> portdrift.v1.Socket
-	0,  // 15: portdrift.v1.Socket.protocol:type_name -> portdrift.v1.Protocol
-	20, // 16: portdrift.v1.Socket.local:type_name -> portdrift.v1.Endpoint
-	1,  // 17: portdrift.v1.Socket.state:type_name -> portdrift.v1.State
-	2,  // 18: portdrift.v1.Socket.stack:type_name -> portdrift.v1.Stack
-	20, // 19: portdrift.v1.Socket.peer:type_name -> portdrift.v1.Endpoint
-	16, // 20: portdrift.v1.Socket.owner:type_name -> portdrift.v1.Owner
-	20, // 21: portdrift.v1.Owner.proxy_to:type_name -> portdrift.v1.Endpoint
-	0,  // 22: portdrift.v1.Forward.protocol:type_name -> portdrift.v1.Protocol
-	20, // 23: portdrift.v1.Forward.local:type_name -> portdrift.v1.Endpoint
-	20, // 24: portdrift.v1.Forward.target:type_name -> portdrift.v1.Endpoint
-	3,  // 25: portdrift.v1.Forward.writer:type_name -> portdrift.v1.Writer
-	4,  // 26: portdrift.v1.Forward.store:type_name -> portdrift.v1.Store
-	0,  // 27: portdrift.v1.FailedBind.protocol:type_name -> portdrift.v1.Protocol
-	20, // 28: portdrift.v1.FailedBind.local:type_name -> portdrift.v1.Endpoint
-	2,  // 29: portdrift.v1.FailedBind.stack:type_name -> portdrift.v1.Stack
-	16, // 30: portdrift.v1.FailedBind.owner:type_name -> portdrift.v1.Owner
-	15, // 31: portdrift.v1.FailedBind.holders:type_name -> portdrift.v1.Socket
-	21, // 32: portdrift.v1.Network.ephemeral:type_name -> portdrift.v1.PortRange
-	21, // 33: portdrift.v1.Network.reserved:type_name -> portdrift.v1.PortRange
-	5,  // 34: portdrift.v1.Gap.source:type_name -> portdrift.v1.Source
-	7,  // 35: portdrift.v1.AgentService.Report:input_type -> portdrift.v1.ReportRequest
-	8,  // 36: portdrift.v1.AgentService.Report:output_type -> portdrift.v1.ReportResponse
-	36, // [36:37] is the sub-list for method output_type
-	35, // [35:36] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	14, // 1: portdrift.v1.ReportRequest.heartbeat:type_name -> portdrift.v1.Heartbeat
+	16, // 2: portdrift.v1.ReportRequest.probe_result:type_name -> portdrift.v1.ProbeResult
+	15, // 3: portdrift.v1.ReportResponse.probe_request:type_name -> portdrift.v1.ProbeRequest
+	17, // 4: portdrift.v1.ReportResponse.token_request:type_name -> portdrift.v1.TokenRequest
+	12, // 5: portdrift.v1.ReportResponse.earlier_failures:type_name -> portdrift.v1.EarlierFailures
+	18, // 6: portdrift.v1.Snapshot.sockets:type_name -> portdrift.v1.Socket
+	20, // 7: portdrift.v1.Snapshot.forwards:type_name -> portdrift.v1.Forward
+	21, // 8: portdrift.v1.Snapshot.failed_binds:type_name -> portdrift.v1.FailedBind
+	22, // 9: portdrift.v1.Snapshot.network:type_name -> portdrift.v1.Network
+	5,  // 10: portdrift.v1.Snapshot.read:type_name -> portdrift.v1.Source
+	25, // 11: portdrift.v1.Snapshot.gaps:type_name -> portdrift.v1.Gap
+	13, // 12: portdrift.v1.Snapshot.proxy:type_name -> portdrift.v1.ServiceProxy
+	10, // 13: portdrift.v1.Snapshot.blocks:type_name -> portdrift.v1.Block
+	11, // 14: portdrift.v1.Snapshot.unlisted:type_name -> portdrift.v1.Unlisted
+	18, // 15: portdrift.v1.Block.socket:type_name -> portdrift.v1.Socket
+	0,  // 16: portdrift.v1.Unlisted.protocol:type_name -> portdrift.v1.Protocol
+	21, // 17: portdrift.v1.EarlierFailures.failed_binds:type_name -> portdrift.v1.FailedBind
+	6,  // 18: portdrift.v1.ServiceProxy.mode:type_name -> portdrift.v1.ProxyMode
+	24, // 19: portdrift.v1.ProbeRequest.ports:type_name -> portdrift.v1.PortRange
+	18, // 20: portdrift.v1.ProbeResult.sockets:type_name -> portdrift.v1.Socket
+	0,  // 21: portdrift.v1.Socket.protocol:type_name -> portdrift.v1.Protocol
+	23, // 22: portdrift.v1.Socket.local:type_name -> portdrift.v1.Endpoint
+	1,  // 23: portdrift.v1.Socket.state:type_name -> portdrift.v1.State
+	2,  // 24: portdrift.v1.Socket.stack:type_name -> portdrift.v1.Stack
+	23, // 25: portdrift.v1.Socket.peer:type_name -> portdrift.v1.Endpoint
+	19, // 26: portdrift.v1.Socket.owner:type_name -> portdrift.v1.Owner
+	23, // 27: portdrift.v1.Owner.proxy_to:type_name -> portdrift.v1.Endpoint
+	0,  // 28: portdrift.v1.Forward.protocol:type_name -> portdrift.v1.Protocol
+	23, // 29: portdrift.v1.Forward.local:type_name -> portdrift.v1.Endpoint
+	23, // 30: portdrift.v1.Forward.target:type_name -> portdrift.v1.Endpoint
+	3,  // 31: portdrift.v1.Forward.writer:type_name -> portdrift.v1.Writer
+	4,  // 32: portdrift.v1.Forward.store:type_name -> portdrift.v1.Store
+	0,  // 33: portdrift.v1.FailedBind.protocol:type_name -> portdrift.v1.Protocol
+	23, // 34: portdrift.v1.FailedBind.local:type_name -> portdrift.v1.Endpoint
+	2,  // 35: portdrift.v1.FailedBind.stack:type_name -> portdrift.v1.Stack
+	19, // 36: portdrift.v1.FailedBind.owner:type_name -> portdrift.v1.Owner
+	18, // 37: portdrift.v1.FailedBind.holders:type_name -> portdrift.v1.Socket
+	24, // 38: portdrift.v1.Network.ephemeral:type_name -> portdrift.v1.PortRange
+	24, // 39: portdrift.v1.Network.reserved:type_name -> portdrift.v1.PortRange
+	5,  // 40: portdrift.v1.Gap.source:type_name -> portdrift.v1.Source
+	7,  // 41: portdrift.v1.AgentService.Report:input_type -> portdrift.v1.ReportRequest
+	8,  // 42: portdrift.v1.AgentService.Report:output_type -> portdrift.v1.ReportResponse
+	42, // [42:43] is the sub-list for method output_type
+	41, // [41:42] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_portdrift_v1_agent_proto_init() }
@@ -1912,15 +2172,18 @@ func file_portdrift_v1_agent_proto_init() {
 	file_portdrift_v1_agent_proto_msgTypes[1].OneofWrappers = []any{
 		(*ReportResponse_ProbeRequest)(nil),
 		(*ReportResponse_TokenRequest)(nil),
+		(*ReportResponse_EarlierFailures)(nil),
 	}
-	file_portdrift_v1_agent_proto_msgTypes[8].OneofWrappers = []any{}
+	file_portdrift_v1_agent_proto_msgTypes[2].OneofWrappers = []any{}
+	file_portdrift_v1_agent_proto_msgTypes[3].OneofWrappers = []any{}
+	file_portdrift_v1_agent_proto_msgTypes[11].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_portdrift_v1_agent_proto_rawDesc), len(file_portdrift_v1_agent_proto_rawDesc)),
 			NumEnums:      7,
-			NumMessages:   16,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

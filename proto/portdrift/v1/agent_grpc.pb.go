@@ -31,7 +31,8 @@ const (
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 type AgentServiceClient interface {
 	// Report lasts as long as the agent. The call's metadata holds "authorization" (a bearer token)
-	// and "portdrift-node". The aggregator sends its headers once it has accepted both.
+	// and "portdrift-node". The aggregator sends its headers once it has accepted both. With
+	// "portdrift-takes: blocks" among them, a snapshot may have blocks.
 	Report(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ReportRequest, ReportResponse], error)
 }
 
@@ -61,7 +62,8 @@ type AgentService_ReportClient = grpc.BidiStreamingClient[ReportRequest, ReportR
 // for forward compatibility.
 type AgentServiceServer interface {
 	// Report lasts as long as the agent. The call's metadata holds "authorization" (a bearer token)
-	// and "portdrift-node". The aggregator sends its headers once it has accepted both.
+	// and "portdrift-node". The aggregator sends its headers once it has accepted both. With
+	// "portdrift-takes: blocks" among them, a snapshot may have blocks.
 	Report(grpc.BidiStreamingServer[ReportRequest, ReportResponse]) error
 	mustEmbedUnimplementedAgentServiceServer()
 }

@@ -3,6 +3,9 @@
 // Reports each bind() to a chosen port in one network namespace. The bind hooks run on every attempt
 // and the post_bind hooks only on success, so an attempt that stays in `pending` has failed.
 //
+// A cgroup that binds very often is busy. It sends no events, and so costs the agent nothing and crowds out no
+// other cgroup. Its failed attempts stay in `unreported`, which the agent collects once a second.
+//
 // Every program returns ALLOW. The file includes no header, so that its object depends on clang alone.
 
 typedef unsigned char u8;
@@ -16,7 +19,7 @@ typedef unsigned long long u64;
 
 // From linux/bpf.h, as far as they are used.
 struct bpf_sock {
-	u32 bound_dev_if;
+	u32 bound_dev_if, family, type, protocol, mark, priority, src_ip4, src_ip6[4], src_port;
 };
 
 struct bpf_sock_addr {
@@ -41,7 +44,10 @@ static long (*ringbuf_output)(void *ring, void *data, u64 size, u64 flags) = (vo
 
 enum { ALLOW = 1 };
 enum { IPPROTO_TCP = 6, IPPROTO_UDP = 17, IPPROTO_MPTCP = 262 };
-enum { MAX_CGROUP_DEPTH = 16, EVENTS_A_SECOND = 128 };
+enum { MAX_CGROUP_DEPTH = 16, ATTEMPTS_A_SECOND = 32 };
+// A bind to port 0 is reported only as one of the first few within so many nanoseconds of a reported attempt.
+enum { MAX_FALLBACKS = 8, FALLBACK_WINDOW = 3000000000 };
+enum { ATTEMPTED, SUCCEEDED, GOT_ANY_PORT };
 
 // event.go mirrors this.
 struct event {
@@ -50,12 +56,13 @@ struct event {
 	char comm[16];
 	u32 pid, uid, link;
 	u16 port;
-	u8 udp, succeeded;
+	u8 udp, stage;
 };
 
-// allowance is the state of one cgroup's rate limit: its attempts and successes in the current second.
+// allowance is the state of one cgroup's rate limit.
 struct allowance {
-	u32 second, used[2];
+	u64 last_reported;
+	u32 second, attempts, was_busy, fallbacks, late_successes;
 };
 
 struct {
@@ -63,13 +70,29 @@ struct {
 	NUMBER(max_entries, 128 << 10);
 } events SECTION(".maps");
 
-// The last attempt of each socket that has not succeeded.
+// The last attempt of each socket that has not succeeded, if it was reported.
 struct {
 	NUMBER(type, MAP_LRU_HASH);
 	NUMBER(max_entries, 4096);
 	u64 *key;
 	struct event *value;
 } pending SECTION(".maps");
+
+// The same, if it was not.
+struct {
+	NUMBER(type, MAP_LRU_HASH);
+	NUMBER(max_entries, 4096);
+	u64 *key;
+	struct event *value;
+} unreported SECTION(".maps");
+
+// When an unreported attempt of a process last succeeded. The key is twice its pid, plus 1 for UDP.
+struct {
+	NUMBER(type, MAP_LRU_HASH);
+	NUMBER(max_entries, 1024);
+	u64 *key;
+	u64 *value;
+} successes SECTION(".maps");
 
 struct {
 	NUMBER(type, MAP_LRU_HASH);
@@ -84,21 +107,43 @@ struct {
 	NUMBER(max_entries, 1);
 	u32 *key;
 	u64 *value;
-} dropped SECTION(".maps");
+} unreported_count SECTION(".maps");
 
 volatile const u64 netns_cookie = 0;
 
-// Each cgroup has its own rate limit, so that a flood of binds in one hides none in another. The count
-// may be a little off when CPUs race, which does no harm.
-INLINE int allowed(struct event *event, int succeeded)
+// The counts may be a little off when CPUs race, which does no harm.
+INLINE int may_report(struct event *event)
 {
 	u32 second = event->time >> 30;
 	struct allowance *allowance = map_lookup_elem(&allowances, &event->cgroup);
-	if (allowance && allowance->second == second)
-		return allowance->used[succeeded]++ < EVENTS_A_SECOND;
-	struct allowance fresh = {second};
-	map_update_elem(&allowances, &event->cgroup, &fresh, 0);
+	if (!allowance) {
+		struct allowance fresh = {event->time, second, 1};
+		map_update_elem(&allowances, &event->cgroup, &fresh, 0);
+		return 1;
+	}
+	if (allowance->second != second) {
+		allowance->was_busy = allowance->second + 1 == second && allowance->attempts > ATTEMPTS_A_SECOND;
+		allowance->second = second;
+		allowance->attempts = 0;
+	}
+	if (++allowance->attempts > ATTEMPTS_A_SECOND || allowance->was_busy)
+		return 0;
+	allowance->last_reported = event->time;
+	allowance->fallbacks = allowance->late_successes = 0;
 	return 1;
+}
+
+INLINE int may_be_fallback(struct event *event)
+{
+	struct allowance *allowance = map_lookup_elem(&allowances, &event->cgroup);
+	return allowance && event->time - allowance->last_reported < FALLBACK_WINDOW && allowance->fallbacks++ < MAX_FALLBACKS;
+}
+
+// A search for a free port may outrun the rate limit. The success that ends it is reported all the same.
+INLINE int may_end_search(struct event *event)
+{
+	struct allowance *allowance = map_lookup_elem(&allowances, &event->cgroup);
+	return allowance && allowance->late_successes++ == 0;
 }
 
 INLINE void attempt(struct bpf_sock_addr *context, struct event *event)
@@ -110,17 +155,17 @@ INLINE void attempt(struct bpf_sock_addr *context, struct event *event)
 		return;
 	event->socket = get_socket_cookie(context);
 	event->port = __builtin_bswap16(context->user_port);
-	if (event->port == 0) {
-		map_delete_elem(&pending, &event->socket);
-		return;
-	}
 	event->time = ktime_get_ns();
+	event->cgroup = get_current_cgroup_id();
+	map_delete_elem(&pending, &event->socket);
+	map_delete_elem(&unreported, &event->socket);
+	if (event->port == 0 && !may_be_fallback(event))
+		return;
 	event->udp = protocol == IPPROTO_UDP;
 	event->link = context->sk->bound_dev_if;
 	event->pid = get_current_pid_tgid() >> 32;
 	event->uid = get_current_uid_gid();
 	get_current_comm(event->comm, sizeof event->comm);
-	event->cgroup = get_current_cgroup_id();
 #pragma unroll
 	for (int level = 0; level < MAX_CGROUP_DEPTH; level++) {
 		u64 ancestor = get_current_ancestor_cgroup_id(level);
@@ -128,11 +173,15 @@ INLINE void attempt(struct bpf_sock_addr *context, struct event *event)
 			break;
 		event->parent_cgroup = ancestor;
 	}
-	map_update_elem(&pending, &event->socket, event, 0);
-	if (allowed(event, 0) && ringbuf_output(&events, event, sizeof *event, 0) == 0)
-		return;
+	if (event->port == 0 || may_report(event)) {
+		map_update_elem(&pending, &event->socket, event, 0);
+		if (event->port == 0 || ringbuf_output(&events, event, sizeof *event, 0) == 0)
+			return;
+		map_delete_elem(&pending, &event->socket);
+	}
+	map_update_elem(&unreported, &event->socket, event, 0);
 	u32 only = 0;
-	u64 *count = map_lookup_elem(&dropped, &only);
+	u64 *count = map_lookup_elem(&unreported_count, &only);
 	if (count)
 		__sync_fetch_and_add(count, 1);
 }
@@ -141,13 +190,28 @@ INLINE void success(struct bpf_sock *context)
 {
 	u64 socket = get_socket_cookie(context);
 	struct event *attempted = map_lookup_elem(&pending, &socket);
+	int reported = attempted != 0;
+	if (!attempted)
+		attempted = map_lookup_elem(&unreported, &socket);
 	if (!attempted)
 		return;
 	struct event event = *attempted;
-	map_delete_elem(&pending, &socket);
-	event.succeeded = 1;
-	if (allowed(&event, 1))
-		ringbuf_output(&events, &event, sizeof event, 0);
+	event.stage = SUCCEEDED;
+	if (event.port == 0) {
+		event.stage = GOT_ANY_PORT;
+		event.port = context->src_port;
+	}
+	if (reported) {
+		map_delete_elem(&pending, &socket);
+		if (ringbuf_output(&events, &event, sizeof event, 0) == 0 || event.stage == GOT_ANY_PORT)
+			return;
+	} else {
+		map_delete_elem(&unreported, &socket);
+		if (may_end_search(&event))
+			ringbuf_output(&events, &event, sizeof event, 0);
+	}
+	u64 process = (u64)event.pid * 2 + event.udp;
+	map_update_elem(&successes, &process, &event.time, 0);
 }
 
 SECTION("cgroup/bind4") int bind4(struct bpf_sock_addr *context)

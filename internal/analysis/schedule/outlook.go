@@ -1,0 +1,128 @@
+package schedule
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/portdrift/portdrift/internal/model/object"
+)
+
+// Outlook is what the like pods of a workload can hope for, when they fit on no node.
+type Outlook struct {
+	// vacatedBy is when terminating pods should have left a node for each of them. It is zero if too few will.
+	vacatedBy time.Time
+	// advanced is when their rollout last made progress. It is zero if there is none, or its new pods are broken.
+	advanced time.Time
+	// Away is one of the nodes that are cordoned or unwell, if with those there would be room for them all.
+	Away string
+}
+
+// Vacating reports whether terminating pods are making room.
+func (o Outlook) Vacating(now time.Time) bool { return now.Before(o.vacatedBy) }
+
+// RollingOut reports whether a rollout has made progress within its deadline.
+func (o Outlook) RollingOut(now time.Time, deadline time.Duration) bool {
+	return !o.advanced.IsZero() && now.Sub(o.advanced) < deadline
+}
+
+// differs ignores times that only move on.
+func (o Outlook) differs(other Outlook) bool {
+	return o.vacatedBy.IsZero() != other.vacatedBy.IsZero() || o.advanced.IsZero() != other.advanced.IsZero() || o.Away != other.Away
+}
+
+// Outlook looks at every node. A Queue keeps that of its groups up to date for less.
+func (r *Request) Outlook(store *object.Store) Outlook {
+	if PinnedNode(r.Pod) != "" {
+		return Outlook{}
+	}
+	return newRoom(store, r).outlook(rolloutOf(store, r.Pod))
+}
+
+// room is the nodes that will fit a request once something has passed.
+type room struct {
+	request *Request
+	// vacated has the time by which the terminating pods in the way should have gone.
+	vacated map[string]time.Time
+	// away are those that are cordoned or unwell.
+	away map[string]struct{}
+}
+
+func newRoom(store *object.Store, request *Request) *room {
+	r := &room{request: request, vacated: map[string]time.Time{}, away: map[string]struct{}{}}
+	for node := range store.Nodes() {
+		r.recheck(store, node.Name)
+	}
+	return r
+}
+
+func (r *room) recheck(store *object.Store, name string) {
+	delete(r.vacated, name)
+	delete(r.away, name)
+	var goneBy time.Time
+	for clash := range r.request.clashesOn(store, name) {
+		if !clash.Holder.Terminating() {
+			return
+		}
+		if clash.Holder.GoneBy().After(goneBy) {
+			goneBy = clash.Holder.GoneBy()
+		}
+	}
+	node := store.Node(name)
+	if node == nil {
+		return
+	}
+	lasting := func(taint corev1.Taint) bool { return !strings.HasPrefix(taint.Key, "node.kubernetes.io/") }
+	if e := r.request.Exclusion(node); e.None() {
+		r.vacated[name] = goneBy
+	} else if !e.Selector && !slices.ContainsFunc(e.Taints, lasting) {
+		r.away[name] = struct{}{}
+	}
+}
+
+func (r *room) outlook(of rollout) Outlook {
+	o := Outlook{advanced: of.advanced}
+	if len(r.vacated) >= of.waiting {
+		o.vacatedBy = slices.SortedFunc(maps.Values(r.vacated), time.Time.Compare)[len(r.vacated)-of.waiting]
+	}
+	if len(r.away) > 0 && len(r.away)+len(r.vacated) >= of.waiting {
+		o.Away = slices.Min(slices.Collect(maps.Keys(r.away)))
+	}
+	return o
+}
+
+// rollout is what a pod's siblings show.
+type rollout struct {
+	// waiting is the number of pods of its revision that have no node, and at least 1.
+	waiting  int
+	advanced time.Time
+}
+
+// rolloutOf counts as progress what a Deployment does: a pod that gets a node, a new one that becomes ready, and an old one
+// that is removed.
+func rolloutOf(store *object.Store, pod *object.Pod) (r rollout) {
+	mixed, broken := false, false
+	for _, sibling := range store.PodsOf(pod.Workload) {
+		other, step := sibling.Revision != pod.Revision, sibling.Advanced
+		switch {
+		case sibling.Finished():
+			continue
+		case Waits(sibling) && !other:
+			r.waiting++
+		case sibling.Ready && other && !sibling.Terminating():
+			step = time.Time{}
+		}
+		mixed, broken = mixed || other, broken || !other && !sibling.Terminating() && sibling.Broken()
+		if step.After(r.advanced) {
+			r.advanced = step
+		}
+	}
+	if !mixed || broken {
+		r.advanced = time.Time{}
+	}
+	r.waiting = max(r.waiting, 1)
+	return r
+}

@@ -1,0 +1,154 @@
+//go:build linux
+
+package host
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"time"
+	"unique"
+
+	"github.com/portdrift/portdrift/internal/host/links"
+	"github.com/portdrift/portdrift/internal/host/owner"
+	"github.com/portdrift/portdrift/internal/host/socket"
+	"github.com/portdrift/portdrift/internal/model/port"
+)
+
+// maxApart is the size of a family up to which each of its processes and ports is listed by itself.
+const maxApart = 64
+
+// family is the listeners that differ only in their port, and in which of an owner's processes holds them.
+type family struct {
+	// shared has no port and no pid.
+	shared port.Socket
+	// members are indexes of entries.
+	members []int
+	// pid is the lowest, and severalPIDs says that it is not the only one.
+	pid         int32
+	severalPIDs bool
+}
+
+// fold makes a block of each family that has many ports, and sockets of the others.
+func fold(dump *listenerDump, results []owner.Result, table *links.Table, known *ages) (found port.Snapshot) {
+	next := known.next()
+	for _, f := range families(dump.entries, results, table) {
+		if ports := f.manyPorts(dump.entries); !ports.IsEmpty() {
+			block := port.Block{Socket: f.shared, Ports: ports}
+			block.Since = next.ofBlock(f.shared)
+			if !f.severalPIDs {
+				block.Owner.PID = f.pid
+			}
+			found.Blocks = append(found.Blocks, block)
+			continue
+		}
+		// In a large family, a port's workers count as the first of them.
+		firstPID := map[uint16]int32{}
+		for _, i := range f.members {
+			number, pid := dump.entries[i].Port, results[i].Owner.Value().PID
+			firstPID[number] = min(cmp.Or(firstPID[number], pid), pid)
+		}
+		for _, i := range f.members {
+			s := f.shared
+			s.Port, s.Count, s.Since = dump.entries[i].Port, 1+dump.workers[i], next.ofSocket(dump.entries[i])
+			s.Owner.PID = results[i].Owner.Value().PID
+			if len(f.members) > maxApart {
+				s.Owner.PID = firstPID[s.Port]
+			}
+			found.Sockets = append(found.Sockets, s)
+		}
+	}
+	found.Sockets = mergeSockets(found.Sockets)
+	slices.SortFunc(found.Blocks, func(a, b port.Block) int {
+		return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.Ports.Span().From, b.Ports.Span().From), bySocket(a.Socket, b.Socket))
+	})
+	known.become(next)
+	return found
+}
+
+func families(entries []socket.Entry, results []owner.Result, table *links.Table) (all []*family) {
+	// holding is a family's sockets in one process, as a key that is cheap to make and to compare.
+	type holding struct {
+		owner     unique.Handle[port.Owner]
+		protocol  port.Protocol
+		addr      netip.Addr
+		uid, link uint32
+		stack     port.Stack
+	}
+	byHolding, byShared := map[holding]*family{}, map[port.Socket]*family{}
+	for i := range entries {
+		entry, result := &entries[i], results[i]
+		if result.Reason == owner.Closed {
+			continue
+		}
+		key := holding{result.Owner, entry.Protocol, entry.Addr, entry.UID, entry.Link, entry.Stack}
+		f := byHolding[key]
+		if f == nil {
+			shared := newSocket(*entry, result.Owner.Value(), table)
+			pid := shared.Owner.PID
+			shared.Port, shared.Owner.PID = 0, 0
+			if f = byShared[shared]; f == nil {
+				f = &family{shared: shared, pid: pid}
+				byShared[shared], all = f, append(all, f)
+			}
+			f.pid, f.severalPIDs = min(f.pid, pid), f.severalPIDs || f.pid != pid
+			byHolding[key] = f
+		}
+		f.members = append(f.members, i)
+	}
+	return all
+}
+
+// manyPorts returns the family's ports if there are more than maxApart, and otherwise none.
+func (f *family) manyPorts(entries []socket.Entry) port.Set {
+	if len(f.members) <= maxApart {
+		return port.Set{}
+	}
+	var marks port.Marks
+	for _, i := range f.members {
+		marks.Add(entries[i].Port)
+	}
+	if ports := marks.Set(); ports.Len() > maxApart {
+		return ports
+	}
+	return port.Set{}
+}
+
+// ages remembers when each socket and block was first seen. A nil ages gives the zero time for all.
+type ages struct {
+	now     time.Time
+	sockets map[socket.Entry]time.Time
+	blocks  map[port.Socket]time.Time
+	// before are those of the last scan, while one is under way.
+	before *ages
+}
+
+// next returns the ages of a new scan, which will have only what it is asked about.
+func (a *ages) next() *ages {
+	if a == nil {
+		return nil
+	}
+	return &ages{now: time.Now(), sockets: map[socket.Entry]time.Time{}, blocks: map[port.Socket]time.Time{}, before: a}
+}
+
+func (a *ages) become(next *ages) {
+	if a != nil {
+		*a = ages{sockets: next.sockets, blocks: next.blocks}
+	}
+}
+
+func (a *ages) ofSocket(entry socket.Entry) time.Time {
+	if a == nil {
+		return time.Time{}
+	}
+	a.sockets[entry] = cmp.Or(a.before.sockets[entry], a.now)
+	return a.sockets[entry]
+}
+
+func (a *ages) ofBlock(shared port.Socket) time.Time {
+	if a == nil {
+		return time.Time{}
+	}
+	a.blocks[shared] = cmp.Or(a.before.blocks[shared], a.now)
+	return a.blocks[shared]
+}
