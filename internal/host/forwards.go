@@ -30,5 +30,10 @@ func reportForwards(snapshot *port.Snapshot, reader *forward.Reader, table *link
 		forwards[i].Network = text.Clean(forwards[i].Network)
 	}
 	snapshot.Forwards = forwards
+	// Beside Cilium, kube-proxy's rules may be leftovers, or get no packets.
+	proxy := reader.Proxy(table.Addrs)
+	if err == nil && table.Err == nil && !table.Has(ciliumLink) && len(proxy.NodePortAddrs) <= port.MaxNodePortAddrs {
+		snapshot.Proxy = proxy
+	}
 	status.report(snapshot)
 }

@@ -2,15 +2,19 @@
 
 // Package forward reads the NAT rules with which portmap, CRI-O and Docker publish host ports, from
 // nf_tables and from iptables-legacy, and works out which of them traffic from outside reaches.
+// It also reads how kube-proxy serves node ports.
 package forward
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"slices"
+	"time"
 
+	"github.com/portdrift/portdrift/internal/host/pace"
 	"github.com/portdrift/portdrift/internal/model/port"
 )
 
@@ -25,25 +29,52 @@ type backend interface {
 	// refresh rereads the rules if they may have changed, and reports whether it did.
 	refresh() bool
 	result() ([]tableForwards, error)
+	// proxies is what each table shows of kube-proxy.
+	proxies() []port.Proxy
 	close()
 }
 
 // Reader keeps a node's forwards current. It is not safe for concurrent use.
 type Reader struct {
 	backends []backend
+	ipvs     virtualServers
+	// proxy is what the rules show, which for IPVS is only the mode.
+	proxy port.Proxy
 }
 
 // NewReader returns a Reader that has read nothing yet.
 func NewReader() *Reader {
-	return &Reader{backends: []backend{newNFTBackend(), newLegacyBackend(ipv4), newLegacyBackend(ipv6)}}
+	return &Reader{
+		backends: []backend{newNFTBackend(), newLegacyBackend(ipv4), newLegacyBackend(ipv6)},
+		ipvs:     virtualServers{budget: proxyBudget},
+	}
 }
+
+// proxyBudget is for the reads that grow with the cluster's Services. What they look for changes only with
+// kube-proxy's configuration or the node's addresses.
+var proxyBudget = pace.Budget{Burst: 20 * time.Millisecond, OneIn: 2000, MaxWait: 2 * time.Minute}
 
 // Refresh rereads the rules that may have changed, and reports whether it reread any.
 func (r *Reader) Refresh() (reread bool) {
 	for _, b := range r.backends {
 		reread = b.refresh() || reread
 	}
-	return reread
+	if reread {
+		var found []port.Proxy
+		for _, b := range r.backends {
+			found = append(found, b.proxies()...)
+		}
+		r.proxy = mergeProxies(found)
+	}
+	return r.proxy.Mode == port.ProxyIPVS && r.ipvs.refresh() || reread
+}
+
+// Proxy says how node ports are served on a node that has these addresses.
+func (r *Reader) Proxy(nodeAddrs []netip.Addr) port.Proxy {
+	if r.proxy.Mode == port.ProxyIPVS {
+		return port.Proxy{Mode: port.ProxyIPVS, NodePortAddrs: r.ipvs.among(nodeAddrs)}
+	}
+	return r.proxy
 }
 
 // Forwards lists the reachable forwards in the order in which a packet meets them, and then the unreachable

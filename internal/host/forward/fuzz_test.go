@@ -49,14 +49,14 @@ func FuzzLegacyTable(f *testing.F) {
 	blob = append(blob, legacyEntry("DNAT", 1, marshal(1, target), unix.IPPROTO_TCP,
 		legacyExtension("multiport", 1, append([]byte{1, 1}, make([]byte, 46)...)),
 		legacyExtension("tcp", 0, marshal(0, &xt.Tcp{DstPorts: [2]uint16{80, 80}})))...)
-	forwards, err := decodeLegacy(ipv4, blob, 0, uint32(prerouting))
+	forwards, _, err := decodeLegacy(ipv4, blob, 0, uint32(prerouting))
 	if err != nil || render(forwards) != "TCP 0.0.0.0:80 > 172.17.0.2:8080 docker DOCKER\n" {
 		f.Fatalf("the seed decodes to %v, %v", forwards, err)
 	}
 	f.Add(blob, uint32(0), uint32(prerouting))
 	f.Fuzz(func(t *testing.T, blob []byte, start, end uint32) {
 		for _, family := range []family{ipv4, ipv6} {
-			forwards, _ := decodeLegacy(family, blob, start, end)
+			forwards, _, _ := decodeLegacy(family, blob, start, end)
 			wantComplete(t, forwards)
 		}
 	})

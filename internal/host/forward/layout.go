@@ -68,7 +68,7 @@ func isLeaf(chain []byte) bool {
 }
 
 // isKubeProxyChain matches the chains whose number grows with the cluster's Services. They lead to no host
-// port, and are never read.
+// port, and no walk enters them.
 func isKubeProxyChain(chain []byte) bool {
 	return hasPrefix(chain, "KUBE-") && !hasPrefix(chain, crioPrefix) && string(chain) != "KUBE-HOSTPORTS"
 }

@@ -43,6 +43,7 @@ type legacyBackend struct {
 	domain, level int
 	namesFile     string
 	info          legacyInfo
+	proxy         port.Proxy
 	// resizeBudget limits the reads after a change of size, and pollBudget those that look for other changes.
 	// Both wait less than the default grace period, so that stale rules do not become a finding.
 	resizeBudget, pollBudget pace.Budget
@@ -63,6 +64,13 @@ func newLegacyBackend(f family) *legacyBackend {
 }
 
 func (*legacyBackend) close() {}
+
+func (b *legacyBackend) proxies() []port.Proxy {
+	if b.tables == nil {
+		return nil
+	}
+	return []port.Proxy{b.proxy}
+}
 
 func (b *legacyBackend) refresh() bool {
 	const what = "iptables-legacy"
@@ -95,11 +103,11 @@ func (b *legacyBackend) refresh() bool {
 		if budget.Wait(start) > 0 {
 			return false
 		}
-		forwards, err := b.read(fd, info)
+		forwards, proxy, err := b.read(fd, info)
 		if replaced := errors.Is(err, unix.EAGAIN); replaced && attempt < 3 {
 			continue
 		}
-		b.info, b.needsRead = info, false
+		b.info, b.needsRead, b.proxy = info, false, proxy
 		b.resizeBudget.Spend(start, time.Now())
 		b.pollBudget.Spend(start, time.Now())
 		return b.set(what, []tableForwards{{natPriority, forwards}}, err)
@@ -135,12 +143,12 @@ func (b *legacyBackend) inUse() (bool, error) {
 	return bytes.Contains(names[:], []byte("\n"+iptablesTable+"\n")), err
 }
 
-func (b *legacyBackend) read(fd int, info legacyInfo) ([]port.Forward, error) {
+func (b *legacyBackend) read(fd int, info legacyInfo) ([]port.Forward, port.Proxy, error) {
 	// The table can be tens of megabytes. It is mapped outside Go's heap, so that it is freed at once.
 	buffer, err := unix.Mmap(-1, 0, entriesOffset+int(info.size),
 		unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
 	if err != nil {
-		return nil, err
+		return nil, port.Proxy{}, err
 	}
 	defer func() { _ = unix.Munmap(buffer) }()
 	// Page faults are most of the cost. If madvise fails, the read is only slower.
@@ -149,7 +157,7 @@ func (b *legacyBackend) read(fd int, info legacyInfo) ([]port.Forward, error) {
 	copy(buffer, info.name[:])
 	binary.NativeEndian.PutUint32(buffer[len(info.name):], info.size)
 	if err := getsockopt(fd, b.level, getEntries, unsafe.Pointer(&buffer[0]), uintptr(len(buffer))); err != nil {
-		return nil, err
+		return nil, port.Proxy{}, err
 	}
 	const hook = unix.NF_INET_PRE_ROUTING
 	return decodeLegacy(b.family, buffer[entriesOffset:], info.starts[hook], info.ends[hook])

@@ -4,6 +4,7 @@ package forward
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"slices"
@@ -74,13 +75,13 @@ type legacyTable struct {
 	entryLayout
 	family family
 	blob   []byte
-	// A jump names its chain by offset. kube-proxy's chains are left out.
+	// A jump names its chain by offset. Of kube-proxy's chains, only those that tell its mode are here.
 	names map[int]string
 	spans map[string][2]int
 }
 
 // decodeLegacy reads a nat table. Its prerouting chain runs from start to its policy at end.
-func decodeLegacy(f family, blob []byte, start, end uint32) ([]port.Forward, error) {
+func decodeLegacy(f family, blob []byte, start, end uint32) ([]port.Forward, port.Proxy, error) {
 	l := iptablesLayout(port.IPTablesLegacy)
 	t := legacyTable{entryLayouts[f], f, blob, map[int]string{}, map[string][2]int{}}
 	var leaves []string
@@ -88,13 +89,13 @@ func decodeLegacy(f family, blob []byte, start, end uint32) ([]port.Forward, err
 	for offset := 0; offset < len(blob); {
 		entry, _, target, ok := t.entryAt(offset)
 		if !ok {
-			return nil, errMalformed
+			return nil, port.Proxy{}, errMalformed
 		}
 		next := offset + len(entry)
 		if string(target.name) == chainHead {
 			name := cString(target.data)
 			current = ""
-			if !isKubeProxyChain(name) {
+			if !isKubeProxyChain(name) || tellsProxyMode(name) {
 				current = string(name)
 				t.names[next], t.spans[current] = current, [2]int{next, next}
 			}
@@ -107,7 +108,9 @@ func decodeLegacy(f family, blob []byte, start, end uint32) ([]port.Forward, err
 		offset = next
 	}
 	t.spans[l.hook] = [2]int{int(start), int(end)}
-	return walk(t, l, f, true, leaves)
+	forwards, walkErr := walk(t, l, f, true, leaves)
+	proxy, proxyErr := proxyInIPTables(f, l.hook, t.jumps)
+	return forwards, proxy, cmp.Or(walkErr, proxyErr)
 }
 
 func (t legacyTable) entryAt(offset int) (entry, matches []byte, target extension, ok bool) {
@@ -126,11 +129,28 @@ func (t legacyTable) entryAt(offset int) (entry, matches []byte, target extensio
 
 func (legacyTable) elements(string) ([]rule, error) { return nil, nil }
 
-func (t legacyTable) chain(name string) (rules []rule, err error) {
-	for offset, end := t.spans[name][0], t.spans[name][1]; offset < end; {
+func (t legacyTable) chain(name string) ([]rule, error) {
+	return t.rules(name, func(extension) bool { return true })
+}
+
+// jumps is a jumpFinder.
+func (t legacyTable) jumps(chain string, targets ...string) ([]rule, error) {
+	return t.rules(chain, func(target extension) bool {
+		isVerdict := len(target.name) == 0 && len(target.data) >= 4
+		return isVerdict && slices.Contains(targets, t.names[int(int32(binary.NativeEndian.Uint32(target.data)))])
+	})
+}
+
+// rules decodes those of a chain whose target is wanted.
+func (t legacyTable) rules(chain string, wanted func(target extension) bool) (rules []rule, err error) {
+	for offset, end := t.spans[chain][0], t.spans[chain][1]; offset < end; {
 		entry, matches, target, ok := t.entryAt(offset)
 		if !ok {
 			return nil, errMalformed
+		}
+		offset += len(entry)
+		if !wanted(target) {
+			continue
 		}
 		r := rule{match: t.header(entry)}
 		for len(matches) > 0 {
@@ -149,7 +169,6 @@ func (t legacyTable) chain(name string) (rules []rule, err error) {
 			return nil, err
 		}
 		rules = append(rules, r)
-		offset += len(entry)
 	}
 	return rules, nil
 }
@@ -164,6 +183,7 @@ func (t legacyTable) header(entry []byte) (m match) {
 	if inverted&invertsDestination == 0 && bytes.Count(destinationMask, []byte{0xff}) == n {
 		m.addr = t.family.addr(destination)
 	}
+	m.excludesAddrs = inverted&invertsDestination != 0
 	m.hasOtherConditions = inverted != 0 || anySet(sourceMask) || anySet(devices) ||
 		!m.addr.IsValid() && anySet(destinationMask)
 	return m

@@ -18,6 +18,7 @@ import (
 
 	"github.com/portdrift/portdrift/internal/host/pace"
 	"github.com/portdrift/portdrift/internal/host/wire"
+	"github.com/portdrift/portdrift/internal/model/port"
 )
 
 // nftBackend reads nf_tables, which also holds the rules of iptables-nft.
@@ -36,6 +37,8 @@ type nftBackend struct {
 	leaves     map[family]map[string]bool
 	listBudget pace.Budget
 	needsList  bool
+
+	proxy nftProxy
 }
 
 func newNFTBackend() *nftBackend {
@@ -45,6 +48,7 @@ func newNFTBackend() *nftBackend {
 		budget:        pace.Budget{Burst: 200 * time.Millisecond, OneIn: 500, MaxWait: time.Second},
 		leaves:        map[family]map[string]bool{ipv4: {}, ipv6: {}},
 		listBudget:    pace.Budget{Burst: 20 * time.Millisecond, OneIn: 2000, MaxWait: 10 * time.Minute},
+		proxy:         nftProxy{budget: proxyBudget},
 	}
 }
 
@@ -54,21 +58,29 @@ func (b *nftBackend) close() {
 	}
 }
 
+func (b *nftBackend) proxies() []port.Proxy { return b.proxy.found }
+
+const nftName = "nftables"
+
 func (b *nftBackend) refresh() bool {
-	const what = "nftables"
 	if b.conn == nil {
 		if !b.module.present() {
 			return false
 		}
 		var err error
 		if b.conn, err = wire.Dial(unix.NETLINK_NETFILTER, 0); err != nil {
-			return b.set(what, nil, err)
+			return b.set(nftName, nil, err)
 		}
 	}
 	generation, err := b.currentGeneration()
 	if err != nil {
-		return b.set(what, nil, err)
+		return b.set(nftName, nil, err)
 	}
+	reread := b.refreshForwards(generation)
+	return b.refreshProxy(generation) || reread
+}
+
+func (b *nftBackend) refreshForwards(generation uint32) bool {
 	start := time.Now()
 	mayList := b.listBudget.Wait(start) <= 0
 	unchanged := generation == b.generation && b.err == nil && (!b.needsList || !mayList)
@@ -77,16 +89,16 @@ func (b *nftBackend) refresh() bool {
 	}
 	b.needsList = !mayList
 	if mayList {
-		err = b.listLeaves()
+		err := b.listLeaves()
 		b.listBudget.Spend(start, time.Now())
 		if err != nil {
-			return b.set(what, nil, err)
+			return b.set(nftName, nil, err)
 		}
 		start = time.Now()
 	}
 	tables, err := b.readConsistent(generation)
 	b.budget.Spend(start, time.Now())
-	return b.set(what, tables, err)
+	return b.set(nftName, tables, err)
 }
 
 // readConsistent reads until no transaction has come in between, or else two reads agree.

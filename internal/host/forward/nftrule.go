@@ -21,6 +21,8 @@ const (
 	otherField field = iota
 	protocolField
 	addrField
+	// maskedAddrField is the destination, less the bits outside a prefix.
+	maskedAddrField
 	portField
 )
 
@@ -53,6 +55,11 @@ func decodeNFTRule(f family, expressions []expr.Any, userData []byte) (r rule) {
 			}
 		case *expr.Payload:
 			loaded = fieldOf(f, e)
+		case *expr.Bitwise:
+			r.hasOtherConditions = true
+			if compared == addrField {
+				loaded = maskedAddrField
+			}
 		case *expr.Cmp:
 			r.compare(f, compared, e)
 		case *expr.Immediate:
@@ -116,6 +123,8 @@ func (r *rule) compare(f family, loaded field, test *expr.Cmp) {
 		r.addr = f.addr(test.Data)
 	case equal && loaded == portField && len(test.Data) == 2:
 		r.ports = port.Ranges{port.One(binary.BigEndian.Uint16(test.Data))}
+	case test.Op == expr.CmpOpNeq && (loaded == addrField || loaded == maskedAddrField):
+		r.excludesAddrs, r.hasOtherConditions = true, true
 	default:
 		r.hasOtherConditions = true
 	}

@@ -47,6 +47,8 @@ type match struct {
 	ports    port.Ranges
 	// hasOtherConditions says that the rule has further conditions, which are not modelled.
 	hasOtherConditions bool
+	// excludesAddrs says that one of those conditions leaves out some destinations.
+	excludesAddrs bool
 }
 
 // matchesSome reports whether some traffic to a forward's port meets the match.
