@@ -99,6 +99,8 @@ func outrun(n *Node, p *ledger.Port, claim ledger.Claim) []*report.Finding {
 		summary = wording.OutrunByNodePort
 		if e.Via == ledger.ExternalAddr {
 			summary = wording.OutrunByAddress
+		} else if e.Narrowed() {
+			summary = wording.OutrunOnSome.With(wording.Addresses(traffic.Destinations(lost, e)))
 		}
 	}
 	f.Reasons.Summary = summary.Of(f.Subject, d.Taker()).At(p.Key, d.To)

@@ -1,6 +1,7 @@
 package drift
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 
@@ -12,7 +13,8 @@ import (
 	"github.com/portdrift/portdrift/internal/model/report"
 )
 
-// ShadowedListener is a socket whose traffic a Service or a live NAT rule takes.
+// ShadowedListener is a socket whose traffic a Service or a live NAT rule takes, or under IPVS a node
+// port whose traffic such a rule takes.
 const ShadowedListener report.Kind = "ShadowedListener"
 
 func init() {
@@ -55,16 +57,53 @@ func shadowedListener(n *Node, p *ledger.Port) (findings []*report.Finding) {
 			findings = append(findings, shadowedByRule(n, p, sockets, toRules))
 		}
 	}
+	for _, e := range p.Exposures {
+		lost := filter(traffic.FromService(n.Node, p, e), func(d traffic.Diversion) bool { return d.Rule.State == report.Live })
+		if len(lost) > 0 {
+			findings = append(findings, shadowedService(p, e, lost))
+		}
+	}
 	return findings
 }
 
+func shadowedService(p *ledger.Port, e ledger.Exposure, lost []traffic.Diversion) *report.Finding {
+	addr := lost[0].Within(e)
+	f := finding(report.Critical, addr, e.Who())
+	for _, d := range lost {
+		if !slices.Contains(f.Holders, d.Taker()) {
+			f.Holders = append(f.Holders, d.Taker())
+		}
+	}
+	summary := wording.ServiceShadowed.Of(e.Who(), lost[0].Taker()).At(p.Key, addr)
+	f.Reasons = &report.FindingReasons{Summary: summary, Obstacle: summary, Fix: advice.ForExposure(e, p.Key)}
+	return f
+}
+
 func shadowedByService(p *ledger.Port, sockets []ledger.Socket, losses []loss) *report.Finding {
+	// Traffic from outside matters more than that on loopback.
+	slices.SortStableFunc(losses, func(a, b loss) int { return cmp.Compare(a.Origin, b.Origin) })
 	victim, e := losses[0].socket, *losses[0].Service
 	f := finding(report.Critical, victim.Addr, victim.Who, e.Who())
 	summary := wording.ShadowedByService.Of(e.Who()).At(p.Key, victim.Addr).
-		With(wording.SocketOwner(victim.Identity), extent(p, sockets, e.Addr, losses), wording.Via(e.Via))
+		With(wording.SocketOwner(victim.Identity), extentOfService(p, sockets, losses), wording.Via(e.Via))
 	f.Reasons = &report.FindingReasons{Summary: summary, Obstacle: summary, Fix: advice.ForExposure(e, p.Key)}
 	return f
+}
+
+// extentOfService says how much of the sockets' traffic the first Service takes.
+func extentOfService(p *ledger.Port, sockets []ledger.Socket, losses []loss) report.Reason {
+	switch e := losses[0].Service; {
+	case e.Narrowed():
+		var lost []traffic.Diversion
+		for _, l := range losses {
+			lost = append(lost, l.Diversion)
+		}
+		return wording.TrafficToSome.With(wording.Addresses(traffic.Destinations(lost, e)))
+	case losses[0].To.IsLoopback():
+		return wording.ItsLoopbackTraffic
+	default:
+		return extent(p, sockets, e.Addr, losses)
+	}
 }
 
 func shadowedByRule(n *Node, p *ledger.Port, sockets []ledger.Socket, losses []loss) *report.Finding {

@@ -59,6 +59,11 @@ func starvedBy(n *Node, p *ledger.Port, stale ledger.Forward) (victim report.Own
 			return claim.Who(), true
 		}
 	}
+	for _, e := range p.Exposures {
+		if takes(traffic.FromService(n.Node, p, e)) {
+			return e.Who(), true
+		}
+	}
 	for _, s := range p.Sockets {
 		if takes(traffic.FromSocket(n.Node, p, s)) {
 			return s.Who, true

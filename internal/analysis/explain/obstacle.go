@@ -76,12 +76,22 @@ func (j *judgement) blockDiverted(n *ledger.Node, p *ledger.Port, lost []traffic
 		switch e := d.Service; {
 		case slices.ContainsFunc(lost[:i], sameTaker):
 		case e != nil:
-			reason := wording.ServiceTakes.With(wording.Via(e.Via)).Of(e.Who()).At(p.Key, e.Addr)
-			j.markBlocked(report.CauseCapture, reason, advice.ForExposure(*e, p.Key), e.Who())
+			j.markBlocked(report.CauseCapture, serviceTakes(p.Key, e, lost), advice.ForExposure(*e, p.Key), e.Who())
 		default:
 			j.blockRule(n, p, d)
 		}
 	}
+}
+
+func serviceTakes(key port.Key, e *ledger.Exposure, lost []traffic.Diversion) report.Reason {
+	addr, addrs := e.Addr, traffic.Destinations(lost, e)
+	switch {
+	case e.Narrowed() && len(addrs) > 1:
+		return wording.ServiceTakesOnSome.Of(e.Who()).Ports(key).With(wording.Addresses(addrs))
+	case e.Narrowed(), addrs[0].IsLoopback():
+		addr = addrs[0]
+	}
+	return wording.ServiceTakes.With(wording.Via(e.Via)).Of(e.Who()).At(key, addr)
 }
 
 func (j *judgement) blockRule(n *ledger.Node, p *ledger.Port, d traffic.Diversion) {
@@ -99,6 +109,13 @@ func (j *judgement) blockRule(n *ledger.Node, p *ledger.Port, d traffic.Diversio
 		if later.Reached && later.Forward != rule.Forward && later.Addr == rule.Addr {
 			j.mention(wording.LaterRule.Of(later.Who).To(later.Target))
 			j.blame(report.CauseCapture, later.Who)
+		}
+	}
+	for _, e := range p.Exposures {
+		sameTraffic := func(lost traffic.Diversion) bool { return lost.By(rule) && port.AddrsMeet(lost.To, d.To) }
+		if !d.To.IsLoopback() && slices.ContainsFunc(traffic.FromService(n, p, e), sameTraffic) {
+			j.mention(wording.NodePortComesLater.Of(e.Who()))
+			j.blame(report.CauseCapture, e.Who())
 		}
 	}
 }

@@ -100,6 +100,13 @@ func (j *judgement) predictForward(n *ledger.Node, others *ledger.Port, claim le
 		}
 		j.markBlocked(report.CauseCapture, wording.WouldShadow.With(wording.Holds(sockets...)), fix, victim.Who)
 	}
+	for _, e := range after.Exposures {
+		lost := traffic.FromService(n, &after, e)
+		if at := slices.IndexFunc(lost, func(d traffic.Diversion) bool { return d.By(rule) }); at >= 0 {
+			reason := wording.WouldShadowService.Of(e.Who()).At(claim.Key, lost[at].Within(e))
+			j.markBlocked(report.CauseCapture, reason, advice.ForExposure(e, claim.Key), e.Who())
+		}
+	}
 	j.noteClients(others)
 	j.blockDiverted(n, others, traffic.FromRule(n, others, rule))
 	j.blockHealthChecks(others, report.CauseCapture)

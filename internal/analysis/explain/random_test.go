@@ -46,6 +46,7 @@ func drawCluster(t *rapid.T) *randomCluster {
 	for _, node := range c.Nodes {
 		c.podOnNetwork("coredns", node.Name)
 	}
+	c.Snapshots["n1"].Proxy = pick(t, "proxy", proxies...)
 	for range rapid.IntRange(0, 6).Draw(t, "things") {
 		things := []func(node string, key port.Key){
 			c.addDaemon, c.addDaemon, c.addConnection, c.addHostPod, c.addHostPod, c.addHostPort, c.addHostPort,

@@ -93,12 +93,37 @@ func (j *judgement) judgeServicePort(n *ledger.Node, all *ledger.Port, service *
 	for _, claim := range claims {
 		j.blockIfServiceTakes(traffic.FromClaim(n, p, claim), p.Key, wording.Claims.Of(claim.Who()).Ports(p.Key), claim.Who())
 	}
+	j.blockIfServiceLoses(n, p)
+}
+
+// blockIfServiceLoses blames the rules that take a node port's traffic, and those that the claims are due to get.
+func (j *judgement) blockIfServiceLoses(n *ledger.Node, p *ledger.Port) {
+	after := *p
+	for _, claim := range p.Claims {
+		if claim.State != report.Met && !claim.Pod.HostNetwork && !claim.Sidecar {
+			after.Forwards = append(slices.Clip(after.Forwards), n.ExpectedForward(claim))
+		}
+	}
+	for _, e := range p.Exposures {
+		for _, d := range traffic.FromService(n, &after, e) {
+			if rule := *d.Rule; rule.State == report.Stale {
+				j.markBlocked(report.CauseCapture, wording.Stale(rule, rule.Addr), advice.ForStale(n, rule), rule.Who)
+			} else {
+				reason := wording.ServiceShadowed.Of(e.Who(), rule.Who).At(p.Key, d.Within(e))
+				j.markBlocked(report.CauseCapture, reason, advice.ForExposure(e, p.Key), rule.Who)
+			}
+		}
+	}
 }
 
 func (j *judgement) blockIfServiceTakes(lost []traffic.Diversion, key port.Key, holds report.Reason, victim report.Owner) {
 	if at := slices.IndexFunc(lost, func(d traffic.Diversion) bool { return d.Service != nil }); at >= 0 {
-		e := *lost[at].Service
-		j.markBlocked(report.CauseCapture, wording.LosesToService.With(holds, wording.Via(e.Via)), advice.ForExposure(e, key), victim)
+		e := lost[at].Service
+		reason := wording.LosesToService.With(holds, wording.Via(e.Via))
+		if e.Narrowed() {
+			reason = wording.LosesToServiceOnSome.With(holds, wording.Addresses(traffic.Destinations(lost, e)))
+		}
+		j.markBlocked(report.CauseCapture, reason, advice.ForExposure(*e, key), victim)
 	}
 }
 

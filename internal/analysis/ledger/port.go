@@ -45,7 +45,7 @@ func (p *Port) Near(addr netip.Addr) *Port {
 		Claims:    slices.DeleteFunc(slices.Clone(p.Claims), func(c Claim) bool { return !port.AddrsMeet(c.Addr(), addr) }),
 		Sockets:   slices.DeleteFunc(slices.Clone(p.Sockets), func(s Socket) bool { return bind.Against(s.Socket) == port.Apart }),
 		Forwards:  slices.DeleteFunc(slices.Clone(p.Forwards), func(f Forward) bool { return !port.AddrsMeet(f.Addr, addr) }),
-		Exposures: slices.DeleteFunc(slices.Clone(p.Exposures), func(e Exposure) bool { return !port.AddrsMeet(e.Addr, addr) }),
+		Exposures: slices.DeleteFunc(slices.Clone(p.Exposures), func(e Exposure) bool { return !e.Meets(addr) }),
 	}
 }
 

@@ -27,9 +27,48 @@ const (
 type Exposure struct {
 	Service *object.Service
 	Via     Via
-	// Addr is as a forward's, or the zero Addr for both families.
+	// Addr is as a forward's, or the zero Addr for both families. A node port may be served on only some of it.
 	Addr netip.Addr
+	// proxy is zero for all but a node port.
+	proxy port.Proxy
 }
+
+// Takes reports whether the Service wants the traffic to one of the node's addresses. An unspecified one
+// is any that is not loopback, and not among Addrs.
+func (e Exposure) Takes(to netip.Addr) bool {
+	named := e.Addr.IsValid() && !e.Addr.IsUnspecified()
+	within := e.Addr == to || !named && !to.IsMulticast() && port.AddrsMeet(e.Addr, to)
+	return e.Via != HealthCheck && within && e.proxy.Serves(to)
+}
+
+// Addrs lists where the Service takes traffic, if it is Narrowed. An unspecified one is all of its family.
+func (e Exposure) Addrs() []netip.Addr {
+	if !e.Narrowed() {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(e.proxy.NodePortAddrs), func(addr netip.Addr) bool {
+		return addr == port.AllLoopback || !e.Takes(addr)
+	})
+}
+
+// Narrowed reports whether it is a node port that the node serves on some of a family's addresses only.
+func (e Exposure) Narrowed() bool {
+	return slices.ContainsFunc(e.proxy.NodePortAddrs, func(addr netip.Addr) bool {
+		return !addr.IsUnspecified() && addr != port.AllLoopback && e.Takes(addr)
+	})
+}
+
+// Meets reports whether the exposure bears on a bind to the address. The zero Addr is every one.
+func (e Exposure) Meets(addr netip.Addr) bool {
+	if e.Narrowed() {
+		return slices.ContainsFunc(e.Addrs(), func(served netip.Addr) bool { return port.AddrsMeet(served, addr) })
+	}
+	return port.AddrsMeet(e.Addr, addr)
+}
+
+// AfterRules reports whether hostPorts' rules see a packet first. They do for a node port under IPVS, which
+// gets only what NAT leaves to the node. Its external addresses are accepted before those rules.
+func (e Exposure) AfterRules() bool { return e.proxy.Mode == port.ProxyIPVS }
 
 // Who names the Service.
 func (e Exposure) Who() report.Owner { return ServiceOwner(e.Service) }
@@ -49,7 +88,7 @@ func (n *Node) appendExposures(exposures []Exposure, p *Port, service *object.Se
 	}
 	for _, sp := range service.Ports {
 		if sp.Protocol == p.Protocol && sp.NodePort == p.Port {
-			exposures = append(exposures, Exposure{Service: service, Via: NodePort, Addr: wildcardOf(service.Families)})
+			exposures = append(exposures, n.nodePort(service))
 		}
 		if sp.Protocol != p.Protocol || sp.Port != p.Port {
 			continue
@@ -63,6 +102,17 @@ func (n *Node) appendExposures(exposures []Exposure, p *Port, service *object.Se
 		}
 	}
 	return exposures
+}
+
+func (n *Node) nodePort(service *object.Service) Exposure {
+	e := Exposure{Service: service, Via: NodePort, Addr: wildcardOf(service.Families)}
+	if n.Snapshot != nil {
+		e.proxy = n.Snapshot.Proxy
+	}
+	if addrs := e.Addrs(); len(addrs) == 1 {
+		e.Addr = addrs[0]
+	}
+	return e
 }
 
 func wildcardOf(families []corev1.IPFamily) netip.Addr {

@@ -24,9 +24,36 @@ func (d Diversion) Taker() report.Owner {
 	return d.Rule.Who
 }
 
+// Within is the narrower of the addresses of the rule that takes the packet and of the exposure that loses it.
+func (d Diversion) Within(e ledger.Exposure) netip.Addr {
+	if e.Narrowed() {
+		return d.To
+	}
+	return d.Rule.Addr
+}
+
 // By reports whether this rule takes the packet.
 func (d Diversion) By(rule ledger.Forward) bool {
 	return d.Rule != nil && d.Rule.Forward == rule.Forward
+}
+
+// Destinations lists the addresses of the packets that an exposure takes.
+func Destinations(lost []Diversion, by *ledger.Exposure) (addrs []netip.Addr) {
+	for _, d := range lost {
+		if d.Service == by && !slices.Contains(addrs, d.To) {
+			addrs = append(addrs, d.To)
+		}
+	}
+	return addrs
+}
+
+// FromService lists what rules take before it reaches a Service.
+func FromService(n *ledger.Node, p *ledger.Port, e ledger.Exposure) []Diversion {
+	if !e.AfterRules() || len(p.Forwards) == 0 {
+		return nil
+	}
+	packets := slices.DeleteFunc(samplePackets(p, e.Addr), func(packet Packet) bool { return !e.Takes(packet.To) })
+	return diversions(n, p, packets, recipient{service: e.Service})
 }
 
 // FromSocket lists what is taken from one of the port's sockets, traffic from outside first.
@@ -50,8 +77,7 @@ func FromRule(n *ledger.Node, p *ledger.Port, f ledger.Forward) []Diversion {
 	packets := slices.DeleteFunc(samplePackets(p, f.Addr), func(packet Packet) bool {
 		return !f.Reached || !matches(f.Addr, packet.To) || packet.To.IsLoopback() && packet.To != f.Addr
 	})
-	key := port.Key{Protocol: f.Protocol, Port: f.Target.Port()}
-	return diversions(n, p, packets, recipient{who: f.Who, pod: f.Pod, key: key, rule: f.Forward})
+	return diversions(n, p, packets, recipient{who: f.Who, pod: f.Pod, key: targetKey(f), rule: f.Forward})
 }
 
 // FromClaim lists what is taken from a claim's pod: from its sockets or rules, or from those that it
@@ -105,6 +131,9 @@ func samplePackets(p *ledger.Port, within netip.Addr) (packets []Packet) {
 	add(netip.IPv6Unspecified())
 	for _, e := range p.Exposures {
 		add(e.Addr)
+		for _, addr := range e.Addrs() {
+			add(addr)
+		}
 	}
 	for _, f := range p.Forwards {
 		add(f.Addr)
@@ -122,15 +151,30 @@ type recipient struct {
 	key port.Key
 	// rule is nil unless it is a rule.
 	rule *port.Forward
+	// service is nil unless it is a Service.
+	service *object.Service
 }
 
 // gets reports whether what took a packet hands it to the recipient after all.
 func (r recipient) gets(end End) bool {
 	if e := end.Service; e != nil {
-		return r.pod != nil && (e.Service.LeadsTo(r.pod, r.key) || r.pod.Balances != nil && *r.pod.Balances == e.Service.Ref())
+		// A rule that is yet to be written will come before IPVS too.
+		return r.service != nil || r.rule != nil && e.AfterRules() || servedBy(e.Service, r.pod, r.key)
+	}
+	if r.service != nil {
+		return servedBy(r.service, end.Rule.Pod, targetKey(*end.Rule))
 	}
 	sameContainer := r.who.Kind == report.OwnerContainer && end.Rule.Who.Kind == r.who.Kind && end.Rule.Who.Name == r.who.Name
 	return end.Rule.Forward == r.rule || r.pod != nil && end.Rule.Pod == r.pod || sameContainer
+}
+
+// servedBy reports whether that port of a pod, which may be nil, is there for the Service's traffic.
+func servedBy(service *object.Service, pod *object.Pod, key port.Key) bool {
+	return pod != nil && (service.LeadsTo(pod, key) || pod.Balances != nil && *pod.Balances == service.Ref())
+}
+
+func targetKey(f ledger.Forward) port.Key {
+	return port.Key{Protocol: f.Protocol, Port: f.Target.Port()}
 }
 
 func diversions(n *ledger.Node, p *ledger.Port, packets []Packet, to recipient) (lost []Diversion) {

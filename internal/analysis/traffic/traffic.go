@@ -55,8 +55,8 @@ type End struct {
 // step is one stage of a packet's way through the node. It returns false to pass the packet on.
 type step func(n *ledger.Node, p *ledger.Port, packet Packet) (End, bool)
 
-// steps are in the kernel's order. kube-proxy puts its rules before those of hostPorts.
-var steps = []step{ipv6Input, serviceRules, hostPortRules, routing, socketLookup}
+// steps are in the kernel's order. kube-proxy puts its rules before those of hostPorts, and IPVS comes after both.
+var steps = []step{ipv6Input, serviceRules, hostPortRules, routing, virtualServers, socketLookup}
 
 // Follow returns where a packet ends.
 func Follow(n *ledger.Node, p *ledger.Port, packet Packet) End {
@@ -73,10 +73,17 @@ func ipv6Input(_ *ledger.Node, _ *ledger.Port, packet Packet) (End, bool) {
 	return End{Outcome: Dropped}, packet.Origin == FromOutside && packet.To == netip.IPv6Loopback()
 }
 
-// serviceRules leaves loopback alone, as kube-proxy does in all modes but iptables.
 func serviceRules(_ *ledger.Node, p *ledger.Port, packet Packet) (End, bool) {
+	return toService(p, packet, false)
+}
+
+func virtualServers(_ *ledger.Node, p *ledger.Port, packet Packet) (End, bool) {
+	return toService(p, packet, true)
+}
+
+func toService(p *ledger.Port, packet Packet, afterRules bool) (End, bool) {
 	for i, e := range p.Exposures {
-		if e.Via != ledger.HealthCheck && !packet.To.IsLoopback() && matches(e.Addr, packet.To) {
+		if e.AfterRules() == afterRules && e.Takes(packet.To) {
 			return End{Outcome: ToService, Service: &p.Exposures[i]}, true
 		}
 	}

@@ -39,7 +39,7 @@ func Entries(n *ledger.Node, p *ledger.Port) (entries []report.Entry) {
 		add(report.Forward, AddrText(f.Addr), f.State, f.Who, detail.String())
 	}
 	for _, e := range p.Exposures {
-		add(report.Forward, AddrText(e.Addr), report.Live, e.Who(), Everyone.Say(Via(e.Via)))
+		add(report.Forward, AddrText(e.Addr), report.Live, e.Who(), exposureDetail(e))
 	}
 	return entries
 }
