@@ -60,6 +60,7 @@ func TestRealMachine(t *testing.T) {
 			t.Run("firewalld", func(t *testing.T) { firewalldStarts(onMachine(t, "firewalld", 8089)) })
 		})
 	}
+	t.Run("ipvs", hostPortBeatsIPVS)
 }
 
 // stockMachine checks a default installation. It starts only the kernel's NFS server, which starts lockd.
