@@ -20,13 +20,10 @@ const loopback = "127.0.0.1"
 var secondIP = map[string]string{node1: "10.213.0.211", vm: "10.213.0.201"}
 
 // shopBehindNodePorts adds the node's second address, and a Service "shop" that has all of the scenario's
-// ports as node ports. When the test ends, kube-proxy gets its usual flags again.
+// ports as node ports.
 func (s *scenario) shopBehindNodePorts() *corev1.Service {
 	runOn(s.t, s.node, "ip address add "+secondIP[s.node]+"/24 dev eth0")
-	s.t.Cleanup(func() {
-		runOn(s.t, s.node, "ip address delete "+secondIP[s.node]+"/24 dev eth0")
-		lab(s.t, "restart-proxy", s.node)
-	})
+	s.cleanUpOn(s.node, "ip address delete "+secondIP[s.node]+"/24 dev eth0")
 	shop := nodePortService("shop", 0)
 	template := shop.Spec.Ports[0]
 	shop.Spec.Ports = nil
@@ -75,6 +72,7 @@ func TestNodePortsTakeOnlyTheAddressesThatKubeProxyServes(t *testing.T) {
 	s.node = node1
 	primary, second := nodeIP[node1], secondIP[node1]
 	s.shopBehindNodePorts()
+	t.Cleanup(func() { lab(t, "restart-proxy", node1) })
 	s.apply(listenerAt("second", node1, second, onSecond).pod(), listenerAt("all", node1, "0.0.0.0", onAll).pod(),
 		listenerAt("local", node1, loopback, onLoopback).pod(), hostPortAt("mapped", node1, second, mapped).pod())
 	loses := func(pod string, number uint16, pattern string) finding {
@@ -125,7 +123,7 @@ func TestNodePortsTakeOnlyTheAddressesThatKubeProxyServes(t *testing.T) {
 		loses("local", onLoopback, "even on loopback"))
 }
 
-// hostPortBeatsIPVS is part of TestRealMachine, whose kernel has IPVS.
+// hostPortBeatsIPVS ends TestRealMachine, whose kernel has IPVS, and leaves its kube-proxy in that mode.
 func hostPortBeatsIPVS(t *testing.T) {
 	const mapped, onSecond, moved = 30045, 30046, 30047
 	s := newScenario(t, "ipvs", mapped, onSecond)
@@ -133,24 +131,19 @@ func hostPortBeatsIPVS(t *testing.T) {
 	primary, second := nodeIP[vm], secondIP[vm]
 	shop := s.shopBehindNodePorts()
 	lab(t, "restart-proxy", vm, "--proxy-mode", "ipvs", "--nodeport-addresses", "primary")
-	s.apply(listenerAt("second", vm, second, onSecond).pod())
+	s.apply(listenerAt("second", vm, second, onSecond).pod(), hostPortApp("web", vm, mapped).pod())
 	eventually(t, "the virtual server", func() error {
 		return mentions(runOn(t, vm, "cat /proc/net/ip_vs || true"), fmt.Sprintf(":%04X", mapped))
 	})
 	s.awaitAnswerAt(second, onSecond, "second")
-	s.awaitAnswerAt(primary, mapped, "shop")
-	web := hostPortApp("web", vm, mapped).pod()
-	s.expectCheck(blocked(vm, report.CauseCapture, s.qualify("Service/shop"), "IPVS"), web)
-
-	s.apply(web)
 	s.awaitAnswerAt(primary, mapped, "web")
 	s.awaitAnswerAt(primary, onSecond, "shop")
 	shadowed := s.awaitFindings(finding{
 		kind: drift.ShadowedListener, severity: report.Critical, node: vm, address: primary, port: mapped,
-		subject: s.qualify("Service/shop"), holders: []string{s.qualify("Pod/web")}, patterns: []string{"IPVS"},
+		subject: s.qualify("Service/shop"), holders: []string{s.qualify("Pod/web")}, patterns: []string{"before IPVS"},
 	})[0]
-	s.expectWhyObject(blocked(vm, report.CauseCapture, s.qualify("Pod/web"), "IPVS"), "svc/shop")
-	s.expectWhyObject(blocked(vm, report.CauseCapture, s.qualify("Service/shop"), "IPVS"), "pod/web")
+	s.expectWhyObject(blocked(vm, report.CauseCapture, s.qualify("Pod/web"), "before IPVS"), "svc/shop")
+	s.expectWhyObject(blocked(vm, report.CauseCapture, s.qualify("Service/shop"), "before IPVS"), "pod/web")
 	s.expectWhyObject(free, "pod/second")
 	s.expectWhy(answer{verdict: report.Blocked, patterns: []string{`goes to pod \S+web`, "shop loses"}}, fmt.Sprint(mapped), "--node", vm)
 
@@ -160,4 +153,5 @@ func hostPortBeatsIPVS(t *testing.T) {
 	s.awaitAnswerAt(primary, moved, "shop")
 	s.awaitAnswerAt(primary, mapped, "web")
 	s.awaitFindings()
+	s.expectCheck(blocked(vm, report.CauseCapture, s.qualify("Service/shop"), "before IPVS"), hostPortApp("candidate", vm, moved).pod())
 }

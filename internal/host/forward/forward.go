@@ -46,13 +46,9 @@ type Reader struct {
 func NewReader() *Reader {
 	return &Reader{
 		backends: []backend{newNFTBackend(), newLegacyBackend(ipv4), newLegacyBackend(ipv6)},
-		ipvs:     virtualServers{budget: proxyBudget},
+		ipvs:     virtualServers{budget: pace.Budget{Burst: 20 * time.Millisecond, OneIn: 4000, MaxWait: 2 * time.Minute}},
 	}
 }
-
-// proxyBudget is for the reads that grow with the cluster's Services. What they look for changes only with
-// kube-proxy's configuration or the node's addresses.
-var proxyBudget = pace.Budget{Burst: 20 * time.Millisecond, OneIn: 2000, MaxWait: 2 * time.Minute}
 
 // Refresh rereads the rules that may have changed, and reports whether it reread any.
 func (r *Reader) Refresh() (reread bool) {

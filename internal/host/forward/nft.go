@@ -48,7 +48,7 @@ func newNFTBackend() *nftBackend {
 		budget:        pace.Budget{Burst: 200 * time.Millisecond, OneIn: 500, MaxWait: time.Second},
 		leaves:        map[family]map[string]bool{ipv4: {}, ipv6: {}},
 		listBudget:    pace.Budget{Burst: 20 * time.Millisecond, OneIn: 2000, MaxWait: 10 * time.Minute},
-		proxy:         nftProxy{budget: proxyBudget},
+		proxy:         nftProxy{budget: nftProxyBudget},
 	}
 }
 
@@ -170,6 +170,12 @@ func nftRequest(kind, flags uint16, f family, attributes ...*nl.RtAttr) []byte {
 	return wire.Request(unix.NFNL_SUBSYS_NFTABLES<<8|kind, flags, payload)
 }
 
+func chainRequest(f family, table, chain string) []byte {
+	return nftRequest(unix.NFT_MSG_GETCHAIN, 0, f,
+		nl.NewRtAttr(unix.NFTA_CHAIN_TABLE, nl.ZeroTerminated(table)),
+		nl.NewRtAttr(unix.NFTA_CHAIN_NAME, nl.ZeroTerminated(chain)))
+}
+
 func attribute(attributes []byte, wanted uint16) []byte {
 	for kind, value := range wire.Attributes(attributes) {
 		if kind == wanted {
@@ -193,10 +199,7 @@ func (b *nftBackend) currentGeneration() (generation uint32, err error) {
 // hookOf reports whether a chain is on the prerouting hook. It uses raw netlink, because the library cannot
 // tell a missing chain from a failure.
 func (b *nftBackend) hookOf(f family, table, chain string) (priority int32, hooked bool, err error) {
-	request := nftRequest(unix.NFT_MSG_GETCHAIN, 0, f,
-		nl.NewRtAttr(unix.NFTA_CHAIN_TABLE, nl.ZeroTerminated(table)),
-		nl.NewRtAttr(unix.NFTA_CHAIN_NAME, nl.ZeroTerminated(chain)))
-	err = b.conn.Exchange(request, func(reply []byte) {
+	err = b.conn.Exchange(chainRequest(f, table, chain), func(reply []byte) {
 		hook := attribute(attributesOf(reply), unix.NFTA_CHAIN_HOOK)
 		number, rank := attribute(hook, unix.NFTA_HOOK_HOOKNUM), attribute(hook, unix.NFTA_HOOK_PRIORITY)
 		if len(number) == 4 && len(rank) == 4 {

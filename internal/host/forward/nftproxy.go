@@ -28,18 +28,50 @@ const (
 )
 
 // nftProxy is what nf_tables shows of kube-proxy, in any mode. Reading that of iptables-nft takes a dump of a
-// rule for each Service, so it has its own CPU budget.
+// rule for each Service, so it has its own CPU budget, which a change of mode renews.
 type nftProxy struct {
 	// found has an entry for each table and family.
 	found      []port.Proxy
 	generation uint32
+	signs      modeSigns
 	budget     pace.Budget
+}
+
+var nftProxyBudget = pace.Budget{Burst: 100 * time.Millisecond, OneIn: 2000, MaxWait: 5 * time.Minute}
+
+// modeSigns are cheap to read, and change with the mode. They count, for each family, the rules in and the
+// jumps to one chain of nftables mode and one of IPVS mode.
+type modeSigns struct {
+	nftables, ipvs [2]uint32
+}
+
+func (b *nftBackend) readModeSigns() (signs modeSigns) {
+	for i, f := range []family{ipv4, ipv6} {
+		signs.nftables[i], signs.ipvs[i] = b.chainUses(f, proxyTable, proxyHook), b.chainUses(f, iptablesTable, ipvsNodePortChain)
+	}
+	return signs
+}
+
+// chainUses is zero for a chain that is missing, or cannot be read.
+func (b *nftBackend) chainUses(f family, table, chain string) (uses uint32) {
+	_ = b.conn.Exchange(chainRequest(f, table, chain), func(reply []byte) {
+		if count := attribute(attributesOf(reply), unix.NFTA_CHAIN_USE); len(count) == 4 {
+			uses = binary.BigEndian.Uint32(count)
+		}
+	})
+	return uses
 }
 
 // refreshProxy reports whether anything has changed. After a failure, nothing is known until the next read.
 func (b *nftBackend) refreshProxy(generation uint32) (changed bool) {
+	if generation == b.proxy.generation {
+		return false
+	}
+	if signs := b.readModeSigns(); signs != b.proxy.signs {
+		b.proxy.signs, b.proxy.budget = signs, nftProxyBudget
+	}
 	start := time.Now()
-	if generation == b.proxy.generation || b.proxy.budget.Wait(start) > 0 {
+	if b.proxy.budget.Wait(start) > 0 {
 		return false
 	}
 	found, err := b.readProxy()

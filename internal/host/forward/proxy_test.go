@@ -118,6 +118,30 @@ func TestProxyInNFTables(t *testing.T) {
 	wantProxy(t, reader, "iptables [0.0.0.0 127.0.0.0]")
 }
 
+func TestOnlyAChangeOfModeIsReadBeyondTheBudget(t *testing.T) {
+	if !hosttest.Isolated(t, "nft", "iptables-nft") {
+		return
+	}
+	reader := NewReader()
+	defer reader.Close()
+	exhaust := func() { reader.backends[0].(*nftBackend).proxy.budget.Spend(time.Now().Add(-time.Hour), time.Now()) }
+	hosttest.Run(t, "iptables-nft-restore", proxyRules("-d 10.0.0.1"+toNodePorts))
+	wantProxy(t, reader, "iptables [10.0.0.1]")
+
+	exhaust()
+	hosttest.Run(t, "iptables-nft-restore", proxyRules("-d 10.0.0.2"+toNodePorts))
+	reader.Refresh()
+	if got := fmt.Sprint(reader.Proxy(nil).NodePortAddrs); got != "[10.0.0.1]" {
+		t.Errorf("with no budget left, it has read %s", got)
+	}
+	hosttest.Run(t, "iptables-nft-restore", proxyRules(anyLocal+" -j KUBE-NODE-PORT"))
+	wantProxy(t, reader, "ipvs [0.0.0.0 ::]")
+
+	exhaust()
+	hosttest.Run(t, "nft -f -", "flush ruleset\n"+fixture(t, "kube-proxy.nft"))
+	wantProxy(t, reader, "nftables [10.0.0.1 ::]")
+}
+
 func TestAddressesOfVirtualServers(t *testing.T) {
 	table, err := os.Open("testdata/ip_vs")
 	hosttest.Must(t, err)
