@@ -17,17 +17,23 @@ import (
 	"github.com/portdrift/portdrift/internal/model/view"
 	"github.com/portdrift/portdrift/internal/server/findings"
 	"github.com/portdrift/portdrift/internal/server/state"
+	"github.com/portdrift/portdrift/internal/server/turn"
 )
 
 // Answerer implements query.Answerer.
 type Answerer struct {
 	state   *state.State
 	tracker *findings.Tracker
+	// probing has an element for each probe under way.
+	probing chan struct{}
 }
+
+// maxProbes bounds the probes under way for all questions together, each of which is a goroutine.
+const maxProbes = 20_000
 
 // New returns an answerer.
 func New(s *state.State, tracker *findings.Tracker) *Answerer {
-	return &Answerer{state: s, tracker: tracker}
+	return &Answerer{state: s, tracker: tracker, probing: make(chan struct{}, maxProbes)}
 }
 
 // Ports implements query.Answerer.
@@ -86,13 +92,16 @@ func (a *Answerer) Free(ctx context.Context, q query.Free) (report.Free, error) 
 				nodes = append(nodes, name)
 			}
 		}
-		a.probe(ctx, nodes, plan, func(node string, probe *view.Probe) {
+		err := a.probe(ctx, nodes, plan, func(node string, probe *view.Probe) {
 			search.Exclude(probe.Sockets)
 			if earlier := probes[node]; earlier != nil {
 				probe.Gap = cmp.Or(probe.Gap, earlier.Gap)
 			}
 			probe.Sockets, probes[node] = nil, probe
 		})
+		if err != nil {
+			return report.Free{}, err
+		}
 	}
 	v.Probes = probes
 	return report.Free{Ports: search.Ports(), Coverage: explain.Coverage(selected)}, nil
@@ -112,7 +121,10 @@ func probed[Q query.Question](ctx context.Context, a *Answerer, scope query.Scop
 		return selected, err
 	}
 	probes := map[string]*view.Probe{}
-	a.probe(ctx, reporting(selected.View, plan), plan, func(node string, probe *view.Probe) { probes[node] = probe })
+	err = a.probe(ctx, reporting(selected.View, plan), plan, func(node string, probe *view.Probe) { probes[node] = probe })
+	if err != nil {
+		return selected, err
+	}
 	v := a.state.View()
 	v.Probes = probes
 	return v.Select(scope)
@@ -132,15 +144,28 @@ func reporting(v *view.View, plan explain.Plan) (names []string) {
 // first so many. All at once, they would delay other questions and heartbeats.
 const spreadPerJudgement, unspreadJudgements = 16 * time.Microsecond, 20_000
 
-// probe asks the nodes in parallel, and hands their answers to take, one at a time.
-func (a *Answerer) probe(ctx context.Context, nodes []string, plan explain.Plan, take func(node string, probe *view.Probe)) {
+// judgementsPerWeight is how many judgements rest on as many sockets as one node gives to a narrow probe.
+const judgementsPerWeight = 4
+
+// probe asks the nodes outside the question's turn, so that a slow agent holds up no other question.
+func (a *Answerer) probe(ctx context.Context, nodes []string, plan explain.Plan, take func(node string, probe *view.Probe)) error {
+	if len(nodes) == 0 {
+		return nil
+	}
+	return turn.Aside(ctx, max(len(nodes), plan.Judgements/judgementsPerWeight), func() { a.probeAll(ctx, nodes, plan, take) })
+}
+
+// probeAll asks the nodes in parallel, and hands their answers to take, one at a time.
+func (a *Answerer) probeAll(ctx context.Context, nodes []string, plan explain.Plan, take func(node string, probe *view.Probe)) {
 	var mu sync.Mutex
 	var group sync.WaitGroup
 	began, spread := time.Now(), time.Duration(plan.Judgements-unspreadJudgements)*spreadPerJudgement
 	for i, node := range nodes {
 		time.Sleep(time.Until(began.Add(spread * time.Duration(i) / time.Duration(len(nodes)))))
+		a.probing <- struct{}{}
 		group.Go(func() {
 			probe, err := a.state.Probe(ctx, node, plan.Ports)
+			<-a.probing
 			mu.Lock()
 			defer mu.Unlock()
 			take(node, inView(probe, err, plan))

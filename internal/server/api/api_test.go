@@ -19,6 +19,7 @@ import (
 	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/query"
 	"github.com/portdrift/portdrift/internal/model/report"
+	"github.com/portdrift/portdrift/internal/server/turn"
 )
 
 // echo answers with the namespace that it was asked about, as the reason of a gap.
@@ -163,7 +164,7 @@ func TestFloodIsTurnedAway(t *testing.T) {
 		for range cap(codes) {
 			go func() { codes <- call(handler, http.MethodGet, driftPath, "localhost", "", "").Code }()
 		}
-		time.Sleep(maxWait + time.Second)
+		time.Sleep(turn.MaxWait + time.Second)
 		close(e.hold)
 		count := map[int]int{}
 		for range cap(codes) {
@@ -230,8 +231,8 @@ func TestAnotherServerIsNoAllClear(t *testing.T) {
 func TestOnlyALargeCheckRests(t *testing.T) {
 	for results, want := range map[int]time.Duration{2: 2 * time.Second, 10: 18 * time.Second, 100: 129 * time.Second} {
 		synctest.Test(t, func(t *testing.T) {
-			free, began, got := make(turns, 1), time.Now(), 0
-			for range free.paced(func(yield func(report.Result) bool) {
+			turns, began, got := turn.New(1), time.Now(), 0
+			for range paced(t.Context(), turns, func(yield func(report.Result) bool) {
 				for range results {
 					time.Sleep(time.Second)
 					if !yield(report.Result{}) {
@@ -239,7 +240,9 @@ func TestOnlyALargeCheckRests(t *testing.T) {
 					}
 				}
 			}) {
-				got += 1 - len(free)
+				if turns.Do(t.Context(), 0, func(context.Context) error { return nil }) == nil {
+					got++
+				}
 			}
 			if got != results || time.Since(began) != want {
 				t.Errorf("%d results of a second each: %d came outside a turn, after %s, want %s", results, got, time.Since(began), want)

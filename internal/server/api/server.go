@@ -13,18 +13,15 @@ import (
 	"net/http"
 	"net/netip"
 	"strings"
-	"time"
 
 	"github.com/portdrift/portdrift/internal/model/query"
 	"github.com/portdrift/portdrift/internal/model/report"
+	"github.com/portdrift/portdrift/internal/server/turn"
 )
 
-const (
-	maxBodyBytes = 32 << 20
-	// maxParts bounds a question's objects and list items. Three bytes of JSON can stand for a struct
-	// of two hundred, so a limit on size alone does not bound memory.
-	maxParts = 500_000
-)
+// maxParts bounds a question's objects and list items. Three bytes of JSON can stand for a struct
+// of two hundred, so a limit on size alone does not bound memory.
+const maxParts = 500_000
 
 // The routes.
 const (
@@ -55,27 +52,47 @@ type reply interface {
 // send ignores an error, which means that the caller has gone.
 func send[R reply](w io.Writer, body R) { _ = json.NewEncoder(w).Encode(body) }
 
-func sendError(w http.ResponseWriter, status int, message string) {
+// statusError is a failure with its own HTTP status.
+type statusError struct {
+	status  int
+	message string
+}
+
+func (e statusError) Error() string { return e.message }
+
+func sendError(w http.ResponseWriter, err error) {
+	status := http.StatusInternalServerError
+	var own statusError
+	switch {
+	case errors.As(err, &own):
+		status = own.status
+	case errors.As(err, new(query.Refusal)):
+		status = http.StatusBadRequest
+	case errors.Is(err, turn.ErrBusy):
+		status = http.StatusTooManyRequests
+	case errors.Is(err, context.Canceled):
+		status = http.StatusRequestTimeout
+	}
 	w.WriteHeader(status)
-	send(w, failure{message})
+	send(w, failure{err.Error()})
 }
 
 // Handler serves the answerer's questions. A GET asks the question that has no fields.
 func Handler(answerer Answerer) http.Handler {
-	turns := make(turns, maxRunning)
+	l := limits{bodies: newBodies(), turns: turn.New(maxRunning)}
 	mux := http.NewServeMux()
-	mux.Handle(driftPath, route(turns, answerer.Drift, sendDrift))
-	mux.Handle(changesPath, route(turns, answerer.Changes, sendChanges))
-	mux.Handle(portsPath, route(turns, answerer.Ports, sendPorts))
-	mux.Handle(whyPath, route(turns, answerer.Why, send))
-	mux.Handle(checkPath, checkRoute(turns, answerer))
-	mux.Handle(freePath, route(turns, answerer.Free, send))
+	mux.Handle(driftPath, route(l, answerer.Drift, sendDrift))
+	mux.Handle(changesPath, route(l, answerer.Changes, sendChanges))
+	mux.Handle(portsPath, route(l, answerer.Ports, sendPorts))
+	mux.Handle(whyPath, route(l, answerer.Why, send))
+	mux.Handle(checkPath, checkRoute(l, answerer))
+	mux.Handle(freePath, route(l, answerer.Free, send))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		// A web page could otherwise reach a forwarded port, through a name that it points at loopback.
 		if !isLoopback(r.Host) || r.Header.Get("Origin") != "" {
-			sendError(w, http.StatusForbidden, "the query API answers only on a loopback Host, and not to web pages")
+			sendError(w, statusError{http.StatusForbidden, "the query API answers only on a loopback Host, and not to web pages"})
 			return
 		}
 		mux.ServeHTTP(w, r)
@@ -90,53 +107,63 @@ func isLoopback(host string) bool {
 	return host == "localhost" || err == nil && addr.IsLoopback()
 }
 
-func route[Q query.Question, A query.Answer](turns turns, answer func(context.Context, Q) (A, error),
-	write func(io.Writer, A),
-) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
+// handler is an http.Handler for questions, whose error becomes the answer.
+type handler func(http.ResponseWriter, *http.Request) error
+
+func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	var err error
+	switch {
+	case r.Method != http.MethodGet && r.Method != http.MethodPost:
+		err = statusError{http.StatusMethodNotAllowed, "use GET or POST"}
+	case r.URL.RawQuery != "":
+		err = query.Refusal("the question goes in a JSON body, not in the URL")
+	default:
+		err = h(w, r)
+	}
+	if err != nil {
+		sendError(w, err)
+	}
+}
+
+func route[Q query.Question, A query.Answer](l limits, answer func(context.Context, Q) (A, error), write func(io.Writer, A)) handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
 		var result A
-		if inTurn(turns, w, r, func(question Q) (err error) {
-			result, err = answer(r.Context(), question)
+		work := func(ctx context.Context, question Q) (err error) {
+			result, err = answer(ctx, question)
 			return err
-		}) {
-			write(w, result)
 		}
+		return inTurn(l, w, r, work, func() { write(w, result) })
 	}
 }
 
 // checkRoute makes each result just before it is written.
-func checkRoute(turns turns, answerer Answerer) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
+func checkRoute(l limits, answerer Answerer) handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
 		var results iter.Seq[report.Result]
 		var coverage report.Coverage
-		if !inTurn(turns, w, r, func(question query.Check) (err error) {
-			results, coverage, err = answerer.CheckEach(r.Context(), question)
+		work := func(ctx context.Context, question query.Check) (err error) {
+			results, coverage, err = answerer.CheckEach(ctx, question)
 			return err
-		}) {
-			return
 		}
-		sendLong(w, report.Check{Results: []report.Result{}, Coverage: coverage}, turns.paced(results))
+		return inTurn(l, w, r, work, func() {
+			sendLong(w, report.Check{Results: []report.Result{}, Coverage: coverage}, paced(r.Context(), l.turns, results))
+		})
 	}
 }
 
-func read[Q query.Question](w http.ResponseWriter, r *http.Request) (question Q, status int, err error) {
-	if r.URL.RawQuery != "" {
-		return question, http.StatusBadRequest, errors.New("the question goes in a JSON body, not in the URL")
+func countParts(body []byte) int {
+	return bytes.Count(body, []byte(",")) + bytes.Count(body, []byte("{"))
+}
+
+func decodeQuestion[Q query.Question](body []byte) (question Q, err error) {
+	if countParts(body) > maxParts {
+		message := fmt.Sprintf("the question has more than %d parts; check fewer objects at once", maxParts)
+		return question, statusError{http.StatusRequestEntityTooLarge, message}
 	}
-	// Only a server that sets no deadlines refuses this.
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(maxWait * 3))
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return question, http.StatusRequestEntityTooLarge, fmt.Errorf("the question is larger than %d MiB", maxBodyBytes>>20)
+	if len(body) > 0 {
+		if err := json.Unmarshal(body, &question); err != nil {
+			return question, query.Refusal("the question is not valid JSON: " + err.Error())
+		}
 	}
-	if bytes.Count(body, []byte(","))+bytes.Count(body, []byte("{")) > maxParts {
-		return question, http.StatusRequestEntityTooLarge, fmt.Errorf("the question has more than %d parts; check fewer objects at once", maxParts)
-	}
-	if err == nil && len(body) > 0 {
-		err = json.Unmarshal(body, &question)
-	}
-	if err != nil {
-		return question, http.StatusBadRequest, fmt.Errorf("the question is not valid JSON: %w", err)
-	}
-	return question, http.StatusBadRequest, question.Validate()
+	return question, question.Validate()
 }

@@ -1,71 +1,67 @@
 package api
 
 import (
-	"errors"
-	"fmt"
+	"context"
 	"iter"
 	"net/http"
 	"time"
 
 	"github.com/portdrift/portdrift/internal/model/query"
 	"github.com/portdrift/portdrift/internal/model/report"
+	"github.com/portdrift/portdrift/internal/server/turn"
 )
 
 const (
-	// At most maxRunning questions are worked on at once. Another waits this long for its turn.
-	maxRunning, maxWait = 4, 10 * time.Second
+	// maxRunning is how many questions are worked on at once.
+	maxRunning = 4
 	// A check that has worked for restAfter then rests as long as it works, up to maxRest in all.
 	// Otherwise its garbage keeps the collector running, which slows every question and heartbeat.
 	restAfter, maxRest = time.Second, 30 * time.Second
 )
 
-// turns has an element for each question that is being worked on. A turn ends before its answer is
-// written, so that a slow reader holds up no one.
-type turns chan struct{}
+// limits are what the requests share.
+type limits struct {
+	bodies bodies
+	turns  *turn.Turns
+}
 
-// inTurn reads the question and works on it in a turn. If that fails, it sends the error and returns false.
-func inTurn[Q query.Question](turns turns, w http.ResponseWriter, r *http.Request, work func(Q) error) bool {
-	status, err := func() (int, error) {
-		if r.Method != http.MethodGet && r.Method != http.MethodPost {
-			return http.StatusMethodNotAllowed, errors.New("use GET or POST")
+// inTurn decodes the question and works on it in a turn. The body is read before that and the answer is
+// written after it, so that a slow caller holds up no one.
+func inTurn[Q query.Question](l limits, w http.ResponseWriter, r *http.Request, work func(context.Context, Q) error, write func()) error {
+	return l.bodies.read(w, r, func(body []byte) error {
+		// A body that is not small has its place, and need not count twice.
+		weight := countParts(body[:min(len(body), smallBodyBytes)])
+		err := l.turns.Do(r.Context(), weight, func(ctx context.Context) error {
+			question, err := decodeQuestion[Q](body)
+			if err != nil {
+				return err
+			}
+			return work(ctx, question)
+		})
+		if err == nil {
+			write()
 		}
-		select {
-		case turns <- struct{}{}:
-			defer func() { <-turns }()
-		case <-time.After(maxWait):
-			return http.StatusTooManyRequests, fmt.Errorf("the aggregator is busy with %d other questions", maxRunning)
-		case <-r.Context().Done():
-			return http.StatusRequestTimeout, r.Context().Err()
-		}
-		question, status, err := read[Q](w, r)
-		if err != nil {
-			return status, err
-		}
-		if err = work(question); errors.As(err, new(query.Refusal)) {
-			return http.StatusBadRequest, err
-		}
-		return http.StatusInternalServerError, err
-	}()
-	if err != nil {
-		sendError(w, status, err.Error())
-	}
-	return err == nil
+		return err
+	})
 }
 
 // paced makes each result in a turn of its own, and rests between them once the check has proved large.
-func (t turns) paced(results iter.Seq[report.Result]) iter.Seq[report.Result] {
+// If the context ends first, it aborts the response, which must not pass for a whole one.
+func paced(ctx context.Context, turns *turn.Turns, results iter.Seq[report.Result]) iter.Seq[report.Result] {
 	return func(yield func(report.Result) bool) {
 		next, stop := iter.Pull(results)
 		defer stop()
-		nextInTurn := func() (result report.Result, more bool, took time.Duration) {
-			t <- struct{}{}
-			defer func() { <-t }()
-			began := time.Now()
-			result, more = next()
-			return result, more, time.Since(began)
-		}
 		for worked := time.Duration(0); ; {
-			result, more, took := nextInTurn()
+			var result report.Result
+			var more bool
+			var took time.Duration
+			if turns.Continue(ctx, func() {
+				began := time.Now()
+				result, more = next()
+				took = time.Since(began)
+			}) != nil {
+				panic(http.ErrAbortHandler)
+			}
 			if !more || !yield(result) {
 				return
 			}
