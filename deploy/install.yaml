@@ -102,6 +102,10 @@ rules:
   - apiGroups: [""]
     resources: [pods, nodes, services, events]
     verbs: [list, watch]
+  # A Deployment's progressDeadlineSeconds tells a slow rollout from a stuck one.
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list, watch]
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
     verbs: [create]

@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -25,6 +27,8 @@ type app struct {
 	ports       []corev1.ContainerPort
 	// args are the fixture's. With none, it opens no socket.
 	args []string
+	// readyAfter, unless zero, is how long a pod takes to get ready.
+	readyAfter time.Duration
 }
 
 // hostPortApp serves its name on the pod network, behind a hostPort.
@@ -65,8 +69,14 @@ func (a app) meta() metav1.ObjectMeta {
 }
 
 func (a app) container() corev1.Container {
+	var readiness *corev1.Probe
+	if a.readyAfter > 0 {
+		readiness = &corev1.Probe{InitialDelaySeconds: int32(a.readyAfter.Seconds()), PeriodSeconds: 1}
+		readiness.TCPSocket = &corev1.TCPSocketAction{Port: intstr.FromInt32(a.ports[0].ContainerPort)}
+	}
 	return corev1.Container{
-		Name: a.name, Image: fixtureImage, Ports: a.ports,
+		ReadinessProbe: readiness,
+		Name:           a.name, Image: fixtureImage, Ports: a.ports,
 		Command:                  append([]string{"fixture", "-name", a.name}, a.args...),
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	}
@@ -100,6 +110,23 @@ func (a app) deployment() *appsv1.Deployment {
 	return &appsv1.Deployment{ObjectMeta: a.meta(), Spec: appsv1.DeploymentSpec{
 		Selector: &metav1.LabelSelector{MatchLabels: a.meta().Labels}, Template: a.template(),
 	}}
+}
+
+// rolling is a Deployment with that strategy.
+func (a app) rolling(replicas, surge, unavailable int32) *appsv1.Deployment {
+	deployment := a.deployment()
+	deployment.Spec.Replicas = &replicas
+	deployment.Spec.Strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{
+		MaxSurge: new(intstr.FromInt32(surge)), MaxUnavailable: new(intstr.FromInt32(unavailable)),
+	}
+	return deployment
+}
+
+// job is a Job that does not try again.
+func (a app) job() *batchv1.Job {
+	job := &batchv1.Job{ObjectMeta: a.meta(), Spec: batchv1.JobSpec{Template: a.template(), BackoffLimit: new(int32(0))}}
+	job.Spec.Template.Spec.RestartPolicy = corev1.RestartPolicyNever
+	return job
 }
 
 // nodePortService sends a node port to the pods of the app with its name, if there are any.

@@ -55,7 +55,7 @@ func (s *scenario) cleanUp() {
 	if s.t.Failed() {
 		s.t.Log("\n" + s.describe())
 	}
-	kubectl(s.t, "delete", "daemonsets,deployments,jobs,services,resourcequotas,pods", "--all", "-n", s.namespace, "--wait=false")
+	kubectl(s.t, "delete", "daemonsets,deployments,statefulsets,jobs,services,resourcequotas,pods", "--all", "-n", s.namespace, "--wait=false")
 	for _, unit := range s.units {
 		lab(s.t, "stop-unit", unit[0], unit[1])
 	}
