@@ -12,6 +12,8 @@ import (
 
 	"github.com/portdrift/portdrift/internal/host/hosttest"
 	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/query"
+	"github.com/portdrift/portdrift/internal/model/report"
 	"github.com/portdrift/portdrift/internal/testenv"
 )
 
@@ -192,4 +194,86 @@ func TestHooksThatCannotLoad(t *testing.T) {
 	if scanner.Wake() != nil {
 		t.Error("there is a wake channel")
 	}
+}
+
+func TestFallingBackToPortZero(t *testing.T) {
+	testenv.Root(t)
+	if !hosttest.Isolated(t) {
+		return
+	}
+	h := newHookedScanner(t)
+	h.unit("holder").Do(t, "tcp :80; udp :80")
+	for name, requests := range map[string]string{
+		"serves-tcp": "tcp :80; tcp :0", "serves-udp": "udp :80; udp :0",
+		"other-protocol": "tcp :80; udp :0", "client": "tcp :80; bind 0.0.0.0:0", "brief": "udp :80; try udp :0", "before": "tcp :0; tcp :80",
+	} {
+		h.unit(name).Do(t, requests)
+	}
+	ended := h.unit("serves-next")
+	ended.Do(t, "tcp :80")
+	h.failures()
+	ended.Stop()
+	h.unit("serves-next").Do(t, "tcp :0")
+	failures := h.failures()
+	equal(t, "failures", len(failures), 7)
+	for _, f := range failures {
+		serves := strings.HasPrefix(f.Owner.Unit, "serves-")
+		if f.MovedOn != serves || serves && ownerOn(scan(h.Scanner), f.Fallback).Unit != f.Owner.Unit {
+			t.Errorf("%s: moved on %t, to port %d", f.Owner.Unit, f.MovedOn, f.Fallback)
+		}
+	}
+}
+
+func TestBindThatAnotherProgramRefuses(t *testing.T) {
+	testenv.Root(t)
+	if !hosttest.Isolated(t) {
+		return
+	}
+	h := newHookedScanner(t)
+	h.unit("alone").Do(t, "try tcp4 :30080")
+	equal(t, "a socket that is closed at once, with no other program", h.failures(), nil)
+
+	hosttest.ProtectPort(t, h.root, 30080)
+	h.unit("allowed").Do(t, "tcp4 :80; udp4 :80; bind 0.0.0.0:81")
+	equal(t, "the bind works", h.unit("refused").Do(t, "tcp4 :30080"), false)
+	if f := h.onlyFailure(); !f.MaybeRefused || f.Owner.Unit != "refused.service" || f.Port != 30080 {
+		t.Errorf("got %+v", f)
+	}
+	pasted, err := local(t, h.Scanner).Why(t.Context(), query.Why{Places: []query.Place{{Port: 30080}}, Pasted: true})
+	hosttest.Must(t, err)
+	if pasted.Verdict != report.Unknown || !pasted.Coverage.Lacks(port.SourceBinds) {
+		t.Errorf("got %s, with %+v", pasted.Summary, pasted.Coverage.Gaps)
+	}
+}
+
+func TestNextAgentAdoptsWhatStillHolds(t *testing.T) {
+	testenv.Root(t)
+	if !hosttest.Isolated(t) {
+		return
+	}
+	h := newHookedScanner(t)
+	stays, leaves := h.unit("stays"), h.unit("leaves")
+	stays.Do(t, "tcp4 :1")
+	leaves.Do(t, "tcp4 :2; tcp4 :3; tcp4 :4")
+	crashed, runsOn, over, cured := h.unit("crashed"), h.unit("runs-on"), h.unit("over"), h.unit("cured")
+	for i, victim := range []*hosttest.Child{crashed, runsOn, over, cured} {
+		victim.Do(t, fmt.Sprint("tcp4 :", i+1))
+	}
+	earlier := h.failures()
+	equal(t, "failures", len(earlier), 4)
+	for _, child := range []*hosttest.Child{leaves, crashed, over} {
+		child.Stop()
+	}
+	cured.Do(t, "tcp4 :4")
+
+	next := newScanner(t, Options{CgroupRoot: h.root, BindHooks: true})
+	if since := scan(next).BindsSince; !since.After(earlier[0].Last) {
+		t.Errorf("it claims to have seen binds since %s", since)
+	}
+	next.Adopt(earlier)
+	want := earlier[:2]
+	want[0].Owner.PID = 0
+	equal(t, "adopted", await(t, next, "two failures", func(s *port.Snapshot) bool { return len(s.FailedBinds) == 2 }).FailedBinds, want)
+	runsOn.Do(t, "tcp4 :2")
+	await(t, next, "the server's recovery", func(s *port.Snapshot) bool { return len(s.FailedBinds) == 1 })
 }

@@ -141,7 +141,7 @@ func (sd *snapshotDecoder) decode(in *pb.Snapshot) (s *port.Snapshot, err error)
 	}
 	d := newDecoder()
 	sd.blocks = d.blocks(in.GetBlocks(), sd.blocks)
-	if len(sd.blocks) == 0 {
+	if len(sd.blocks) == 0 || d.err != nil {
 		return sd.rest, d.err
 	}
 	s = new(*sd.rest)

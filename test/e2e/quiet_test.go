@@ -62,6 +62,7 @@ func TestFallingBackToAnyPortRaisesNoWarning(t *testing.T) {
 		return errors.Join(err, errors.New("it has no socket"))
 	})
 	s.awaitResponse(node1, int32(s.ports[1]), "flexible")
+	s.awaitRunning("flexible", node1)
 	s.noError(mentions(kubectl(t, "logs", "-n", s.namespace, "flexible"), addressInUse))
 	consistently(t, grace+3*time.Second, "no warning", s.neverWarned)
 	s.expectWhyObject(free, "pod/flexible")

@@ -53,7 +53,7 @@ func ToWait(v *view.View, pod *object.Pod, clashes []schedule.Clash, outlook sch
 }
 
 // ForClashes says how to get a pod past the claims that are in its way on one node.
-func ForClashes(pod *object.Pod, clashes []schedule.Clash, now time.Time) report.Reason {
+func ForClashes(pod *object.Pod, clashes []schedule.Clash, outlook schedule.Outlook, now time.Time) report.Reason {
 	at := slices.IndexFunc(clashes, func(c schedule.Clash) bool { return !c.Holder.Leaving(now) })
 	if at < 0 {
 		return wording.WaitForHolder
@@ -62,6 +62,8 @@ func ForClashes(pod *object.Pod, clashes []schedule.Clash, now time.Time) report
 	switch side := PodSide(holder, port.Owner{}); {
 	case holder.Terminating():
 		return wording.ForceDelete.Of(side.Who)
+	case outlook.Unready != nil && holder.Workload == pod.Workload:
+		return wording.MendNewPod.Of(ledger.PodOwner(outlook.Unready, ""))
 	case holder.OtherRevisionOf(pod):
 		return wording.DropSurge.Of(side.Who)
 	case holder.Balances != nil && *holder.Balances == bundledTraefik:

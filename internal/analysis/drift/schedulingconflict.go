@@ -100,7 +100,7 @@ func waitingFinding(n *Node, pod *object.Pod, clashes []schedule.Clash, outlook 
 		// A new node is of no use to a pod that is pinned to this one.
 		f.Severity, f.Reasons.Fix = report.Warning, wording.WaitForAutoscaler
 	default:
-		f.Reasons.Fix = advice.ForClashes(pod, clashes, n.Now)
+		f.Reasons.Fix = advice.ForClashes(pod, clashes, outlook, n.Now)
 	}
 	return f
 }

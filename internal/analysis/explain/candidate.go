@@ -134,7 +134,7 @@ func (j *judgement) judgeClaimant(n *ledger.Node, c *candidatePod, clashes []sch
 		j.mention(reason)
 		return
 	}
-	fix, note := advice.ForClashes(c.Pod, clashes, n.Now), whetherToWait(c.Pod, holder, n.Now)
+	fix, note := advice.ForClashes(c.Pod, clashes, c.outlook, n.Now), whetherToWait(c.Pod, holder, n.Now)
 	if wait := advice.ToWait(n.View, c.Pod, clashes, c.outlook); !wait.IsZero() && !holder.Leaving(n.Now) {
 		fix, note = wait, wording.WaitingHelps
 	}

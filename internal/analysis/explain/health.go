@@ -140,7 +140,9 @@ func (j *judgement) judgeFailing(n *ledger.Node, pod *object.Pod, failing *objec
 		if pod.Finished() {
 			j.blockRetry(n, pod)
 		}
-		j.markBindsUnseen(n, pod, withState(wording.IsFailing), pipeLog)
+		if j.verdict != report.Blocked {
+			j.markBindsUnseen(n, pod, withState(wording.IsFailing), pipeLog)
+		}
 		return
 	}
 	readLog := wording.ReadLog

@@ -17,6 +17,8 @@ type Outlook struct {
 	vacatedBy time.Time
 	// advanced is when their rollout last made progress. It is zero if there is none, or its new pods are broken.
 	advanced time.Time
+	// Unready is a new pod of their rollout that has its node and is not ready, or nil.
+	Unready *object.Pod
 	// Away is one of the nodes that are cordoned or unwell, if with those there would be room for them all.
 	Away string
 }
@@ -84,7 +86,7 @@ func (r *room) recheck(store *object.Store, name string) {
 }
 
 func (r *room) outlook(of rollout) Outlook {
-	o := Outlook{advanced: of.advanced}
+	o := Outlook{advanced: of.advanced, Unready: of.unready}
 	if len(r.vacated) >= of.waiting {
 		o.vacatedBy = slices.SortedFunc(maps.Values(r.vacated), time.Time.Compare)[len(r.vacated)-of.waiting]
 	}
@@ -99,6 +101,7 @@ type rollout struct {
 	// waiting is the number of pods of its revision that have no node, and at least 1.
 	waiting  int
 	advanced time.Time
+	unready  *object.Pod
 }
 
 // rolloutOf counts as progress what a Deployment does: a pod that gets a node, a new one that becomes ready, and an old one
@@ -115,13 +118,19 @@ func rolloutOf(store *object.Store, pod *object.Pod) (r rollout) {
 		case sibling.Ready && other && !sibling.Terminating():
 			step = time.Time{}
 		}
-		mixed, broken = mixed || other, broken || !other && !sibling.Terminating() && sibling.Broken()
+		mixed = mixed || other
+		if !other && sibling.Node != "" && !sibling.Ready && !sibling.Terminating() && !broken {
+			r.unready, broken = sibling, sibling.Broken()
+		}
 		if step.After(r.advanced) {
 			r.advanced = step
 		}
 	}
 	if !mixed || broken {
 		r.advanced = time.Time{}
+	}
+	if !mixed {
+		r.unready = nil
 	}
 	r.waiting = max(r.waiting, 1)
 	return r

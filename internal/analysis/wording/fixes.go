@@ -71,8 +71,10 @@ var (
 
 // Fixes for a claim that is in the way.
 var (
-	WaitForHolder     = define("wait-for-holder", "Wait: the port comes free when the terminating pod has gone.")
-	WaitForRollout    = define("wait-for-rollout", "Wait: the rollout is making progress, and frees a node each time that it removes an old pod.")
+	WaitForHolder  = define("wait-for-holder", "Wait: the port comes free when the terminating pod has gone.")
+	WaitForRollout = define("wait-for-rollout", "Wait: the rollout is making progress, and frees a node each time that it removes an old pod.")
+	MendNewPod     = define("mend-new-pod", "The rollout waits for ${party}, which is not getting ready. Mend that, or undo the rollout: "+
+		"`kubectl describe pod ${shell-pod}` shows what it lacks.")
 	WaitForOtherNode  = define("wait-for-other-node", "Wait: the port comes free on another node, when a terminating pod has gone.")
 	WaitForNode       = define("wait-for-node", "Wait for ${nodes}, which is cordoned or unwell, to take pods again: the port is free there.")
 	WaitForOwnJob     = define("wait-for-own-job", "Wait: the Job's pods take turns, one on each node.")

@@ -147,9 +147,10 @@ var partyVerbs = map[string]func(report.Owner) string{
 		}
 		return strconv.Itoa(int(o.PID))
 	},
-	"shell-unit": func(o report.Owner) string { return text.Quote(o.Unit) },
-	"shell-pod":  func(o report.Owner) string { return "-n " + text.Quote(o.Namespace) + " " + text.Quote(o.Name) },
-	"shell-file": func(o report.Owner) string { return text.Quote(o.Name + ".saved.yaml") },
+	"shell-unit":      func(o report.Owner) string { return text.Quote(o.Unit) },
+	"shell-container": func(o report.Owner) string { return text.Quote(o.Container) },
+	"shell-pod":       func(o report.Owner) string { return "-n " + text.Quote(o.Namespace) + " " + text.Quote(o.Name) },
+	"shell-file":      func(o report.Owner) string { return text.Quote(o.Name + ".saved.yaml") },
 }
 
 // party is the only place where an owner becomes text, so no template can leak a hidden name.

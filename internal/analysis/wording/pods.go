@@ -1,6 +1,6 @@
 package wording
 
-const logs, currentLogs = "kubectl logs --previous ${shell-pod}", "kubectl logs ${shell-pod}"
+const logs, currentLogs = "kubectl logs --previous ${shell-pod}", "kubectl logs ${shell-pod} -c ${shell-container}"
 
 // Answers about a pod that has its node.
 var (

@@ -9,6 +9,7 @@ import (
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
 	"github.com/cilium/ebpf/link"
+	"golang.org/x/sys/unix"
 )
 
 var bindHooks = []ebpf.AttachType{
@@ -56,10 +57,30 @@ func DetachLikeCilium(t *testing.T, cgroup string) (failure error) {
 // BPF_PROG_ATTACH. It stays until the returned function is called, or the cgroup is removed.
 func DenyBinds(t *testing.T, cgroup string, flags uint32) (detach func()) {
 	t.Helper()
-	const hook = ebpf.AttachCGroupInet4Bind
-	program, err := ebpf.NewProgram(&ebpf.ProgramSpec{
-		Type: ebpf.CGroupSockAddr, AttachType: hook, Instructions: asm.Instructions{asm.Mov.Imm(asm.R0, 0), asm.Return()},
+	return attach(t, cgroup, flags, &ebpf.ProgramSpec{
+		Type: ebpf.CGroupSockAddr, AttachType: ebpf.AttachCGroupInet4Bind, Instructions: asm.Instructions{asm.Mov.Imm(asm.R0, 0), asm.Return()},
 	})
+}
+
+// ProtectPort refuses IPv4 binds to one port after the kernel has allowed them, as Cilium does for a node port.
+func ProtectPort(t *testing.T, cgroup string, number uint16) {
+	t.Helper()
+	const sourcePort = 44 // in struct bpf_sock
+	attach(t, cgroup, unix.BPF_F_ALLOW_MULTI, &ebpf.ProgramSpec{
+		Type: ebpf.CGroupSock, AttachType: ebpf.AttachCGroupInet4PostBind, Instructions: asm.Instructions{
+			asm.LoadMem(asm.R2, asm.R1, sourcePort, asm.Word),
+			asm.Mov.Imm(asm.R0, 1),
+			asm.JNE.Imm(asm.R2, int32(number), "end"),
+			asm.Mov.Imm(asm.R0, 0),
+			asm.Return().WithSymbol("end"),
+		},
+	})
+}
+
+func attach(t *testing.T, cgroup string, flags uint32, spec *ebpf.ProgramSpec) (detach func()) {
+	t.Helper()
+	hook := spec.AttachType
+	program, err := ebpf.NewProgram(spec)
 	Must(t, err)
 	dir, err := os.Open(cgroup)
 	Must(t, err)

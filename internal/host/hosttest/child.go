@@ -59,6 +59,13 @@ func runRequest(request string) (io.Closer, error) {
 	case "bind":
 		fd, err := Bind(At(port.TCP, argument))
 		return os.NewFile(uintptr(fd), argument), err
+	case "try":
+		// It binds, and closes the socket at once.
+		socket, err := runRequest(argument)
+		if err == nil {
+			err = socket.Close()
+		}
+		return nil, err
 	case "media":
 		return nil, media.Serve(argument)
 	case "dial":

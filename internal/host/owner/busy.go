@@ -2,46 +2,66 @@
 
 package owner
 
-import "slices"
+import (
+	"maps"
+	"slices"
+
+	"github.com/portdrift/portdrift/internal/host/socket"
+)
 
 // busyHolder is the number of known sockets from which reading all of a process's descriptors is worth avoiding.
 const busyHolder = 64
 
+// holder is a process, and the cgroup in which some of its sockets were made.
+type holder struct {
+	pid    int32
+	cgroup uint64
+}
+
 // findInBusyHolders looks in the processes that already have many sockets from the cgroup of a pending one. A new
-// socket gets the lowest free descriptor, so it reads only those that no known socket has. missed means that
-// such a cgroup still has a pending socket.
-func (s *search) findInBusyHolders(known map[uint32]*cacheEntry) (missed bool) {
+// socket gets the lowest free descriptor, so it reads only those that no known socket has.
+func (s *search) findInBusyHolders(known map[uint32]*cacheEntry, relist ListFunc) {
+	if !s.findInFreeDescriptors(known) {
+		return
+	}
+	// A listing takes time, and may have both a socket and the one that has since got its descriptor.
+	open := make(map[uint32]*cacheEntry, len(known))
+	s.dropClosed(func(visit func(socket.Entry)) error {
+		return relist(func(entry socket.Entry) {
+			if cached := known[entry.Inode]; cached != nil {
+				open[entry.Inode] = cached
+			}
+			visit(entry)
+		})
+	})
+	s.findInFreeDescriptors(open)
+}
+
+// findInFreeDescriptors reports whether a busy holder's cgroup still has a pending socket afterwards.
+func (s *search) findInFreeDescriptors(known map[uint32]*cacheEntry) (missed bool) {
 	wanted := map[uint64]socketsByInode{}
 	for inode, entry := range s.pending {
-		// A socket that is known and pending again has changed hands.
-		if known[inode] != nil {
-			continue
-		}
 		if wanted[entry.Cgroup] == nil {
 			wanted[entry.Cgroup] = socketsByInode{}
 		}
 		wanted[entry.Cgroup][inode] = entry
 	}
-	type holder struct {
-		pid    int32
-		cgroup uint64
-	}
 	taken := map[holder][]int32{}
-	for _, cached := range known {
+	for inode, cached := range known {
 		// What init holds may be a service's.
-		if at := cached.descriptor; at.pid > initPID && wanted[cached.cgroup] != nil {
+		if at, sockets := cached.descriptor, wanted[cached.cgroup]; at.pid > initPID && sockets != nil && sockets[inode].Inode == 0 {
 			h := holder{at.pid, cached.cgroup}
 			taken[h] = append(taken[h], at.number)
 		}
 	}
-	var searched []socketsByInode
+	maps.DeleteFunc(taken, func(_ holder, numbers []int32) bool { return len(numbers) < busyHolder })
 	for h, numbers := range taken {
-		if sockets := wanted[h.cgroup]; len(numbers) >= busyHolder && len(sockets) > 0 {
-			s.recordHolders(scanOtherDescriptors(sockets, h.pid, numbers), s.namer.cgroups.path(h.cgroup))
-			searched = append(searched, sockets)
-		}
+		s.recordHolders(scanOtherDescriptors(wanted[h.cgroup], h.pid, numbers), s.namer.cgroups.path(h.cgroup))
 	}
-	return slices.ContainsFunc(searched, func(left socketsByInode) bool { return len(left) > 0 })
+	for h := range taken {
+		missed = missed || len(wanted[h.cgroup]) > 0
+	}
+	return missed
 }
 
 // scanOtherDescriptors reads a process's lowest descriptors but the taken ones, and removes what it finds from wanted.

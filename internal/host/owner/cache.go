@@ -34,12 +34,17 @@ type cacheEntry struct {
 	interval  time.Duration
 }
 
+// maxChecks is how many descriptors of one process are checked in one pass.
+const maxChecks = 128
+
 // pass is one check of the cache. It looks at each process once, however many sockets that holds.
 type pass struct {
 	number       uint64
 	now          time.Time
 	exists       map[int32]bool
 	fingerprints map[int32]uint64
+	// checks counts the descriptors of each process that were read.
+	checks map[int32]int
 }
 
 func (p *pass) begin() {
@@ -47,6 +52,7 @@ func (p *pass) begin() {
 	p.now = time.Now()
 	clear(p.exists)
 	clear(p.fingerprints)
+	clear(p.checks)
 }
 
 func remembered[V bool | uint64](known map[int32]V, pid int32, read func(int32) V) V {
@@ -67,6 +73,10 @@ func (r *Resolver) revalidate(cached *cacheEntry, inode uint32) bool {
 	if r.pass.now.Before(cached.nextCheck) {
 		return true
 	}
+	if pid := cached.descriptor.pid; pid != 0 && r.pass.checks[pid] == maxChecks {
+		// The check of its descriptor stays due.
+		return r.pass.fingerprints[pid] == cached.fingerprint
+	}
 	link := cached.Owner.Value().Link
 	sameTunnel := link != "" && r.findTunnel(cached.tunnelPort) == link
 	if !sameTunnel && !r.hasSameProcess(cached, inode) {
@@ -78,7 +88,8 @@ func (r *Resolver) revalidate(cached *cacheEntry, inode uint32) bool {
 
 func (r *Resolver) hasSameProcess(c *cacheEntry, inode uint32) bool {
 	pid := c.descriptor.pid
-	return pid != 0 && c.descriptor.holds(inode) && remembered(r.pass.fingerprints, pid, processFingerprint) == c.fingerprint &&
+	r.pass.checks[pid]++
+	return pid != 0 && remembered(r.pass.fingerprints, pid, processFingerprint) == c.fingerprint && c.descriptor.holds(inode) &&
 		(pid != initPID || !c.mayBeInheritedByService(inode))
 }
 

@@ -63,7 +63,7 @@ func NewResolver(namer *Namer, findTunnel func(number uint16) string) *Resolver 
 		namer:          namer,
 		findTunnel:     findTunnel,
 		cache:          map[uint32]*cacheEntry{},
-		pass:           pass{exists: map[int32]bool{}, fingerprints: map[int32]uint64{}},
+		pass:           pass{exists: map[int32]bool{}, fingerprints: map[int32]uint64{}, checks: map[int32]int{}},
 		fullScanBudget: pace.Budget{Burst: 5 * time.Second, OneIn: 100, MaxWait: 15 * time.Second},
 	}
 }

@@ -36,9 +36,7 @@ func (r *Resolver) search(pending socketsByInode, known map[uint32]*cacheEntry, 
 		return
 	}
 	s := search{Resolver: r, pending: pending, processes: map[int32]cacheEntry{}, parents: map[int32]int32{}, notFoundReason: NoProcess}
-	if missed := s.findInBusyHolders(known); missed {
-		s.dropClosed(relist)
-	}
+	s.findInBusyHolders(known, relist)
 	s.findInSocketCgroups()
 	s.findTunnelOwners()
 	// Most sockets that are not found by now have been closed. Dropping them avoids a scan of all processes.

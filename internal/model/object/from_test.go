@@ -42,7 +42,7 @@ func TestFromPod(t *testing.T) {
 	wantSame(t, podFromYAML(t, `
 metadata:
   {name: dns, namespace: system, uid: u, creationTimestamp: "2026-01-02T12:00:00Z", deletionTimestamp: "2026-01-02T12:01:00Z",
-   annotations: {scheduler.alpha.kubernetes.io/tolerations: "[]"}}
+   deletionGracePeriodSeconds: 30, annotations: {scheduler.alpha.kubernetes.io/tolerations: "[]"}}
 spec:
   nodeName: node1
   hostNetwork: true
@@ -61,22 +61,23 @@ status:
   - {name: setup, containerID: "containerd://a", state: {terminated: {reason: Completed}}}
   - {name: proxy, containerID: "cri-o://b", started: false, state: {running: {startedAt: "2026-01-02T12:00:00Z"}}}
   containerStatuses:
-  - {name: main, restartCount: 3, state: {waiting: {reason: CrashLoopBackOff}}, lastState: {terminated: {containerID: "docker://c", exitCode: 1}}}
+  - {name: main, restartCount: 3, state: {waiting: {reason: CrashLoopBackOff}}, lastState: {terminated: {containerID: "docker://c", exitCode: 1,
+     finishedAt: "2026-01-02T12:00:00Z"}}}
   ephemeralContainerStatuses:
   - {name: debug, containerID: "containerd://d", state: {running: {}}}
   - {name: ended, state: {terminated: {exitCode: 130}}}
 `), &object.Pod{
 		Namespace: "system", Name: "dns", UID: "u", Node: "node1", HostNetwork: true, Priority: 2000001000,
-		Phase: corev1.PodRunning, Created: noon, Deadline: noon.Add(time.Minute),
+		Phase: corev1.PodRunning, Created: noon, Advanced: noon.Add(30 * time.Second), Deadline: noon.Add(time.Minute),
 		IPs: []netip.Addr{netip.MustParseAddr("10.0.0.1"), netip.MustParseAddr("fd00::1")},
 		Claims: []port.Claim{
 			{Key: port.Key{Protocol: port.TCP, Port: 2}, ContainerPort: 2, Container: "proxy", Sidecar: true},
 			{Key: port.Key{Protocol: port.UDP, Port: 53}, ContainerPort: 53, Container: "main", HostIP: "not-an-ip"},
 		},
 		Containers: []object.Container{
-			{Name: "setup", ID: "a", State: object.Terminated, Reason: "Completed", Init: true},
+			{Name: "setup", ID: "a", State: object.Terminated, Reason: "Completed", Init: true, LastRun: &object.Run{Reason: "Completed"}},
 			{Name: "proxy", ID: "b", State: object.Running, Init: true, Starting: true, Started: noon},
-			{Name: "main", PreviousID: "c", Reason: "CrashLoopBackOff", Restarts: 3, ExitCode: 1},
+			{Name: "main", PreviousID: "c", Reason: "CrashLoopBackOff", Restarts: 3, ExitCode: 1, LastRun: &object.Run{Ended: noon}},
 			{Name: "debug", ID: "d", State: object.Running, Ready: true},
 		},
 		Placement: &object.Placement{

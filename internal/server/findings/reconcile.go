@@ -20,6 +20,8 @@ const (
 	resync, calmResync = time.Minute, 5 * time.Minute
 	// deletedNodeTTL is how long a deleted node's findings are kept, in case it comes back.
 	deletedNodeTTL = time.Minute
+	// A node that has more than heavyPorts to join, such as a declared range, rests after each reconciling.
+	heavyPorts, restPerPort, maxRest = 1000, time.Millisecond, 5 * time.Second
 )
 
 // node is the tracker's record of one name. It outlives the Node object and the agents.
@@ -34,6 +36,8 @@ type node struct {
 	seenSince time.Time
 	// due is when the node must be reconciled even if nothing changes.
 	due time.Time
+	// restUntil is when a change may next be reconciled.
+	restUntil time.Time
 	// postponed means that it is in the backlog.
 	postponed bool
 	// deleted is when the Node object was found missing.
@@ -58,6 +62,10 @@ type reconciler struct {
 
 func (t *Tracker) reconcile(ctx context.Context, v *view.View, n *node) {
 	r := reconciler{Tracker: t, n: n, now: v.Now, last: t.next.Node(n.name)}
+	if r.now.Before(n.restUntil) {
+		n.due = n.restUntil
+		return
+	}
 	n.due = inLaterHalf(r.now, calmResync)
 	obj := v.Objects.Node(n.name)
 	if obj == nil {
@@ -80,6 +88,9 @@ func (t *Tracker) reconcile(ctx context.Context, v *view.View, n *node) {
 		n.seenSince = r.now
 	}
 	ledgers := r.join(current, afterGap)
+	if ports := len(ledgers.Ports); ports > heavyPorts && t.options.Grace > 0 {
+		n.restUntil = r.now.Add(min(time.Duration(ports)*restPerPort, maxRest, t.options.Grace/4))
+	}
 	candidates := drift.Current(drift.Candidates(ledgers, t.queue), r.reached)
 	if !drift.Calm(ledgers, candidates) {
 		r.reached(inLaterHalf(r.now, resync))

@@ -217,3 +217,18 @@ func (c *Cluster) NodePort(name string, number uint16) *object.Service {
 	c.Services = append(c.Services, service)
 	return service
 }
+
+// Block adds UDP listeners on 0.0.0.0. The pointer holds until the node gets another.
+func (c *Cluster) Block(node string, owner port.Owner, ranges ...port.Range) *port.Block {
+	s, shared := c.Snapshots[node], Socket("udp 0.0.0.0:0", owner)
+	s.Blocks = append(s.Blocks, port.Block{Socket: shared, Ports: port.SetOf(ranges...)})
+	return &s.Blocks[len(s.Blocks)-1]
+}
+
+// Declare adds a claim on each port of a range.
+func Declare(pod *object.Pod, protocol port.Protocol, ports port.Range) *object.Pod {
+	for number := range port.SetOf(ports).Numbers() {
+		pod.Claims = append(pod.Claims, port.Claim{Key: port.Key{Protocol: protocol, Port: number}, ContainerPort: number, Container: "main"})
+	}
+	return pod
+}
