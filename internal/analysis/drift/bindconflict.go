@@ -1,11 +1,8 @@
 package drift
 
 import (
-	"cmp"
 	"slices"
 	"time"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/portdrift/portdrift/internal/analysis/advice"
 	"github.com/portdrift/portdrift/internal/analysis/ledger"
@@ -80,103 +77,6 @@ func refusedForService(n *Node, p *ledger.Port) (findings []*report.Finding) {
 	return findings
 }
 
-// victim is a pod that cannot bind the port.
-type victim struct {
-	pod        *object.Pod
-	who        report.Owner
-	bind       port.Bind
-	confidence report.Confidence
-	holders    []ledger.Socket
-	// released means that the holders have gone since the bind failed.
-	released bool
-}
-
-func (v victim) side() advice.Side {
-	side := advice.PodSide(v.pod, port.Owner{Process: v.who.Process})
-	side.Addr = v.bind.Addr
-	return side
-}
-
-// victims lists the pods that were seen to fail, and then those that are likely to have.
-func victims(n *Node, p *ledger.Port) []victim {
-	var found []victim
-	for _, failure := range p.Failures {
-		if !Unrecovered(n.Node, p, failure) {
-			continue
-		}
-		v := victim{pod: failure.Pod, who: failure.Who, bind: failure.Bind, confidence: report.Confirmed}
-		v.who.PID = 0
-		inTheWay := func(s ledger.Socket) bool {
-			return failure.Against(s.Socket) != port.Apart && (s.Owner.ContainerID == "" || s.Owner.ContainerID != failure.Owner.ContainerID)
-		}
-		// With no holder at the time, the bind failed for another reason, whoever has come since.
-		if then := filter(failure.Held, inTheWay); len(then) > 0 {
-			v.holders = filter(p.Sockets, inTheWay)
-			if len(v.holders) == 0 {
-				// A snapshot shows that a listener has gone. For any other socket, that takes a probe.
-				v.holders = then
-				v.released = slices.ContainsFunc(then, listens) || n.Probed(port.SetOfKeys(p.Key))
-			}
-			found = append(found, v)
-		}
-	}
-	for _, claim := range p.Claims {
-		traced := slices.ContainsFunc(p.Failures, func(f ledger.Failure) bool { return f.Pod == claim.Pod })
-		if traced || !failingWithout(n.Node, claim) && !n.failedOnMany(claim) {
-			continue
-		}
-		bind := port.Bind{Key: p.Key, Addr: claim.Addr()}
-		holders := filter(p.Sockets, func(s ledger.Socket) bool {
-			// A crashing server leaves connections of its own in TIME_WAIT.
-			return bind.Against(s.Socket) != port.Apart && (s.State != port.TimeWait || !s.Accepted)
-		})
-		if len(holders) > 0 {
-			found = append(found, victim{pod: claim.Pod, who: claim.Who(), bind: bind, confidence: report.Likely, holders: holders})
-		}
-	}
-	return found
-}
-
-func failingWithout(n *ledger.Node, claim ledger.Claim) bool {
-	return claim.Pod.HostNetwork && claim.State == report.Unmet && !claim.Pod.Terminating() &&
-		claim.Pod.Container(claim.Container).Failing(n.Now)
-}
-
-// failedOnMany reports whether a claim is unmet, and its pod has found more ports taken than an agent may keep track of.
-func (n *Node) failedOnMany(claim ledger.Claim) bool {
-	if !claim.Pod.HostNetwork || claim.State != report.Unmet || claim.Pod.Terminating() || len(n.Snapshot.FailedBinds) <= report.ManyPorts {
-		return false
-	}
-	if n.failures == nil {
-		n.failures = map[string]int{}
-		for _, f := range n.Snapshot.FailedBinds {
-			if len(f.Holders) > 0 && !f.MovedOn {
-				n.failures[f.Owner.PodUID]++
-			}
-		}
-	}
-	return n.failures[cmp.Or(claim.Pod.StaticUID, claim.Pod.UID)] > report.ManyPorts
-}
-
-// Unrecovered reports whether a failed bind is that of a pod which still suffers from it, or has failed for good.
-func Unrecovered(n *ledger.Node, p *ledger.Port, f ledger.Failure) bool {
-	pod := f.Pod
-	if pod == nil || pod.Terminating() || pod.Phase == corev1.PodSucceeded {
-		return false
-	}
-	bound := func(s ledger.Socket) bool { return s.Is(pod) && s.Who.Container == f.Who.Container }
-	failing := pod.Failing(n.Now) != nil
-	switch {
-	case slices.ContainsFunc(p.Sockets, bound), f.MovedOn && (!p.Declares(pod) || n.InDeclaredRange(pod, p.Key)):
-		return false
-	case failing || p.Declares(pod):
-		return true
-	default:
-		// A process that failed once and ended, in a pod that runs on, was no server.
-		return f.Owner.PID != 0 || n.Now.Sub(f.Last) < object.StableAfter
-	}
-}
-
 // failedUnseen reports whether the finding rests on a bind from before the node's present agent, and nothing has changed since.
 func failedUnseen(n *ledger.Node, f *report.Finding) bool {
 	pod, p := n.Objects.Pod(object.Ref{Namespace: f.Subject.Namespace, Name: f.Subject.Name}), n.Port(f.Key())
@@ -188,27 +88,6 @@ func failedUnseen(n *ledger.Node, f *report.Finding) bool {
 	return !known && slices.ContainsFunc(p.Sockets, func(s ledger.Socket) bool {
 		return slices.ContainsFunc(f.Holders, func(holder report.Owner) bool { return holder.Stable() == s.Who.Stable() })
 	})
-}
-
-// NeedProbe lists the ports on which a pod lacks a socket that no listener explains, so that only a
-// probe can tell more. It is urgent when such a pod is failing.
-func NeedProbe(n *ledger.Node) (ports port.Set, urgent bool) {
-	var keys []port.Key
-	for _, p := range n.Ports {
-		if slices.ContainsFunc(p.Sockets, listens) {
-			continue
-		}
-		failing := slices.ContainsFunc(p.Claims, func(c ledger.Claim) bool { return failingWithout(n, c) }) ||
-			slices.ContainsFunc(p.Failures, func(f ledger.Failure) bool { return len(f.Held) > 0 && Unrecovered(n, p, f) && !f.Pod.Finished() })
-		unserved := func(c ledger.Claim) bool {
-			return c.Pod.HostNetwork && shouldServe(n, c) && !n.InDeclaredRange(c.Pod, p.Key)
-		}
-		if failing || slices.ContainsFunc(p.Claims, unserved) {
-			keys = append(keys, p.Key)
-			urgent = urgent || failing
-		}
-	}
-	return port.SetOfKeys(keys...), urgent
 }
 
 func listens(s ledger.Socket) bool { return s.State == port.Listen }

@@ -76,8 +76,10 @@ func (j *judgement) judgeServicePort(n *ledger.Node, all *ledger.Port, service *
 		Sockets:  where(all.Sockets, func(s ledger.Socket) bool { return s.Orphaned || !f.replaces(s.Pod) }),
 		Forwards: where(all.Forwards, func(rule ledger.Forward) bool { return !f.replaces(rule.Pod) }),
 	}
-	// A claim on the host network is judged by its socket, unless that cannot be seen.
-	claims := where(p.Claims, func(c ledger.Claim) bool { return !c.Pod.HostNetwork || c.State == report.StateUnknown })
+	// A claim on the host network is judged by its socket, unless that cannot be seen and is likely to be there.
+	claims := where(p.Claims, func(c ledger.Claim) bool {
+		return !c.Pod.HostNetwork || c.State == report.StateUnknown && !c.MayBeVictim(n.Now)
+	})
 	if exposures[0].Via == ledger.HealthCheck {
 		j.judgeHealthCheck(n, p, claims, f.servicesOn(p.Key))
 		return

@@ -44,6 +44,14 @@ func TestAnswerLeadsWithTheNodeThatWasNotSeen(t *testing.T) {
 	}
 }
 
+func TestFailingPodOnASilentNodeBlocksNoService(t *testing.T) {
+	runWhy(t, []whyRow{{"its health check", "svc/shop", func(c *stage.Cluster) {
+		c.NodePort("shop", 30080).HealthCheckPort = 30081
+		stage.Crash(c.HostPod("web", "n2", 30081))
+		delete(c.Snapshots, "n2")
+	}, "unknown, n1 free, n2 unknown", nil}})
+}
+
 func TestWhyOfBindsThatWereNotSeen(t *testing.T) {
 	lateAgent := func(c *stage.Cluster) { c.Snapshots["n1"].BindsSince = stage.Now.Add(-time.Minute) }
 	refused := func(c *stage.Cluster) {
