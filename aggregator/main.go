@@ -23,7 +23,7 @@ type config struct {
 	agentAddress, metricsAddress, queryAddress string
 	kubeconfig, namespace, serviceAccount      string
 	tlsSecret, caConfigMap, tlsDir             string
-	expectedFile                               string
+	expectedFile, failuresConfigMap            string
 	from                                       []string
 	insecure, events                           bool
 	grace, history                             time.Duration
@@ -37,10 +37,11 @@ func main() {
 	flags.StringVar(&c.metricsAddress, "metrics-address", ":7471", "`address` for /metrics, /healthz and /readyz")
 	flags.StringVar(&c.queryAddress, "query-address", "127.0.0.1:7472", "loopback `address` for the query API")
 	flags.StringVar(&c.kubeconfig, "kubeconfig", "", "kubeconfig `file`, outside a cluster")
-	flags.StringVar(&c.namespace, "namespace", os.Getenv("POD_NAMESPACE"), "`namespace` of the agents, the Secret and the ConfigMap (default $POD_NAMESPACE)")
+	flags.StringVar(&c.namespace, "namespace", os.Getenv("POD_NAMESPACE"), "`namespace` of the agents, the Secret and the ConfigMaps (default $POD_NAMESPACE)")
 	flags.StringVar(&c.serviceAccount, "agent-service-account", "portdrift-agent", "`name` of the only ServiceAccount that may report")
 	flags.StringVar(&c.tlsSecret, "tls-secret", "", "`name` of the Secret in which to keep a CA of its own")
 	flags.StringVar(&c.caConfigMap, "ca-configmap", "", "`name` of the ConfigMap in which to publish that CA")
+	flags.StringVar(&c.failuresConfigMap, "failed-binds-configmap", "", "`name` of the ConfigMap in which to keep failed binds across upgrades")
 	flags.StringVar(&c.tlsDir, "tls-dir", "", "`folder` with tls.crt and tls.key, in place of a CA of its own")
 	flags.BoolVar(&c.insecure, "insecure", false, "take agents with no TLS and no token; only on a loopback address")
 	flags.StringArrayVar(&c.from, "from", nil, "take pods, nodes and Services from this `file` or folder; repeatable; needs --insecure")

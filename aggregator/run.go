@@ -20,6 +20,7 @@ import (
 	"github.com/portdrift/portdrift/internal/kube"
 	"github.com/portdrift/portdrift/internal/kube/auth"
 	"github.com/portdrift/portdrift/internal/kube/events"
+	"github.com/portdrift/portdrift/internal/kube/failures"
 	"github.com/portdrift/portdrift/internal/kube/manifest"
 	"github.com/portdrift/portdrift/internal/model/report"
 	"github.com/portdrift/portdrift/internal/server"
@@ -135,12 +136,27 @@ func (a *aggregator) watchCluster(ctx context.Context) error {
 	if err := a.secure(ctx, client); err != nil {
 		return err
 	}
+	a.keepFailedBinds(ctx, client)
 	if a.events {
 		a.recorder = events.NewRecorder(client, a.core.PodUID)
 		a.spawn(ctx, a.recorder.Run)
 	}
 	a.spawn(ctx, func(ctx context.Context) { client.Watch(ctx, a.core, a.becomeReady) })
 	return nil
+}
+
+// keepFailedBinds does without the earlier ones if they cannot be read.
+func (a *aggregator) keepFailedBinds(ctx context.Context, client *kube.Client) {
+	if a.failuresConfigMap == "" {
+		return
+	}
+	store := &failures.Store{Client: client, Namespace: a.namespace, Name: a.failuresConfigMap}
+	earlier, err := store.Load(ctx)
+	if err != nil {
+		slog.Warn("cannot read the failed binds of the last aggregator", "configmap", store.Name, "error", err)
+	}
+	a.core.RestoreFailedBinds(earlier)
+	a.spawn(ctx, func(ctx context.Context) { store.Run(ctx, a.core.AllFailedBinds) })
 }
 
 func (a *aggregator) secure(ctx context.Context, client *kube.Client) (err error) {

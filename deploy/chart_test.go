@@ -106,6 +106,7 @@ func TestDefaults(t *testing.T) {
 		"Role get pods",
 		"Role get update secrets portdrift-tls",
 		"Role get update configmaps portdrift-ca",
+		"Role get update configmaps portdrift-failed-binds",
 	})
 }
 

@@ -76,6 +76,18 @@ data:
   expected.yaml: |
     expected: []
 ---
+# The aggregator keeps failed binds here, so that they outlast an upgrade.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: portdrift-failed-binds
+  namespace: "portdrift"
+  labels:
+    app.kubernetes.io/component: aggregator
+    app.kubernetes.io/instance: portdrift
+    app.kubernetes.io/name: portdrift
+    app.kubernetes.io/version: 0.2.0
+---
 # The aggregator publishes its CA here, for the agents.
 apiVersion: v1
 kind: ConfigMap
@@ -102,7 +114,7 @@ rules:
   - apiGroups: [""]
     resources: [pods, nodes, services, events]
     verbs: [list, watch]
-  # A Deployment's progressDeadlineSeconds tells a slow rollout from a stuck one.
+  # A Deployment's settings tell a slow rollout from a stuck one.
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [list, watch]
@@ -153,6 +165,10 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [portdrift-ca]
+    verbs: [get, update]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [portdrift-failed-binds]
     verbs: [get, update]
 ---
 # For people who run the portdrift command.
@@ -374,6 +390,7 @@ spec:
           args:
             - --tls-secret=portdrift-tls
             - --ca-configmap=portdrift-ca
+            - --failed-binds-configmap=portdrift-failed-binds
             - --expected-file=/etc/portdrift/expected/expected.yaml
             - --grace=30s
             - --history=24h

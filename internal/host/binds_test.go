@@ -253,18 +253,18 @@ func TestNextAgentAdoptsWhatStillHolds(t *testing.T) {
 	}
 	h := newHookedScanner(t)
 	stays, leaves := h.unit("stays"), h.unit("leaves")
-	stays.Do(t, "tcp4 :1")
-	leaves.Do(t, "tcp4 :2; tcp4 :3; tcp4 :4")
+	stays.Do(t, "tcp4 :81")
+	leaves.Do(t, "tcp4 :82; tcp4 :83; tcp4 :84")
 	crashed, runsOn, over, cured := h.unit("crashed"), h.unit("runs-on"), h.unit("over"), h.unit("cured")
 	for i, victim := range []*hosttest.Child{crashed, runsOn, over, cured} {
-		victim.Do(t, fmt.Sprint("tcp4 :", i+1))
+		victim.Do(t, fmt.Sprint("tcp4 :", 81+i))
 	}
 	earlier := h.failures()
 	equal(t, "failures", len(earlier), 4)
 	for _, child := range []*hosttest.Child{leaves, crashed, over} {
 		child.Stop()
 	}
-	cured.Do(t, "tcp4 :4")
+	cured.Do(t, "tcp4 :84")
 
 	next := newScanner(t, Options{CgroupRoot: h.root, BindHooks: true})
 	if since := scan(next).BindsSince; !since.After(earlier[0].Last) {
@@ -274,6 +274,6 @@ func TestNextAgentAdoptsWhatStillHolds(t *testing.T) {
 	want := earlier[:2]
 	want[0].Owner.PID = 0
 	equal(t, "adopted", await(t, next, "two failures", func(s *port.Snapshot) bool { return len(s.FailedBinds) == 2 }).FailedBinds, want)
-	runsOn.Do(t, "tcp4 :2")
+	runsOn.Do(t, "tcp4 :82")
 	await(t, next, "the server's recovery", func(s *port.Snapshot) bool { return len(s.FailedBinds) == 1 })
 }

@@ -93,11 +93,20 @@ func TestFloodThatCannotBeFoldedHidesOnlyItsOwnPorts(t *testing.T) {
 	hosttest.Child{Name: "other"}.Start(t).Do(t, "udp4 :60000; tcp4 :65000")
 	scanner := newScanner(t, Options{})
 	snapshot := scan(scanner)
-	wantGap(t, snapshot, port.SourceSockets, true, "too many to list on 1 UDP port within 4000")
+	core := local(t, scanner)
+	drift, err := core.Drift(t.Context(), query.Drift{})
+	hosttest.Must(t, err)
+	if !slices.ContainsFunc(drift.Coverage.Gaps, func(gap report.Gap) bool { return gap.Reason == "too many to list on 1 port within 4000/UDP" }) {
+		t.Errorf("drift has the gaps %+v", drift.Coverage.Gaps)
+	}
+	free, err := core.Free(t.Context(), query.Free{Protocol: port.UDP, Range: port.One(7000)})
+	if err != nil || len(free.Ports) != 1 || free.Coverage.Lacks(port.SourceSockets) {
+		t.Errorf("free gave %+v, %v", free, err)
+	}
 	for _, number := range []uint16{60000, 65000} {
 		equal(t, "the other owner", ownerOn(snapshot, number).Process, "other")
 	}
-	wantWhy(t, local(t, scanner), hosttest.At(port.TCP, "0.0.0.0:80"), report.VerdictFree, "80")
+	wantWhy(t, core, hosttest.At(port.TCP, "0.0.0.0:80"), report.VerdictFree, "80")
 }
 
 func TestBlockFollowsItsPorts(t *testing.T) {
@@ -135,9 +144,9 @@ func TestMediaServersHideNoFailureAndInventNone(t *testing.T) {
 		victim.Do(t, fmt.Sprint("udp4 :", 5000+i))
 		time.Sleep(100 * time.Millisecond)
 	}
-	// A server's own failure counts too, when it comes in the middle of its flood.
-	holder.Do(t, "tcp4 :6000")
-	busy.Do(t, "media 20000-29999 400 100; tcp4 :6000")
+	// A server's own failures count too, before its flood and in the middle of it.
+	holder.Do(t, "udp4 :5060; tcp4 :6000; udp4 :6001")
+	busy.Do(t, "udp4 :5060; media 20000-29999 400 100; tcp4 :6000; udp4 :6001")
 	lasting := func(s *port.Snapshot) (units []string) {
 		for _, f := range s.FailedBinds {
 			if !f.MovedOn && len(f.Holders) > 0 {
@@ -146,7 +155,7 @@ func TestMediaServersHideNoFailureAndInventNone(t *testing.T) {
 		}
 		return units
 	}
-	snapshot := await(t, h.Scanner, "the busy server's failure", func(s *port.Snapshot) bool { return slices.Contains(lasting(s), "busy.service") })
-	equal(t, "failures", lasting(snapshot), append(slices.Repeat([]string{"victim.service"}, conflicts), "busy.service"))
+	snapshot := await(t, h.Scanner, "the busy server's failures", func(s *port.Snapshot) bool { return len(lasting(s)) >= conflicts+3 })
+	equal(t, "failures", lasting(snapshot), append(slices.Repeat([]string{"victim.service"}, conflicts), "busy.service", "busy.service", "busy.service"))
 	equal(t, "gap", gapOf(snapshot, port.SourceBinds), "")
 }

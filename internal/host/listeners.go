@@ -9,7 +9,6 @@ import (
 	"github.com/portdrift/portdrift/internal/host/owner"
 	"github.com/portdrift/portdrift/internal/host/socket"
 	"github.com/portdrift/portdrift/internal/model/port"
-	"github.com/portdrift/portdrift/internal/text"
 )
 
 // listenerSource is the part of a snapshot that comes from the sockets in state Listen.
@@ -50,11 +49,6 @@ func (l *listenerSource) report(snapshot *port.Snapshot) {
 	snapshot.Sockets, snapshot.Blocks, snapshot.Unlisted = l.found.Sockets, l.found.Blocks, l.found.Unlisted
 	sockets := sourceStatus{source: port.SourceSockets}
 	sockets.addError(l.err)
-	for _, protocol := range port.Protocols() {
-		if ports, some := snapshot.Unlisted[protocol]; some {
-			sockets.addCaveat(fmt.Sprintf("too many to list on %s within %s", text.Count(ports.Len(), string(protocol)+" port"), ports.Span()))
-		}
-	}
 	sockets.addCaveat(l.reader.Caveat())
 	sockets.report(snapshot)
 

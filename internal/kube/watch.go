@@ -60,7 +60,7 @@ func (c *Client) Watch(ctx context.Context, sink object.Sink, synced func()) {
 	w.probedVersion.Store(new(""))
 	w.synced = sync.OnceFunc(func() {
 		synced()
-		running.Go(func() { w.watchDeadlines(ctx) })
+		running.Go(func() { w.watchRollouts(ctx) })
 		// The sink needs to have a pod before it is told of a scale-up for it.
 		for _, reason := range []string{autoscalerReason, karpenterReason} {
 			running.Go(func() { w.watchScaleUps(ctx, reason) })

@@ -43,12 +43,12 @@ type podSink struct {
 	kubetest.Guarded
 	// Sink is nil: the server has no nodes or Services.
 	object.Sink
-	pods      map[object.Ref]*object.Pod
-	version   string
-	stale     string
-	scaleUps  []string
-	deadlines []string
-	syncs     int
+	pods     map[object.Ref]*object.Pod
+	version  string
+	stale    string
+	scaleUps []string
+	rollouts []string
+	syncs    int
 	// deleteDelay is how long a deletion takes.
 	deleteDelay time.Duration
 	// whenCurrent is the number of pods at each moment that the sink was declared current.
@@ -64,8 +64,8 @@ func (s *podSink) NoteScaleUp(pod object.Ref) {
 	s.With(func() { s.scaleUps = append(s.scaleUps, pod.Name) })
 }
 
-func (s *podSink) SetProgressDeadline(deployment object.Ref, deadline time.Duration) {
-	s.With(func() { s.deadlines = append(s.deadlines, deployment.String()+" "+deadline.String()) })
+func (s *podSink) SetRollout(deployment object.Ref, rollout object.Rollout) {
+	s.With(func() { s.rollouts = append(s.rollouts, fmt.Sprint(deployment, rollout)) })
 }
 
 func (s *podSink) Delete(ref object.Ref) {
@@ -355,9 +355,9 @@ func TestScaleUpEvents(t *testing.T) {
 	})
 }
 
-func TestProgressDeadlines(t *testing.T) {
+func TestRolloutSettings(t *testing.T) {
 	deployment := func(name string, hostPort, seconds int32) (d appsv1.Deployment) {
-		d.Name, d.Spec.ProgressDeadlineSeconds = name, &seconds
+		d.Name, d.Spec.ProgressDeadlineSeconds, d.Spec.Paused = name, &seconds, name != "slow"
 		d.Spec.Template.Spec.Containers = []corev1.Container{{Ports: []corev1.ContainerPort{{ContainerPort: 80, HostPort: hostPort}}}}
 		return d
 	}
@@ -367,9 +367,9 @@ func TestProgressDeadlines(t *testing.T) {
 	testWatch(t, configure, func(f *fixture) {
 		f.sink.Lock()
 		defer f.sink.Unlock()
-		got := slices.Sorted(slices.Values(f.sink.deadlines))
-		if !slices.Equal(got, []string{"Deployment/none 0s", "Deployment/portless 0s", "Deployment/slow 30m0s"}) {
-			f.Errorf("got the deadlines %v", got)
+		got := slices.Sorted(slices.Values(f.sink.rollouts))
+		if !slices.Equal(got, []string{"Deployment/none {0s true}", "Deployment/portless {0s false}", "Deployment/slow {30m0s false}"}) {
+			f.Errorf("got the rollouts %v", got)
 		}
 	})
 }

@@ -79,15 +79,15 @@ func TestCrossingTheLimitIsNoAllClear(t *testing.T) {
 func TestOneEntryAcceptsARangeAndNothingBeyond(t *testing.T) {
 	runScene(t, func(t *testing.T, s *scene) {
 		a := s.join("a")
-		a.serves(port.Range{From: 10_003, To: 10_500}, port.Range{From: 11_000, To: 11_996})
+		a.serves(port.One(3478), port.Range{From: 10_003, To: 10_950}, port.Range{From: 11_000, To: 11_996})
 		s.wait(grace + soon)
 		list := expected.For(s.drift(query.Drift{}).Findings)
 		var printed bytes.Buffer
-		if err := list.Write(&printed); err != nil || len(list) != 1 || !bytes.Contains(printed.Bytes(), []byte("[10000-12000]")) {
+		if err := list.Write(&printed); err != nil || len(list) != 1 || !bytes.Contains(printed.Bytes(), []byte("[3478, 10000-12000]")) {
 			t.Fatalf("got %v:\n%s", err, &printed)
 		}
 		s.SetExpected(expected.File{List: list})
-		s.after(soon, "changed UndeclaredBind a:10003")
+		s.after(soon, "changed UndeclaredBind a:3478")
 		s.wantOpen()
 
 		a.serves(port.One(5060), port.Range{From: 10_000, To: 12_000})

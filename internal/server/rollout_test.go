@@ -120,9 +120,15 @@ func TestStuckRolloutIsCritical(t *testing.T) {
 			}
 		},
 		"the Deployment gives it longer": func(_ *testing.T, r rollout) {
-			r.SetProgressDeadline(web, time.Hour)
+			r.SetRollout(web, object.Rollout{Deadline: time.Hour})
 			began(r)
 			r.quiet(time.Hour-soon, "making progress")
+			r.critical(resync + grace + 2*soon)
+		},
+		"it is paused": func(_ *testing.T, r rollout) {
+			r.SetRollout(web, object.Rollout{Paused: true})
+			began(r)
+			r.quiet(object.DefaultProgressDeadline-soon, "kubectl rollout resume -n default Deployment/web")
 			r.critical(resync + grace + 2*soon)
 		},
 		"an old pod outstays its deadline": func(_ *testing.T, r rollout) {
@@ -163,5 +169,21 @@ func TestDeletedReplicaIsQuietOnEveryNode(t *testing.T) {
 		r.set("old-a", "a", terminating)
 		r.set("old-d", "")
 		r.quiet(2*time.Minute, "comes free on another node")
+	})
+}
+
+func TestOverlappingRunsOfACronJob(t *testing.T) {
+	runScene(t, func(t *testing.T, s *scene) {
+		for name, node := range map[string]string{"earlier": "a", "later": ""} {
+			pod := hostPod(name, node, 80)
+			pod.Workload, pod.Job, pod.Created = object.Ref{Kind: object.KindCronJob, Namespace: "default", Name: "backup"}, name, time.Now()
+			s.SetPod(pod)
+		}
+		s.wait(object.DefaultProgressDeadline - soon)
+		s.wantOpen()
+		s.wait(resync + grace + 2*soon)
+		if found := s.drift(query.Drift{}).Findings; len(found) != 1 || !strings.Contains(found[0].Fix, "concurrencyPolicy: Forbid") {
+			t.Errorf("got %+v", found)
+		}
 	})
 }

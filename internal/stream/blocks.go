@@ -54,11 +54,9 @@ func flatten(s *port.Snapshot) *port.Snapshot {
 			flat.Sockets = append(flat.Sockets, *b.On(number))
 		}
 	}
-	if total > port.MaxSockets {
+	if total > port.MaxSockets || len(s.Unlisted) > 0 {
 		reason := fmt.Sprintf("truncated to %d sockets, which is all that this aggregator takes", port.MaxSockets)
 		flat.Gaps = append(slices.Clip(s.Gaps), port.Gap{Source: port.SourceSockets, Reason: reason})
-	}
-	if total > port.MaxSockets || len(s.Unlisted) > 0 {
 		flat.Read = slices.DeleteFunc(slices.Clone(s.Read), func(read port.Source) bool { return read == port.SourceSockets })
 	}
 	return &flat

@@ -116,7 +116,7 @@ func (d *decoder) failures(in []*pb.FailedBind) (failures []port.FailedBind) {
 				Bind:  port.Bind{Key: key, Addr: addr, Stack: stacks.decode(f.GetStack()), Device: clean(f.GetDevice())},
 				Owner: d.owner(f.GetOwner()), UID: f.GetUid(), Count: max(1, f.GetCount()), Last: d.since(&f.AgeMillis),
 				MovedOn: f.GetMovedOn(), Fallback: d.number(f.GetFallbackPort()), MaybeRefused: f.GetMaybeRefused(),
-				Holders: d.sockets(f.GetHolders(), port.MaxBindHolders),
+				MovedTo: d.number(f.GetMovedToPort()), Holders: d.sockets(f.GetHolders(), port.MaxBindHolders),
 			})
 		}
 	}

@@ -48,7 +48,7 @@ func encodeFailures(failures []port.FailedBind) (out []*pb.FailedBind) {
 			Protocol: protocols.encode(f.Protocol), Local: encodeLocal(f.Addr, f.Port), Stack: stacks.encode(f.Stack),
 			Device: validUTF8(f.Device), Owner: encodeOwner(f.Owner), Uid: f.UID, Count: f.Count,
 			AgeMillis: millis(time.Since(f.Last)), MovedOn: f.MovedOn, Holders: encodeSockets(f.Holders),
-			FallbackPort: uint32(f.Fallback), MaybeRefused: f.MaybeRefused,
+			MovedToPort: uint32(f.MovedTo), FallbackPort: uint32(f.Fallback), MaybeRefused: f.MaybeRefused,
 		})
 	}
 	return out

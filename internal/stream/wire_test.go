@@ -47,7 +47,7 @@ func sample(name string) *port.Snapshot {
 		}},
 		FailedBinds: []port.FailedBind{{
 			Bind: port.Bind{Key: key, Addr: addr, Stack: port.DualStack, Device: name}, Owner: owner, UID: 8, Count: 4,
-			Last: time.Now().Add(-10 * time.Minute), MovedOn: true, Fallback: 40001, MaybeRefused: true, Holders: []port.Socket{socket},
+			Last: time.Now().Add(-10 * time.Minute), MovedOn: true, MovedTo: 54, Fallback: 40001, MaybeRefused: true, Holders: []port.Socket{socket},
 		}},
 		Network: port.Network{
 			Addrs: []netip.Addr{addr}, Ephemeral: port.Range{From: 32768, To: 60999},

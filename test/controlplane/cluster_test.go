@@ -13,7 +13,6 @@ import (
 	"sync"
 	"syscall"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -194,15 +193,15 @@ type storeSink struct {
 	scaledUp object.Ref
 }
 
-func (s *storeSink) locked(change func())                        { s.Lock(); defer s.Unlock(); change() }
-func (s *storeSink) SetNode(n *object.Node)                      { s.locked(func() { s.store.SetNode(n) }) }
-func (s *storeSink) SetPod(p *object.Pod)                        { s.locked(func() { s.store.SetPod(p) }) }
-func (s *storeSink) SetService(v *object.Service)                { s.locked(func() { s.store.SetService(v) }) }
-func (s *storeSink) Delete(ref object.Ref)                       { s.locked(func() { s.store.DeletePod(ref) }) }
-func (s *storeSink) SetVersion(version string)                   { s.locked(func() { s.store.Version = version }) }
-func (s *storeSink) SetStale(reason string)                      { s.locked(func() { s.stale = reason }) }
-func (*storeSink) SetProgressDeadline(object.Ref, time.Duration) {}
-func (s *storeSink) NoteScaleUp(pod object.Ref)                  { s.locked(func() { s.scaledUp = pod }) }
+func (s *storeSink) locked(change func())                { s.Lock(); defer s.Unlock(); change() }
+func (s *storeSink) SetNode(n *object.Node)              { s.locked(func() { s.store.SetNode(n) }) }
+func (s *storeSink) SetPod(p *object.Pod)                { s.locked(func() { s.store.SetPod(p) }) }
+func (s *storeSink) SetService(v *object.Service)        { s.locked(func() { s.store.SetService(v) }) }
+func (s *storeSink) Delete(ref object.Ref)               { s.locked(func() { s.store.DeletePod(ref) }) }
+func (s *storeSink) SetVersion(version string)           { s.locked(func() { s.store.Version = version }) }
+func (s *storeSink) SetStale(reason string)              { s.locked(func() { s.stale = reason }) }
+func (*storeSink) SetRollout(object.Ref, object.Rollout) {}
+func (s *storeSink) NoteScaleUp(pod object.Ref)          { s.locked(func() { s.scaledUp = pod }) }
 
 func (p *admin) testWatch(t *testing.T, client *kube.Client) {
 	sink, synced := &storeSink{store: object.NewStore(object.Set{})}, false

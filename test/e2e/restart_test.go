@@ -87,15 +87,34 @@ func TestFailedBindsFromBeforeTheAgent(t *testing.T) {
 		s.expectWhyObject(blocked(node1, report.CauseBind, "early-holder.service"), object)
 	}
 
-	// With both gone at once, nobody remembers.
-	kubectl(t, "scale", "-n", releaseNamespace, "deployment/portdrift-aggregator", "--replicas=0")
-	kubectl(t, "wait", "-n", releaseNamespace, "--for=delete", "pod", "-l", aggregatorLabels)
-	kubectl(t, "delete", "pod", "-n", releaseNamespace, agentPod(t, node1).Name)
-	kubectl(t, "scale", "-n", releaseNamespace, "deployment/portdrift-aggregator", "--replicas=1")
-	must(t, awaitRelease())
+	// An upgrade may leave neither the agent nor the aggregator to tell the other.
+	stored := func() string {
+		return kubectl(t, "get", "-n", releaseNamespace, "configmap/portdrift-failed-binds", "-o", "jsonpath={.data}")
+	}
+	eventually(t, "the failed bind to be stored", func() error { return mentions(stored(), "8711") })
+	restartBoth(t, func() {})
+	s.awaitFindings(conflict)
+	t.Cleanup(func() { must(t, installChart()) })
+	must(t, installChart("--set", "logLevel=debug"))
+	s.awaitFindings(conflict)
+
+	restartBoth(t, func() {
+		kubectl(t, "patch", "-n", releaseNamespace, "configmap/portdrift-failed-binds", "--type=merge", "-p", `{"data": null}`)
+	})
 	for _, object := range []string{"pod/runs-on", "job/once"} {
 		s.followLogFix(object)
 	}
+}
+
+// restartBoth replaces the agent of node1 while there is no aggregator.
+func restartBoth(t *testing.T, meanwhile func()) {
+	t.Helper()
+	kubectl(t, "scale", "-n", releaseNamespace, "deployment/portdrift-aggregator", "--replicas=0")
+	kubectl(t, "wait", "-n", releaseNamespace, "--for=delete", "pod", "-l", aggregatorLabels)
+	kubectl(t, "delete", "pod", "-n", releaseNamespace, agentPod(t, node1).Name)
+	meanwhile()
+	kubectl(t, "scale", "-n", releaseNamespace, "deployment/portdrift-aggregator", "--replicas=1")
+	must(t, awaitRelease())
 }
 
 // followLogFix wants an unknown with its gap, whose fix leads to the holder.

@@ -93,3 +93,8 @@ subjects:
     name: portdrift-{{ index . 1 }}
     namespace: {{ (first .).Release.Namespace | quote }}
 {{- end }}
+
+{{- /* An aggregator with neither Events nor a CA of its own may write nothing, and keeps no failed binds either. */}}
+{{- define "portdrift.keepsFailedBinds" -}}
+{{- if or .Values.events.enabled (not .Values.tls.existingSecret) }}true{{ end -}}
+{{- end }}

@@ -16,7 +16,7 @@ rules:
   - apiGroups: [""]
     resources: [pods, nodes, services, events]
     verbs: [list, watch]
-  # A Deployment's progressDeadlineSeconds tells a slow rollout from a stuck one.
+  # A Deployment's settings tell a slow rollout from a stuck one.
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [list, watch]
@@ -55,6 +55,12 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [portdrift-ca]
+    verbs: [get, update]
+  {{- end }}
+  {{- if include "portdrift.keepsFailedBinds" . }}
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [portdrift-failed-binds]
     verbs: [get, update]
   {{- end }}
 ---

@@ -47,6 +47,9 @@ spec:
             - --tls-secret=portdrift-tls
             - --ca-configmap=portdrift-ca
             {{- end }}
+            {{- if include "portdrift.keepsFailedBinds" . }}
+            - --failed-binds-configmap=portdrift-failed-binds
+            {{- end }}
             - --expected-file=/etc/portdrift/expected/expected.yaml
             - --grace={{ $aggregator.grace }}
             - --history={{ $aggregator.history }}

@@ -29,8 +29,22 @@ func Recreate(pod *object.Pod) report.Reason {
 // bundledTraefik is the LoadBalancer Service that k3s installs by itself.
 var bundledTraefik = object.Ref{Kind: object.KindService, Namespace: "kube-system", Name: "traefik"}
 
-// ToWait says why a pod that the clashes keep off one node will get a node by itself. It is zero if the pod will not.
-func ToWait(v *view.View, pod *object.Pod, clashes []schedule.Clash, outlook schedule.Outlook) report.Reason {
+// ForPending gives the fix for a pod that the clashes keep off one node, and says whether it will get a node by itself.
+// A paused rollout counts as one that will until its deadline has passed.
+func ForPending(v *view.View, pod *object.Pod, clashes []schedule.Clash, outlook schedule.Outlook) (fix report.Reason, passes bool) {
+	wait := toWait(v, pod, clashes, outlook)
+	switch {
+	case outlook.MidRollout && v.Objects.Rollout(pod.Workload).Paused && !outlook.Vacating(v.Now):
+		return wording.ResumeRollout.Of(ledger.PodOwner(pod, "")), !wait.IsZero()
+	case !wait.IsZero():
+		return wait, true
+	default:
+		return forClashes(pod, clashes, outlook, v.Now), false
+	}
+}
+
+// toWait says why the pod will get a node by itself. It is zero if the pod will not.
+func toWait(v *view.View, pod *object.Pod, clashes []schedule.Clash, outlook schedule.Outlook) report.Reason {
 	all := func(passes func(holder *object.Pod) bool) bool {
 		return !slices.ContainsFunc(clashes, func(c schedule.Clash) bool { return !c.Holder.Leaving(v.Now) && !passes(c.Holder) })
 	}
@@ -39,7 +53,7 @@ func ToWait(v *view.View, pod *object.Pod, clashes []schedule.Clash, outlook sch
 		return wording.WaitForHolder
 	case slices.ContainsFunc(clashes, func(c schedule.Clash) bool { return c.Holder.Terminating() && !c.Holder.Leaving(v.Now) }):
 		return report.Reason{}
-	case outlook.RollingOut(v.Now, v.Objects.ProgressDeadline(pod.Workload)):
+	case outlook.RollingOut(v.Now, v.Objects.Rollout(pod.Workload).Deadline):
 		return wording.WaitForRollout
 	case outlook.Vacating(v.Now):
 		return wording.WaitForOtherNode
@@ -47,17 +61,17 @@ func ToWait(v *view.View, pod *object.Pod, clashes []schedule.Clash, outlook sch
 		return wording.WaitForNode.On(outlook.Away)
 	case pod.Job != "" && all(func(holder *object.Pod) bool { return holder.Namespace == pod.Namespace && holder.Job == pod.Job }):
 		return wording.WaitForOwnJob
+	case pod.Workload.Kind == object.KindCronJob && v.Now.Sub(pod.Created) < object.DefaultProgressDeadline &&
+		all(func(holder *object.Pod) bool { return holder.Workload == pod.Workload }):
+		return wording.WaitForEarlierRun
 	default:
 		return report.Reason{}
 	}
 }
 
-// ForClashes says how to get a pod past the claims that are in its way on one node.
-func ForClashes(pod *object.Pod, clashes []schedule.Clash, outlook schedule.Outlook, now time.Time) report.Reason {
+// forClashes says how to get a pod past the claims that are in its way on one node, of which not all are leaving.
+func forClashes(pod *object.Pod, clashes []schedule.Clash, outlook schedule.Outlook, now time.Time) report.Reason {
 	at := slices.IndexFunc(clashes, func(c schedule.Clash) bool { return !c.Holder.Leaving(now) })
-	if at < 0 {
-		return wording.WaitForHolder
-	}
 	holder, key := clashes[at].Holder, clashes[at].Wanted.Key
 	switch side := PodSide(holder, port.Owner{}); {
 	case holder.Terminating():
@@ -72,6 +86,8 @@ func ForClashes(pod *object.Pod, clashes []schedule.Clash, outlook schedule.Outl
 		return wording.SeparateServiceLB
 	case pod.Node != "":
 		return wording.DropNodeName
+	case pod.Workload.Kind == object.KindCronJob && holder.Workload == pod.Workload:
+		return wording.ForbidOverlap.Of(side.Who)
 	case pod.Workload.Name != "" && holder.Workload == pod.Workload:
 		return wording.OnePodPerNode.Of(side.Who).Ports(key)
 	case side.Standing > platform.Ordinary:

@@ -19,6 +19,7 @@ func init() {
 	register(Rule{
 		Kind: BindConflict, Direction: Contested, Cause: report.CauseBind,
 		precedence: 30, needs: []port.Source{port.SourceClaims, port.SourceSockets}, find: bindConflict, mayPersist: failedUnseen,
+		undercounts: true,
 	})
 }
 

@@ -140,6 +140,7 @@ func merge(worst, members []*report.Finding) *report.Finding {
 	// One that was seen tells more than one that was inferred.
 	f := *worst[max(0, slices.IndexFunc(worst, func(f *report.Finding) bool { return f.Confidence == report.Confirmed }))]
 	f.Range = report.RangeOf(ports.Union(single.Set()))
+	f.Range.Parts = report.Stretches(f.Range.Ports)
 	f.Reasons = reasonsForMany(&f)
 	f.Holders, f.OtherAddresses, f.NodeAddresses = slices.Clone(f.Holders), slices.Clone(f.OtherAddresses), slices.Clone(f.NodeAddresses)
 	for _, member := range worst {
@@ -163,10 +164,17 @@ func merge(worst, members []*report.Finding) *report.Finding {
 
 func reasonsForMany(f *report.Finding) *report.FindingReasons {
 	reasons := *f.Reasons
-	many := wording.LikewiseMany.Count(f.Range.Count).Ports(port.Key{Protocol: f.Protocol, Port: f.Range.From}, port.Key{Port: f.Range.To})
+	many := wording.LikewiseMany
+	if RuleOf(f.Kind).undercounts {
+		many = wording.LikewiseAtLeast
+	}
+	many = many.Count(f.Range.Count).Ports(port.Key{Protocol: f.Protocol, Port: f.Range.From}, port.Key{Port: f.Range.To})
 	reasons.Summary = many.With(reasons.Summary)
 	if !reasons.Obstacle.IsZero() {
 		reasons.Obstacle = many.With(reasons.Obstacle)
+	}
+	if f.Severity != report.Info {
+		reasons.Fix = wording.ForEachPort.With(reasons.Fix)
 	}
 	if fix := RuleOf(f.Kind).fixForMany; fix != nil {
 		if forMany := fix(f); !forMany.IsZero() {

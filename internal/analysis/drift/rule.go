@@ -35,6 +35,8 @@ type Rule struct {
 	// subjectChanges means that a finding can get another subject while its cause stays.
 	subjectChanges bool
 	find           func(*Node, *ledger.Port) []*report.Finding
+	// undercounts means that the rule may know of only some of a subject's many ports.
+	undercounts bool
 	// fixForMany, if set, gives the fix of a finding that stands for many ports, in place of the first port's.
 	fixForMany func(*report.Finding) report.Reason
 	// mayPersist, if set, gives a further reason not to believe that a finding has ended.

@@ -93,14 +93,13 @@ func waitingFinding(n *Node, pod *object.Pod, clashes []schedule.Clash, outlook 
 		claimants = claimants.With(wording.Claimant(clash.Holder, pod, n.Now))
 	}
 	f.Reasons.Summary = wording.Waits.Of(f.Subject).Ports(wanted.Key).With(state, claimants)
-	switch wait := advice.ToWait(n.View, pod, clashes, outlook); {
-	case !wait.IsZero():
-		f.Severity, f.Reasons.Fix = report.Info, wait
-	case schedule.PinnedNode(pod) == "" && n.ScalingUp(pod.Group()):
+	fix, passes := advice.ForPending(n.View, pod, clashes, outlook)
+	f.Reasons.Fix = fix
+	if passes {
+		f.Severity = report.Info
+	} else if schedule.PinnedNode(pod) == "" && n.ScalingUp(pod.Group()) {
 		// A new node is of no use to a pod that is pinned to this one.
 		f.Severity, f.Reasons.Fix = report.Warning, wording.WaitForAutoscaler
-	default:
-		f.Reasons.Fix = advice.ForClashes(pod, clashes, outlook, n.Now)
 	}
 	return f
 }

@@ -91,6 +91,16 @@ func (n *Node) failedOnMany(claim ledger.Claim) bool {
 	return n.failures[cmp.Or(claim.Pod.StaticUID, claim.Pod.UID)] > report.ManyPorts
 }
 
+// foundAnother reports whether the process took another port in place of the one that it missed. A declared port is
+// no stand-in for one that is not, and has none but in its own range.
+func foundAnother(n *ledger.Node, p *ledger.Port, f ledger.Failure) bool {
+	if p.Declares(f.Pod) {
+		return f.MovedOn && n.InDeclaredRange(f.Pod, p.Key)
+	}
+	next := port.Key{Protocol: p.Protocol, Port: f.MovedTo}
+	return f.MovedOn && (f.Fallback != 0 || !slices.ContainsFunc(f.Pod.Claims, func(c port.Claim) bool { return c.Key == next }))
+}
+
 // Unrecovered reports whether a failed bind is that of a pod which still suffers from it, or has failed for good.
 func Unrecovered(n *ledger.Node, p *ledger.Port, f ledger.Failure) bool {
 	pod := f.Pod
@@ -100,7 +110,7 @@ func Unrecovered(n *ledger.Node, p *ledger.Port, f ledger.Failure) bool {
 	bound := func(s ledger.Socket) bool { return s.Is(pod) && s.Who.Container == f.Who.Container }
 	failing := pod.Failing(n.Now) != nil
 	switch {
-	case slices.ContainsFunc(p.Sockets, bound), f.MovedOn && (!p.Declares(pod) || n.InDeclaredRange(pod, p.Key)):
+	case slices.ContainsFunc(p.Sockets, bound), foundAnother(n, p, f):
 		return false
 	case failing || p.Declares(pod):
 		return true

@@ -54,10 +54,12 @@ func For(findings []*report.Finding) List {
 			at = len(list)
 			indexes[p.group], list = at, append(list, p.entry())
 		}
-		span := port.Span{Range: port.One(p.Port)}
 		if p.Range != nil {
-			span.Range = widened(p.Range)
-		} else if p.kind == drift.UndeclaredBind && p.Ephemeral && !fixed[use{p.owner, p.Key()}] {
+			list[at].Ports = append(list[at].Ports, spansOf(p.Range)...)
+			continue
+		}
+		span := port.Span{Range: port.One(p.Port)}
+		if p.kind == drift.UndeclaredBind && p.Ephemeral && !fixed[use{p.owner, p.Key()}] {
 			span = port.Span{Ephemeral: true}
 		}
 		list[at].Ports = append(list[at].Ports, span)
@@ -68,14 +70,20 @@ func For(findings []*report.Finding) List {
 	return list
 }
 
-// widened rounds a range that is only partly in use out to whole hundreds, since the next port may lie just beyond it.
-func widened(r *report.PortRange) port.Range {
+// spansOf rounds a long stretch that is only partly in use out to whole hundreds, since the next port may lie just beyond it.
+func spansOf(r *report.PortRange) (spans Ports) {
+	for i := range r.Parts {
+		spans = append(spans, spansOf(&r.Parts[i])...)
+	}
+	if len(spans) > 0 {
+		return spans
+	}
 	const unit = 100
 	from, to := int(r.From), int(r.To)
-	if r.Count <= to-from {
+	if r.Count > report.ManyPorts && r.Count <= to-from {
 		from, to = max(from/unit*unit, int(port.All.From)), min((to+unit-1)/unit*unit, int(port.All.To))
 	}
-	return port.Range{From: uint16(from), To: uint16(to)}
+	return Ports{{Range: port.Range{From: uint16(from), To: uint16(to)}}}
 }
 
 // placesOf lists the places of the open warnings. Where a program binds its own node's address on

@@ -134,13 +134,11 @@ func (j *judgement) judgeClaimant(n *ledger.Node, c *candidatePod, clashes []sch
 		j.mention(reason)
 		return
 	}
-	fix, note := advice.ForClashes(c.Pod, clashes, c.outlook, n.Now), whetherToWait(c.Pod, holder, n.Now)
-	if wait := advice.ToWait(n.View, c.Pod, clashes, c.outlook); !wait.IsZero() && !holder.Leaving(n.Now) {
-		fix, note = wait, wording.WaitingHelps
-	}
+	fix, passes := advice.ForPending(n.View, c.Pod, clashes, c.outlook)
 	j.markBlocked(report.CauseScheduling, reason, fix, ledger.PodOwner(holder, held.Container))
-	if !c.manifest {
-		j.addNote(note)
+	// Where the wait will pass for another reason than this holder, the fix says so.
+	if !c.manifest && (!passes || holder.Leaving(n.Now)) {
+		j.addNote(whetherToWait(c.Pod, holder, n.Now))
 	}
 	if c.Pod.Priority > holder.Priority && c.Pod.Node == "" && holder.Name != "" {
 		j.addNote(wording.MayEvict)

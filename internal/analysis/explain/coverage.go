@@ -52,6 +52,13 @@ func agentGaps(n *view.Node) (gaps []report.Gap) {
 			gaps = append(gaps, wording.Gap(name, source, wording.SourceNotRead))
 		}
 	}
+	// A probe lists the sockets on the ports in question anew.
+	for _, protocol := range port.Protocols() {
+		if ports := n.Snapshot.Unlisted[protocol]; !ports.IsEmpty() && (n.Probe == nil || !n.Probe.Answered) {
+			unlisted := wording.TooManyToList.Count(ports.Len()).Ports(port.Key{Protocol: protocol}).Named(ports.Span().String())
+			gaps = append(gaps, wording.Gap(name, port.SourceSockets, unlisted))
+		}
+	}
 	if n.Probe != nil && n.Probe.Gap != "" {
 		gaps = append(gaps, report.Gap{Node: name, Source: port.SourceSockets, Reason: n.Probe.Gap})
 	}

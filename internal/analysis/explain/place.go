@@ -136,6 +136,8 @@ func (j *judgement) judgePlace(n *ledger.Node, place query.Place, pasted bool) {
 			} else if !f.MovedOn {
 				j.mention(failedToBind(n, f))
 				j.sawFailure = true
+			} else {
+				j.mentionMovedOn(n, f)
 			}
 		}
 	}

@@ -126,7 +126,11 @@ func (j *judgement) noteHolders(n *ledger.Node, p *ledger.Port, victim *object.P
 // judgeFailures reports the pod's failed binds, and the cause of those that met no holder.
 func (j *judgement) judgeFailures(n *ledger.Node, p *ledger.Port, pod *object.Pod) {
 	for _, f := range p.Failures {
-		if f.Pod != pod || !drift.Unrecovered(n, p, f) {
+		if f.Pod != pod {
+			continue
+		}
+		if !drift.Unrecovered(n, p, f) {
+			j.mentionMovedOn(n, f)
 			continue
 		}
 		failed, network := failedToBind(n, f), &n.Snapshot.Network
@@ -148,6 +152,13 @@ func (j *judgement) judgeFailures(n *ledger.Node, p *ledger.Port, pod *object.Po
 		if n.Sees(allLedgers...) && n.SeesEverySocket() {
 			j.addNote(wording.Checked)
 		}
+	}
+}
+
+// mentionMovedOn shows a failed bind that is taken for harmless, where that may be wrong.
+func (j *judgement) mentionMovedOn(n *ledger.Node, f ledger.Failure) {
+	if f.MovedOn && !f.LikeSearch() {
+		j.mention(wording.MovedOnTo.With(failedToBind(n, f)).Ports(port.Key{Port: f.MovedTo}))
 	}
 }
 

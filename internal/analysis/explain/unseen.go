@@ -22,7 +22,7 @@ func (j *judgement) judgeUnseenStart(n *ledger.Node, pod *object.Pod) {
 	}
 	lacks := slices.ContainsFunc(j.unserved(pod.Ref()), func(key port.Key) bool { return !n.InDeclaredRange(pod, key) })
 	if listens && !lacks && pod.Ready {
-		j.addNote(wording.OtherBindsUnseen.With(unseenBinds(n, pod)))
+		j.addBindsGap(n, pod)
 		return
 	}
 	who := ledger.PodOwner(pod, pod.Containers[at].Name)
@@ -42,10 +42,14 @@ func unseenBinds(n *ledger.Node, pod *object.Pod) report.Reason {
 }
 
 func (j *judgement) markBindsUnseen(n *ledger.Node, pod *object.Pod, state, fix report.Reason) {
-	unseen := unseenBinds(n, pod)
-	j.decide(report.Unknown, wording.BindsUnseen.With(state, unseen))
+	j.decide(report.Unknown, wording.BindsUnseen.With(state, unseenBinds(n, pod)))
 	j.addFix(fix)
+	j.addBindsGap(n, pod)
+}
+
+// addBindsGap adds nothing where the node's own gap says more.
+func (j *judgement) addBindsGap(n *ledger.Node, pod *object.Pod) {
 	if n.Sees(port.SourceBinds) {
-		j.gaps = append(j.gaps, wording.Gap(j.node, port.SourceBinds, unseen))
+		j.gaps = append(j.gaps, wording.Gap(j.node, port.SourceBinds, unseenBinds(n, pod)))
 	}
 }

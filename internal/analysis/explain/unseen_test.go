@@ -61,7 +61,7 @@ func TestWhyOfBindsThatWereNotSeen(t *testing.T) {
 		{"a server that serves", "pod/web-n1", func(c *stage.Cluster) {
 			lateAgent(c)
 			c.Serve(c.HostPod("web", "n1", 80))
-		}, "free, n1 free", says("further ports was not checked")},
+		}, "free, n1 free", says("holds its ports")},
 		{"a server that lacks a port", "pod/web-n1", func(c *stage.Cluster) {
 			lateAgent(c)
 			c.Listen("n1", "0.0.0.0:80", stage.Unit("nginx"))

@@ -17,6 +17,8 @@ type Outlook struct {
 	vacatedBy time.Time
 	// advanced is when their rollout last made progress. It is zero if there is none, or its new pods are broken.
 	advanced time.Time
+	// MidRollout means that their workload has pods of another revision too.
+	MidRollout bool
 	// Unready is a new pod of their rollout that has its node and is not ready, or nil.
 	Unready *object.Pod
 	// Away is one of the nodes that are cordoned or unwell, if with those there would be room for them all.
@@ -86,7 +88,7 @@ func (r *room) recheck(store *object.Store, name string) {
 }
 
 func (r *room) outlook(of rollout) Outlook {
-	o := Outlook{advanced: of.advanced, Unready: of.unready}
+	o := Outlook{advanced: of.advanced, MidRollout: of.mixed, Unready: of.unready}
 	if len(r.vacated) >= of.waiting {
 		o.vacatedBy = slices.SortedFunc(maps.Values(r.vacated), time.Time.Compare)[len(r.vacated)-of.waiting]
 	}
@@ -102,12 +104,13 @@ type rollout struct {
 	waiting  int
 	advanced time.Time
 	unready  *object.Pod
+	mixed    bool
 }
 
 // rolloutOf counts as progress what a Deployment does: a pod that gets a node, a new one that becomes ready, and an old one
 // that is removed.
 func rolloutOf(store *object.Store, pod *object.Pod) (r rollout) {
-	mixed, broken := false, false
+	broken := false
 	for _, sibling := range store.PodsOf(pod.Workload) {
 		other, step := sibling.Revision != pod.Revision, sibling.Advanced
 		switch {
@@ -118,7 +121,7 @@ func rolloutOf(store *object.Store, pod *object.Pod) (r rollout) {
 		case sibling.Ready && other && !sibling.Terminating():
 			step = time.Time{}
 		}
-		mixed = mixed || other
+		r.mixed = r.mixed || other
 		if !other && sibling.Node != "" && !sibling.Ready && !sibling.Terminating() && !broken {
 			r.unready, broken = sibling, sibling.Broken()
 		}
@@ -126,10 +129,10 @@ func rolloutOf(store *object.Store, pod *object.Pod) (r rollout) {
 			r.advanced = step
 		}
 	}
-	if !mixed || broken {
+	if !r.mixed || broken {
 		r.advanced = time.Time{}
 	}
-	if !mixed {
+	if !r.mixed {
 		r.unready = nil
 	}
 	r.waiting = max(r.waiting, 1)

@@ -32,6 +32,7 @@ var (
 	MayBeVictim    = define("may-be-victim", "${party} declares ${key} and is failing or not ready, so it may be the one that cannot bind")
 	ClaimKeepsOff  = define("claim-keeps-off", "${party} claims ${key}, so no other pod that declares it is scheduled here")
 	FailedToBind   = define("failed-to-bind", "${party-and-container} failed to bind ${at} ${count:time}, last ${age} ago")
+	MovedOnTo      = define("moved-on-to", "${part}, and then bound port ${port}, perhaps in its place")
 	HeldUntil      = define("held-until", "${party} held ${at} until ${time}, ${age} ago")
 	HeldUntilGap   = define("held-until-gap", "${party} held ${at}, and released it before ${time}, while the node was not fully in sight")
 	TakenForClient = define("taken-for-client", "On ${nodes}, ${part}. That is taken for a client, since the port lies in the "+

@@ -1,7 +1,11 @@
 package wording
 
-// LikewiseMany adds the range to what is said of one of its ports.
-var LikewiseMany = define("likewise-many", "${part}. That goes for ${number} ${protocol} ports in all, from ${port} to ${port 1}")
+// What is said of one port, for a finding that stands for many.
+var (
+	LikewiseMany    = define("likewise-many", "${part}. That goes for ${number} ${protocol} ports in all, from ${port} to ${port 1}")
+	LikewiseAtLeast = define("likewise-at-least", "${part}. That goes for at least ${number} ${protocol} ports, from ${port} to ${port 1}")
+	ForEachPort     = define("for-each-port", "What follows holds for all of these ports. ${part}")
+)
 
 // SchedulingConflict.
 var (

@@ -75,6 +75,9 @@ var (
 	WaitForRollout = define("wait-for-rollout", "Wait: the rollout is making progress, and frees a node each time that it removes an old pod.")
 	MendNewPod     = define("mend-new-pod", "The rollout waits for ${party}, which is not getting ready. Mend that, or undo the rollout: "+
 		"`kubectl describe pod ${shell-pod}` shows what it lacks.")
+	ResumeRollout     = define("resume-rollout", "The rollout is paused. To go on: `kubectl rollout resume ${shell-workload}`")
+	WaitForEarlierRun = define("wait-for-earlier-run", "Wait: it starts when the CronJob's earlier run has ended.")
+	ForbidOverlap     = define("forbid-overlap", "Set concurrencyPolicy: Forbid in ${workload}, so that a run is skipped while the last one has the port.")
 	WaitForOtherNode  = define("wait-for-other-node", "Wait: the port comes free on another node, when a terminating pod has gone.")
 	WaitForNode       = define("wait-for-node", "Wait for ${nodes}, which is cordoned or unwell, to take pods again: the port is free there.")
 	WaitForOwnJob     = define("wait-for-own-job", "Wait: the Job's pods take turns, one on each node.")

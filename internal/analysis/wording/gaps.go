@@ -13,6 +13,7 @@ var (
 	NeverReported = define("never-reported", "no agent has reported")
 	AgentSilent   = define("agent-silent", "the agent was last heard at ${time}")
 	KubeletSilent = define("kubelet-silent", "the kubelet has stopped reporting, so pods' status may be out of date")
+	TooManyToList = define("too-many-to-list", "too many to list on ${count:port} within ${name}/${protocol}")
 	SourceNotRead = define("source-not-read", "the agent does not read this source")
 	WithinGrace   = define("within-grace",
 		"watched for less than the grace period of ${duration}, so findings are still to come")

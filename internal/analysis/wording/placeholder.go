@@ -149,6 +149,7 @@ var partyVerbs = map[string]func(report.Owner) string{
 	},
 	"shell-unit":      func(o report.Owner) string { return text.Quote(o.Unit) },
 	"shell-container": func(o report.Owner) string { return text.Quote(o.Container) },
+	"shell-workload":  func(o report.Owner) string { return "-n " + text.Quote(o.Namespace) + " " + text.Quote(o.Workload) },
 	"shell-pod":       func(o report.Owner) string { return "-n " + text.Quote(o.Namespace) + " " + text.Quote(o.Name) },
 	"shell-file":      func(o report.Owner) string { return text.Quote(o.Name + ".saved.yaml") },
 }

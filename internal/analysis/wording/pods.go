@@ -58,7 +58,6 @@ var (
 	NoBindsSeen      = define("no-binds-seen", "failed binds could not be seen")
 	NoBindsBefore    = define("no-binds-before", "binds before the agent started, at ${time}, were not seen")
 	BindsForgotten   = define("binds-forgotten", "the failed binds of a process that has ended are kept for only ${age}")
-	OtherBindsUnseen = define("other-binds-unseen", "Whether it wanted further ports was not checked: ${part}.")
 	MaybeRefused     = define("maybe-refused", "the bind of ${party-and-container} to ${at} passed the kernel's checks and left no socket: "+
 		"another eBPF program may have refused it")
 	FindRefuser   = define("find-refuser", "Look for a bind error in its log. On the node, `bpftool cgroup tree` lists the post_bind programs.")

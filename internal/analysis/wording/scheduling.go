@@ -34,7 +34,6 @@ var (
 	HolderNominated   = define("holder-nominated",
 		"Waiting will not help unless the nominated pod goes elsewhere: the scheduler keeps the port for it.")
 	HolderOldRevision = define("holder-old-revision", "Waiting will not help while the rollout keeps its own old pod until the new one is ready.")
-	WaitingHelps      = define("waiting-helps", "Waiting will help.")
 	HolderIsJob       = define("holder-is-job", "Waiting may help: the holder is a Job's pod, and its ports come free when it finishes.")
 	HolderStays       = define("holder-stays", "Waiting will not help: the holder is not leaving.")
 )

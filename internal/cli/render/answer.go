@@ -10,7 +10,7 @@ import (
 	"github.com/portdrift/portdrift/internal/text"
 )
 
-// maxEntries is how many of a node's entries are shown unless the page is wide.
+// maxEntries is how many of a node's entries, and of its reasons, are shown unless the page is wide.
 const maxEntries = 12
 
 // Why writes an explanation.
@@ -100,7 +100,11 @@ func (p *Page) nodes(alike []report.NodeVerdict, decides, only bool) {
 		heading += ", all as on " + n.Node
 	}
 	p.paragraph("  ", heading)
-	for _, reason := range reasons {
+	for i, reason := range reasons {
+		if i == maxEntries && !p.Wide {
+			p.line(fmt.Sprintf("    - and %d more, which -o wide lists", len(reasons)-i))
+			break
+		}
 		p.paragraph("    - ", reason)
 	}
 	var rows [][]string

@@ -170,16 +170,20 @@ func (c *classifier) collect(ctx context.Context) {
 	})
 }
 
-// settle asks once for each failure whether its process has moved on with no event, having become busy.
+// settle compares each failure once with all that its process has bound, which includes what sent no event.
 func (c *classifier) settle(before time.Duration) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	for _, f := range c.failures.byKey {
 		if !f.settled && f.last.Time < before {
 			f.settled = true
-			if c.hooks.succeededUnreportedAfter(f.last.event) {
-				f.movedOn, c.changed = true, true
+			r := c.hooks.recordOf(f.last.event)
+			f.movedOn, f.ownPort = f.movedOn || r.LastUnreported > f.last.Time, r.excludes(f.last.Port)
+			if r.hasRange() {
+				// The port after a failure is then just another of the range.
+				f.movedTo = 0
 			}
+			c.changed = true
 		}
 	}
 }
@@ -198,10 +202,12 @@ func (c *classifier) lastingFailures(attempts []event) (calls []bindCall, cut bo
 		}
 		// A search may be for one protocol, while the server's own port is of the other.
 		searcher := 2*attempt.PID + int32(attempt.UDP)
-		if process.PID != 0 && c.hooks.succeededUnreportedAfter(attempt) {
+		r := c.hooks.recordOf(attempt)
+		maySearch := process.PID != 0 && !r.excludes(attempt.Port)
+		if maySearch && r.LastUnreported > attempt.Time {
 			c.searchers[searcher] = now
 		}
-		if _, searches := c.searchers[searcher]; searches && process.PID != 0 {
+		if _, searches := c.searchers[searcher]; searches && maySearch {
 			continue
 		}
 		counts[attempt.PID]++

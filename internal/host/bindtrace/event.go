@@ -61,3 +61,25 @@ type bindCall struct {
 	// maybeRefused marks a success that another program could overrule, and that left no socket.
 	maybeRefused bool
 }
+
+// record mirrors struct record of bpf/hooks.c: what one process has bound of one protocol.
+type record struct {
+	_ structs.HostLayout
+	// LastUnreported is the time of its last success for which no event was sent.
+	LastUnreported  time.Duration
+	Count           uint32
+	Lowest, Highest uint16
+}
+
+// hasRange reports whether the process has bound enough ports to show the range from which it takes them.
+func (r record) hasRange() bool { return r.Count >= 8 }
+
+// excludes reports whether a port lies clearly outside that range. The margin is sixteen times the mean distance
+// between its ports, which one drawn at random from the same range all but never exceeds.
+func (r record) excludes(number uint16) bool {
+	if !r.hasRange() {
+		return false
+	}
+	margin := 100 + 16*int(r.Highest-r.Lowest)/int(r.Count)
+	return int(number) < int(r.Lowest)-margin || int(number) > int(r.Highest)+margin
+}

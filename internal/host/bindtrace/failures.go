@@ -49,7 +49,10 @@ type failure struct {
 	count      uint32
 	mptcpRetry bool
 	movedOn    bool
-	// settled means that the hooks have been asked for an unreported success that followed.
+	movedTo    uint16
+	// ownPort marks a port far from the many others that its process binds. That one is not part of any search.
+	ownPort bool
+	// settled means that it has been compared with the hooks' record of its process.
 	settled bool
 	// anyPorts are those that binds to port 0 got right afterwards, and fallback the one that is served.
 	anyPorts []uint16
@@ -60,7 +63,20 @@ type failure struct {
 }
 
 // harmless reports whether nobody is likely to miss the failure.
-func (f *failure) harmless() bool { return f.movedOn || f.last.maybeRefused || !f.clearedAt.IsZero() }
+func (f *failure) harmless() bool {
+	return f.movedOn && !f.ownPort || f.last.maybeRefused || !f.clearedAt.IsZero()
+}
+
+func (f *failure) report() *port.FailedBind {
+	failed := &port.FailedBind{
+		Bind: f.last.bind, Owner: f.last.process.Owner, UID: f.last.UID, Count: f.count, Last: f.failedAt,
+		MovedOn: f.fallback != 0, Fallback: f.fallback, MaybeRefused: f.last.maybeRefused, Holders: f.last.holders,
+	}
+	if f.movedOn && !f.ownPort {
+		failed.MovedOn, failed.MovedTo = true, f.movedTo
+	}
+	return failed
+}
 
 // failureTable holds the current failed binds. Its only I/O is to check whether a process still runs.
 type failureTable struct {
@@ -105,7 +121,7 @@ func (t *failureTable) addFailure(call bindCall, now time.Time) {
 	} else if len(call.holders) == 0 {
 		call.holders = f.last.holders
 	}
-	*f = failure{last: call, failedAt: now, count: f.count, mptcpRetry: isMPTCPRetry}
+	*f = failure{last: call, failedAt: now, count: f.count, mptcpRetry: isMPTCPRetry, ownPort: f.ownPort && f.last.PID == call.PID}
 }
 
 func (t *failureTable) addSuccess(call bindCall, now time.Time) {
@@ -147,7 +163,7 @@ func (t *failureTable) markMovedOn(success bindCall) {
 		if !inSequence(f.last, next) {
 			break
 		}
-		f.movedOn = true
+		f.movedOn, f.movedTo = true, success.bind.Port
 		next = f.last
 	}
 }
@@ -198,7 +214,7 @@ func (t *failureTable) update(listeners *port.Snapshot, now time.Time) (changed 
 		}
 		recovered := f.clearedAt.IsZero() && age > sequenceWindow && f.gotItsPort(id, listeners)
 		ended := !f.clearedAt.IsZero() && now.Sub(f.clearedAt) > sequenceWindow
-		over := f.last.process.PID == 0 || f.movedOn
+		over := f.last.process.PID == 0 || f.report().LikeSearch()
 		if f.fallback != 0 {
 			over = !served(f.fallback)
 		}
@@ -231,7 +247,7 @@ func (t *failureTable) adopt(earlier port.FailedBind, process owner.Process, now
 		last: bindCall{
 			event: event{UID: earlier.UID}, bind: earlier.Bind, process: process, holders: earlier.Holders, maybeRefused: earlier.MaybeRefused,
 		},
-		failedAt: earlier.Last, count: earlier.Count, movedOn: earlier.MovedOn, settled: true,
+		failedAt: earlier.Last, count: earlier.Count, movedOn: earlier.MovedOn, movedTo: earlier.MovedTo, settled: true,
 	}
 	if earlier.Fallback != 0 {
 		t.byKey[id].anyPorts, t.byKey[id].fallback = []uint16{earlier.Fallback}, earlier.Fallback
@@ -242,11 +258,7 @@ func (t *failureTable) list() []port.FailedBind {
 	var failures []port.FailedBind
 	for _, f := range t.byKey {
 		if f.clearedAt.IsZero() {
-			failures = append(failures, port.FailedBind{
-				Bind: f.last.bind, Owner: f.last.process.Owner, UID: f.last.UID,
-				Count: f.count, Last: f.failedAt, MovedOn: f.movedOn || f.fallback != 0, Fallback: f.fallback,
-				MaybeRefused: f.last.maybeRefused, Holders: f.last.holders,
-			})
+			failures = append(failures, *f.report())
 		}
 	}
 	slices.SortFunc(failures, func(a, b port.FailedBind) int {

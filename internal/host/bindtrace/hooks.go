@@ -134,10 +134,11 @@ func (h *hooks) takeUnreported(before time.Duration) (failed []event, more, crow
 	return failed, more, seen > attempts.MaxEntries()*3/4
 }
 
-// succeededUnreportedAfter reports whether the process has since made a bind of that protocol succeed, with no event.
-func (h *hooks) succeededUnreportedAfter(attempt event) bool {
-	process, last := uint64(attempt.PID)*2+uint64(attempt.UDP), time.Duration(0)
-	return h.collection.Maps["successes"].Lookup(&process, &last) == nil && last > attempt.Time
+// recordOf returns that of an attempt's process and protocol.
+func (h *hooks) recordOf(attempt event) (r record) {
+	process := uint64(attempt.PID)*2 + uint64(attempt.UDP)
+	_ = h.collection.Maps["records"].Lookup(&process, &r) // A process that has bound nothing has none.
+	return r
 }
 
 // othersDecide reports whether a cgroup has a post_bind program besides these hooks. The kernel runs them all, and

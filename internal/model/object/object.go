@@ -2,8 +2,6 @@
 // changed once made, so it can be shared freely. It does no I/O.
 package object
 
-import "time"
-
 // Kind is the kind of a Kubernetes object. An owner of pods may have a kind not listed here.
 type Kind string
 
@@ -62,6 +60,6 @@ type Sink interface {
 	SetStale(reason string)
 	// NoteScaleUp says that an autoscaler has just begun to add a node for the pod.
 	NoteScaleUp(pod Ref)
-	// SetProgressDeadline says how long a Deployment's rollout may stand still, or with zero that the default holds.
-	SetProgressDeadline(deployment Ref, deadline time.Duration)
+	// SetRollout gives the settings of a Deployment, or with the zero Rollout forgets them.
+	SetRollout(deployment Ref, rollout Rollout)
 }

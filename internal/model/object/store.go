@@ -5,7 +5,6 @@ import (
 	"iter"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/portdrift/portdrift/internal/model/cow"
 	"github.com/portdrift/portdrift/internal/model/port"
@@ -23,20 +22,20 @@ type Store struct {
 	bound, nominated     index[string, *Pod]
 	services             cow.Map[Ref, *Service]
 	servicesByPort       index[port.Key, *Service]
-	progressDeadlines    cow.Map[Ref, time.Duration]
+	rollouts             cow.Map[Ref, Rollout]
 }
 
 // NewStore returns a store of the set's nodes, pods and Services.
 func NewStore(set Set) *Store {
 	s := &Store{
-		nodes:             cow.New[string, *Node](strings.Compare),
-		pods:              cow.New[*Pod, *Pod](ByName),
-		podsByWorkload:    cow.New[*Pod, *Pod](byWorkload),
-		bound:             index[string, *Pod]{cow.New[string, []*Pod](strings.Compare)},
-		nominated:         index[string, *Pod]{cow.New[string, []*Pod](strings.Compare)},
-		services:          cow.New[Ref, *Service](compareRefs),
-		progressDeadlines: cow.New[Ref, time.Duration](compareRefs),
-		servicesByPort:    index[port.Key, *Service]{cow.New[port.Key, []*Service](port.Key.Compare)},
+		nodes:          cow.New[string, *Node](strings.Compare),
+		pods:           cow.New[*Pod, *Pod](ByName),
+		podsByWorkload: cow.New[*Pod, *Pod](byWorkload),
+		bound:          index[string, *Pod]{cow.New[string, []*Pod](strings.Compare)},
+		nominated:      index[string, *Pod]{cow.New[string, []*Pod](strings.Compare)},
+		services:       cow.New[Ref, *Service](compareRefs),
+		rollouts:       cow.New[Ref, Rollout](compareRefs),
+		servicesByPort: index[port.Key, *Service]{cow.New[port.Key, []*Service](port.Key.Compare)},
 	}
 	for _, node := range set.Nodes {
 		s.SetNode(node)
@@ -69,7 +68,7 @@ func (s *Store) Clone() *Store {
 	return &Store{
 		Version: s.Version, nodes: s.nodes.Clone(), pods: s.pods.Clone(), podsByWorkload: s.podsByWorkload.Clone(),
 		bound: s.bound.clone(), nominated: s.nominated.clone(),
-		services: s.services.Clone(), servicesByPort: s.servicesByPort.clone(), progressDeadlines: s.progressDeadlines.Clone(),
+		services: s.services.Clone(), servicesByPort: s.servicesByPort.clone(), rollouts: s.rollouts.Clone(),
 	}
 }
 
@@ -143,21 +142,20 @@ func (s *Store) PodsOf(ref Ref) (pods []*Pod) {
 	return pods
 }
 
-// DefaultProgressDeadline is a Deployment's default, and is taken for other kinds too.
-const DefaultProgressDeadline = 10 * time.Minute
-
-// SetProgressDeadline stores a workload's, or with zero forgets it.
-func (s *Store) SetProgressDeadline(ref Ref, deadline time.Duration) {
-	if deadline == 0 {
-		s.progressDeadlines.Delete(ref)
+// SetRollout stores a workload's, or with the zero Rollout forgets it.
+func (s *Store) SetRollout(ref Ref, rollout Rollout) {
+	if rollout == (Rollout{}) {
+		s.rollouts.Delete(ref)
 	} else {
-		s.progressDeadlines.Set(ref, deadline)
+		s.rollouts.Set(ref, rollout)
 	}
 }
 
-// ProgressDeadline is how long a workload's rollout may stand still before it counts as stuck.
-func (s *Store) ProgressDeadline(ref Ref) time.Duration {
-	return cmp.Or(s.progressDeadlines.Get(ref), DefaultProgressDeadline)
+// Rollout returns a workload's, with the default for what is not known.
+func (s *Store) Rollout(ref Ref) Rollout {
+	rollout := s.rollouts.Get(ref)
+	rollout.Deadline = cmp.Or(rollout.Deadline, DefaultProgressDeadline)
+	return rollout
 }
 
 // SetService adds or replaces a Service.

@@ -1,6 +1,10 @@
 package object
 
-import "github.com/portdrift/portdrift/internal/model/port"
+import (
+	"time"
+
+	"github.com/portdrift/portdrift/internal/model/port"
+)
 
 // Workload is anything that makes pods from a template, or a pod that is yet to be applied.
 type Workload struct {
@@ -38,3 +42,13 @@ func (w *Workload) Pod() *Pod {
 	}
 	return pod
 }
+
+// Rollout is what bears on a Deployment's rollout, and does not show in its pods.
+type Rollout struct {
+	// Deadline is how long it may stand still before it counts as stuck.
+	Deadline time.Duration
+	Paused   bool
+}
+
+// DefaultProgressDeadline is a Deployment's default, and is taken for other kinds too.
+const DefaultProgressDeadline = 10 * time.Minute

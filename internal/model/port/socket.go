@@ -97,6 +97,8 @@ type FailedBind struct {
 	// MovedOn marks a process that bound another port right afterwards, as one does that tries
 	// ports until it finds one free.
 	MovedOn bool
+	// MovedTo is that port, if it is known.
+	MovedTo uint16
 	// Fallback is the port on which it serves instead, if it left the choice of that to the kernel.
 	Fallback uint16
 	// MaybeRefused marks a bind that passed the kernel's checks and left no socket. Another eBPF program had
@@ -105,4 +107,11 @@ type FailedBind struct {
 	// Holders are the overlapping sockets found just after the last failure. With none, the
 	// cause was most likely not a conflict.
 	Holders []Socket
+}
+
+// LikeSearch reports whether the process moved on to a port nearby, or to one that is not known. Further off, that may
+// as well be the next of several ports that it needs.
+func (f *FailedBind) LikeSearch() bool {
+	const nearby = 16
+	return f.MovedOn && (f.MovedTo == 0 || max(f.MovedTo, f.Port)-min(f.MovedTo, f.Port) <= nearby)
 }

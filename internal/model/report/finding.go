@@ -79,6 +79,8 @@ const ManyPorts = 32
 type PortRange struct {
 	port.Range
 	Count int `json:"count"`
+	// Parts are the stretches in which the ports lie, if there are several far apart.
+	Parts []PortRange `json:"parts,omitempty"`
 	// Ports is empty in history.
 	Ports port.Set `json:"-"`
 	// Members are the worst of the findings that were folded, which the operator's list is matched against.
@@ -91,6 +93,23 @@ func RangeOf(ports port.Set) *PortRange {
 		return nil
 	}
 	return &PortRange{Range: ports.Span(), Count: ports.Len(), Ports: ports}
+}
+
+// Stretches splits ports at the gaps that are far wider than the others. It returns none where there is no such gap.
+func Stretches(ports port.Set) (parts []PortRange) {
+	span := ports.Span()
+	wide := max(100, 20*int(span.To-span.From)/ports.Len())
+	for _, r := range ports.Ranges() {
+		if len(parts) == 0 || int(r.From-parts[len(parts)-1].To) > wide {
+			parts = append(parts, PortRange{Range: r})
+		}
+		last := &parts[len(parts)-1]
+		last.To, last.Count = r.To, last.Count+int(r.To-r.From)+1
+	}
+	if len(parts) == 1 {
+		return nil
+	}
+	return parts
 }
 
 // FindingReasons is what a rule has to say of a finding.

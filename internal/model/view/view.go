@@ -45,8 +45,6 @@ type Report struct {
 	// LastSeen is when any agent last sent something, and Since when the node last ceased to be silent.
 	LastSeen, Since time.Time
 	Past            *Past
-	// LeftFailures are the failed binds that the last agent to leave had seen.
-	LeftFailures []port.FailedBind
 }
 
 // Agent is the latest from one agent's stream.

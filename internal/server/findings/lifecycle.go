@@ -137,7 +137,7 @@ func (r *reconciler) end(id string, moment time.Time) {
 		resolved := *worst
 		resolved.ResolvedAt, resolved.Reasons = report.Stamp(moment), nil
 		if worst.Range != nil {
-			resolved.Range = &report.PortRange{Range: worst.Range.Range, Count: worst.Range.Count}
+			resolved.Range = &report.PortRange{Range: worst.Range.Range, Count: worst.Range.Count, Parts: worst.Range.Parts}
 		}
 		r.resolved = append(r.resolved, &resolved)
 	}

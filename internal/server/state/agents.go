@@ -77,24 +77,10 @@ func (s *State) Leave(node string, prober port.Prober) {
 	defer s.mu.Unlock()
 	if at := slices.Index(s.probers[node], prober); at >= 0 {
 		report := s.editReport(node)
-		report.LeftFailures = report.Agents[at].Snapshot.FailedBinds
+		s.leftFailures[node] = report.Agents[at].Snapshot.FailedBinds
 		report.Agents = slices.Delete(report.Agents, at, at+1)
 		s.probers[node] = slices.Delete(s.probers[node], at, at+1)
 		s.markChanged(node)
-	}
-}
-
-// FailedBinds returns those that the node's latest agent has seen, whether or not that one is still there.
-func (s *State) FailedBinds(node string) []port.FailedBind {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	switch report := s.current.Reports.Get(node); {
-	case report == nil:
-		return nil
-	case len(report.Agents) == 0:
-		return report.LeftFailures
-	default:
-		return report.Agents[len(report.Agents)-1].Snapshot.FailedBinds
 	}
 }
 
@@ -111,6 +97,7 @@ func (s *State) Forget(node string) {
 	defer s.mu.Unlock()
 	if len(s.probers[node]) == 0 {
 		delete(s.probers, node)
+		delete(s.leftFailures, node)
 		s.current.Reports.Delete(node)
 	}
 }

@@ -147,11 +147,11 @@ func (s *State) NoteScaleUp(ref object.Ref) {
 	s.markPod(pod, pod)
 }
 
-// SetProgressDeadline implements object.Sink. A node on which it bears is reconciled within a minute anyway.
-func (s *State) SetProgressDeadline(deployment object.Ref, deadline time.Duration) {
+// SetRollout implements object.Sink. A node on which it bears is reconciled within a minute anyway.
+func (s *State) SetRollout(deployment object.Ref, rollout object.Rollout) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.current.Objects.SetProgressDeadline(deployment, deadline)
+	s.current.Objects.SetRollout(deployment, rollout)
 }
 
 // PodUID returns the UID under which a pod's Events are looked up, or "" if it has gone.

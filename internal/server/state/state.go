@@ -28,7 +28,9 @@ type State struct {
 	current *view.View
 	// probers has each node's streams, in the order of its Report's Agents.
 	probers map[string][]port.Prober
-	changes Changes
+	// leftFailures are the failed binds that each node's last agent to leave had seen.
+	leftFailures map[string][]port.FailedBind
+	changes      Changes
 }
 
 // Changes is what has changed between two calls of TakeChanges.
@@ -54,7 +56,10 @@ func noChanges() Changes {
 func New(options Options) *State {
 	current := view.New(time.Now(), object.NewStore(object.Set{}))
 	current.Stale, current.NoAgents = "pods, nodes and Services have not been listed yet", options.NoAgents
-	return &State{adopt: options.Adopt, current: current, probers: map[string][]port.Prober{}, changes: noChanges()}
+	return &State{
+		adopt: options.Adopt, current: current, probers: map[string][]port.Prober{},
+		leftFailures: map[string][]port.FailedBind{}, changes: noChanges(),
+	}
 }
 
 // View returns the state as it is now, in constant time.

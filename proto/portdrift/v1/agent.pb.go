@@ -1554,7 +1554,9 @@ type FailedBind struct {
 	// The port, of the kernel's choice, on which the process serves instead.
 	FallbackPort uint32 `protobuf:"varint,11,opt,name=fallback_port,json=fallbackPort,proto3" json:"fallback_port,omitempty"`
 	// It passed the kernel's checks and left no socket, and another eBPF program may have refused it.
-	MaybeRefused  bool `protobuf:"varint,12,opt,name=maybe_refused,json=maybeRefused,proto3" json:"maybe_refused,omitempty"`
+	MaybeRefused bool `protobuf:"varint,12,opt,name=maybe_refused,json=maybeRefused,proto3" json:"maybe_refused,omitempty"`
+	// The port that it asked for and got, having moved on.
+	MovedToPort   uint32 `protobuf:"varint,13,opt,name=moved_to_port,json=movedToPort,proto3" json:"moved_to_port,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1671,6 +1673,13 @@ func (x *FailedBind) GetMaybeRefused() bool {
 		return x.MaybeRefused
 	}
 	return false
+}
+
+func (x *FailedBind) GetMovedToPort() uint32 {
+	if x != nil {
+		return x.MovedToPort
+	}
+	return 0
 }
 
 type Network struct {
@@ -1994,7 +2003,7 @@ const file_portdrift_v1_agent_proto_rawDesc = "" +
 	"\x05chain\x18\x06 \x01(\tR\x05chain\x12\x18\n" +
 	"\asandbox\x18\a \x01(\tR\asandbox\x12\x18\n" +
 	"\areached\x18\b \x01(\bR\areached\x12\x18\n" +
-	"\anetwork\x18\t \x01(\tR\anetwork\"\xb8\x03\n" +
+	"\anetwork\x18\t \x01(\tR\anetwork\"\xdc\x03\n" +
 	"\n" +
 	"FailedBind\x122\n" +
 	"\bprotocol\x18\x01 \x01(\x0e2\x16.portdrift.v1.ProtocolR\bprotocol\x12,\n" +
@@ -2010,7 +2019,8 @@ const file_portdrift_v1_agent_proto_rawDesc = "" +
 	"\aholders\x18\n" +
 	" \x03(\v2\x14.portdrift.v1.SocketR\aholders\x12#\n" +
 	"\rfallback_port\x18\v \x01(\rR\ffallbackPort\x12#\n" +
-	"\rmaybe_refused\x18\f \x01(\bR\fmaybeRefused\"\xc2\x01\n" +
+	"\rmaybe_refused\x18\f \x01(\bR\fmaybeRefused\x12\"\n" +
+	"\rmoved_to_port\x18\r \x01(\rR\vmovedToPort\"\xc2\x01\n" +
 	"\aNetwork\x12\x1c\n" +
 	"\taddresses\x18\x01 \x03(\fR\taddresses\x125\n" +
 	"\tephemeral\x18\x02 \x01(\v2\x17.portdrift.v1.PortRangeR\tephemeral\x123\n" +

@@ -65,6 +65,13 @@ struct allowance {
 	u32 second, attempts, was_busy, fallbacks, late_successes;
 };
 
+// record is what one process has bound of one protocol. event.go mirrors it.
+struct record {
+	u64 last_unreported;
+	u32 count;
+	u16 lowest, highest;
+};
+
 struct {
 	NUMBER(type, MAP_RINGBUF);
 	NUMBER(max_entries, 128 << 10);
@@ -86,13 +93,13 @@ struct {
 	struct event *value;
 } unreported SECTION(".maps");
 
-// When an unreported attempt of a process last succeeded. The key is twice its pid, plus 1 for UDP.
+// The key is twice a process's pid, plus 1 for UDP.
 struct {
 	NUMBER(type, MAP_LRU_HASH);
 	NUMBER(max_entries, 1024);
 	u64 *key;
-	u64 *value;
-} successes SECTION(".maps");
+	struct record *value;
+} records SECTION(".maps");
 
 struct {
 	NUMBER(type, MAP_LRU_HASH);
@@ -186,6 +193,24 @@ INLINE void attempt(struct bpf_sock_addr *context, struct event *event)
 		__sync_fetch_and_add(count, 1);
 }
 
+INLINE void add_to_record(struct event *event, int reported)
+{
+	u64 process = (u64)event->pid * 2 + event->udp;
+	struct record first = {reported ? 0 : event->time, 1, event->port, event->port};
+	struct record *record = map_lookup_elem(&records, &process);
+	if (!record) {
+		map_update_elem(&records, &process, &first, 0);
+		return;
+	}
+	record->count++;
+	if (!reported)
+		record->last_unreported = event->time;
+	if (event->port < record->lowest)
+		record->lowest = event->port;
+	if (event->port > record->highest)
+		record->highest = event->port;
+}
+
 INLINE void success(struct bpf_sock *context)
 {
 	u64 socket = get_socket_cookie(context);
@@ -203,15 +228,14 @@ INLINE void success(struct bpf_sock *context)
 	}
 	if (reported) {
 		map_delete_elem(&pending, &socket);
-		if (ringbuf_output(&events, &event, sizeof event, 0) == 0 || event.stage == GOT_ANY_PORT)
-			return;
+		reported = ringbuf_output(&events, &event, sizeof event, 0) == 0;
 	} else {
 		map_delete_elem(&unreported, &socket);
 		if (may_end_search(&event))
 			ringbuf_output(&events, &event, sizeof event, 0);
 	}
-	u64 process = (u64)event.pid * 2 + event.udp;
-	map_update_elem(&successes, &process, &event.time, 0);
+	if (event.stage == SUCCEEDED)
+		add_to_record(&event, reported);
 }
 
 SECTION("cgroup/bind4") int bind4(struct bpf_sock_addr *context)
