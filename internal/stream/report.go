@@ -17,7 +17,7 @@ import (
 // use about a tenth of a core. A longer pause would make the next probe time out on a busy node.
 const minProbePause, maxProbePause = 20 * time.Millisecond, time.Second
 
-// A node with more than manySockets in blocks is scanned with a hundredth of a core, but at least every maxScanPause.
+// A node with more than manySockets is scanned with a hundredth of a core, but at least every maxScanPause.
 const manySockets, maxScanPause = 1000, 4 * time.Second
 
 // reporter is the agent's side of one accepted stream. One goroutine scans and sends, so that a scan
@@ -92,7 +92,8 @@ func (r *reporter) scanInBudget(ctx context.Context) error {
 	if r.scanBudget.Wait(began) > 0 {
 		return nil
 	}
-	err, sockets := r.scan(ctx), 0
+	err := r.scan(ctx)
+	sockets := len(r.lastSnapshot.Sockets)
 	for i := range r.lastSnapshot.Blocks {
 		sockets += r.lastSnapshot.Blocks[i].Ports.Len()
 	}
