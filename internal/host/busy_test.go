@@ -133,9 +133,9 @@ func TestMediaServersHideNoFailureAndInventNone(t *testing.T) {
 		return
 	}
 	h := newHookedScanner(t)
-	// Four binds in five meet a port that is taken.
+	// Two binds in five meet a port that is taken.
 	for _, name := range []string{"first", "second"} {
-		h.unit(name).Do(t, "media 10000-10999 400 100")
+		h.unit(name).Do(t, "media 10000-11999 400 100")
 	}
 	holder, victim, busy := h.unit("holder"), h.unit("victim"), h.unit("busy")
 	const conflicts = 20
