@@ -91,14 +91,19 @@ func (n *Node) failedOnMany(claim ledger.Claim) bool {
 	return n.failures[cmp.Or(claim.Pod.StaticUID, claim.Pod.UID)] > report.ManyPorts
 }
 
-// foundAnother reports whether the process took another port in place of the one that it missed. A declared port is
-// no stand-in for one that is not, and has none but in its own range.
+// foundAnother reports whether the process took another port in place of the one that it missed. A declared port has
+// no stand-in but in its own range, and stands in for an undeclared one only at the end of a search.
 func foundAnother(n *ledger.Node, p *ledger.Port, f ledger.Failure) bool {
 	if p.Declares(f.Pod) {
 		return f.MovedOn && n.InDeclaredRange(f.Pod, p.Key)
 	}
 	next := port.Key{Protocol: p.Protocol, Port: f.MovedTo}
-	return f.MovedOn && (f.Fallback != 0 || !slices.ContainsFunc(f.Pod.Claims, func(c port.Claim) bool { return c.Key == next }))
+	isNext := func(c port.Claim) bool { return c.Key == next }
+	endsSearch := func(last port.FailedBind) bool {
+		return last.Owner.ContainerID == f.Owner.ContainerID && last.MovedTo == f.MovedTo && last.LikeSearch()
+	}
+	return f.MovedOn &&
+		(f.Fallback != 0 || !slices.ContainsFunc(f.Pod.Claims, isNext) || slices.ContainsFunc(n.Snapshot.FailedBinds, endsSearch))
 }
 
 // Unrecovered reports whether a failed bind is that of a pod which still suffers from it, or has failed for good.
