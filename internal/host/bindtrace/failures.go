@@ -4,7 +4,6 @@ package bindtrace
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
@@ -185,14 +184,17 @@ func (t *failureTable) evictIfFull(now time.Time) {
 		}
 		return -perProcess[f.last.PID]
 	}
-	least := slices.MinFunc(slices.Collect(maps.Keys(t.byKey)), func(a, b failureKey) int {
-		first, second := t.byKey[a], t.byKey[b]
-		return cmp.Or(cmp.Compare(weight(first), weight(second)), cmp.Compare(first.last.Time, second.last.Time))
-	})
-	if !t.byKey[least].harmless() {
+	var leastKey failureKey
+	var least *failure
+	for id, f := range t.byKey {
+		if least == nil || cmp.Or(cmp.Compare(weight(f), weight(least)), cmp.Compare(f.last.Time, least.last.Time)) < 0 {
+			leastKey, least = id, f
+		}
+	}
+	if !least.harmless() {
 		t.evictedAt = now
 	}
-	delete(t.byKey, least)
+	delete(t.byKey, leastKey)
 }
 
 // update brings the failures up to date with the node's processes and listeners, and removes the cleared and the old.

@@ -56,7 +56,7 @@ func (s *search) findInFreeDescriptors(known map[uint32]*cacheEntry) (missed boo
 	}
 	maps.DeleteFunc(taken, func(_ holder, numbers []int32) bool { return len(numbers) < busyHolder })
 	for h, numbers := range taken {
-		s.recordHolders(scanOtherDescriptors(wanted[h.cgroup], h.pid, numbers), s.namer.cgroups.path(h.cgroup))
+		s.recordHolders(scanOtherDescriptors(wanted[h.cgroup], h.pid, numbers, descriptor.socket), s.namer.cgroups.path(h.cgroup))
 	}
 	for h := range taken {
 		missed = missed || len(wanted[h.cgroup]) > 0
@@ -65,23 +65,31 @@ func (s *search) findInFreeDescriptors(known map[uint32]*cacheEntry) (missed boo
 }
 
 // scanOtherDescriptors reads a process's lowest descriptors but the taken ones, and removes what it finds from wanted.
-func scanOtherDescriptors(wanted socketsByInode, pid int32, taken []int32) scanResult {
+// It soon leaves a process that has none of them, since a server may have dozens of busy workers.
+func scanOtherDescriptors(wanted socketsByInode, pid int32, taken []int32, read func(descriptor) uint32) scanResult {
 	// This many may be files and connections. With more, the usual search takes over.
 	const otherUses = 512
 	slices.Sort(taken)
 	taken = slices.Compact(taken)
 	found := scanResult{descriptors: map[uint32]descriptor{}}
+	lastSocket := taken[len(taken)-1]
 	at := descriptor{pid: pid}
-	for reads := 2*len(wanted) + otherUses; reads > 0 && len(wanted) > 0; at.number++ {
+	for misses := otherUses; misses > 0 && len(wanted) > 0 && at.number <= lastSocket+fdBatchSize; at.number++ {
 		if len(taken) > 0 && taken[0] == at.number {
 			taken = taken[1:]
 			continue
 		}
-		reads--
-		if inode := at.socket(); wanted[inode].Inode != 0 {
-			found.descriptors[inode] = at
-			delete(wanted, inode)
+		inode := read(at)
+		if inode != 0 {
+			lastSocket = max(lastSocket, at.number)
 		}
+		if wanted[inode].Inode == 0 {
+			misses--
+			continue
+		}
+		misses++
+		found.descriptors[inode] = at
+		delete(wanted, inode)
 	}
 	return found
 }
