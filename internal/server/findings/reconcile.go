@@ -21,7 +21,7 @@ const (
 	// deletedNodeTTL is how long a deleted node's findings are kept, in case it comes back.
 	deletedNodeTTL = time.Minute
 	// A node that has more than heavyPorts to join, such as a declared range, rests after each reconciling.
-	heavyPorts, restPerPort, maxRest = 1000, time.Millisecond, 5 * time.Second
+	heavyPorts, restPerPort, maxRest = 1000, 2 * time.Millisecond, 5 * time.Second
 )
 
 // node is the tracker's record of one name. It outlives the Node object and the agents.
