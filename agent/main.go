@@ -36,6 +36,8 @@ func main() {
 	flags.BoolVar(&client.Insecure, "insecure", false, "use no TLS and no token; only to a loopback address")
 	flags.DurationVar(&client.Interval, "interval", time.Second, "time between scans")
 	flags.StringVar(&options.CgroupRoot, "cgroup-root", "/sys/fs/cgroup", "`folder` where the node's cgroups are mounted")
+	flags.StringVar(&options.BPFRoot, "bpf-root", "",
+		"`folder` of the bpffs with Cilium's maps (default /sys/fs/bpf, else /proc/1/root/sys/fs/bpf)")
 	flags.BoolVar(&options.BindHooks, "bind-hooks", false,
 		"trace failed binds, with eBPF hooks on the children of the root cgroup")
 	daemon.Main(about, flags, func(ctx context.Context) error { return run(ctx, &client, options) })

@@ -136,6 +136,7 @@ func (a *aggregator) watchCluster(ctx context.Context) error {
 	if err := a.secure(ctx, client); err != nil {
 		return err
 	}
+	a.core.SetBackendSource(client)
 	a.keepFailedBinds(ctx, client)
 	if a.events {
 		a.recorder = events.NewRecorder(client, a.core.PodUID)

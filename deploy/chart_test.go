@@ -101,6 +101,7 @@ func TestDefaults(t *testing.T) {
 	equal(t, "grants", all.grants(t), []string{
 		"ClusterRole list watch pods nodes services events",
 		"ClusterRole list watch deployments",
+		"ClusterRole list endpointslices",
 		"ClusterRole create tokenreviews",
 		"ClusterRole create patch events",
 		"Role get pods",
@@ -113,7 +114,8 @@ func TestDefaults(t *testing.T) {
 func TestOwnCertificateAndNoEventsLeaveNothingToWrite(t *testing.T) {
 	all := render(t, "{tls: {existingSecret: mine}, events: {enabled: false}}")
 	equal(t, "grants", all.grants(t), []string{
-		"ClusterRole list watch pods nodes services events", "ClusterRole list watch deployments", "ClusterRole create tokenreviews", "Role get pods",
+		"ClusterRole list watch pods nodes services events", "ClusterRole list watch deployments", "ClusterRole list endpointslices",
+		"ClusterRole create tokenreviews", "Role get pods",
 	})
 	equal(t, "what agents see of the Secret", all.agent(t).Spec.Volumes[0].Secret,
 		&corev1.SecretVolumeSource{SecretName: "mine", Items: []corev1.KeyToPath{{Key: "ca.crt", Path: "ca.crt"}}})

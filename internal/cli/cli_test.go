@@ -79,8 +79,15 @@ func exits(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Check(os.WriteFile(ts.MkAbs("out"), []byte(timeless), 0o600))
 }
 
-// agent answers probes from a stage.
-type agent struct{ hidden []port.Socket }
+// agent answers probes and traces from a stage.
+type agent struct {
+	hidden   []port.Socket
+	snapshot *port.Snapshot
+}
+
+func (a *agent) Trace(_ context.Context, request port.TraceRequest) (port.Trace, error) {
+	return stage.Trace(a.snapshot, request), nil
+}
 
 func (a *agent) Probe(context.Context, port.Ranges) (port.Probe, error) {
 	return port.Probe{Sockets: a.hidden}, nil
@@ -103,7 +110,7 @@ func troubledCluster(ctx context.Context) *server.Core {
 		for i := range c.Snapshots[node.Name].Sockets {
 			c.Snapshots[node.Name].Sockets[i].Since = time.Now().Add(-72 * time.Hour)
 		}
-		f.Report(node.Name, &agent{c.Hidden[node.Name]}, c.Snapshots[node.Name])
+		f.Report(node.Name, &agent{c.Hidden[node.Name], c.Snapshots[node.Name]}, c.Snapshots[node.Name])
 	}
 	f.Settle(ctx)
 	return f

@@ -35,7 +35,7 @@ func (s *source) openLocal(ctx context.Context, set *object.Set, version string)
 	if set != nil {
 		objects = *set
 	}
-	m := &machine{Core: loaded(state.Options{Adopt: true}, objects, version), scanner: scanner}
+	m := &machine{Core: s.loaded(state.Options{Adopt: true}, objects, version), scanner: scanner}
 	hostname, err := os.Hostname()
 	if err != nil {
 		return err
@@ -74,6 +74,13 @@ func (m *machine) Probe(_ context.Context, ports port.Ranges) (port.Probe, error
 	return m.scanner.Probe(ports), nil
 }
 
+// Trace implements port.Tracer.
+func (m *machine) Trace(ctx context.Context, request port.TraceRequest) (port.Trace, error) {
+	ctx, cancel := context.WithTimeout(ctx, port.TraceTime)
+	defer cancel()
+	return m.scanner.Trace(ctx, request), nil
+}
+
 // Changes reads the machine again for each question but the first.
 func (m *machine) Changes(ctx context.Context, q query.Changes) (report.Changes, error) {
 	if q.Cursor != "" {
@@ -91,6 +98,6 @@ func looksLikeNode(snapshot *port.Snapshot) bool {
 		return s.Owner.PodUID != "" || s.Owner.Process == "kubelet" || slices.Contains(kubernetesPorts, s.Port)
 	}) || slices.ContainsFunc(snapshot.Forwards, func(f port.Forward) bool {
 		engine, _ := f.Engine()
-		return f.Writer != port.Docker && engine == ""
+		return !f.Writer.Foreign() && f.Writer != port.Docker && engine == ""
 	})
 }

@@ -84,6 +84,7 @@ func TestSignsOfANode(t *testing.T) {
 	c.Listen("plain", "0.0.0.0:22", stage.Unit("sshd"))
 	c.Rule("plain", 80, c.Nodes[0].Addrs[0]).Writer = port.Docker
 	c.Rule("plain", 81, c.Nodes[0].Addrs[0]).Network = "podman"
+	c.Rule("plain", 82, c.Nodes[0].Addrs[0]).Writer = port.Firewalld
 	c.Listen("kubelet", "0.0.0.0:10250", port.Owner{})
 	c.Rule("portmap", 80, c.Nodes[0].Addrs[0])
 	for name, snapshot := range c.Snapshots {

@@ -176,15 +176,18 @@ func (s *source) fallBack(ctx context.Context, cause error) error {
 }
 
 func (s *source) useClaims(ctx context.Context, set object.Set, version, noAgents string) {
-	core := loaded(state.Options{NoAgents: noAgents}, set, version)
+	core := s.loaded(state.Options{NoAgents: noAgents}, set, version)
 	core.Settle(ctx)
 	s.answerer, s.live = core, false
 }
 
 // loaded returns a core of this process that has the objects.
-func loaded(options state.Options, set object.Set, version string) *server.Core {
+func (s *source) loaded(options state.Options, set object.Set, version string) *server.Core {
 	core := server.New(options, findings.Options{OneShot: true, History: time.Hour})
 	core.Load(set)
+	if s.client != nil {
+		core.SetBackendSource(s.client)
+	}
 	if version != "" {
 		core.SetVersion(version)
 	}

@@ -13,8 +13,8 @@ import (
 
 func whyCommand(o *options) *cobra.Command {
 	return &cobra.Command{
-		Use: "why TARGET", Short: "Say why a port cannot be bound, or a pod cannot be placed",
-		Long: `Says why a port cannot be bound, where its traffic goes, or why a pod cannot be placed.
+		Use: "why TARGET", Short: "Say why a port cannot be bound or reached, or a pod cannot be placed",
+		Long: `Says why a port cannot be bound, at which step its traffic is lost, or why a pod cannot be placed.
 
 TARGET is one of:
   a port or address   53, 53/udp, 169.254.25.10:53, [::1]:53

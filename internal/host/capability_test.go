@@ -8,10 +8,10 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/google/nftables"
 	"golang.org/x/sys/unix"
 
 	"github.com/portdrift/portdrift/internal/host/hosttest"
+	"github.com/portdrift/portdrift/internal/host/netfilter"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/testenv"
 )
@@ -19,7 +19,9 @@ import (
 // loadNFTables makes rules possible. Where nf_tables is not loaded, anyone can tell that there are none.
 func loadNFTables(t *testing.T) {
 	t.Helper()
-	if _, err := new(nftables.Conn).ListTables(); err != nil {
+	kernel := netfilter.NewNFT(t.Context())
+	defer kernel.Close()
+	if _, err := kernel.Tables(); err != nil {
 		testenv.Skip(t, "needs nf_tables: "+err.Error())
 	}
 }

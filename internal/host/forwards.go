@@ -3,6 +3,9 @@
 package host
 
 import (
+	"slices"
+
+	"github.com/portdrift/portdrift/internal/host/cilium"
 	"github.com/portdrift/portdrift/internal/host/forward"
 	"github.com/portdrift/portdrift/internal/host/links"
 	"github.com/portdrift/portdrift/internal/model/port"
@@ -12,14 +15,37 @@ import (
 // ciliumLink exists on every node that runs Cilium.
 const ciliumLink = "cilium_host"
 
-func reportForwards(snapshot *port.Snapshot, reader *forward.Reader, table *links.Table) {
+// ciliumSource reads Cilium's maps for as long as the node has its link.
+type ciliumSource struct {
+	root  string
+	table *links.Table
+	// reader is nil on a node without the link.
+	reader *cilium.Reader
+}
+
+func (c *ciliumSource) refresh(table *links.Table) (changed bool) {
+	if table != c.table && table.Has(ciliumLink) != (c.reader != nil) {
+		changed, c.reader = true, nil
+		if table.Has(ciliumLink) {
+			c.reader = cilium.NewReader(c.root)
+		}
+	}
+	c.table = table
+	return c.reader != nil && c.reader.Refresh() || changed
+}
+
+func reportForwards(snapshot *port.Snapshot, reader *forward.Reader, maps *cilium.Reader, table *links.Table) {
 	status := sourceStatus{source: port.SourceForwards}
 	forwards, err := reader.Forwards()
 	status.addError(err)
 	// Cilium is detected by its link, so a failure to list the links is a gap too.
 	status.addError(table.Err)
-	if table.Has(ciliumLink) {
-		status.addGap("Cilium can serve hostPorts in eBPF, with no socket and no NAT rule, and its maps are not read")
+	if maps != nil {
+		hostPorts, err := maps.Forwards()
+		status.addError(err)
+		snapshot.Cilium = err == nil
+		// Cilium's programs see a packet before netfilter does.
+		forwards = slices.Concat(hostPorts, forwards)
 	}
 	if len(forwards) > port.MaxForwards {
 		status.addGap(truncated(port.MaxForwards, len(forwards), "forwards"))
@@ -27,12 +53,12 @@ func reportForwards(snapshot *port.Snapshot, reader *forward.Reader, table *link
 	}
 	for i := range forwards {
 		forwards[i].Chain, forwards[i].Sandbox = text.Clean(forwards[i].Chain), text.Clean(forwards[i].Sandbox)
-		forwards[i].Network = text.Clean(forwards[i].Network)
+		forwards[i].Network, forwards[i].Table = text.Clean(forwards[i].Network), text.Clean(forwards[i].Table)
 	}
 	snapshot.Forwards = forwards
 	// Beside Cilium, kube-proxy's rules may be leftovers, or get no packets.
 	proxy := reader.Proxy(table.Addrs)
-	if err == nil && table.Err == nil && !table.Has(ciliumLink) && len(proxy.NodePortAddrs) <= port.MaxNodePortAddrs {
+	if err == nil && table.Err == nil && maps == nil && len(proxy.NodePortAddrs) <= port.MaxNodePortAddrs {
 		snapshot.Proxy = proxy
 	}
 	status.report(snapshot)

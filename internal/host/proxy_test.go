@@ -16,7 +16,7 @@ func TestASnapshotHasTheProxyUnlessCiliumRuns(t *testing.T) {
 	if !hosttest.Isolated(t, "nft") {
 		return
 	}
-	scanner := newScanner(t, Options{})
+	scanner := newScanner(t, Options{BPFRoot: t.TempDir()})
 	equal(t, "with no rules", scan(scanner).Proxy, port.Proxy{})
 	hosttest.Run(t, "nft -f forward/testdata/kube-proxy.nft", "")
 	snapshot := await(t, scanner, "the mode", func(s *port.Snapshot) bool { return s.Proxy.Mode == port.ProxyNFTables })

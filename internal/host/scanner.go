@@ -29,6 +29,7 @@ type Scanner struct {
 	sysctls   sysctls
 	listeners listenerSource
 	forwards  *forward.Reader
+	cilium    ciliumSource
 	table     *links.Table
 	snapshot  *port.Snapshot
 }
@@ -50,6 +51,7 @@ func open(options Options, procOnly bool) *Scanner {
 		},
 		sysctls:   openSysctls(),
 		forwards:  forward.NewReader(),
+		cilium:    ciliumSource{root: options.BPFRoot},
 		listeners: listenerSource{reader: socket.Open(procOnly), owners: owners, dump: newListenerDump()},
 	}
 	if !options.Once {
@@ -73,22 +75,26 @@ func (s *Scanner) Scan() (snapshot *port.Snapshot, changed bool) {
 
 	table := s.links.Table()
 	configChanged := s.sysctls.refresh() || table != s.table
-	s.table = table
+	if table != s.table {
+		s.table = table
+		s.forwards.SetLinks(table)
+	}
 	socketsChanged := s.listeners.refresh(configChanged, table)
 	if socketsChanged {
 		s.prober.recentListeners.update(s.listeners.found.Sockets)
 		s.prober.blocks.Store(new(s.listeners.found.Blocks))
 	}
 	forwardsChanged := s.forwards.Refresh()
+	ciliumChanged := s.cilium.refresh(table)
 	bindsChanged := s.binds.refresh(&s.listeners.found)
-	if !socketsChanged && !forwardsChanged && !bindsChanged {
+	if !socketsChanged && !forwardsChanged && !ciliumChanged && !bindsChanged {
 		return s.snapshot, false
 	}
 
-	next := &port.Snapshot{Network: s.sysctls.network()}
+	next := &port.Snapshot{Network: s.sysctls.network(), Traces: true}
 	next.Network.Addrs = table.Addrs
 	s.listeners.report(next)
-	reportForwards(next, s.forwards, table)
+	reportForwards(next, s.forwards, s.cilium.reader, table)
 	s.binds.report(next)
 	if reflect.DeepEqual(next, s.snapshot) {
 		return s.snapshot, false

@@ -209,13 +209,3 @@ func TestFollowsNetworkSettings(t *testing.T) {
 	want.Addrs = []netip.Addr{netip.MustParseAddr("127.0.0.1"), netip.MustParseAddr("169.254.25.10"), netip.IPv6Loopback()}
 	equal(t, "network", scan(scanner).Network, want)
 }
-
-func TestCiliumIsAGap(t *testing.T) {
-	if !hosttest.Isolated(t) {
-		return
-	}
-	scanner := newScanner(t, Options{})
-	wantGap(t, scan(scanner), port.SourceForwards, true, "")
-	addLink(t, &netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: "cilium_host"}})
-	wantGap(t, scan(scanner), port.SourceForwards, false, "Cilium")
-}

@@ -3,6 +3,7 @@
 package host
 
 import (
+	"context"
 	"errors"
 	"runtime"
 
@@ -22,6 +23,11 @@ func (*Scanner) Scan() (snapshot *port.Snapshot, changed bool) { return nil, fal
 
 // Probe reads nothing.
 func (*Scanner) Probe(port.Ranges) port.Probe { return port.Probe{Gap: "needs Linux"} }
+
+// Trace reads nothing.
+func (*Scanner) Trace(context.Context, port.TraceRequest) port.Trace {
+	return port.Trace{PathGap: "needs Linux", FlowGap: "needs Linux"}
+}
 
 // Adopt does nothing.
 func (*Scanner) Adopt([]port.FailedBind) {}

@@ -107,7 +107,7 @@ type lossyListener struct {
 
 func (l lossyListener) Accept() (net.Conn, error) {
 	conn, err := l.Listener.Accept()
-	return lossyConn{conn, l.fixture, l.fixture.accepted.Add(1)}, err
+	return lossyConn{&deadlineConn{Conn: conn}, l.fixture, l.fixture.accepted.Add(1)}, err
 }
 
 type lossyConn struct {
@@ -236,7 +236,8 @@ func TestSlowServerMarksStaleWithoutRelisting(t *testing.T) {
 			f.after(time.Minute, 10+added, "did not answer in time")
 		}
 		f.server.update(func() { f.server.latency = 0 })
-		f.after(10*time.Second, 22, "")
+		// Watches time out at random. One that was just reopened still waits out the latency, and then a quiet second.
+		f.after(12*time.Second, 22, "")
 		f.wantWhenCurrent(10, 22)
 	})
 }

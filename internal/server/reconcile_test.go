@@ -1,6 +1,7 @@
 package server
 
 import (
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -80,6 +81,23 @@ func TestTimeAloneOpensAFinding(t *testing.T) {
 		s.join("a")
 		s.after(2 * time.Minute)
 		s.after(resync+grace+soon, "opened UnboundClaim a:80")
+	})
+}
+
+func TestOrdinaryPodUnderARuleForAllThatPassesThrough(t *testing.T) {
+	runScene(t, func(t *testing.T, s *scene) {
+		a := s.join("a")
+		a.with(func() {
+			a.snapshot = &port.Snapshot{Read: port.NodeSources(), Forwards: []port.Forward{{
+				Key: tcp(80), Addr: netip.IPv4Unspecified(), Target: netip.MustParseAddrPort("198.51.100.7:80"),
+				Writer: port.OtherWriter, Store: port.NFTables, Reached: true, Transit: true, Blanket: true,
+			}}}
+		})
+		s.after(soon)
+		s.SetPod(&object.Pod{
+			Namespace: "default", Name: "web", Node: "a", IPs: []netip.Addr{netip.MustParseAddr("10.244.0.2")}, ContainerPorts: "80/TCP",
+		})
+		s.after(grace+soon, "opened TransitCapture a:80")
 	})
 }
 

@@ -10,7 +10,6 @@ import (
 	"math/rand/v2"
 	"net"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
@@ -35,6 +34,8 @@ type Scanner interface {
 	// Scan returns the same pointer for as long as nothing changes.
 	Scan() (snapshot *port.Snapshot, changed bool)
 	Probe(ports port.Ranges) port.Probe
+	// Trace runs beside the other methods, but never beside itself. It returns what it has once the context ends.
+	Trace(ctx context.Context, request port.TraceRequest) port.Trace
 	// Wake signals that a scan is needed before the next interval. The channel may be nil.
 	Wake() <-chan struct{}
 	Usage() port.Usage
@@ -68,11 +69,14 @@ func (c *Client) Run(ctx context.Context) error {
 			return fmt.Errorf("refusing to report without TLS: %w", err)
 		}
 	}
+	traces := newTraceQueue(c.Scanner)
+	// The caller may close the Scanner once this returns.
+	defer traces.close()
 	started, everAccepted := time.Now(), false
 	backoff, lastFailure := minBackoff, ""
 	for {
 		attempted := time.Now()
-		accepted, err := c.attempt(ctx)
+		accepted, err := c.attempt(ctx, traces)
 		if ctx.Err() != nil {
 			return nil
 		}
@@ -97,7 +101,7 @@ func (c *Client) Run(ctx context.Context) error {
 }
 
 // attempt runs one stream to its end.
-func (c *Client) attempt(ctx context.Context) (accepted bool, err error) {
+func (c *Client) attempt(ctx context.Context, traces *traceQueue) (accepted bool, err error) {
 	transport, err := c.credentials()
 	if err != nil {
 		return false, err
@@ -132,7 +136,7 @@ func (c *Client) attempt(ctx context.Context) (accepted bool, err error) {
 	}
 	acceptTimer.Stop()
 	slog.Info("reporting", "node", c.Node)
-	return true, c.report(ctx, stream, slices.Contains(header.Get(takesHeader), takesBlocks))
+	return true, c.report(ctx, stream, header.Get(takesHeader), traces)
 }
 
 func (c *Client) dial(ctx context.Context, _ string) (net.Conn, error) {

@@ -40,7 +40,7 @@ func decodeSnapshot(in *pb.Snapshot) (*port.Snapshot, error) {
 	d := newDecoder()
 	d.checkCount("forwards", len(in.GetForwards()), port.MaxForwards)
 	d.checkCount("gaps", len(in.GetGaps()), maxGaps)
-	s := &port.Snapshot{Network: d.network(in.GetNetwork())}
+	s := &port.Snapshot{Network: d.network(in.GetNetwork()), Cilium: in.GetCilium(), Traces: in.GetTraces()}
 	if mode := proxyModes.decode(in.GetProxy().GetMode()); mode != "" {
 		s.Proxy = port.Proxy{Mode: mode, NodePortAddrs: d.addrs(in.GetProxy().GetNodePortAddresses())}
 	}
@@ -58,14 +58,7 @@ func decodeSnapshot(in *pb.Snapshot) (*port.Snapshot, error) {
 	s.Unlisted = d.unlisted(in.GetUnlisted())
 	d.markUnknownAsGap(s, port.SourceSockets)
 	for _, f := range in.GetForwards() {
-		key, addr := d.local(f.GetProtocol(), f.GetLocal())
-		forward := port.Forward{
-			Key: key, Addr: addr, Target: d.endpoint(f.GetTarget()),
-			Writer: writers.decode(f.GetWriter()), Store: stores.decode(f.GetStore()),
-			Chain: clean(f.GetChain()), Sandbox: clean(f.GetSandbox()),
-			Network: intern(f.GetNetwork()), Reached: f.GetReached(),
-		}
-		if d.known(key.Protocol != "" && forward.Writer != "" && forward.Store != "") {
+		if forward := d.forward(f); d.known(forward.Protocol != "" && forward.Writer != "" && forward.Store != "") {
 			s.Forwards = append(s.Forwards, forward)
 		}
 	}
@@ -94,6 +87,21 @@ func (d *decoder) markUnknownAsGap(s *port.Snapshot, source port.Source) {
 		s.Gaps = append(slices.Clip(s.Gaps), port.Gap{Source: source, Reason: newerAgent})
 	}
 	d.unknown = false
+}
+
+func (d *decoder) forward(f *pb.Forward) port.Forward {
+	key, addr := d.local(f.GetProtocol(), f.GetLocal())
+	last := d.number(f.GetLastPort())
+	if last != 0 && last < key.Port {
+		d.fail(fmt.Errorf("a forward's ports run backwards, from %d to %d", key.Port, last))
+	}
+	return port.Forward{
+		Key: key, Last: last, Addr: addr, Target: d.endpoint(f.GetTarget()),
+		Writer: writers.decode(f.GetWriter()), Store: stores.decode(f.GetStore()),
+		Chain: clean(f.GetChain()), Table: intern(f.GetTable()), Number: f.GetNumber(),
+		Sandbox: clean(f.GetSandbox()), Network: intern(f.GetNetwork()),
+		Reached: f.GetReached(), Ahead: f.GetAhead(), Transit: f.GetTransit(), Blanket: f.GetBlanket(), Partial: f.GetPartial(),
+	}
 }
 
 func (d *decoder) unlisted(in []*pb.Unlisted) (unlisted map[port.Protocol]port.Set) {

@@ -24,8 +24,11 @@ func encodeSnapshot(s *port.Snapshot) *pb.Snapshot {
 			Protocol: protocols.encode(f.Protocol), Local: encodeLocal(f.Addr, f.Port), Target: encodeEndpoint(f.Target),
 			Writer: writers.encode(f.Writer), Store: stores.encode(f.Store),
 			Chain: validUTF8(f.Chain), Sandbox: validUTF8(f.Sandbox), Network: validUTF8(f.Network), Reached: f.Reached,
+			LastPort: uint32(f.Last), Table: validUTF8(f.Table), Number: f.Number,
+			Ahead: f.Ahead, Transit: f.Transit, Blanket: f.Blanket, Partial: f.Partial,
 		})
 	}
+	out.Cilium, out.Traces = s.Cilium, s.Traces
 	out.FailedBinds = encodeFailures(s.FailedBinds)
 	out.BindsAgeMillis = encodeAge(s.BindsSince)
 	for _, protocol := range port.Protocols() {

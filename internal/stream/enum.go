@@ -11,14 +11,22 @@ import (
 type enum[T comparable, W ~int32] []T
 
 var (
-	protocols  = enum[port.Protocol, pb.Protocol]{port.TCP, port.UDP, port.SCTP}
-	states     = enum[port.State, pb.State]{port.Listen, port.Bound, port.Connected, port.TimeWait}
-	stacks     = enum[port.Stack, pb.Stack]{port.DualStack, port.V6Only}
-	writers    = enum[port.Writer, pb.Writer]{port.Portmap, port.CRIO, port.Docker}
-	stores     = enum[port.Store, pb.Store]{port.IPTablesNFT, port.IPTablesLegacy, port.NFTables}
+	protocols = enum[port.Protocol, pb.Protocol]{port.TCP, port.UDP, port.SCTP}
+	states    = enum[port.State, pb.State]{port.Listen, port.Bound, port.Connected, port.TimeWait}
+	stacks    = enum[port.Stack, pb.Stack]{port.DualStack, port.V6Only}
+	writers   = enum[port.Writer, pb.Writer]{
+		port.Portmap, port.CRIO, port.Docker, port.Cilium, port.OtherWriter, port.Firewalld, port.UFW, port.Netavark,
+		port.Libvirt, port.Calico, port.ServiceProxy,
+	}
+	stores     = enum[port.Store, pb.Store]{port.IPTablesNFT, port.IPTablesLegacy, port.NFTables, port.BPFMap}
 	proxyModes = enum[port.ProxyMode, pb.ProxyMode]{port.ProxyIPTables, port.ProxyNFTables, port.ProxyIPVS}
 	sources    = enum[port.Source, pb.Source]{
 		port.SourceSockets, port.SourceOwners, port.SourceForwards, port.SourceBinds,
+	}
+	stages = enum[port.Stage, pb.Stage]{port.BeforeRouting, port.Input, port.Forwarding}
+	fates  = enum[port.Fate, pb.Fate]{
+		port.ForNode, port.SentOn, port.Dropped, port.Rejected, port.NoRoute, port.NotForwarding, port.ToLoopback,
+		port.Diverted,
 	}
 )
 

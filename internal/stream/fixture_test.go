@@ -250,6 +250,10 @@ type scanner struct {
 	wake     chan struct{}
 	adopted  atomic.Pointer[[]port.FailedBind]
 	probe    func(port.Ranges) port.Probe
+	trace    func(context.Context, port.TraceRequest) port.Trace
+	// traced is the CPU time of its traces, which is all of their time unless it is starved.
+	traced  atomic.Int64
+	starved bool
 }
 
 func newScanner(snapshot *port.Snapshot) *scanner {
@@ -272,4 +276,18 @@ func (s *scanner) Scan() (*port.Snapshot, bool)       { return s.snapshot.Load()
 func (s *scanner) Probe(ports port.Ranges) port.Probe { return s.probe(ports) }
 func (s *scanner) Wake() <-chan struct{}              { return s.wake }
 func (s *scanner) Adopt(failures []port.FailedBind)   { s.adopted.Store(&failures) }
-func (s *scanner) Usage() port.Usage                  { return usage }
+
+func (s *scanner) Usage() port.Usage {
+	used := usage
+	used.CPU += time.Duration(s.traced.Load())
+	return used
+}
+
+func (s *scanner) Trace(ctx context.Context, request port.TraceRequest) port.Trace {
+	began := time.Now()
+	trace := s.trace(ctx, request)
+	if !s.starved {
+		s.traced.Add(int64(time.Since(began)))
+	}
+	return trace
+}

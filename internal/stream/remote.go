@@ -17,6 +17,7 @@ import (
 type remoteAgent struct {
 	stream pb.AgentService_ReportServer
 	sendMu sync.Mutex
+	traces *pendingTraces
 
 	mu      sync.Mutex
 	waiting probeQueue
@@ -25,7 +26,7 @@ type remoteAgent struct {
 	lastID  uint64
 }
 
-var errStreamEnded = errors.New("the agent's stream ended during a probe")
+var errStreamEnded = errors.New("the agent's stream ended before it answered")
 
 // Probe implements port.Prober.
 func (r *remoteAgent) Probe(ctx context.Context, ports port.Ranges) (port.Probe, error) {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -20,24 +22,30 @@ const minProbePause, maxProbePause = 20 * time.Millisecond, time.Second
 // A node with more than manySockets is scanned with a hundredth of a core, but at least every maxScanPause.
 const manySockets, maxScanPause = 1000, 4 * time.Second
 
-// reporter is the agent's side of one accepted stream. One goroutine scans and sends, so that a scan
-// that hangs also stops the heartbeats.
+// maxUnread has room for a request of each kind that waits for the scanning goroutine. The receiver thus
+// never waits for that, and sees a trace request as it arrives.
+const maxUnread = 3
+
+// reporter is the agent's side of one accepted stream. One goroutine scans and sends the heartbeats, so that
+// a scan that hangs also stops those.
 type reporter struct {
 	*Client
 	stream        pb.AgentService_ReportClient
+	sendMu        sync.Mutex
 	limiter       *rate.Limiter
 	lastSnapshot  *port.Snapshot
 	lastHeartbeat time.Time
-	takesBlocks   bool
+	// takes is what the aggregator's takesHeader lists.
+	takes []string
 	// scanBudget spaces out the scans of a node that has very many sockets. A probe's scan does not wait for it.
 	scanBudget pace.Budget
 }
 
-func (c *Client) report(ctx context.Context, stream pb.AgentService_ReportClient, takesBlocks bool) error {
-	requests, ended := make(chan *pb.ReportResponse), make(chan error, 1)
-	go func() { ended <- receive(ctx, stream, requests) }()
-	r := &reporter{Client: c, stream: stream, limiter: rate.NewLimiter(sendRate, sendBurst), takesBlocks: takesBlocks}
+func (c *Client) report(ctx context.Context, stream pb.AgentService_ReportClient, takes []string, traces *traceQueue) error {
+	r := &reporter{Client: c, stream: stream, limiter: rate.NewLimiter(sendRate, sendBurst), takes: takes}
 	r.scanBudget = pace.Budget{OneIn: 100, MaxWait: maxScanPause}
+	requests, ended := make(chan *pb.ReportResponse, maxUnread), make(chan error, 1)
+	go func() { ended <- r.receive(ctx, requests, traces) }()
 	ticker := time.NewTicker(min(c.Interval, heartbeatInterval))
 	defer ticker.Stop()
 	incoming := requests
@@ -72,11 +80,15 @@ func (c *Client) report(ctx context.Context, stream pb.AgentService_ReportClient
 	}
 }
 
-func receive(ctx context.Context, stream pb.AgentService_ReportClient, requests chan<- *pb.ReportResponse) error {
+func (r *reporter) receive(ctx context.Context, requests chan<- *pb.ReportResponse, traces *traceQueue) error {
 	for {
-		request, err := stream.Recv()
+		request, err := r.stream.Recv()
 		if err != nil {
 			return err
+		}
+		if trace := request.GetTraceRequest(); trace != nil {
+			traces.submit(ctx, trace, r.sendTrace)
+			continue
 		}
 		select {
 		case requests <- request:
@@ -106,12 +118,7 @@ func (r *reporter) scanInBudget(ctx context.Context) error {
 // scan sends the snapshot if it has changed, and a heartbeat if one is due.
 func (r *reporter) scan(ctx context.Context) error {
 	if snapshot, _ := r.Scanner.Scan(); snapshot != r.lastSnapshot {
-		message := &pb.ReportRequest_Snapshot{}
-		if r.takesBlocks {
-			message.Snapshot = encodeChange(snapshot, r.lastSnapshot)
-		} else {
-			message.Snapshot = encodeSnapshot(flatten(snapshot))
-		}
+		message := &pb.ReportRequest_Snapshot{Snapshot: r.encode(snapshot)}
 		r.lastSnapshot = snapshot
 		if err := r.sendLimited(ctx, &pb.ReportRequest{Message: message}); err != nil {
 			return err
@@ -126,11 +133,34 @@ func (r *reporter) scan(ctx context.Context) error {
 	return r.sendLimited(ctx, &pb.ReportRequest{Message: message})
 }
 
+// encode gives a snapshot in the form that the aggregator understands.
+func (r *reporter) encode(snapshot *port.Snapshot) *pb.Snapshot {
+	last := r.lastSnapshot
+	if !slices.Contains(r.takes, takesTraces) {
+		snapshot, last = beforeTraces(snapshot), beforeTraces(last)
+	}
+	if !slices.Contains(r.takes, takesBlocks) {
+		return encodeSnapshot(flatten(snapshot))
+	}
+	return encodeChange(snapshot, last)
+}
+
+func (r *reporter) send(message *pb.ReportRequest) error {
+	r.sendMu.Lock()
+	defer r.sendMu.Unlock()
+	return r.stream.Send(message)
+}
+
+// sendTrace drops its error: a stream that cannot send also fails to receive, which ends it.
+func (r *reporter) sendTrace(result *pb.TraceResult) {
+	_ = r.send(&pb.ReportRequest{Message: &pb.ReportRequest_TraceResult{TraceResult: result}})
+}
+
 func (r *reporter) sendLimited(ctx context.Context, message *pb.ReportRequest) error {
 	if err := r.limiter.WaitN(ctx, cost(message)); err != nil {
 		return err
 	}
-	return r.stream.Send(message)
+	return r.send(message)
 }
 
 // respond answers a request, and returns how long its probe took. It ignores a request that
@@ -166,7 +196,7 @@ func (r *reporter) respond(ctx context.Context, request *pb.ReportResponse) (tim
 			result.TcpGap = validUTF8(probe.TCPGap)
 		}
 		response := &pb.ReportRequest{Message: &pb.ReportRequest_ProbeResult{ProbeResult: result}}
-		return time.Since(began), r.stream.Send(response)
+		return time.Since(began), r.send(response)
 	}
 	return 0, nil
 }

@@ -106,10 +106,10 @@ func (s *Server) serve(node string, stream pb.AgentService_ReportServer) error {
 	if s.addStreams(node, 1) > maxStreamsPerNode {
 		return status.Errorf(codes.ResourceExhausted, "the node has %d streams already", maxStreamsPerNode)
 	}
-	if err := stream.SendHeader(metadata.Pairs(takesHeader, takesBlocks)); err != nil {
+	if err := stream.SendHeader(metadata.Pairs(takesHeader, takesBlocks, takesHeader, takesTraces)); err != nil {
 		return err
 	}
-	agent := &remoteAgent{stream: stream}
+	agent := &remoteAgent{stream: stream, traces: newPendingTraces()}
 	defer s.Sink.Leave(node, agent)
 	if failures := s.Sink.FailedBinds(node); len(failures) > 0 {
 		// This is the stream's first message, so it does not block, and comes before any probe.
@@ -140,11 +140,18 @@ type receiver struct {
 	snapshots snapshotDecoder
 }
 
-// handle processes one message. Only the result of a probe in flight is exempt from the rate limit.
+// handle processes one message. Only the result of a probe or a trace in flight is exempt from the rate limit.
 func (r *receiver) handle(request *pb.ReportRequest) error {
 	if result := request.GetProbeResult(); result != nil {
 		if expected, err := r.agent.completeProbe(result); err != nil {
 			return status.Errorf(codes.InvalidArgument, "bad probe result: %v", err)
+		} else if expected {
+			return nil
+		}
+	}
+	if result := request.GetTraceResult(); result != nil {
+		if expected, err := r.agent.traces.complete(result); err != nil {
+			return status.Errorf(codes.InvalidArgument, "bad trace result: %v", err)
 		} else if expected {
 			return nil
 		}

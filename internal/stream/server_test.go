@@ -71,6 +71,7 @@ func TestBadSnapshotEndsOnlyItsStream(t *testing.T) {
 		"129 failed binds": {func(s *pb.Snapshot) { s.FailedBinds = slices.Repeat(s.FailedBinds, port.MaxFailedBinds+1) }, codes.InvalidArgument},
 		"9 sockets":        {func(s *pb.Snapshot) { s.FailedBinds[0].Holders = slices.Repeat(s.Sockets, 9) }, codes.InvalidArgument},
 		"33 gaps":          {func(s *pb.Snapshot) { s.Gaps = slices.Repeat(s.Gaps, maxGaps+1) }, codes.InvalidArgument},
+		"run backwards":    {func(s *pb.Snapshot) { s.Forwards[0].LastPort = 1 }, codes.InvalidArgument},
 		"no port":          {func(s *pb.Snapshot) { s.Sockets[0].Local.Port = 0 }, codes.InvalidArgument},
 		"out of range":     {func(s *pb.Snapshot) { s.Forwards[0].Target.Port = 1 << 16 }, codes.InvalidArgument},
 		"3 bytes":          {func(s *pb.Snapshot) { s.Network.Addresses[0] = []byte{1, 2, 3} }, codes.InvalidArgument},

@@ -20,7 +20,8 @@ const (
 	bearer      = "Bearer "
 	nodeHeader  = "portdrift-node"
 	// takesHeader lists what an aggregator understands, beyond what the first release did.
-	takesHeader, takesBlocks = "portdrift-takes", "blocks"
+	takesHeader              = "portdrift-takes"
+	takesBlocks, takesTraces = "blocks", "traces"
 
 	heartbeatInterval = 10 * time.Second
 	// maxMessageBytes has room for a snapshot at all of the limits in package port, with the
@@ -28,8 +29,8 @@ const (
 	maxMessageBytes = 6 << 20
 )
 
-// An agent limits its messages, other than probe results, to this rate. The aggregator ends a stream
-// that exceeds serverRateFactor times the rate.
+// An agent limits its messages, other than the results of probes and traces, to this rate. The aggregator
+// ends a stream that exceeds serverRateFactor times the rate.
 const (
 	sendRate         = rate.Limit(20)
 	sendBurst        = 100

@@ -44,6 +44,7 @@ func sample(name string) *port.Snapshot {
 		Forwards: []port.Forward{{
 			Key: key, Addr: addr, Target: peer, Writer: port.CRIO, Store: port.NFTables,
 			Chain: name, Sandbox: name, Network: name, Reached: true,
+			Last: 54, Table: name, Number: 1 << 40, Ahead: true, Transit: true, Blanket: true, Partial: true,
 		}},
 		FailedBinds: []port.FailedBind{{
 			Bind: port.Bind{Key: key, Addr: addr, Stack: port.DualStack, Device: name}, Owner: owner, UID: 8, Count: 4,
@@ -53,9 +54,10 @@ func sample(name string) *port.Snapshot {
 			Addrs: []netip.Addr{addr}, Ephemeral: port.Range{From: 32768, To: 60999},
 			Reserved: port.Ranges{port.One(40000)}, UnprivilegedStart: 1024,
 		},
-		Proxy: port.Proxy{Mode: port.ProxyNFTables, NodePortAddrs: []netip.Addr{addr}},
-		Read:  port.NodeSources(),
-		Gaps:  []port.Gap{{Source: port.SourceBinds, Reason: name}},
+		Proxy:  port.Proxy{Mode: port.ProxyNFTables, NodePortAddrs: []netip.Addr{addr}},
+		Cilium: true, Traces: true,
+		Read: port.NodeSources(),
+		Gaps: []port.Gap{{Source: port.SourceBinds, Reason: name}},
 	}
 }
 
@@ -76,11 +78,13 @@ func visitLeaves(path string, value reflect.Value, visit func(string, reflect.Va
 }
 
 func TestSampleSetsEveryField(t *testing.T) {
-	visitLeaves("Snapshot", reflect.ValueOf(*sample("x")), func(path string, value reflect.Value) {
+	isSet := func(path string, value reflect.Value) {
 		if value.IsZero() && path != "Snapshot.Blocks.Socket.Key.Port" {
 			t.Errorf("%s is not in the sample, so nothing shows that it crosses the wire", path)
 		}
-	})
+	}
+	visitLeaves("Snapshot", reflect.ValueOf(*sample("x")), isSet)
+	visitLeaves("Trace", reflect.ValueOf(sampleTrace("x")), isSet)
 }
 
 func TestRoundTrip(t *testing.T) {
@@ -181,12 +185,34 @@ func snapshotRequest(edit func(*pb.Snapshot)) *pb.ReportRequest {
 	return &pb.ReportRequest{Message: &pb.ReportRequest_Snapshot{Snapshot: snapshot}}
 }
 
+// FuzzTraceRequest checks that whatever an agent accepts is within the limits, and means the same when encoded again.
+func FuzzTraceRequest(f *testing.F) {
+	f.Add(must(proto.Marshal(encodeTraceRequest(1, sampleRequest))))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		var in pb.TraceRequest
+		if proto.Unmarshal(data, &in) != nil {
+			return
+		}
+		request, err := decodeTraceRequest(&in)
+		if err != nil {
+			return
+		}
+		if max(len(request.Packets), len(request.Flows), len(request.Pods)) > port.MaxTraced {
+			t.Errorf("accepted %v", request)
+		}
+		if diff := cmp.Diff(request, must(decodeTraceRequest(encodeTraceRequest(1, request))), snapshotOptions); diff != "" {
+			t.Error(diff)
+		}
+	})
+}
+
 // FuzzDecode checks that whatever is accepted is printable, and means the same when encoded again.
 func FuzzDecode(f *testing.F) {
 	f.Add(must(proto.Marshal(snapshotRequest(func(*pb.Snapshot) {}))))
 	f.Add(must(proto.Marshal(&pb.ReportRequest{Message: &pb.ReportRequest_ProbeResult{ProbeResult: &pb.ProbeResult{
 		Sockets: encodeSockets(sample("\x1b").Sockets), Gap: "\n",
 	}}})))
+	f.Add(must(proto.Marshal(traceResult(1, func(*pb.TraceResult) {}))))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var request pb.ReportRequest
 		if parts := countParts(data, request.ProtoReflect().Descriptor()); parts > len(data)/2 {
@@ -202,6 +228,12 @@ func FuzzDecode(f *testing.F) {
 		}
 		if probe, err := decodeProbe(request.GetProbeResult()); err == nil {
 			visitLeaves("Probe", reflect.ValueOf(probe), printable)
+		}
+		if trace, err := decodeTrace(request.GetTraceResult()); err == nil {
+			visitLeaves("Trace", reflect.ValueOf(trace), printable)
+			if diff := cmp.Diff(trace, must(decodeTrace(encodeTrace(1, trace))), snapshotOptions); diff != "" {
+				t.Error(diff)
+			}
 		}
 		snapshot, err := new(snapshotDecoder).decode(request.GetSnapshot())
 		if err != nil {

@@ -74,6 +74,8 @@ func (a *agent) Probe(ports port.Ranges) (probe port.Probe) {
 	return probe
 }
 
+func (a *agent) Trace(context.Context, port.TraceRequest) port.Trace { return port.Trace{} }
+
 func (a *agent) start() {
 	ctx, cancel := context.WithCancel(context.Background())
 	a.cancel = cancel

@@ -20,6 +20,10 @@ rules:
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [list, watch]
+  # A question about a Service reads that Service's endpoints.
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list]
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
     verbs: [create]

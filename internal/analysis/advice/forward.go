@@ -20,12 +20,21 @@ func ForStale(n *ledger.Node, f ledger.Forward) report.Reason {
 	return forLeftover(n, removeRule(f).InChain(f.Chain))
 }
 
+// ForLikelyStale is ForStale, where the pods are not known.
+func ForLikelyStale(f ledger.Forward) report.Reason {
+	return wording.IfPodIsGone.With(removeRule(f).InChain(f.Chain))
+}
+
 func removeRule(f ledger.Forward) report.Reason {
 	tool, family := "iptables", "ip"
 	if f.Addr.Is6() {
 		tool, family = "ip6tables", "ip6"
 	}
 	switch {
+	case f.Writer == port.Cilium:
+		return wording.RemoveCiliumEntry
+	case !nameable(f.Rule()):
+		return wording.RemoveOddRule
 	case f.Store == port.NFTables && f.Writer == port.CRIO:
 		return wording.DeleteElement.Ports(f.Key).Named(family)
 	case f.Store == port.NFTables:

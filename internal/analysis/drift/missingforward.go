@@ -40,7 +40,7 @@ func awaitsForward(n *Node, claim ledger.Claim) bool {
 
 func notForwarded(n *Node, p *ledger.Port, claim ledger.Claim) *report.Finding {
 	f := finding(report.Critical, claim.Addr(), claim.Who())
-	if claim.Sidecar {
+	if advice.SidecarUnserved(n.Node, claim.Claim) {
 		f.Severity = report.Warning
 	}
 	cause, fix := whyNoForward(n, p, claim)
@@ -56,13 +56,15 @@ func whyNoForward(n *Node, p *ledger.Port, claim ledger.Claim) (cause, fix repor
 	pod := claim.Pod
 	recreate := wording.RewriteRules.With(advice.Recreate(pod))
 	last, hadForward := n.Past.LastForward(p.Key, pod)
-	when := wording.AtTime.When(last.Until)
+	var when report.Reason
 	if last.LeftUnseen {
 		when = wording.DuringGap.When(last.Until)
+	} else if hadForward {
+		when = wording.AtTime.When(last.Until)
 	}
 	unreached := slices.ContainsFunc(p.Forwards, func(f ledger.Forward) bool { return f.Pod == pod && !f.Reached })
 	switch {
-	case claim.Sidecar:
+	case advice.SidecarUnserved(n.Node, claim.Claim):
 		return wording.DeclaredInSidecar.Of(claim.Who()), wording.DeclareOnContainer
 	case claim.HostIP != "" && !claim.Addr().IsValid():
 		return wording.InvalidHostIP.Named(claim.HostIP), wording.CorrectHostIP
@@ -72,6 +74,8 @@ func whyNoForward(n *Node, p *ledger.Port, claim ledger.Claim) (cause, fix repor
 		return wording.JumpVanishedAt.With(when), wording.Sentences.With(recreate, wording.FindFlush)
 	case unreached:
 		return wording.JumpVanished, wording.Sentences.With(recreate, wording.FindFlush)
+	case advice.ServerOfHostPorts(n.Node) != advice.ByRules:
+		return whyNoEntry(n, p, claim, when)
 	case hadForward:
 		return wording.ForwardVanished.With(when), wording.Sentences.With(recreate, wording.FindFlush)
 	case n.Past != nil && pod.Created.After(n.Past.Since):
@@ -90,6 +94,11 @@ func outrun(n *Node, p *ledger.Port, claim ledger.Claim) []*report.Finding {
 	}
 	d := lost[at]
 	f := finding(report.Critical, claim.Addr(), claim.Who(), d.Taker())
+	if d.Rule != nil && d.Rule.Writer.Foreign() {
+		summary := wording.AndStarves.With(wording.Redirect(*d.Rule, d.Lost())).Of(f.Subject)
+		f.Reasons = &report.FindingReasons{Summary: summary, Obstacle: summary, Fix: wording.UnlessMeant.With(advice.RemoveRule(*d.Rule))}
+		return []*report.Finding{f}
+	}
 	summary := wording.OutrunByRule
 	if e := d.Service; e == nil {
 		f.Reasons.Fix = advice.Separate(advice.RuleSide(*d.Rule), advice.PodSide(claim.Pod, port.Owner{}), p.Key)

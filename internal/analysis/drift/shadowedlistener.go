@@ -13,8 +13,8 @@ import (
 	"github.com/portdrift/portdrift/internal/model/report"
 )
 
-// ShadowedListener is a socket whose traffic a Service or a live NAT rule takes, or under IPVS a node
-// port whose traffic such a rule takes.
+// ShadowedListener is a socket whose traffic a Service or a live NAT rule takes, or a node port whose
+// traffic such a rule takes.
 const ShadowedListener report.Kind = "ShadowedListener"
 
 func init() {
@@ -46,7 +46,8 @@ func shadowedListener(n *Node, p *ledger.Port) (findings []*report.Finding) {
 			for _, d := range traffic.FromSocket(n.Node, p, s) {
 				if d.Service != nil {
 					toServices = append(toServices, loss{s, d})
-				} else if d.Rule.State != report.Stale {
+				} else if d.Rule.State != report.Stale && (!d.Rule.Writer.Foreign() || d.Lost()) {
+					// Anybody else's rule is taken to be meant, as long as it leads somewhere.
 					toRules = append(toRules, loss{s, d})
 				}
 			}
@@ -58,7 +59,7 @@ func shadowedListener(n *Node, p *ledger.Port) (findings []*report.Finding) {
 		}
 	}
 	for _, e := range p.Exposures {
-		lost := filter(traffic.FromService(n.Node, p, e), func(d traffic.Diversion) bool { return d.Rule.State == report.Live })
+		lost := filter(traffic.FromService(n.Node, p, e), func(d traffic.Diversion) bool { return d.Rule.State == report.Live && !d.Rule.Writer.Foreign() })
 		if len(lost) > 0 {
 			findings = append(findings, shadowedService(p, e, lost))
 		}
@@ -74,7 +75,7 @@ func shadowedService(p *ledger.Port, e ledger.Exposure, lost []traffic.Diversion
 			f.Holders = append(f.Holders, d.Taker())
 		}
 	}
-	summary := wording.ServiceShadowed.Of(e.Who(), lost[0].Taker()).At(p.Key, addr)
+	summary := wording.Shadowed(e, *lost[0].Rule, addr)
 	f.Reasons = &report.FindingReasons{Summary: summary, Obstacle: summary, Fix: advice.ForExposure(e, p.Key)}
 	return f
 }
@@ -118,6 +119,11 @@ func shadowedByRule(n *Node, p *ledger.Port, sockets []ledger.Socket, losses []l
 		if !slices.Contains(f.Holders, l.Taker()) {
 			f.Holders = append(f.Holders, l.Taker())
 		}
+	}
+	if rule.Writer.Foreign() {
+		summary := wording.AndStarves.With(wording.Redirect(rule, true)).Of(victim.Who)
+		f.Reasons = &report.FindingReasons{Summary: summary, Obstacle: summary, Fix: advice.ForDeadRedirect(rule)}
+		return f
 	}
 	summary := wording.ShadowedByRule.Of(rule.Who).At(p.Key, victim.Addr).To(rule.Target).
 		With(wording.SocketOwner(victim.Identity), extent(p, sockets, rule.Addr, losses))

@@ -24,11 +24,11 @@ func init() {
 // staleForward reports the first stale rule that has a victim, or else the first.
 func staleForward(n *Node, p *ledger.Port) (findings []*report.Finding) {
 	for _, stale := range p.Forwards {
-		if stale.State != report.Stale {
+		if stale.State != report.Stale || isWrongFamilyEntry(n, p, stale) {
 			continue
 		}
 		victim, starves := starvedBy(n, p, stale)
-		if !starves && len(findings) > 0 {
+		if !starves && (len(findings) > 0 || repeatsTCPEntry(n, stale)) {
 			continue
 		}
 		f := finding(report.Warning, stale.Addr, stale.Who)
@@ -55,7 +55,8 @@ func starvedBy(n *Node, p *ledger.Port, stale ledger.Forward) (victim report.Own
 		}
 	}
 	for _, claim := range p.Claims {
-		if awaitsForward(n, claim) && !claim.Sidecar && takes(traffic.FromClaim(n.Node, p, claim)) {
+		due := awaitsForward(n, claim) && !advice.SidecarUnserved(n.Node, claim.Claim)
+		if due && takes(traffic.FromClaim(n.Node, p, claim)) {
 			return claim.Who(), true
 		}
 	}

@@ -12,21 +12,32 @@ import (
 
 // answer words the outcome, and groups its like nodes.
 func (o outcome) answer() report.Answer {
-	answer := report.Answer{Verdict: o.verdict, Summary: wording.Everyone.Say(o.summary), Nodes: make([]report.NodeVerdict, len(o.nodes))}
+	answer := report.Answer{Verdict: o.verdict, Summary: wording.Everyone.Say(o.withCaveats()), Nodes: make([]report.NodeVerdict, len(o.nodes))}
 	answer.Notes, _ = wording.Everyone.SayAll(o.notes)
 	answer.Fixes, _ = wording.Everyone.SayAll(o.fixes)
+	answer.NotExamined = wording.Everyone.Say(notExamined(o.nodes))
 	inSummary, groups := partsOf(o.summary), map[string]int{}
 	for i, j := range slices.SortedFunc(slices.Values(o.nodes), byNode) {
 		reasons := slices.Concat(appendReason(nil, j.headline), j.reasons)
 		n := report.NodeVerdict{
 			Node: j.node, Verdict: j.verdict, Causes: distinct(j.causes), Holders: distinct(j.holders), Entries: distinct(j.entries),
-			Leads: j.leads || j.hasVictim && o.verdict == report.Unknown,
+			Leads: j.leads || j.hasVictim && o.verdict == report.Unknown, InUse: j.inUse,
+		}
+		var steps []report.Reason
+		for _, p := range j.paths {
+			n.Paths = append(n.Paths, p.worded())
+			for _, s := range p.steps {
+				steps = append(steps, s.reason)
+			}
 		}
 		n.Reasons, n.Codes = wording.Everyone.SayAll(reasons)
 		n.InSummary = len(reasons) > 0 && slices.Contains(inSummary, n.Reasons[0])
 		// Where the answer is not free, nobody reads the entries of a free node that has no reasons.
 		withEntries := j.verdict != report.VerdictFree || o.verdict == report.VerdictFree || len(reasons) > 0
-		key := likeness(n, reasons, withEntries)
+		if !withEntries {
+			steps = nil
+		}
+		key := likeness(n, append(steps, reasons...), withEntries)
 		if groups[key] == 0 {
 			groups[key] = len(groups) + 1
 		}

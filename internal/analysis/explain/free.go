@@ -40,6 +40,9 @@ func NewSearch(selected view.Selection, q query.Free) *Search {
 			if p.Taken() {
 				s.exclude(p.Key)
 			}
+			for _, f := range p.Forwards {
+				s.excludeRange(p.Key, f)
+			}
 			for number := range p.Alike.Numbers() {
 				s.exclude(port.Key{Protocol: p.Protocol, Port: number})
 			}
@@ -73,6 +76,16 @@ func (s *Search) untaken(avoid port.Set) (ports []uint16) {
 func (s *Search) exclude(key port.Key) {
 	if key.Protocol == s.question.Protocol {
 		s.taken[key.Port] = true
+	}
+}
+
+// excludeRange takes the further ports of a rule, on its first. One for a few sources and every port takes no port.
+func (s *Search) excludeRange(key port.Key, f ledger.Forward) {
+	if f.Last == 0 || key.Port != f.Whole.From || f.Partial && f.Whole == port.All {
+		return
+	}
+	for number := range port.SetOf(f.Whole).Numbers() {
+		s.exclude(port.Key{Protocol: key.Protocol, Port: number})
 	}
 }
 

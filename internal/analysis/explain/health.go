@@ -49,7 +49,8 @@ func (j *judgement) judgeRunning(n *ledger.Node, pod *object.Pod) {
 		reason, keys = wording.RunsAndHolds, port.KeysOf(pod.Claims)
 	case slices.ContainsFunc(j.entries, unseen):
 		reason = wording.RunsAndDeclares
-		if at := slices.IndexFunc(pod.Claims, func(claim port.Claim) bool { return claim.Sidecar }); at >= 0 && !pod.HostNetwork {
+		unserved := func(claim port.Claim) bool { return advice.SidecarUnserved(n, claim) }
+		if at := slices.IndexFunc(pod.Claims, unserved); at >= 0 && !pod.HostNetwork {
 			sidecar := wording.SidecarPort.Of(ledger.PodOwner(pod, pod.Claims[at].Container)).Ports(pod.Claims[at].Key)
 			j.addNote(wording.Note.With(sidecar, wording.DeclareOnContainer))
 		}

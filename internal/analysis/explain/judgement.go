@@ -29,6 +29,7 @@ type judgement struct {
 	// leads means that the summary begins with this node, whatever its verdict.
 	leads bool
 	remarks
+	followed
 	// excluded means that something other than ports keeps the pod off the node.
 	excluded bool
 }
@@ -115,6 +116,7 @@ func (j *judgement) absorb(other *judgement) {
 	j.entries = append(j.entries, other.entries...)
 	j.gaps = append(j.gaps, other.gaps...)
 	j.silent, j.hasVictim = j.silent || other.silent, j.hasVictim || other.hasVictim
+	j.followed.absorb(other.followed)
 	j.notes = append(j.notes, other.notes...)
 	j.fixes = append(j.fixes, other.fixes...)
 }

@@ -101,20 +101,31 @@ func (j *judgement) blockRule(n *ledger.Node, p *ledger.Port, d traffic.Diversio
 	}
 	if rule.State == report.Stale {
 		j.markBlocked(report.CauseCapture, wording.Stale(rule, addr), advice.ForStale(n, rule), rule.Who)
+	} else if rule.Who.Kind == report.OwnerRule {
+		j.markBlocked(report.CauseCapture, wording.Redirect(rule, d.Lost()), wording.AvoidOrRemove.With(advice.RemoveRule(rule)), rule.Who)
 	} else {
 		reason := wording.GoesTo.At(p.Key, addr).Of(rule.Who).To(rule.Target)
+		if rule.Who.Name == rule.Target.String() {
+			reason = wording.GoesToParty.At(p.Key, addr).Of(rule.Who)
+		}
 		j.markBlocked(report.CauseCapture, reason, advice.ForTaken(advice.RuleSide(rule), p.Key), rule.Who)
 	}
-	for _, later := range p.Forwards {
-		if later.Reached && later.Forward != rule.Forward && later.Addr == rule.Addr {
-			j.mention(wording.LaterRule.Of(later.Who).To(later.Target))
+	for _, later := range p.Forwards[slices.IndexFunc(p.Forwards, d.By)+1:] {
+		// Nothing shows whether the rules of iptables-legacy come before those of nf_tables.
+		ordered := (later.Store == port.IPTablesLegacy) == (rule.Store == port.IPTablesLegacy)
+		if later.Reached && later.Addr == rule.Addr && !later.Partial {
+			if ordered && isRule(later.Who) {
+				j.mention(wording.LaterNATRule.With(wording.Taker(later)))
+			} else if ordered {
+				j.mention(wording.LaterRule.Of(later.Who).To(later.Target))
+			}
 			j.blame(report.CauseCapture, later.Who)
 		}
 	}
 	for _, e := range p.Exposures {
 		sameTraffic := func(lost traffic.Diversion) bool { return lost.By(rule) && port.AddrsMeet(lost.To, d.To) }
 		if !d.To.IsLoopback() && slices.ContainsFunc(traffic.FromService(n, p, e), sameTraffic) {
-			j.mention(wording.NodePortComesLater.Of(e.Who()))
+			j.mention(wording.NodePortComesLater.Of(e.Who()).With(wording.ProxyOf(e)))
 			j.blame(report.CauseCapture, e.Who())
 		}
 	}

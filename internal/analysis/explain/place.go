@@ -6,6 +6,7 @@ import (
 
 	"github.com/portdrift/portdrift/internal/analysis/advice"
 	"github.com/portdrift/portdrift/internal/analysis/ledger"
+	"github.com/portdrift/portdrift/internal/analysis/traffic"
 	"github.com/portdrift/portdrift/internal/analysis/wording"
 	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/port"
@@ -17,6 +18,12 @@ func keyOf(place query.Place) port.Key { return port.Key{Protocol: place.Protoco
 
 // whyPlaces says whether a bind with no options would succeed, and get its traffic.
 func (s selection) whyPlaces(q query.Why) outcome {
+	if service := s.serviceWithAddress(q); service != nil {
+		return s.whyServiceAddress(service, q.Places[0])
+	}
+	if len(trafficPlaces(q)) == 1 && s.behindNode(q.Places[0]) {
+		return s.whyPodAddress(q.Places[0])
+	}
 	var keys []port.Key
 	whenFree := wording.NothingInTheWay
 	for _, place := range q.Places {
@@ -25,19 +32,32 @@ func (s selection) whyPlaces(q query.Why) outcome {
 	}
 	ports := port.SetOfKeys(keys...)
 	var judgements []*judgement
+	owners := s.Nodes
+	if len(trafficPlaces(q)) == 1 {
+		owners = s.nodesWith(q.Places[0].Address)
+	}
 	for _, node := range s.Nodes {
 		n := s.join(node, ports)
 		if node.Unsupported && len(n.Ports) == 0 {
 			continue
 		}
 		j := judge(node.Name)
+		judgements = append(judgements, j)
+		if place := q.Places[0]; len(owners) < len(s.Nodes) && !slices.Contains(owners, node) {
+			j.mention(wording.CannotAssign.At(keyOf(place), place.Address))
+			continue
+		}
 		for _, place := range q.Places {
 			j.judgePlace(n, place, q.Pasted)
 		}
+		for _, place := range trafficPlaces(q) {
+			j.judgePlaceTraffic(n, place)
+		}
 		j.markUnknown(n, allLedgers...)
-		judgements = append(judgements, j)
 	}
-	whenFree = whenFree.On(nodeNames(judgements)...)
+	whenFree = whenFree.On(nodeNames(where(judgements, func(j *judgement) bool {
+		return len(owners) == len(s.Nodes) || slices.Contains(owners, s.Selected(j.node))
+	}))...)
 	if at := slices.IndexFunc(judgements, func(j *judgement) bool { return j.has(report.CauseScheduling) }); at >= 0 {
 		whenFree = wording.BindableClaimed.On(judgements[at].node).With(judgements[at].headline)
 		for _, j := range judgements {
@@ -45,6 +65,9 @@ func (s selection) whyPlaces(q query.Why) outcome {
 		}
 	}
 	o := conclude(judgements, decidingPlaces(judgements, q.Pasted), whenFree)
+	if inUse := where(judgements, func(j *judgement) bool { return j.inUse }); len(inUse) == len(withVerdict(judgements, report.Blocked)) && len(inUse) > 0 {
+		o.summary = wording.InUseOn.On(nodeNames(inUse)...).With(commonHeadline(inUse))
+	}
 	if q.Pasted && o.verdict == report.VerdictFree {
 		return s.failedWithoutHolder(q, o)
 	}
@@ -54,9 +77,13 @@ func (s selection) whyPlaces(q query.Why) outcome {
 	return o
 }
 
-// decidingPlaces leaves out the nodes where a port is in the hands of the pod that declares it, if a bind is known to have
-// failed and a silent node has a pod that is failing on the port.
+// decidingPlaces leaves out the nodes where a port is merely in use, if something is wrong on another. It also leaves out
+// those where it is in the hands of the pod that declares it, if a bind is known to have failed and a silent node has a
+// pod that is failing on the port.
 func decidingPlaces(judgements []*judgement, pasted bool) []*judgement {
+	if wrong := where(judgements, func(j *judgement) bool { return j.verdict == report.Blocked && !j.inUse }); !pasted && len(wrong) > 0 {
+		return wrong
+	}
 	if !pasted || !slices.ContainsFunc(judgements, func(j *judgement) bool { return j.hasVictim }) {
 		return judgements
 	}
@@ -122,7 +149,11 @@ func (j *judgement) judgePlace(n *ledger.Node, place query.Place, pasted bool) {
 	j.blockBind(n, holders, advice.WanterSide(n, holders, place.Address))
 	for _, p := range ports {
 		bind := place.Bind(p.Key)
-		j.blockListener(n, p, ledger.Socket{Socket: bind.Listener()}, n.Objects.ServicesOn(p.Key))
+		if !pasted && n.Snapshot != nil && lacksAddr(&n.Snapshot.Network, place.Address) {
+			j.blockDiverted(n, p, traffic.InTransit(n, p, place.Address))
+		} else {
+			j.blockListener(n, p, ledger.Socket{Socket: bind.Listener()}, n.Objects.ServicesOn(p.Key))
+		}
 		if !slices.ContainsFunc(p.Sockets, func(s ledger.Socket) bool { return s.HealthCheck }) {
 			j.blockHealthChecks(p, report.CauseBind)
 		}

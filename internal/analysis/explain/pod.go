@@ -54,7 +54,11 @@ func (s selection) keysOn(pod *object.Pod, node *object.Node) []port.Key {
 	}
 	forwarded := map[port.Key]bool{}
 	for i := range snapshot.Forwards {
-		forwarded[snapshot.Forwards[i].Key] = true
+		f := &snapshot.Forwards[i]
+		forwarded[f.Key] = true
+		if f.Blanket {
+			keys = slices.AppendSeq(keys, pod.ContainerPorts.In(f.Protocol, f.Ports()))
+		}
 	}
 	for i := range snapshot.Sockets {
 		socket := &snapshot.Sockets[i]
@@ -89,6 +93,8 @@ func (s selection) judgeBound(pod *object.Pod, node *object.Node) *judgement {
 	if j.verdict == report.VerdictFree {
 		j.judgeHealth(n, pod)
 	}
+	j.judgePodTraffic(n, pod)
+	j.judgeOwnAddress(n, pod)
 	return j
 }
 
@@ -96,8 +102,10 @@ func (s selection) judgeBound(pod *object.Pod, node *object.Node) *judgement {
 func (j *judgement) judgeFindings(n *ledger.Node, pod *object.Pod) {
 	isPod := func(o report.Owner) bool { return o.IsPod(pod.Namespace, pod.Name) }
 	blocked := map[port.Key]bool{}
+	// Replicas share a finding, which names the first of them.
+	n.Pods = append([]*object.Pod{pod}, where(n.Pods, func(other *object.Pod) bool { return other != pod })...)
 	for _, f := range drift.Fold(drift.Candidates(n, nil), drift.Folding{}) {
-		cause, subject := drift.RuleOf(f.Kind).Cause, isPod(f.Subject)
+		cause, subject := causeOf(f), isPod(f.Subject)
 		switch {
 		case !subject && !slices.ContainsFunc(f.Holders, isPod), f.Severity == report.Info, blocked[f.Key()]:
 		case subject && !f.Reasons.Obstacle.IsZero():
@@ -113,6 +121,14 @@ func (j *judgement) judgeFindings(n *ledger.Node, pod *object.Pod) {
 			j.mention(f.Reasons.Summary)
 		}
 	}
+}
+
+// causeOf is the rule's, except that anybody's NAT rule is always a capture.
+func causeOf(f *report.Finding) report.Cause {
+	if slices.ContainsFunc(f.Holders, isRule) {
+		return report.CauseCapture
+	}
+	return drift.RuleOf(f.Kind).Cause
 }
 
 func (j *judgement) noteHolders(n *ledger.Node, p *ledger.Port, victim *object.Pod) {

@@ -17,13 +17,16 @@ import (
 func (j *judgement) predict(n *ledger.Node, c *candidatePod, ignored func(*object.Pod) bool) {
 	for _, declared := range c.Pod.Claims {
 		claim, services := ledger.Claim{Claim: declared, Pod: c.Pod}, c.services(declared.Key)
-		if claim.Sidecar && !c.Pod.HostNetwork {
+		if !c.Pod.HostNetwork && advice.SidecarUnserved(n, declared) {
 			j.markBlocked(report.CauseOther, wording.SidecarPort.Of(claim.Who()).Ports(claim.Key), wording.DeclareOnContainer)
 			continue
 		}
 		if !c.Pod.HostNetwork && n.LacksFamily(claim) {
 			j.markBlocked(report.CauseOther, wording.PortNotForwarded.Ports(claim.Key).With(wording.WrongFamily.Named(claim.HostIP)), wording.CorrectHostIP)
 			continue
+		}
+		if !c.Pod.HostNetwork {
+			j.predictCilium(n, claim)
 		}
 		if n.Find(claim.Key) == nil && len(services) == 0 {
 			continue

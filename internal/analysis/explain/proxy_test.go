@@ -45,6 +45,7 @@ var (
 func withNodePort(p port.Proxy) *stage.Cluster {
 	c := stage.New("n1")
 	c.Snapshots["n1"].Proxy = p
+	c.Snapshots["n1"].Network.Addrs = append(c.Snapshots["n1"].Network.Addrs, netip.MustParseAddr(secondary))
 	shop := c.NodePort("shop", nodePort)
 	shop.Families, shop.Selector = []corev1.IPFamily{corev1.IPv4Protocol}, map[string]string{"app": "shop"}
 	return c

@@ -18,7 +18,10 @@ func (s selection) whyService(service *object.Service, balancers []*object.Pod) 
 	if len(balancers) > 0 {
 		outcomes = append(outcomes, s.whyWorkload(service.Ref(), nil, balancers))
 	}
-	return s.newForecast(nil, nil).withHostPorts(outcomes, service)
+	if len(outcomes)+len(service.HostKeys()) == 0 {
+		return s.whyClusterIP(service, func(port.Key) bool { return true }, wording.ServiceIsServed)
+	}
+	return s.newForecast(nil, nil).withHostPorts(outcomes, service, true)
 }
 
 // checkService predicts what would become of a Service.
@@ -36,15 +39,16 @@ func (f *forecast) checkService(service *object.Service) outcome {
 		o.addNote(wording.ServiceLBClaims)
 		outcomes = append(outcomes, o)
 	}
-	o := f.withHostPorts(outcomes, service)
+	o := f.withHostPorts(outcomes, service, false)
 	if workload == nil && f.balancer.k3s && isBalanced(service) {
 		o.addNote(wording.ServiceLBDisabled)
 	}
 	return o
 }
 
-// withHostPorts adds who else has the Service's ports on each node, and merges the outcomes.
-func (f *forecast) withHostPorts(outcomes []outcome, service *object.Service) outcome {
+// withHostPorts adds who else has the Service's ports on each node, and for a live one what becomes of its traffic.
+// It merges the outcomes.
+func (f *forecast) withHostPorts(outcomes []outcome, service *object.Service, live bool) outcome {
 	if keys := service.HostKeys(); len(keys) > 0 {
 		ports := port.SetOfKeys(keys...)
 		var judgements []*judgement
@@ -54,9 +58,21 @@ func (f *forecast) withHostPorts(outcomes []outcome, service *object.Service) ou
 				j.judgeServicePort(n, n.Port(key), service, f)
 			}
 			j.markUnknown(n, port.SourceClaims, port.SourceSockets)
+			if live {
+				j.judgeServiceTraffic(n, service)
+			}
 			judgements = append(judgements, j)
 		}
-		outcomes = append(outcomes, conclude(judgements, judgements, wording.ServicePortsFree))
+		away := f.steeredAway(service, judgements)
+		deciding, whenFree := where(judgements, func(j *judgement) bool { return !slices.Contains(away, j) }), wording.ServicePortsFree
+		if len(where(deciding, (*judgement).arrives)) == len(deciding) {
+			whenFree = wording.ServiceArrives
+		}
+		o := conclude(judgements, deciding, whenFree)
+		if len(away) > 0 {
+			o.addNote(wording.SteeredAway.On(nodeNames(away)...))
+		}
+		outcomes = append(outcomes, o)
 	}
 	if len(outcomes) == 0 {
 		return because(report.VerdictFree, wording.NoHostPort, nil)
@@ -111,8 +127,11 @@ func (j *judgement) blockIfServiceLoses(n *ledger.Node, p *ledger.Port) {
 			if rule := *d.Rule; rule.State == report.Stale {
 				j.markBlocked(report.CauseCapture, wording.Stale(rule, rule.Addr), advice.ForStale(n, rule), rule.Who)
 			} else {
-				reason := wording.ServiceShadowed.Of(e.Who(), rule.Who).At(p.Key, d.Within(e))
-				j.markBlocked(report.CauseCapture, reason, advice.ForExposure(e, p.Key), rule.Who)
+				fix := advice.ForExposure(e, p.Key)
+				if rule.Writer.Foreign() {
+					fix = wording.UnlessMeant.With(advice.RemoveRule(rule))
+				}
+				j.markBlocked(report.CauseCapture, wording.Shadowed(e, rule, d.Within(e)), fix, rule.Who)
 			}
 		}
 	}

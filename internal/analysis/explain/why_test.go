@@ -58,7 +58,8 @@ func TestWhyPort(t *testing.T) {
 	resolved := func(c *stage.Cluster) { c.Listen("n1", "udp 127.0.0.53:53", stage.Unit("systemd-resolved")) }
 	const held, free = "blocked, n1 blocked[bind], n2 free", "free, n1 free, n2 free"
 	runWhy(t, []whyRow{
-		{"a wildcard overlaps loopback", "53", resolved, held, says("a specific address would be free", "DNSStubListener")},
+		{"a wildcard overlaps loopback", "53", resolved, held, says("In use on n1", "a specific address would be free")},
+		{"a pasted error gets the fix", "listen udp :53: bind: address already in use", resolved, held, says("DNSStubListener")},
 		{"a specific address does not", "192.0.2.1:53", resolved, free, says("no address of this node")},
 		{"nor does another protocol", "53/tcp", resolved, free, nil},
 		{"dual-stack", "0.0.0.0:31802", func(c *stage.Cluster) { c.Listen("n1", "[::]:31802", stage.Unit("app")).Stack = port.DualStack }, held, nil},

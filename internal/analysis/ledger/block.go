@@ -58,7 +58,7 @@ func (j joiner) addSamples(apart port.Ranges) {
 		}
 	}
 	network := &j.Snapshot.Network
-	zones := zonesOf(slices.Concat(apart, network.Reserved, port.Ranges{network.Ephemeral}))
+	zones := zonesOf(slices.Concat(apart, j.forwardedRanges(), network.Reserved, port.Ranges{network.Ephemeral}))
 	for _, protocol := range port.Protocols() {
 		for _, class := range j.classes(protocol) {
 			for _, alike := range split(class, zones) {

@@ -80,6 +80,8 @@ func (j joiner) addEntries() {
 
 func (j joiner) classify() *Node {
 	j.addBlockSockets()
+	j.addForwards()
+	j.addTracedForwards()
 	slices.SortFunc(j.Ports, func(a, b *Port) int { return a.Compare(b.Key) })
 	for _, p := range j.Ports {
 		slices.SortStableFunc(p.Claims, func(a, b Claim) int { return object.ByName(a.Pod, b.Pod) })
@@ -116,12 +118,7 @@ func (j joiner) addSnapshot() {
 			}
 		}
 	}
-	for i := range j.Snapshot.Forwards {
-		if f := &j.Snapshot.Forwards[i]; j.wants(f.Key) {
-			p := j.at(f.Key)
-			p.Forwards = append(p.Forwards, Forward{Forward: f})
-		}
-	}
+	j.addForwardedPorts()
 	for i := range j.Snapshot.FailedBinds {
 		if f := &j.Snapshot.FailedBinds[i]; j.wants(f.Key) {
 			failure := Failure{FailedBind: f, Identity: j.identify(f.Owner)}

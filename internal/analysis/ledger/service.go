@@ -105,7 +105,7 @@ func (n *Node) appendExposures(exposures []Exposure, p *Port, service *object.Se
 }
 
 func (n *Node) nodePort(service *object.Service) Exposure {
-	e := Exposure{Service: service, Via: NodePort, Addr: wildcardOf(service.Families)}
+	e := Exposure{Service: service, Via: NodePort, Addr: WildcardOf(service.Families)}
 	if n.Snapshot != nil {
 		e.proxy = n.Snapshot.Proxy
 	}
@@ -115,7 +115,8 @@ func (n *Node) nodePort(service *object.Service) Exposure {
 	return e
 }
 
-func wildcardOf(families []corev1.IPFamily) netip.Addr {
+// WildcardOf is the wildcard of a Service's one family, or the zero Addr.
+func WildcardOf(families []corev1.IPFamily) netip.Addr {
 	switch {
 	case len(families) != 1:
 		return netip.Addr{}

@@ -45,6 +45,7 @@ func (n *Node) classifySockets(p *Port) {
 		default:
 			n.classifyProxySocket(p, s)
 			classifyEngineSocket(p, s)
+			classifyNetavarkSocket(p, s)
 		}
 		s.Client = p.Protocol == port.UDP && n.IsEphemeral(p.Port) && !p.Declares(s.Pod) && !s.Placeholder && s.Owner.Link == ""
 	}
@@ -68,6 +69,12 @@ func classifyEngineSocket(p *Port, s *Socket) {
 			s.Who.Kind, s.Who.Name, s.Who.Engine = report.OwnerContainer, f.Who.Name, f.Who.Engine
 		}
 	}
+}
+
+// classifyNetavarkSocket knows the socket with which Podman's monitor keeps others off a port that netavark publishes.
+func classifyNetavarkSocket(p *Port, s *Socket) {
+	published := slices.ContainsFunc(p.Forwards, func(f Forward) bool { return f.Writer == port.Netavark })
+	s.Placeholder = s.Placeholder || published && s.Owner.Process == placeholderProcesses[port.Podman]
 }
 
 // classifyDockerSocket gives a socket that Docker holds for a published port to the rule's owner.

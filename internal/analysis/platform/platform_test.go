@@ -36,7 +36,7 @@ func wantAlarms(t *testing.T, c *stage.Cluster, want ...string) {
 
 func fixesOfWhy(t *testing.T, c *stage.Cluster, key port.Key) string {
 	t.Helper()
-	answer, err := explain.Why(c.Selection(), query.Why{Places: []query.Place{{Protocol: key.Protocol, Port: key.Port}}})
+	answer, err := explain.Why(c.Selection(), query.Why{Pasted: true, Places: []query.Place{{Protocol: key.Protocol, Port: key.Port}}})
 	if err != nil || answer.Verdict != report.Blocked || len(answer.Fixes) == 0 {
 		t.Fatalf("why %s gave %+v (%v)", key, answer, err)
 	}

@@ -49,11 +49,16 @@ func Destinations(lost []Diversion, by *ledger.Exposure) (addrs []netip.Addr) {
 
 // FromService lists what rules take before it reaches a Service.
 func FromService(n *ledger.Node, p *ledger.Port, e ledger.Exposure) []Diversion {
-	if !e.AfterRules() || len(p.Forwards) == 0 {
+	if !slices.ContainsFunc(p.Forwards, func(f ledger.Forward) bool { return f.Ahead || e.AfterRules() }) {
 		return nil
 	}
 	packets := slices.DeleteFunc(samplePackets(p, e.Addr), func(packet Packet) bool { return !e.Takes(packet.To) })
 	return diversions(n, p, packets, recipient{service: e.Service})
+}
+
+// InTransit lists what rules take of the traffic to an address that is not the node's.
+func InTransit(n *ledger.Node, p *ledger.Port, to netip.Addr) []Diversion {
+	return diversions(n, p, []Packet{{To: to, Transit: true}}, recipient{})
 }
 
 // FromSocket lists what is taken from one of the port's sockets, traffic from outside first.
@@ -163,6 +168,9 @@ func (r recipient) gets(end End) bool {
 	}
 	if r.service != nil {
 		return servedBy(r.service, end.Rule.Pod, targetKey(*end.Rule))
+	}
+	if slices.ContainsFunc(end.Sockets, func(s ledger.Socket) bool { return s.Same(ledger.Identity{Who: r.who}) }) {
+		return true
 	}
 	sameContainer := r.who.Kind == report.OwnerContainer && end.Rule.Who.Kind == r.who.Kind && end.Rule.Who.Name == r.who.Name
 	return end.Rule.Forward == r.rule || r.pod != nil && end.Rule.Pod == r.pod || sameContainer

@@ -11,7 +11,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -35,30 +34,9 @@ const (
 // timeout is how long a packet that should arrive is waited for.
 const timeout = 5 * time.Second
 
-// namespace is a network namespace, named by a process in it.
-type namespace int
-
-// do runs work in the namespace. The sockets and commands that it makes stay there.
-func (n namespace) do(t *testing.T, work func()) {
-	t.Helper()
-	runtime.LockOSThread()
-	home, err := os.Open("/proc/thread-self/ns/net")
-	hosttest.Must(t, err)
-	defer home.Close()
-	there, err := os.Open(fmt.Sprintf("/proc/%d/ns/net", n))
-	hosttest.Must(t, err)
-	defer there.Close()
-	hosttest.Must(t, unix.Setns(int(there.Fd()), unix.CLONE_NEWNET))
-	defer func() {
-		hosttest.Must(t, unix.Setns(int(home.Fd()), unix.CLONE_NEWNET))
-		runtime.UnlockOSThread()
-	}()
-	work()
-}
-
 // peer is a pod or the outside: a namespace at the far end of one of the node's links.
 type peer struct {
-	namespace
+	hosttest.Namespace
 	ipv4, ipv6 netip.Addr
 }
 
@@ -76,7 +54,7 @@ func newNetwork(t *testing.T, pods int) network {
 	ip(t, "addr add "+secondIPv4+"/24 dev eth0", "addr add "+spareIPv4+"/24 dev eth0",
 		"addr add "+spareIPv6+"/64 dev eth0 nodad")
 	// The outside has no loopback of its own, so it sends packets for those addresses to the node too.
-	n.outside.do(t, func() { hosttest.Sysctl(t, "conf/eth0/route_localnet", "1") })
+	n.outside.Do(t, func() { hosttest.Sysctl(t, "conf/eth0/route_localnet", "1") })
 	for i := range pods {
 		pod := addPeer(t, fmt.Sprint("pod", i), fmt.Sprintf("10.244.%d.1", i), fmt.Sprintf("fd00:%d::1", i))
 		n.pods = append(n.pods, pod)
@@ -88,7 +66,7 @@ func newNetwork(t *testing.T, pods int) network {
 func addPeer(t *testing.T, link, gateway4, gateway6 string) peer {
 	t.Helper()
 	child := hosttest.Child{Name: link, OwnNetwork: true}.Start(t)
-	p := peer{namespace(child.PID()), peerAddr(gateway4), peerAddr(gateway6)}
+	p := peer{hosttest.Namespace(child.PID()), peerAddr(gateway4), peerAddr(gateway6)}
 	configure := func(link, ipv4, ipv6 string) {
 		setIPv6(t, link+"/accept_dad", "0")
 		// A new namespace inherits this setting from the machine.
@@ -96,9 +74,9 @@ func addPeer(t *testing.T, link, gateway4, gateway6 string) peer {
 		hosttest.Sysctl(t, "conf/"+link+"/route_localnet", "0")
 		ip(t, "addr add "+ipv4+"/24 dev "+link, "addr add "+ipv6+"/64 dev "+link+" nodad", "link set "+link+" up")
 	}
-	ip(t, fmt.Sprintf("link add %s type veth peer eth0 netns %d", link, p.namespace))
+	ip(t, fmt.Sprintf("link add %s type veth peer eth0 netns %d", link, p.Namespace))
 	configure(link, gateway4, gateway6)
-	p.do(t, func() {
+	p.Do(t, func() {
 		configure("eth0", p.ipv4.String(), p.ipv6.String())
 		ip(t, "route add default via "+gateway4, "route add default via "+gateway6)
 	})
@@ -167,9 +145,9 @@ func (p portmap) add(t *testing.T, pod peer, mappings []mapping) {
 	t.Helper()
 	list, err := json.Marshal(mappings)
 	hosttest.Must(t, err)
-	netns := fmt.Sprintf("/proc/%d/ns/net", pod.namespace)
+	netns := fmt.Sprintf("/proc/%d/ns/net", pod.Namespace)
 	command := exec.Command(p.program)
-	command.Env = append(os.Environ(), "CNI_COMMAND=ADD", fmt.Sprintf("CNI_CONTAINERID=%064x", pod.namespace),
+	command.Env = append(os.Environ(), "CNI_COMMAND=ADD", fmt.Sprintf("CNI_CONTAINERID=%064x", pod.Namespace),
 		"CNI_NETNS="+netns, "CNI_IFNAME=eth0", "CNI_PATH="+filepath.Dir(p.program), "PATH="+p.path)
 	command.Stdin = strings.NewReader(fmt.Sprintf(`{"cniVersion": "1.0.0", "name": "test", "type": "portmap",
 		"backend": %q, "runtimeConfig": {"portMappings": %s},

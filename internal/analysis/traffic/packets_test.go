@@ -85,7 +85,7 @@ func testStore(t *testing.T, store port.Store, random *rand.Rand) {
 		}
 	}
 	sendAll(traffic.FromNode)
-	network.outside.do(t, func() { sendAll(traffic.FromOutside) })
+	network.outside.Do(t, func() { sendAll(traffic.FromOutside) })
 	observe(t, mixes, trials)
 
 	for _, trial := range trials {
@@ -155,7 +155,7 @@ func addRules(t *testing.T, random *rand.Rand, plugin portmap, pod peer, mixes [
 		}
 		mappings = append(mappings, rule)
 		m.history = append(m.history, fmt.Sprintf("hostIP %q to %s and %s", rule.HostIP, pod.ipv4, pod.ipv6))
-		pod.do(t, func() {
+		pod.Do(t, func() {
 			for _, addr := range []netip.Addr{pod.ipv4, pod.ipv6} {
 				bind := port.Bind{Key: port.Key{Protocol: m.Protocol, Port: rule.ContainerPort}, Addr: addr}
 				r, bound := listen(t, bind, 0, targetName(netip.AddrPortFrom(addr, bind.Port)))

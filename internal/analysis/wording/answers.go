@@ -24,7 +24,9 @@ var (
 
 // Who has a port, or its traffic.
 var (
+	GoesToParty    = define("goes-to-party", "traffic to ${at} goes to ${party}")
 	GoesTo         = define("goes-to", "traffic to ${at} goes to ${party}, at ${end 1}")
+	LaterNATRule   = define("later-nat-rule", "${part} comes later, and gets nothing")
 	LaterRule      = define("later-rule", "the later rule for ${party}, to ${end}, gets nothing")
 	ServiceTakes   = define("service-takes", "the ${part} of ${party} takes traffic to ${at}")
 	ProxyBinds     = define("proxy-binds", "the Service proxy binds ${key} for the health check of ${party}")

@@ -34,9 +34,10 @@ func Entries(n *ledger.Node, p *ledger.Port) (entries []report.Entry) {
 		add(report.Socket, AddrText(s.Addr), report.State(s.State), s.Who, socketDetail(s, n.Now))
 	}
 	for _, f := range p.Forwards {
-		detail := details{"to " + f.Target.String(), f.Chain}
-		detail.addIf(!f.Reached, "not reached")
-		add(report.Forward, AddrText(f.Addr), f.State, f.Who, detail.String())
+		add(report.Forward, AddrText(f.Addr), f.State, f.Who, forwardDetail(f))
+		if p.Port == f.Whole.From {
+			entries[len(entries)-1].LastPort = f.Last
+		}
 	}
 	for _, e := range p.Exposures {
 		add(report.Forward, AddrText(e.Addr), report.Live, e.Who(), exposureDetail(e))
@@ -59,6 +60,15 @@ func claimDetail(c ledger.Claim) string {
 	detail.addIf(c.Pod.HostNetwork, "host network")
 	detail.addIf(c.Sidecar, "sidecar")
 	detail.addIf(c.Pod.Terminating(), "terminating")
+	return detail.String()
+}
+
+func forwardDetail(f ledger.Forward) string {
+	detail := details{targetDetail(f)}
+	detail.addIf(f.Writer != port.OtherWriter, f.Chain)
+	detail.addIf(f.Last != 0, "for ports "+f.Whole.String())
+	detail.addIf(f.Partial, "only for some clients")
+	detail.addIf(!f.Reached, "not reached")
 	return detail.String()
 }
 

@@ -110,6 +110,9 @@ func Claimant(holder, waiting *object.Pod, now time.Time) report.Reason {
 
 // Stale says what a stale rule does with the traffic to an address.
 func Stale(f ledger.Forward, addr netip.Addr) report.Reason {
+	if f.Writer == port.Cilium {
+		return staleInCilium(f, addr)
+	}
 	return staleRule.Named(string(f.Writer)).InChain(f.Chain).At(f.Key, addr).To(f.Target)
 }
 

@@ -21,13 +21,13 @@ var (
 // ItsLoopbackTraffic is what a node port takes from a listener on loopback.
 var ItsLoopbackTraffic = define("its-loopback-traffic", "its traffic even on loopback")
 
-// A node port that IPVS serves.
+// A node port whose traffic a rule takes. The part is what serves node ports.
 var (
-	ServiceShadowed = define("service-shadowed",
-		"the host port of ${party 1} takes the traffic to ${at} from the node port of ${party}, since its rule comes before IPVS")
+	serviceShadowed = define("service-shadowed",
+		"${part 1} takes the traffic to ${at} from the node port of ${party}, since its rule comes before ${part}")
 	WouldShadowService = define("would-shadow-service",
 		"its hostPort would take the traffic to ${at} from the node port of ${party}, since its rule comes before IPVS")
-	NodePortComesLater = define("node-port-comes-later", "the node port of ${party} loses that traffic, since IPVS comes after the rule")
+	NodePortComesLater = define("node-port-comes-later", "the node port of ${party} loses that traffic, since ${part} comes after the rule")
 )
 
 var (
@@ -36,6 +36,24 @@ var (
 	anyIPv4   = define("any-ipv4-address", "any IPv4 address")
 	anyIPv6   = define("any-ipv6-address", "any IPv6 address")
 )
+
+var (
+	byIPVS  = define("by-ipvs", "IPVS")
+	byProxy = define("by-proxy", "kube-proxy's")
+)
+
+// ProxyOf names what serves an exposure, beside another's rule.
+func ProxyOf(e ledger.Exposure) report.Reason {
+	if e.AfterRules() {
+		return byIPVS
+	}
+	return byProxy
+}
+
+// Shadowed says that a rule takes the traffic to an address from a Service.
+func Shadowed(e ledger.Exposure, by ledger.Forward, addr netip.Addr) report.Reason {
+	return serviceShadowed.Of(e.Who()).At(by.Key, addr).With(ProxyOf(e), Taker(by))
+}
 
 // exposureDetail lists the addresses that an entry's one address cannot show.
 func exposureDetail(e ledger.Exposure) string {

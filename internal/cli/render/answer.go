@@ -51,12 +51,12 @@ func (p *Page) Check(answer report.Check) {
 func (p *Page) answer(a report.Answer) {
 	p.wrap("", "  ", a.Summary)
 	nodes := slices.Clone(a.Nodes)
-	slices.SortStableFunc(nodes, func(a, b report.NodeVerdict) int { return a.Verdict.Rank() - b.Verdict.Rank() })
+	slices.SortStableFunc(nodes, func(a, b report.NodeVerdict) int { return rank(a) - rank(b) })
 	others := slices.DeleteFunc(slices.Clone(nodes), func(n report.NodeVerdict) bool { return n.Leads })
 	nodes = append(slices.DeleteFunc(nodes, func(n report.NodeVerdict) bool { return !n.Leads }), others...)
 	for i, n := range nodes {
 		if n.Verdict == report.VerdictFree && a.Verdict != report.VerdictFree && len(n.Reasons) == 0 && !p.Wide {
-			nodes[i].Entries = nil
+			nodes[i].Entries, nodes[i].Paths = nil, nil
 		}
 	}
 	groups := fold(nodes, func(n report.NodeVerdict) string {
@@ -71,17 +71,35 @@ func (p *Page) answer(a report.Answer) {
 			p.line(fmt.Sprintf("  and %s, which -o wide lists", text.Count(len(slices.Concat(groups[i:]...)), "more node")))
 			break
 		}
-		decides := i == 0 && alike[0].Verdict == a.Verdict && (len(groups) == 1 || groups[1][0].Verdict != a.Verdict)
+		decides := i == 0 && alike[0].Verdict == a.Verdict && (len(groups) == 1 || rank(groups[1][0]) != rank(alike[0]))
 		p.nodes(alike, decides, len(groups) == 1)
 	}
 	p.space()
 	for _, note := range a.Notes {
 		p.wrap("", "", note)
 	}
+	if a.NotExamined != "" {
+		p.wrap("", "  ", a.NotExamined)
+	}
 	p.space()
 	for _, fix := range a.Fixes {
 		p.paragraph("Fix: ", fix)
 	}
+}
+
+// rank puts a port that is merely in use after one on which something is wrong.
+func rank(n report.NodeVerdict) int {
+	if n.InUse {
+		return 2*n.Verdict.Rank() + 1
+	}
+	return 2 * n.Verdict.Rank()
+}
+
+func verdictOf(n report.NodeVerdict) string {
+	if n.InUse {
+		return "in use"
+	}
+	return string(n.Verdict)
 }
 
 // nodes writes the evidence of the first of some like nodes. Where they alone decide the answer, it leaves
@@ -92,11 +110,11 @@ func (p *Page) nodes(alike []report.NodeVerdict, decides, only bool) {
 	if decides && n.InSummary && len(reasons) > 0 {
 		reasons = reasons[1:]
 	}
-	if only && len(reasons)+len(n.Entries) == 0 {
+	if only && len(reasons)+len(n.Entries)+len(n.Paths) == 0 {
 		return
 	}
-	heading := p.nodeList(names(alike, func(n report.NodeVerdict) string { return n.Node })) + ": " + string(n.Verdict)
-	if len(alike) > 1 && len(n.Entries) > 0 {
+	heading := p.nodeList(names(alike, func(n report.NodeVerdict) string { return n.Node })) + ": " + verdictOf(n)
+	if len(alike) > 1 && len(n.Entries)+len(n.Paths) > 0 {
 		heading += ", all as on " + n.Node
 	}
 	p.paragraph("  ", heading)
@@ -107,6 +125,7 @@ func (p *Page) nodes(alike []report.NodeVerdict, decides, only bool) {
 		}
 		p.paragraph("    - ", reason)
 	}
+	p.paths(n.Paths)
 	var rows [][]string
 	for _, e := range n.Entries {
 		if !p.Wide && e.Owner.Kind == report.OwnerPod {

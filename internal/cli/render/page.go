@@ -40,10 +40,10 @@ func (p *Page) Flush() error { return p.out.Flush() }
 // colours are the terminal's codes for the words that can open a line.
 var colours = map[string]string{
 	"critical": "1;31", "blocked": "1;31", "warning": "1;33", "unknown": "1;33", "not ports": "1;33", "not seen": "33",
-	"free": "1;32", "resolved": "32", "fix": "1",
+	"free": "1;32", "in use": "1;32", "resolved": "32", "fix": "1",
 }
 
-var opening = regexp.MustCompile(`^(?:critical|warning|resolved|Blocked|Unknown|Not ports|Not seen|Free|Fix)\b`)
+var opening = regexp.MustCompile(`^(?:critical|warning|resolved|Blocked|Unknown|Not ports|Not seen|Free|In use|Fix)\b`)
 
 func (p *Page) line(s string) {
 	s = strings.TrimRight(text.Clean(s), " ")

@@ -13,6 +13,11 @@ import (
 
 func keyOf(e report.Entry) port.Key { return port.Key{Protocol: e.Protocol, Port: e.Port} }
 
+// portsOf is an entry's port, or its range.
+func portsOf(e report.Entry) string {
+	return port.Range{From: e.Port, To: max(e.Port, e.LastPort)}.String() + "/" + string(e.Protocol)
+}
+
 // ownedPort is all that one owner has on one port of one node.
 type ownedPort struct {
 	first report.Entry
@@ -20,8 +25,7 @@ type ownedPort struct {
 }
 
 type cells struct {
-	key                           port.Key
-	claim, socket, forward, owner string
+	ports, claim, socket, forward, owner string
 }
 
 // Ports writes the ledgers side by side: a row for each port and owner, with like nodes as one.
@@ -34,7 +38,7 @@ func (p *Page) Ports(answer report.Ports) {
 	case p.Wide:
 		rows := [][]string{{"PORT", "NODE", "LEDGER", "STATE", "ADDRESS", "OWNER", "DETAIL"}}
 		for _, e := range entries {
-			rows = append(rows, []string{keyOf(e).String(), e.Node, string(e.Ledger), string(e.State), cmp.Or(e.Address, "*"), withProcess(e), e.Detail})
+			rows = append(rows, []string{portsOf(e), e.Node, string(e.Ledger), string(e.State), cmp.Or(e.Address, "*"), withProcess(e), e.Detail})
 		}
 		p.table("", rows)
 	default:
@@ -44,7 +48,7 @@ func (p *Page) Ports(answer report.Ports) {
 			if len(alike) == 1 || alike[0].first.Owner.Workload == "" {
 				c.owner = ownerOf(alike[0].first)
 			}
-			rows = append(rows, []string{c.key.String(), shortList(nodes), c.claim, c.socket, c.forward, c.owner})
+			rows = append(rows, []string{c.ports, shortList(nodes), c.claim, c.socket, c.forward, c.owner})
 		}
 		p.table("", rows)
 	}
@@ -60,7 +64,7 @@ func ownedPorts(entries []report.Entry) []ownedPort {
 	for _, group := range fold(entries, func(e report.Entry) place { return place{keyOf(e), e.Node, ownerOf(e)} }) {
 		first := group[0]
 		all = append(all, ownedPort{first: first, cells: cells{
-			keyOf(first), cell(group, report.Claim), cell(group, report.Socket), cell(group, report.Forward), first.Owner.Stable(),
+			portsOf(first), cell(group, report.Claim), cell(group, report.Socket), cell(group, report.Forward), first.Owner.Stable(),
 		}})
 	}
 	return all

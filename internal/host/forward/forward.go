@@ -1,8 +1,7 @@
 //go:build linux
 
-// Package forward reads the NAT rules with which portmap, CRI-O and Docker publish host ports, from
-// nf_tables and from iptables-legacy, and works out which of them traffic from outside reaches.
-// It also reads how kube-proxy serves node ports.
+// Package forward keeps a node's NAT rules current: those with which portmap, CRI-O and Docker publish host ports, and
+// anybody else's that take traffic from outside. It also reads how kube-proxy serves node ports.
 package forward
 
 import (
@@ -11,24 +10,23 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"reflect"
 	"slices"
 	"time"
 
+	"github.com/portdrift/portdrift/internal/host/links"
+	"github.com/portdrift/portdrift/internal/host/netfilter"
 	"github.com/portdrift/portdrift/internal/host/pace"
 	"github.com/portdrift/portdrift/internal/model/port"
 )
 
-// tableForwards is the forwards of one table, and the priority of its prerouting hook.
-type tableForwards struct {
-	priority int32
-	forwards []port.Forward
-}
-
 // backend reads the rules of one kernel facility: nf_tables, or one family of iptables-legacy.
 type backend interface {
 	// refresh rereads the rules if they may have changed, and reports whether it did.
-	refresh() bool
-	result() ([]tableForwards, error)
+	refresh(netfilter.Arrivals) bool
+	// outdate has the rules reread although they have not changed.
+	outdate()
+	result() ([]hookForwards, error)
 	// proxies is what each table shows of kube-proxy.
 	proxies() []port.Proxy
 	close()
@@ -37,6 +35,7 @@ type backend interface {
 // Reader keeps a node's forwards current. It is not safe for concurrent use.
 type Reader struct {
 	backends []backend
+	arrivals netfilter.Arrivals
 	ipvs     virtualServers
 	// proxy is what the rules show, which for IPVS is only the mode.
 	proxy port.Proxy
@@ -45,15 +44,26 @@ type Reader struct {
 // NewReader returns a Reader that has read nothing yet.
 func NewReader() *Reader {
 	return &Reader{
-		backends: []backend{newNFTBackend(), newLegacyBackend(ipv4), newLegacyBackend(ipv6)},
+		backends: []backend{newNFTBackend(), newLegacyBackend(netfilter.IPv4), newLegacyBackend(netfilter.IPv6)},
 		ipvs:     virtualServers{budget: pace.Budget{Burst: 20 * time.Millisecond, OneIn: 4000, MaxWait: 2 * time.Minute}},
+	}
+}
+
+// SetLinks says how packets get to the node, which decides what a rule for a device or a range of addresses takes.
+func (r *Reader) SetLinks(table *links.Table) {
+	arrivals := netfilter.Arrivals{Links: table.Links, Addrs: table.Addrs}
+	if !reflect.DeepEqual(arrivals, r.arrivals) {
+		r.arrivals = arrivals
+		for _, b := range r.backends {
+			b.outdate()
+		}
 	}
 }
 
 // Refresh rereads the rules that may have changed, and reports whether it reread any.
 func (r *Reader) Refresh() (reread bool) {
 	for _, b := range r.backends {
-		reread = b.refresh() || reread
+		reread = b.refresh(r.arrivals) || reread
 	}
 	if reread {
 		var found []port.Proxy
@@ -76,23 +86,25 @@ func (r *Reader) Proxy(nodeAddrs []netip.Addr) port.Proxy {
 // Forwards lists the reachable forwards in the order in which a packet meets them, and then the unreachable
 // ones. With an error it still lists those of the backends that could be read.
 func (r *Reader) Forwards() (forwards []port.Forward, failure error) {
-	var tables []tableForwards
+	var hooks []hookForwards
 	for _, b := range r.backends {
 		found, err := b.result()
-		tables = append(tables, found...)
+		hooks = append(hooks, found...)
 		failure = cmp.Or(failure, err)
 	}
-	slices.SortStableFunc(tables, func(a, b tableForwards) int { return cmp.Compare(a.priority, b.priority) })
-	for _, reached := range []bool{true, false} {
-		for _, t := range tables {
-			for _, forward := range t.forwards {
-				if forward.Reached == reached {
-					forwards = append(forwards, forward)
-				}
+	slices.SortStableFunc(hooks, func(a, b hookForwards) int { return cmp.Compare(a.priority, b.priority) })
+	var unreached []port.Forward
+	for i, h := range hooks {
+		firstProxy := slices.IndexFunc(hooks, func(other hookForwards) bool { return other.hasProxy && other.family == h.family })
+		for _, f := range h.forwards {
+			if f.Ahead = f.Ahead && i <= firstProxy; f.Reached {
+				forwards = append(forwards, f)
+			} else {
+				unreached = append(unreached, f)
 			}
 		}
 	}
-	return forwards, failure
+	return append(forwards, unreached...), failure
 }
 
 // Close releases the Reader's sockets.
@@ -104,20 +116,23 @@ func (r *Reader) Close() {
 
 // lastRead is the result of a backend's last read.
 type lastRead struct {
-	tables []tableForwards
-	err    error
+	hooks    []hookForwards
+	err      error
+	outdated bool
 }
 
-func (l *lastRead) result() ([]tableForwards, error) { return l.tables, l.err }
+func (l *lastRead) outdate() { l.outdated = true }
+
+func (l *lastRead) result() ([]hookForwards, error) { return l.hooks, l.err }
 
 // set records a read, and reports whether it can differ from the one before.
-func (l *lastRead) set(what string, tables []tableForwards, err error) bool {
+func (l *lastRead) set(what string, hooks []hookForwards, err error) bool {
 	before := *l
-	l.tables, l.err = tables, nil
+	l.hooks, l.err = hooks, nil
 	if errors.Is(err, os.ErrPermission) {
 		l.err = errors.New("reading NAT rules needs root, with CAP_NET_ADMIN")
 	} else if err != nil {
 		l.err = fmt.Errorf("reading %s: %w", what, err)
 	}
-	return tables != nil || before.tables != nil || l.err != nil || before.err != nil
+	return hooks != nil || before.hooks != nil || l.err != nil || before.err != nil
 }

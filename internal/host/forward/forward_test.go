@@ -4,7 +4,6 @@ package forward
 
 import (
 	"fmt"
-	"math"
 	"net"
 	"os"
 	"runtime/debug"
@@ -269,20 +268,6 @@ func TestOrderIsThatOfRealPackets(t *testing.T) {
 
 func TestMain(m *testing.M) { hosttest.Main(m) }
 
-func TestMayHaveSymbol(t *testing.T) {
-	table := t.TempDir() + "/kallsyms"
-	for content, want := range map[string]bool{
-		"0000 T nft_do_chain\n0000 t other\n": true,
-		"0000 t nft_do_chain_inet\n":          false,
-		"":                                    true,
-	} {
-		hosttest.Must(t, os.WriteFile(table, []byte(content), 0o600))
-		if got := mayHaveSymbol(table, "nft_do_chain"); got != want {
-			t.Errorf("in %q: got %t", content, got)
-		}
-	}
-}
-
 func TestTheNetworkOfARuleIsRead(t *testing.T) {
 	eachIPTables(t, func(t iptables) {
 		t.load("portmap.rules")
@@ -314,12 +299,5 @@ func TestALegacyTableThatWouldNotFitIsAGap(t *testing.T) {
 	}
 	if forwards, err := read(32 << 20); err != nil || len(forwards) != 5 {
 		t.Errorf("within the limit, got %v with:\n%s", err, render(forwards))
-	}
-}
-
-func TestWithNoMemoryLimitALegacyTableMayHave64MiB(t *testing.T) {
-	defer debug.SetMemoryLimit(debug.SetMemoryLimit(math.MaxInt64))
-	if checkSize(64<<20) != nil || checkSize(64<<20+1) == nil {
-		t.Error("the limit is not 64 MiB")
 	}
 }

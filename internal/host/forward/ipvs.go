@@ -14,6 +14,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/portdrift/portdrift/internal/host/netfilter"
 	"github.com/portdrift/portdrift/internal/host/pace"
 	"github.com/portdrift/portdrift/internal/model/port"
 )
@@ -51,13 +52,13 @@ func (v *virtualServers) refresh() (changed bool) {
 // among returns those of the node's addresses that serve node ports. A family counts as served everywhere,
 // which is kube-proxy's default, while it has no node port to show otherwise.
 func (v *virtualServers) among(nodeAddrs []netip.Addr) (served []netip.Addr) {
-	for _, f := range []family{ipv4, ipv6} {
+	for _, f := range netfilter.Families() {
 		own := slices.DeleteFunc(slices.Clone(nodeAddrs), func(addr netip.Addr) bool {
-			return addr.IsLoopback() || addr.Is4() != (f == ipv4)
+			return addr.IsLoopback() || netfilter.FamilyOf(addr) != f
 		})
 		some := slices.DeleteFunc(slices.Clone(own), func(addr netip.Addr) bool { return !v.addrs[addr] })
 		if len(some) == 0 || len(some) == len(own) {
-			some = []netip.Addr{f.wildcard()}
+			some = []netip.Addr{f.Wildcard()}
 		}
 		served = append(served, some...)
 	}

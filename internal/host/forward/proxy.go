@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/portdrift/portdrift/internal/host/netfilter"
 	"github.com/portdrift/portdrift/internal/model/port"
 )
 
@@ -18,28 +19,19 @@ const (
 	ipvsNodePortChain = "KUBE-NODE-PORT"
 )
 
-func tellsProxyMode(chain []byte) bool {
-	return string(chain) == servicesChain || string(chain) == nodePortsChain || string(chain) == ipvsNodePortChain
-}
-
-// jumpFinder returns the rules of a chain that jump to one of the targets. It decodes no others, since a chain
-// may have a rule for each Service.
-type jumpFinder func(chain string, targets ...string) ([]rule, error)
-
 // proxyInIPTables reads one family's nat table. In IPVS mode, the addresses are not in it.
-func proxyInIPTables(f family, hook string, jumps jumpFinder) (proxy port.Proxy, err error) {
-	if entries, err := jumps(hook, servicesChain); len(entries) == 0 || err != nil {
+func proxyInIPTables(t *netfilter.Table) (proxy port.Proxy, err error) {
+	if entries, err := t.Jumps(iptablesHook, servicesChain); len(entries) == 0 || err != nil {
 		return port.Proxy{}, err
 	}
-	rules, err := jumps(servicesChain, nodePortsChain, ipvsNodePortChain)
-	for _, r := range rules {
-		if r.name == ipvsNodePortChain {
+	jumps, err := t.Jumps(servicesChain, nodePortsChain, ipvsNodePortChain)
+	for _, jump := range jumps {
+		if jump.Chain == ipvsNodePortChain {
 			return port.Proxy{Mode: port.ProxyIPVS}, err
 		}
 		proxy.Mode = port.ProxyIPTables
-		proxy.NodePortAddrs = append(proxy.NodePortAddrs, cmp.Or(r.addr, f.wildcard()))
-		// The only addresses that kube-proxy excludes are those of loopback.
-		if f == ipv4 && !r.addr.IsValid() && !r.excludesAddrs {
+		proxy.NodePortAddrs = append(proxy.NodePortAddrs, jump.Addr)
+		if jump.Addr.IsUnspecified() && jump.TakesLoopback {
 			proxy.NodePortAddrs = append(proxy.NodePortAddrs, port.AllLoopback)
 		}
 	}

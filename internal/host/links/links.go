@@ -31,6 +31,8 @@ type Table struct {
 	wireGuard []string
 	// Addrs is sorted, and has no IPv6 link-local address.
 	Addrs []netip.Addr
+	// Links are those that have any of the Addrs, in the order of their indexes.
+	Links []Link
 	// Err says why the table is incomplete.
 	Err error
 }
@@ -109,8 +111,10 @@ func read() *Table {
 	}
 	links, err := netlink.LinkList()
 	note(err)
+	inner := map[uint32]bool{}
 	for _, link := range slices.Backward(links) { // the oldest link on a shared port wins
 		table.add(link)
+		inner[uint32(link.Attrs().Index)] = isInner(link)
 	}
 	addrs, err := netlink.AddrList(nil, netlink.FAMILY_ALL)
 	note(err)
@@ -119,6 +123,7 @@ func read() *Table {
 		addr = addr.Unmap()
 		if ok && (addr.Is4() || !addr.IsLinkLocalUnicast()) && table.names[uint32(address.LinkIndex)] != ipvsLink {
 			table.Addrs = append(table.Addrs, addr)
+			table.addToLink(uint32(address.LinkIndex), inner[uint32(address.LinkIndex)], addr)
 		}
 	}
 	slices.SortFunc(table.Addrs, netip.Addr.Compare)

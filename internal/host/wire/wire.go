@@ -61,12 +61,21 @@ func Request(kind, flags uint16, payload []byte) []byte {
 
 // Exchange sends a request and passes on the payload of each reply, which is valid only during the call.
 func (c *Conn) Exchange(request []byte, visit func(payload []byte)) error {
+	return c.ExchangeWhile(request, func(payload []byte) bool {
+		visit(payload)
+		return true
+	})
+}
+
+// ExchangeWhile is like Exchange, and returns nil as soon as visit returns false. The kernel is then still in the
+// middle of its dump and would refuse another, so a Conn that was stopped may only be closed.
+func (c *Conn) ExchangeWhile(request []byte, visit func(payload []byte) bool) error {
 	c.sequence++
 	binary.NativeEndian.PutUint32(request[8:], c.sequence)
 	if _, err := unix.Write(c.fd, request); err != nil {
 		return err
 	}
-	for {
+	for wanted := true; ; {
 		n, err := unix.Read(c.fd, c.buffer)
 		if errors.Is(err, unix.EINTR) {
 			continue
@@ -74,7 +83,11 @@ func (c *Conn) Exchange(request []byte, visit func(payload []byte)) error {
 		if err != nil {
 			return err
 		}
-		if done, err := split(c.buffer[:n], c.sequence, visit); done || err != nil {
+		done, err := split(c.buffer[:n], c.sequence, func(payload []byte) { wanted = wanted && visit(payload) })
+		if !wanted {
+			return nil
+		}
+		if done || err != nil {
 			return err
 		}
 	}
@@ -129,6 +142,16 @@ func Attributes(data []byte) iter.Seq2[uint16, []byte] {
 			rest = rest[min(align(length), len(rest)):]
 		}
 	}
+}
+
+// Find returns the value of the first attribute of a type, or nil.
+func Find(data []byte, wanted uint16) []byte {
+	for kind, value := range Attributes(data) {
+		if kind == wanted {
+			return value
+		}
+	}
+	return nil
 }
 
 func align(length int) int { return (length + 3) &^ 3 }

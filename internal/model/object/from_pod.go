@@ -46,6 +46,9 @@ func FromPod(in *corev1.Pod) *Pod {
 	if len(pod.Claims) > 0 && pod.Node != "" {
 		pod.Advanced = latestStep(pod, in)
 	}
+	if !pod.HostNetwork {
+		pod.ContainerPorts = containerPortsOf(&in.Spec)
+	}
 	usesHost := pod.HostNetwork || len(pod.Claims) > 0
 	if usesHost || !pod.Ready {
 		pod.Containers = containersOf(in)

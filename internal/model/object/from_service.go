@@ -29,6 +29,10 @@ func FromService(in *corev1.Service) *Service {
 		}
 		service.Ports = append(service.Ports, converted)
 	}
+	service.ClusterIPs = appendAddr(nil, in.Spec.ClusterIP)
+	for _, ip := range in.Spec.ClusterIPs {
+		service.ClusterIPs = appendAddr(service.ClusterIPs, ip)
+	}
 	for _, ip := range in.Spec.ExternalIPs {
 		service.Addrs = appendAddr(service.Addrs, ip)
 	}

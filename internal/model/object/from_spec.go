@@ -38,6 +38,16 @@ func claimsOf(spec *corev1.PodSpec) (claims []port.Claim) {
 	return claims
 }
 
+func containerPortsOf(spec *corev1.PodSpec) port.KeyList {
+	var keys []port.Key
+	for i := range spec.Containers {
+		for _, declared := range spec.Containers[i].Ports {
+			keys = append(keys, port.Key{Protocol: protocolOf(declared.Protocol), Port: portNumber(declared.ContainerPort)})
+		}
+	}
+	return intern(port.ListKeys(keys...))
+}
+
 // portNumber is zero for a number that is no port.
 func portNumber(number int32) uint16 {
 	if number < 0 || number > math.MaxUint16 {

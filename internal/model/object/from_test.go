@@ -92,7 +92,7 @@ func TestAnOrdinaryPodKeepsAlmostNothing(t *testing.T) {
 metadata: {name: web, labels: {app: web}}
 spec: {nodeName: node1, tolerations: [{operator: Exists}], containers: [{name: main, ports: [{containerPort: 80}]}]}
 status: {conditions: [{type: Ready, status: "True"}], containerStatuses: [{name: main}]}
-`), &object.Pod{Name: "web", Node: "node1", Ready: true})
+`), &object.Pod{Name: "web", Node: "node1", Ready: true, ContainerPorts: "80/TCP"})
 }
 
 func TestLineage(t *testing.T) {

@@ -40,6 +40,8 @@ type Pod struct {
 	IPs      []netip.Addr
 	// Claims include those of sidecars, and not those of plain init containers.
 	Claims []port.Claim
+	// ContainerPorts is empty for a pod on the host network, whose containerPorts are claims.
+	ContainerPorts port.KeyList
 	// Containers is nil for a ready pod that is off the host network and claims nothing.
 	Containers []Container
 	// Placement is nil for a bound pod that is off the host network and claims nothing.

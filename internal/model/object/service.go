@@ -20,6 +20,8 @@ type Service struct {
 	// Addrs are the external IPs, and the load balancer's addresses unless their ipMode is Proxy.
 	Addrs           []netip.Addr `json:"addrs,omitempty"`
 	HealthCheckPort uint16       `json:"healthCheckPort,omitempty"`
+	// ClusterIPs serve only to know the Service by its address.
+	ClusterIPs []netip.Addr `json:"-"`
 	// BalancerClass is spec.loadBalancerClass. k3s serves only Services without one.
 	BalancerClass string `json:"balancerClass,omitempty"`
 	// BalancerPool is the k3s label that narrows the nodes of the Service's pods.

@@ -1,47 +1,61 @@
 package port
 
 import (
+	"cmp"
 	"net/netip"
 	"regexp"
 	"strings"
 )
 
-// Writer is the program that wrote a forward.
-type Writer string
-
-// The writers whose rules are read.
-const (
-	Portmap Writer = "portmap"
-	CRIO    Writer = "cri-o"
-	Docker  Writer = "docker"
-)
-
-// Store is the kernel facility in which a rule lives, named by the tool that lists it.
-type Store string
-
-// The stores of NAT rules.
-const (
-	IPTablesNFT    Store = "iptables-nft"
-	IPTablesLegacy Store = "iptables-legacy"
-	NFTables       Store = "nftables"
-)
-
 // Forward is a NAT rule that sends a host port's traffic elsewhere.
 type Forward struct {
 	Key
+	// Last is zero, or else the rule takes every port from Port to this one.
+	Last uint16
 	// Addr is the address matched. "0.0.0.0" or "::" is every local address of that family.
-	Addr   netip.Addr
+	Addr netip.Addr
+	// Target has an unspecified address for a REDIRECT, which keeps the packet on the node. In a rule for
+	// many ports, it has port 0 if each keeps its number.
 	Target netip.AddrPort
 	Writer Writer
 	Store  Store
 	// Chain is the chain or map that holds the rule.
 	Chain string
+	// Table and Number are as in a Rule. They are set only where the Writer is Foreign.
+	Table  string
+	Number uint64
 	// Sandbox is the id of the pod sandbox as the rule's comment gives it, if it does.
 	Sandbox string
 	// Network is the name of the CNI network, which portmap gives only in iptables.
 	Network string
 	// Reached is false when nothing leads traffic from outside to the rule.
 	Reached bool
+	// Ahead marks a rule that sees a packet before the Service proxy's rules do.
+	Ahead bool
+	// Transit marks a rule for every address that also takes traffic which only passes through the node.
+	Transit bool
+	// Blanket marks a Foreign rule that does so whatever the source, the destination and the link.
+	Blanket bool
+	// Partial marks a Foreign rule that takes the traffic of few sources, or has a match that is undecided.
+	Partial bool
+}
+
+// Ports is all the ports that the rule takes.
+func (f *Forward) Ports() Range { return Range{From: f.Port, To: max(f.Port, f.Last)} }
+
+// On returns the rule as it applies to one of its ports.
+func (f *Forward) On(number uint16) *Forward {
+	if f.Last == 0 {
+		return f
+	}
+	one := *f
+	one.Port, one.Target = number, netip.AddrPortFrom(f.Target.Addr(), cmp.Or(f.Target.Port(), number))
+	return &one
+}
+
+// Rule names the rule.
+func (f *Forward) Rule() Rule {
+	return Rule{Store: f.Store, Table: f.Table, Chain: f.Chain, Number: f.Number, Writer: f.Writer}
 }
 
 // Engine is a program other than Kubernetes that publishes its containers' ports through portmap.

@@ -62,6 +62,10 @@ type Snapshot struct {
 	BindsSince time.Time
 	Network    Network
 	Proxy      Proxy
+	// Cilium means that hostPorts may be served from Cilium's maps, and that those were read.
+	Cilium bool
+	// Traces means that the agent answers a TraceRequest, and that Forwards has the Foreign rules.
+	Traces bool
 	// Read lists the sources whose entries are complete, so that what is absent does not exist.
 	// Entries of other sources are true, but may be too few.
 	Read []Source

@@ -32,6 +32,13 @@ type Gap struct {
 // leaves it out, and its gap hides no open finding.
 const SourceHistory port.Source = "history"
 
+// The sources that are read for one question, and so are no sources of a node either.
+const (
+	SourceFirewall  port.Source = "firewall"
+	SourceFlows     port.Source = "flows"
+	SourceEndpoints port.Source = "endpoints"
+)
+
 // Without returns the coverage less the gaps of a source.
 func (c Coverage) Without(source port.Source) Coverage {
 	c.Gaps = slices.DeleteFunc(slices.Clone(c.Gaps), func(gap Gap) bool { return gap.Source == source })

@@ -20,11 +20,13 @@ const (
 	OwnerService   OwnerKind = "service"
 	OwnerKernel    OwnerKind = "kernel"
 	OwnerUnknown   OwnerKind = "unknown"
+	// OwnerRule is a NAT rule of no pod or container. Its Name is its writer, or else "TABLE/CHAIN".
+	OwnerRule OwnerKind = "rule"
 )
 
 // OwnerKinds lists every kind of owner.
 func OwnerKinds() []OwnerKind {
-	return []OwnerKind{OwnerPod, OwnerUnit, OwnerProcess, OwnerContainer, OwnerService, OwnerKernel, OwnerUnknown}
+	return []OwnerKind{OwnerPod, OwnerUnit, OwnerProcess, OwnerContainer, OwnerService, OwnerKernel, OwnerUnknown, OwnerRule}
 }
 
 // Owner is someone that a person can act on.
@@ -74,6 +76,11 @@ func (o Owner) String() string {
 			return "the Docker container at " + o.Name
 		}
 		return "container " + o.Name + " (outside Kubernetes)"
+	case OwnerRule:
+		if strings.Contains(o.Name, "/") {
+			return "a NAT rule in " + o.Name
+		}
+		return "a NAT rule of " + o.Name
 	case OwnerKernel:
 		if o.Name == "" {
 			return "the kernel"

@@ -30,9 +30,11 @@ type Entry struct {
 	Protocol port.Protocol `json:"protocol"`
 	Address  string        `json:"address,omitempty"`
 	Port     uint16        `json:"port"`
-	Ledger   Ledger        `json:"ledger"`
-	State    State         `json:"state"`
-	Owner    Owner         `json:"owner"`
+	// LastPort is zero, or else the entry is that of a rule for all ports from Port to this one.
+	LastPort uint16 `json:"lastPort,omitempty"`
+	Ledger   Ledger `json:"ledger"`
+	State    State  `json:"state"`
+	Owner    Owner  `json:"owner"`
 	// Detail is for people: a forward's target and chain, a socket's device or peer.
 	Detail string `json:"detail,omitempty"`
 	// Many marks an entry that stands for those of many like ports. No answer has one.

@@ -30,6 +30,11 @@ const (
 	CauseTaint      Cause = "taint"
 	CauseSelector   Cause = "selector"
 	CauseOther      Cause = "other"
+	// CauseFirewall is traffic that is dropped or rejected, CauseEndpoints traffic that nothing serves, and CauseFlows
+	// tracked flows that lead to an old target.
+	CauseFirewall  Cause = "firewall"
+	CauseEndpoints Cause = "endpoints"
+	CauseFlows     Cause = "flows"
 )
 
 // NodeVerdict is the answer for one node.
@@ -44,11 +49,15 @@ type NodeVerdict struct {
 	InSummary bool `json:"inSummary,omitempty"`
 	// Leads marks a node that was not seen and is to be read first, whatever the verdicts of others.
 	Leads bool `json:"leads,omitempty"`
+	// InUse marks a port that is blocked only in that its rightful owner serves it.
+	InUse bool `json:"inUse,omitempty"`
 	// Group is the same number, from 1, for the nodes of an answer that have like reasons and entries.
 	Group   int     `json:"group,omitempty"`
 	Holders []Owner `json:"holders"`
 	// Entries are the claims, sockets and forwards behind the reasons.
 	Entries []Entry `json:"entries"`
+	// Paths are the ways of new connections from outside, where those were followed.
+	Paths []Path `json:"paths,omitempty"`
 }
 
 // Answer is a verdict with its evidence.
@@ -59,6 +68,8 @@ type Answer struct {
 	Notes []string      `json:"notes"`
 	Fixes []string      `json:"fixes"`
 	Nodes []NodeVerdict `json:"nodes"`
+	// NotExamined says what else could lose the traffic. It is empty unless the answer is about traffic.
+	NotExamined string `json:"notExamined,omitempty"`
 	// Gaps bear on this answer alone. They are sent as part of its coverage.
 	Gaps []Gap `json:"-"`
 }

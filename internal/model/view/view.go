@@ -28,9 +28,12 @@ type View struct {
 	NoAgents string
 	// ScaleUps has the time at which an autoscaler last began to add a node for each workload.
 	ScaleUps map[object.Ref]time.Time
-	// Reports and Probes are by node.
+	// Reports, Probes and Traces are by node.
 	Reports cow.Map[string, *Report]
 	Probes  map[string]*Probe
+	Traces  map[string]*port.Trace
+	// Backends has those of the Services that a question is about.
+	Backends map[object.Ref]*object.Backends
 }
 
 // New returns a view of the objects, with no reports.

@@ -1,4 +1,4 @@
-// Package answer puts questions to a View and to the findings, after the probes that they need.
+// Package answer puts questions to a View and to the findings, after the probes and traces that they need.
 // It holds no lock while it does so.
 package answer
 
@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/portdrift/portdrift/internal/analysis/explain"
+	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/query"
 	"github.com/portdrift/portdrift/internal/model/report"
@@ -24,16 +25,24 @@ import (
 type Answerer struct {
 	state   *state.State
 	tracker *findings.Tracker
-	// probing has an element for each probe under way.
-	probing chan struct{}
+	// probing has an element for each probe or trace under way, and reading one for each read of Backends.
+	probing, reading chan struct{}
+	// backends may be nil.
+	backends BackendSource
+	// planBackends and planTraces are those of explain, except in tests.
+	planBackends func(view.Selection, query.Why) []object.Ref
+	planTraces   func(view.Selection, query.Why) map[string]port.TraceRequest
 }
 
-// maxProbes bounds the probes under way for all questions together, each of which is a goroutine.
+// maxProbes bounds the probes and traces under way for all questions together, each of which is a goroutine.
 const maxProbes = 20_000
 
 // New returns an answerer.
 func New(s *state.State, tracker *findings.Tracker) *Answerer {
-	return &Answerer{state: s, tracker: tracker, probing: make(chan struct{}, maxProbes)}
+	return &Answerer{
+		state: s, tracker: tracker, probing: make(chan struct{}, maxProbes), reading: make(chan struct{}, maxReads),
+		planBackends: explain.PlanBackends, planTraces: explain.PlanTraces,
+	}
 }
 
 // Ports implements query.Answerer.
@@ -48,7 +57,7 @@ func (a *Answerer) Ports(ctx context.Context, q query.Ports) (report.Ports, erro
 
 // Why implements query.Answerer.
 func (a *Answerer) Why(ctx context.Context, q query.Why) (report.Why, error) {
-	selected, err := probed(ctx, a, q.Scope, q, explain.PlanWhy)
+	selected, err := a.traced(ctx, q)
 	if err != nil {
 		return report.Why{}, err
 	}
@@ -147,12 +156,16 @@ const spreadPerJudgement, unspreadJudgements = 16 * time.Microsecond, 20_000
 // judgementsPerWeight is how many judgements rest on as many sockets as one node gives to a narrow probe.
 const judgementsPerWeight = 4
 
+func probeWeight(nodes []string, plan explain.Plan) int {
+	return max(len(nodes), plan.Judgements/judgementsPerWeight)
+}
+
 // probe asks the nodes outside the question's turn, so that a slow agent holds up no other question.
 func (a *Answerer) probe(ctx context.Context, nodes []string, plan explain.Plan, take func(node string, probe *view.Probe)) error {
 	if len(nodes) == 0 {
 		return nil
 	}
-	return turn.Aside(ctx, max(len(nodes), plan.Judgements/judgementsPerWeight), func() { a.probeAll(ctx, nodes, plan, take) })
+	return turn.Aside(ctx, probeWeight(nodes, plan), func() { a.probeAll(ctx, nodes, plan, take) })
 }
 
 // probeAll asks the nodes in parallel, and hands their answers to take, one at a time.

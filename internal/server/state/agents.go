@@ -12,8 +12,10 @@ import (
 	"github.com/portdrift/portdrift/internal/model/view"
 )
 
-// probeTimeout is how long an agent has to answer.
+// probeTimeout is how long an agent has to answer a probe or a trace.
 const probeTimeout = 3 * time.Second
+
+var errNoAgent = errors.New("the agent has stopped reporting")
 
 // editReport replaces a node's report with a copy, and returns that to be changed under the lock.
 func (s *State) editReport(node string) *view.Report {
@@ -104,9 +106,9 @@ func (s *State) Forget(node string) {
 
 // Probe asks a node's active agent for its sockets on the ports. An answer counts as a heartbeat.
 func (s *State) Probe(ctx context.Context, node string, ports port.Set) (port.Probe, error) {
-	prober := s.activeAgent(node)
+	prober, _ := s.activeAgent(node)
 	if prober == nil {
-		return port.Probe{}, errors.New("the agent has stopped reporting")
+		return port.Probe{}, errNoAgent
 	}
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
@@ -122,11 +124,31 @@ func (s *State) Probe(ctx context.Context, node string, ports port.Set) (port.Pr
 	return probe, nil
 }
 
-func (s *State) activeAgent(node string) port.Prober {
+// Trace asks a node's active agent to follow packets. An answer is no heartbeat: an agent whose scans hang still gives it.
+func (s *State) Trace(ctx context.Context, node string, request port.TraceRequest) (port.Trace, error) {
+	prober, snapshot := s.activeAgent(node)
+	if prober == nil {
+		return port.Trace{}, errNoAgent
+	}
+	tracer, ok := prober.(port.Tracer)
+	if !ok || !snapshot.Traces {
+		return port.Trace{}, errors.New("the agent is too old to follow packets")
+	}
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	trace, err := tracer.Trace(ctx, request)
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = fmt.Errorf("the agent did not answer a trace within %s", probeTimeout)
+	}
+	return trace, err
+}
+
+func (s *State) activeAgent(node string) (port.Prober, *port.Snapshot) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if at := s.current.Reports.Get(node).ActiveAgent(time.Now()); at >= 0 {
-		return s.probers[node][at]
+	report := s.current.Reports.Get(node)
+	if at := report.ActiveAgent(time.Now()); at >= 0 {
+		return s.probers[node][at], report.Agents[at].Snapshot
 	}
-	return nil
+	return nil, nil
 }

@@ -3,12 +3,14 @@ package state
 import (
 	"cmp"
 	"reflect"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/portdrift/portdrift/internal/analysis/schedule"
 	"github.com/portdrift/portdrift/internal/model/object"
+	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/view"
 )
 
@@ -68,10 +70,18 @@ func (s *State) markPod(old, current *object.Pod) {
 		case pod == nil, pod.Node == "" && pod.Nominated == "":
 		case len(pod.Claims) > 0:
 			s.markRescheduled(cmp.Or(pod.Node, pod.Nominated))
-		case pod.HostNetwork:
+		case pod.HostNetwork, pod.ContainerPorts != "" && s.hasBlanketRule(pod.Node):
 			s.markChanged(cmp.Or(pod.Node, pod.Nominated))
 		}
 	}
+}
+
+// hasBlanketRule reports whether a rule on the node may take the traffic of a pod that has no host port.
+func (s *State) hasBlanketRule(node string) bool {
+	report := s.current.Reports.Get(node)
+	return report != nil && slices.ContainsFunc(report.Agents, func(agent view.Agent) bool {
+		return slices.ContainsFunc(agent.Snapshot.Forwards, func(f port.Forward) bool { return f.Blanket })
+	})
 }
 
 // SetService implements object.Sink.

@@ -31,6 +31,9 @@ type Cluster struct {
 	Snapshots map[string]*port.Snapshot
 	// Hidden are the sockets that only a probe finds.
 	Hidden map[string][]port.Socket
+	// Traces and Backends are what a question has had read.
+	Traces   map[string]*port.Trace
+	Backends map[object.Ref]*object.Backends
 	// Stale means that the objects may be out of date.
 	Stale bool
 }
@@ -38,11 +41,12 @@ type Cluster struct {
 // New returns a cluster of empty nodes that report every source.
 func New(nodes ...string) *Cluster {
 	c := &Cluster{Snapshots: map[string]*port.Snapshot{}, Hidden: map[string][]port.Socket{}}
+	c.Traces, c.Backends = map[string]*port.Trace{}, map[object.Ref]*object.Backends{}
 	for i, name := range nodes {
 		addrs := []netip.Addr{netip.AddrFrom4([4]byte{192, 0, 2, byte(i + 1)})}
 		c.Nodes = append(c.Nodes, &object.Node{Name: name, Labels: map[string]string{corev1.LabelHostname: name}, Addrs: addrs})
 		c.Snapshots[name] = &port.Snapshot{
-			Read:    port.NodeSources(),
+			Read: port.NodeSources(), Traces: true,
 			Network: port.Network{Addrs: addrs, Ephemeral: port.Range{From: 32768, To: 60999}, UnprivilegedStart: 1024},
 		}
 	}
@@ -59,7 +63,7 @@ func (c *Cluster) Unread(node string, source port.Source, reason string) {
 // View is all that is known of the cluster, as after a probe of every port.
 func (c *Cluster) View() *view.View {
 	v := view.New(Now, object.NewStore(c.Set))
-	v.Probes = map[string]*view.Probe{}
+	v.Probes, v.Traces, v.Backends = map[string]*view.Probe{}, c.Traces, c.Backends
 	if c.Stale {
 		v.Stale = "the API server does not answer"
 	}

@@ -184,25 +184,49 @@ func (Stack) EnumDescriptor() ([]byte, []int) {
 type Writer int32
 
 const (
-	Writer_WRITER_UNSPECIFIED Writer = 0
-	Writer_WRITER_PORTMAP     Writer = 1
-	Writer_WRITER_CRIO        Writer = 2
-	Writer_WRITER_DOCKER      Writer = 3
+	Writer_WRITER_UNSPECIFIED   Writer = 0
+	Writer_WRITER_PORTMAP       Writer = 1
+	Writer_WRITER_CRIO          Writer = 2
+	Writer_WRITER_DOCKER        Writer = 3
+	Writer_WRITER_CILIUM        Writer = 4
+	Writer_WRITER_OTHER         Writer = 5
+	Writer_WRITER_FIREWALLD     Writer = 6
+	Writer_WRITER_UFW           Writer = 7
+	Writer_WRITER_NETAVARK      Writer = 8
+	Writer_WRITER_LIBVIRT       Writer = 9
+	Writer_WRITER_CALICO        Writer = 10
+	Writer_WRITER_SERVICE_PROXY Writer = 11
 )
 
 // Enum value maps for Writer.
 var (
 	Writer_name = map[int32]string{
-		0: "WRITER_UNSPECIFIED",
-		1: "WRITER_PORTMAP",
-		2: "WRITER_CRIO",
-		3: "WRITER_DOCKER",
+		0:  "WRITER_UNSPECIFIED",
+		1:  "WRITER_PORTMAP",
+		2:  "WRITER_CRIO",
+		3:  "WRITER_DOCKER",
+		4:  "WRITER_CILIUM",
+		5:  "WRITER_OTHER",
+		6:  "WRITER_FIREWALLD",
+		7:  "WRITER_UFW",
+		8:  "WRITER_NETAVARK",
+		9:  "WRITER_LIBVIRT",
+		10: "WRITER_CALICO",
+		11: "WRITER_SERVICE_PROXY",
 	}
 	Writer_value = map[string]int32{
-		"WRITER_UNSPECIFIED": 0,
-		"WRITER_PORTMAP":     1,
-		"WRITER_CRIO":        2,
-		"WRITER_DOCKER":      3,
+		"WRITER_UNSPECIFIED":   0,
+		"WRITER_PORTMAP":       1,
+		"WRITER_CRIO":          2,
+		"WRITER_DOCKER":        3,
+		"WRITER_CILIUM":        4,
+		"WRITER_OTHER":         5,
+		"WRITER_FIREWALLD":     6,
+		"WRITER_UFW":           7,
+		"WRITER_NETAVARK":      8,
+		"WRITER_LIBVIRT":       9,
+		"WRITER_CALICO":        10,
+		"WRITER_SERVICE_PROXY": 11,
 	}
 )
 
@@ -240,6 +264,7 @@ const (
 	Store_STORE_IPTABLES_NFT    Store = 1
 	Store_STORE_IPTABLES_LEGACY Store = 2
 	Store_STORE_NFTABLES        Store = 3
+	Store_STORE_BPF_MAP         Store = 4
 )
 
 // Enum value maps for Store.
@@ -249,12 +274,14 @@ var (
 		1: "STORE_IPTABLES_NFT",
 		2: "STORE_IPTABLES_LEGACY",
 		3: "STORE_NFTABLES",
+		4: "STORE_BPF_MAP",
 	}
 	Store_value = map[string]int32{
 		"STORE_UNSPECIFIED":     0,
 		"STORE_IPTABLES_NFT":    1,
 		"STORE_IPTABLES_LEGACY": 2,
 		"STORE_NFTABLES":        3,
+		"STORE_BPF_MAP":         4,
 	}
 )
 
@@ -283,6 +310,125 @@ func (x Store) Number() protoreflect.EnumNumber {
 // Deprecated: Use Store.Descriptor instead.
 func (Store) EnumDescriptor() ([]byte, []int) {
 	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{4}
+}
+
+type Fate int32
+
+const (
+	Fate_FATE_UNSPECIFIED    Fate = 0
+	Fate_FATE_FOR_NODE       Fate = 1
+	Fate_FATE_SENT_ON        Fate = 2
+	Fate_FATE_DROPPED        Fate = 3
+	Fate_FATE_REJECTED       Fate = 4
+	Fate_FATE_NO_ROUTE       Fate = 5
+	Fate_FATE_NOT_FORWARDING Fate = 6
+	Fate_FATE_TO_LOOPBACK    Fate = 7
+	Fate_FATE_DIVERTED       Fate = 8
+)
+
+// Enum value maps for Fate.
+var (
+	Fate_name = map[int32]string{
+		0: "FATE_UNSPECIFIED",
+		1: "FATE_FOR_NODE",
+		2: "FATE_SENT_ON",
+		3: "FATE_DROPPED",
+		4: "FATE_REJECTED",
+		5: "FATE_NO_ROUTE",
+		6: "FATE_NOT_FORWARDING",
+		7: "FATE_TO_LOOPBACK",
+		8: "FATE_DIVERTED",
+	}
+	Fate_value = map[string]int32{
+		"FATE_UNSPECIFIED":    0,
+		"FATE_FOR_NODE":       1,
+		"FATE_SENT_ON":        2,
+		"FATE_DROPPED":        3,
+		"FATE_REJECTED":       4,
+		"FATE_NO_ROUTE":       5,
+		"FATE_NOT_FORWARDING": 6,
+		"FATE_TO_LOOPBACK":    7,
+		"FATE_DIVERTED":       8,
+	}
+)
+
+func (x Fate) Enum() *Fate {
+	p := new(Fate)
+	*p = x
+	return p
+}
+
+func (x Fate) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Fate) Descriptor() protoreflect.EnumDescriptor {
+	return file_portdrift_v1_agent_proto_enumTypes[5].Descriptor()
+}
+
+func (Fate) Type() protoreflect.EnumType {
+	return &file_portdrift_v1_agent_proto_enumTypes[5]
+}
+
+func (x Fate) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Fate.Descriptor instead.
+func (Fate) EnumDescriptor() ([]byte, []int) {
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{5}
+}
+
+type Stage int32
+
+const (
+	Stage_STAGE_UNSPECIFIED    Stage = 0
+	Stage_STAGE_BEFORE_ROUTING Stage = 1
+	Stage_STAGE_INPUT          Stage = 2
+	Stage_STAGE_FORWARDING     Stage = 3
+)
+
+// Enum value maps for Stage.
+var (
+	Stage_name = map[int32]string{
+		0: "STAGE_UNSPECIFIED",
+		1: "STAGE_BEFORE_ROUTING",
+		2: "STAGE_INPUT",
+		3: "STAGE_FORWARDING",
+	}
+	Stage_value = map[string]int32{
+		"STAGE_UNSPECIFIED":    0,
+		"STAGE_BEFORE_ROUTING": 1,
+		"STAGE_INPUT":          2,
+		"STAGE_FORWARDING":     3,
+	}
+)
+
+func (x Stage) Enum() *Stage {
+	p := new(Stage)
+	*p = x
+	return p
+}
+
+func (x Stage) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Stage) Descriptor() protoreflect.EnumDescriptor {
+	return file_portdrift_v1_agent_proto_enumTypes[6].Descriptor()
+}
+
+func (Stage) Type() protoreflect.EnumType {
+	return &file_portdrift_v1_agent_proto_enumTypes[6]
+}
+
+func (x Stage) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Stage.Descriptor instead.
+func (Stage) EnumDescriptor() ([]byte, []int) {
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{6}
 }
 
 type Source int32
@@ -324,11 +470,11 @@ func (x Source) String() string {
 }
 
 func (Source) Descriptor() protoreflect.EnumDescriptor {
-	return file_portdrift_v1_agent_proto_enumTypes[5].Descriptor()
+	return file_portdrift_v1_agent_proto_enumTypes[7].Descriptor()
 }
 
 func (Source) Type() protoreflect.EnumType {
-	return &file_portdrift_v1_agent_proto_enumTypes[5]
+	return &file_portdrift_v1_agent_proto_enumTypes[7]
 }
 
 func (x Source) Number() protoreflect.EnumNumber {
@@ -337,7 +483,7 @@ func (x Source) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Source.Descriptor instead.
 func (Source) EnumDescriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{5}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{7}
 }
 
 type ProxyMode int32
@@ -376,11 +522,11 @@ func (x ProxyMode) String() string {
 }
 
 func (ProxyMode) Descriptor() protoreflect.EnumDescriptor {
-	return file_portdrift_v1_agent_proto_enumTypes[6].Descriptor()
+	return file_portdrift_v1_agent_proto_enumTypes[8].Descriptor()
 }
 
 func (ProxyMode) Type() protoreflect.EnumType {
-	return &file_portdrift_v1_agent_proto_enumTypes[6]
+	return &file_portdrift_v1_agent_proto_enumTypes[8]
 }
 
 func (x ProxyMode) Number() protoreflect.EnumNumber {
@@ -389,7 +535,7 @@ func (x ProxyMode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ProxyMode.Descriptor instead.
 func (ProxyMode) EnumDescriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{6}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{8}
 }
 
 type ReportRequest struct {
@@ -400,6 +546,7 @@ type ReportRequest struct {
 	//	*ReportRequest_Heartbeat
 	//	*ReportRequest_ProbeResult
 	//	*ReportRequest_Token
+	//	*ReportRequest_TraceResult
 	Message       isReportRequest_Message `protobuf_oneof:"message"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -478,6 +625,15 @@ func (x *ReportRequest) GetToken() string {
 	return ""
 }
 
+func (x *ReportRequest) GetTraceResult() *TraceResult {
+	if x != nil {
+		if x, ok := x.Message.(*ReportRequest_TraceResult); ok {
+			return x.TraceResult
+		}
+	}
+	return nil
+}
+
 type isReportRequest_Message interface {
 	isReportRequest_Message()
 }
@@ -500,6 +656,10 @@ type ReportRequest_Token struct {
 	Token string `protobuf:"bytes,4,opt,name=token,proto3,oneof"`
 }
 
+type ReportRequest_TraceResult struct {
+	TraceResult *TraceResult `protobuf:"bytes,5,opt,name=trace_result,json=traceResult,proto3,oneof"`
+}
+
 func (*ReportRequest_Snapshot) isReportRequest_Message() {}
 
 func (*ReportRequest_Heartbeat) isReportRequest_Message() {}
@@ -508,6 +668,8 @@ func (*ReportRequest_ProbeResult) isReportRequest_Message() {}
 
 func (*ReportRequest_Token) isReportRequest_Message() {}
 
+func (*ReportRequest_TraceResult) isReportRequest_Message() {}
+
 type ReportResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Message:
@@ -515,6 +677,7 @@ type ReportResponse struct {
 	//	*ReportResponse_ProbeRequest
 	//	*ReportResponse_TokenRequest
 	//	*ReportResponse_EarlierFailures
+	//	*ReportResponse_TraceRequest
 	Message       isReportResponse_Message `protobuf_oneof:"message"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -584,6 +747,15 @@ func (x *ReportResponse) GetEarlierFailures() *EarlierFailures {
 	return nil
 }
 
+func (x *ReportResponse) GetTraceRequest() *TraceRequest {
+	if x != nil {
+		if x, ok := x.Message.(*ReportResponse_TraceRequest); ok {
+			return x.TraceRequest
+		}
+	}
+	return nil
+}
+
 type isReportResponse_Message interface {
 	isReportResponse_Message()
 }
@@ -600,11 +772,17 @@ type ReportResponse_EarlierFailures struct {
 	EarlierFailures *EarlierFailures `protobuf:"bytes,3,opt,name=earlier_failures,json=earlierFailures,proto3,oneof"`
 }
 
+type ReportResponse_TraceRequest struct {
+	TraceRequest *TraceRequest `protobuf:"bytes,4,opt,name=trace_request,json=traceRequest,proto3,oneof"`
+}
+
 func (*ReportResponse_ProbeRequest) isReportResponse_Message() {}
 
 func (*ReportResponse_TokenRequest) isReportResponse_Message() {}
 
 func (*ReportResponse_EarlierFailures) isReportResponse_Message() {}
+
+func (*ReportResponse_TraceRequest) isReportResponse_Message() {}
 
 type Snapshot struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -621,8 +799,12 @@ type Snapshot struct {
 	BindsAgeMillis *uint64  `protobuf:"varint,8,opt,name=binds_age_millis,json=bindsAgeMillis,proto3,oneof" json:"binds_age_millis,omitempty"`
 	Blocks         []*Block `protobuf:"bytes,9,rep,name=blocks,proto3" json:"blocks,omitempty"`
 	// All but the blocks is as in the stream's last snapshot, and is left out.
-	OnlyBlocks    bool        `protobuf:"varint,10,opt,name=only_blocks,json=onlyBlocks,proto3" json:"only_blocks,omitempty"`
-	Unlisted      []*Unlisted `protobuf:"bytes,11,rep,name=unlisted,proto3" json:"unlisted,omitempty"`
+	OnlyBlocks bool        `protobuf:"varint,10,opt,name=only_blocks,json=onlyBlocks,proto3" json:"only_blocks,omitempty"`
+	Unlisted   []*Unlisted `protobuf:"bytes,11,rep,name=unlisted,proto3" json:"unlisted,omitempty"`
+	// Cilium's maps may serve hostPorts, and were read.
+	Cilium bool `protobuf:"varint,12,opt,name=cilium,proto3" json:"cilium,omitempty"`
+	// The agent answers a TraceRequest, and the forwards include those of other writers.
+	Traces        bool `protobuf:"varint,13,opt,name=traces,proto3" json:"traces,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -732,6 +914,20 @@ func (x *Snapshot) GetUnlisted() []*Unlisted {
 		return x.Unlisted
 	}
 	return nil
+}
+
+func (x *Snapshot) GetCilium() bool {
+	if x != nil {
+		return x.Cilium
+	}
+	return false
+}
+
+func (x *Snapshot) GetTraces() bool {
+	if x != nil {
+		return x.Traces
+	}
+	return false
 }
 
 // Block is listeners that are alike but for their port. Here and in Unlisted, a set of ports is a pair
@@ -1144,6 +1340,752 @@ func (x *ProbeResult) GetTcpGap() string {
 	return ""
 }
 
+// TraceRequest asks for what is too costly to watch. The agent answers each one, in any order.
+type TraceRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// New connections from outside. An unspecified address is the node's main one of that family.
+	Packets []*Destination `protobuf:"bytes,2,rep,name=packets,proto3" json:"packets,omitempty"`
+	// UDP ports whose tracked flows are wanted. An empty address is each of the node's own.
+	Flows []*Destination `protobuf:"bytes,3,rep,name=flows,proto3" json:"flows,omitempty"`
+	// Ports of pods on the node.
+	Pods []*Destination `protobuf:"bytes,4,rep,name=pods,proto3" json:"pods,omitempty"`
+	// Connections that another node sends on to this one.
+	Relayed       []*Relayed `protobuf:"bytes,5,rep,name=relayed,proto3" json:"relayed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TraceRequest) Reset() {
+	*x = TraceRequest{}
+	mi := &file_portdrift_v1_agent_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TraceRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TraceRequest) ProtoMessage() {}
+
+func (x *TraceRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_portdrift_v1_agent_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TraceRequest.ProtoReflect.Descriptor instead.
+func (*TraceRequest) Descriptor() ([]byte, []int) {
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *TraceRequest) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *TraceRequest) GetPackets() []*Destination {
+	if x != nil {
+		return x.Packets
+	}
+	return nil
+}
+
+func (x *TraceRequest) GetFlows() []*Destination {
+	if x != nil {
+		return x.Flows
+	}
+	return nil
+}
+
+func (x *TraceRequest) GetPods() []*Destination {
+	if x != nil {
+		return x.Pods
+	}
+	return nil
+}
+
+func (x *TraceRequest) GetRelayed() []*Relayed {
+	if x != nil {
+		return x.Relayed
+	}
+	return nil
+}
+
+type Relayed struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Destination *Destination           `protobuf:"bytes,1,opt,name=destination,proto3" json:"destination,omitempty"`
+	// It comes on the link by which the node reaches this address.
+	Peer          []byte `protobuf:"bytes,2,opt,name=peer,proto3" json:"peer,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Relayed) Reset() {
+	*x = Relayed{}
+	mi := &file_portdrift_v1_agent_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Relayed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Relayed) ProtoMessage() {}
+
+func (x *Relayed) ProtoReflect() protoreflect.Message {
+	mi := &file_portdrift_v1_agent_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Relayed.ProtoReflect.Descriptor instead.
+func (*Relayed) Descriptor() ([]byte, []int) {
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Relayed) GetDestination() *Destination {
+	if x != nil {
+		return x.Destination
+	}
+	return nil
+}
+
+func (x *Relayed) GetPeer() []byte {
+	if x != nil {
+		return x.Peer
+	}
+	return nil
+}
+
+type TraceResult struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Paths []*Path                `protobuf:"bytes,2,rep,name=paths,proto3" json:"paths,omitempty"`
+	Flows []*Flows               `protobuf:"bytes,3,rep,name=flows,proto3" json:"flows,omitempty"`
+	Pods  []*PodPort             `protobuf:"bytes,4,rep,name=pods,proto3" json:"pods,omitempty"`
+	// Why the paths may be too few.
+	PathGap string `protobuf:"bytes,5,opt,name=path_gap,json=pathGap,proto3" json:"path_gap,omitempty"`
+	// Why the flows may be too few.
+	FlowGap       string `protobuf:"bytes,6,opt,name=flow_gap,json=flowGap,proto3" json:"flow_gap,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TraceResult) Reset() {
+	*x = TraceResult{}
+	mi := &file_portdrift_v1_agent_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TraceResult) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TraceResult) ProtoMessage() {}
+
+func (x *TraceResult) ProtoReflect() protoreflect.Message {
+	mi := &file_portdrift_v1_agent_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TraceResult.ProtoReflect.Descriptor instead.
+func (*TraceResult) Descriptor() ([]byte, []int) {
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *TraceResult) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *TraceResult) GetPaths() []*Path {
+	if x != nil {
+		return x.Paths
+	}
+	return nil
+}
+
+func (x *TraceResult) GetFlows() []*Flows {
+	if x != nil {
+		return x.Flows
+	}
+	return nil
+}
+
+func (x *TraceResult) GetPods() []*PodPort {
+	if x != nil {
+		return x.Pods
+	}
+	return nil
+}
+
+func (x *TraceResult) GetPathGap() string {
+	if x != nil {
+		return x.PathGap
+	}
+	return ""
+}
+
+func (x *TraceResult) GetFlowGap() string {
+	if x != nil {
+		return x.FlowGap
+	}
+	return ""
+}
+
+type Destination struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Protocol      Protocol               `protobuf:"varint,1,opt,name=protocol,proto3,enum=portdrift.v1.Protocol" json:"protocol,omitempty"`
+	Address       []byte                 `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
+	Port          uint32                 `protobuf:"varint,3,opt,name=port,proto3" json:"port,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Destination) Reset() {
+	*x = Destination{}
+	mi := &file_portdrift_v1_agent_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Destination) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Destination) ProtoMessage() {}
+
+func (x *Destination) ProtoReflect() protoreflect.Message {
+	mi := &file_portdrift_v1_agent_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Destination.ProtoReflect.Descriptor instead.
+func (*Destination) Descriptor() ([]byte, []int) {
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Destination) GetProtocol() Protocol {
+	if x != nil {
+		return x.Protocol
+	}
+	return Protocol_PROTOCOL_UNSPECIFIED
+}
+
+func (x *Destination) GetAddress() []byte {
+	if x != nil {
+		return x.Address
+	}
+	return nil
+}
+
+func (x *Destination) GetPort() uint32 {
+	if x != nil {
+		return x.Port
+	}
+	return 0
+}
+
+// Path is what the node's rules and routes do with the first packet of a connection.
+type Path struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Destination *Destination           `protobuf:"bytes,1,opt,name=destination,proto3" json:"destination,omitempty"`
+	// The device on which it arrives.
+	Link string `protobuf:"bytes,2,opt,name=link,proto3" json:"link,omitempty"`
+	// The address is not the node's own.
+	Transit bool `protobuf:"varint,3,opt,name=transit,proto3" json:"transit,omitempty"`
+	// At least one.
+	Branches []*Branch `protobuf:"bytes,4,rep,name=branches,proto3" json:"branches,omitempty"`
+	// It answers one of the request's relayed connections.
+	Relayed       bool `protobuf:"varint,5,opt,name=relayed,proto3" json:"relayed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Path) Reset() {
+	*x = Path{}
+	mi := &file_portdrift_v1_agent_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Path) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Path) ProtoMessage() {}
+
+func (x *Path) ProtoReflect() protoreflect.Message {
+	mi := &file_portdrift_v1_agent_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Path.ProtoReflect.Descriptor instead.
+func (*Path) Descriptor() ([]byte, []int) {
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Path) GetDestination() *Destination {
+	if x != nil {
+		return x.Destination
+	}
+	return nil
+}
+
+func (x *Path) GetLink() string {
+	if x != nil {
+		return x.Link
+	}
+	return ""
+}
+
+func (x *Path) GetTransit() bool {
+	if x != nil {
+		return x.Transit
+	}
+	return false
+}
+
+func (x *Path) GetBranches() []*Branch {
+	if x != nil {
+		return x.Branches
+	}
+	return nil
+}
+
+func (x *Path) GetRelayed() bool {
+	if x != nil {
+		return x.Relayed
+	}
+	return false
+}
+
+// Branch is one way that a packet can take.
+type Branch struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The first and the last address of each range of sources, end to end. Without any, all sources.
+	Ipv4Sources []byte `protobuf:"bytes,1,opt,name=ipv4_sources,json=ipv4Sources,proto3" json:"ipv4_sources,omitempty"`
+	Ipv6Sources []byte `protobuf:"bytes,2,opt,name=ipv6_sources,json=ipv6Sources,proto3" json:"ipv6_sources,omitempty"`
+	// The sources are those that cannot take it.
+	Except bool `protobuf:"varint,3,opt,name=except,proto3" json:"except,omitempty"`
+	// There are further ranges, for which there was no room.
+	MoreSources bool `protobuf:"varint,4,opt,name=more_sources,json=moreSources,proto3" json:"more_sources,omitempty"`
+	// Packets from these sources can take another branch too.
+	Uncertain bool `protobuf:"varint,5,opt,name=uncertain,proto3" json:"uncertain,omitempty"`
+	// The rule with a match that could not be evaluated.
+	Undecided *Rule `protobuf:"bytes,6,opt,name=undecided,proto3" json:"undecided,omitempty"`
+	Nat       *Rule `protobuf:"bytes,7,opt,name=nat,proto3" json:"nat,omitempty"`
+	// The destination after NAT.
+	Target *Endpoint `protobuf:"bytes,8,opt,name=target,proto3" json:"target,omitempty"`
+	// The device by which it leaves.
+	Link string `protobuf:"bytes,9,opt,name=link,proto3" json:"link,omitempty"`
+	Fate Fate   `protobuf:"varint,10,opt,name=fate,proto3,enum=portdrift.v1.Fate" json:"fate,omitempty"`
+	// The rule that dropped, rejected or diverted it, and where.
+	Stop  *Rule `protobuf:"bytes,11,opt,name=stop,proto3" json:"stop,omitempty"`
+	Stage Stage `protobuf:"varint,12,opt,name=stage,proto3,enum=portdrift.v1.Stage" json:"stage,omitempty"`
+	// The rule that chose it, where it stops in a chain that only logs and drops.
+	Jump *Rule `protobuf:"bytes,13,opt,name=jump,proto3" json:"jump,omitempty"`
+	// The rule that kept it from conntrack.
+	Untrack       *Rule `protobuf:"bytes,14,opt,name=untrack,proto3" json:"untrack,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Branch) Reset() {
+	*x = Branch{}
+	mi := &file_portdrift_v1_agent_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Branch) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Branch) ProtoMessage() {}
+
+func (x *Branch) ProtoReflect() protoreflect.Message {
+	mi := &file_portdrift_v1_agent_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Branch.ProtoReflect.Descriptor instead.
+func (*Branch) Descriptor() ([]byte, []int) {
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Branch) GetIpv4Sources() []byte {
+	if x != nil {
+		return x.Ipv4Sources
+	}
+	return nil
+}
+
+func (x *Branch) GetIpv6Sources() []byte {
+	if x != nil {
+		return x.Ipv6Sources
+	}
+	return nil
+}
+
+func (x *Branch) GetExcept() bool {
+	if x != nil {
+		return x.Except
+	}
+	return false
+}
+
+func (x *Branch) GetMoreSources() bool {
+	if x != nil {
+		return x.MoreSources
+	}
+	return false
+}
+
+func (x *Branch) GetUncertain() bool {
+	if x != nil {
+		return x.Uncertain
+	}
+	return false
+}
+
+func (x *Branch) GetUndecided() *Rule {
+	if x != nil {
+		return x.Undecided
+	}
+	return nil
+}
+
+func (x *Branch) GetNat() *Rule {
+	if x != nil {
+		return x.Nat
+	}
+	return nil
+}
+
+func (x *Branch) GetTarget() *Endpoint {
+	if x != nil {
+		return x.Target
+	}
+	return nil
+}
+
+func (x *Branch) GetLink() string {
+	if x != nil {
+		return x.Link
+	}
+	return ""
+}
+
+func (x *Branch) GetFate() Fate {
+	if x != nil {
+		return x.Fate
+	}
+	return Fate_FATE_UNSPECIFIED
+}
+
+func (x *Branch) GetStop() *Rule {
+	if x != nil {
+		return x.Stop
+	}
+	return nil
+}
+
+func (x *Branch) GetStage() Stage {
+	if x != nil {
+		return x.Stage
+	}
+	return Stage_STAGE_UNSPECIFIED
+}
+
+func (x *Branch) GetJump() *Rule {
+	if x != nil {
+		return x.Jump
+	}
+	return nil
+}
+
+func (x *Branch) GetUntrack() *Rule {
+	if x != nil {
+		return x.Untrack
+	}
+	return nil
+}
+
+type Rule struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Store Store                  `protobuf:"varint,1,opt,name=store,proto3,enum=portdrift.v1.Store" json:"store,omitempty"`
+	Table string                 `protobuf:"bytes,2,opt,name=table,proto3" json:"table,omitempty"`
+	Chain string                 `protobuf:"bytes,3,opt,name=chain,proto3" json:"chain,omitempty"`
+	// Its position from 1 in iptables, its handle in nftables, and 0 for a chain's policy.
+	Number        uint64 `protobuf:"varint,4,opt,name=number,proto3" json:"number,omitempty"`
+	Writer        Writer `protobuf:"varint,5,opt,name=writer,proto3,enum=portdrift.v1.Writer" json:"writer,omitempty"`
+	Comment       string `protobuf:"bytes,6,opt,name=comment,proto3" json:"comment,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Rule) Reset() {
+	*x = Rule{}
+	mi := &file_portdrift_v1_agent_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Rule) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Rule) ProtoMessage() {}
+
+func (x *Rule) ProtoReflect() protoreflect.Message {
+	mi := &file_portdrift_v1_agent_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Rule.ProtoReflect.Descriptor instead.
+func (*Rule) Descriptor() ([]byte, []int) {
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Rule) GetStore() Store {
+	if x != nil {
+		return x.Store
+	}
+	return Store_STORE_UNSPECIFIED
+}
+
+func (x *Rule) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *Rule) GetChain() string {
+	if x != nil {
+		return x.Chain
+	}
+	return ""
+}
+
+func (x *Rule) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *Rule) GetWriter() Writer {
+	if x != nil {
+		return x.Writer
+	}
+	return Writer_WRITER_UNSPECIFIED
+}
+
+func (x *Rule) GetComment() string {
+	if x != nil {
+		return x.Comment
+	}
+	return ""
+}
+
+// Flows counts the tracked UDP flows to one destination that lead to one target.
+type Flows struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Destination   *Destination           `protobuf:"bytes,1,opt,name=destination,proto3" json:"destination,omitempty"`
+	Target        *Endpoint              `protobuf:"bytes,2,opt,name=target,proto3" json:"target,omitempty"`
+	Count         uint32                 `protobuf:"varint,3,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Flows) Reset() {
+	*x = Flows{}
+	mi := &file_portdrift_v1_agent_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Flows) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Flows) ProtoMessage() {}
+
+func (x *Flows) ProtoReflect() protoreflect.Message {
+	mi := &file_portdrift_v1_agent_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Flows.ProtoReflect.Descriptor instead.
+func (*Flows) Descriptor() ([]byte, []int) {
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Flows) GetDestination() *Destination {
+	if x != nil {
+		return x.Destination
+	}
+	return nil
+}
+
+func (x *Flows) GetTarget() *Endpoint {
+	if x != nil {
+		return x.Target
+	}
+	return nil
+}
+
+func (x *Flows) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+// PodPort is what is behind one port in the network namespace of a pod or container.
+type PodPort struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Destination *Destination           `protobuf:"bytes,1,opt,name=destination,proto3" json:"destination,omitempty"`
+	// Why nothing else is known.
+	Gap       string    `protobuf:"bytes,2,opt,name=gap,proto3" json:"gap,omitempty"`
+	Listeners []*Socket `protobuf:"bytes,3,rep,name=listeners,proto3" json:"listeners,omitempty"`
+	// It may pass the traffic on with no listener.
+	Relays bool `protobuf:"varint,4,opt,name=relays,proto3" json:"relays,omitempty"`
+	// Its NAT rules could not be read.
+	RulesUnseen   bool `protobuf:"varint,5,opt,name=rules_unseen,json=rulesUnseen,proto3" json:"rules_unseen,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PodPort) Reset() {
+	*x = PodPort{}
+	mi := &file_portdrift_v1_agent_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PodPort) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PodPort) ProtoMessage() {}
+
+func (x *PodPort) ProtoReflect() protoreflect.Message {
+	mi := &file_portdrift_v1_agent_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PodPort.ProtoReflect.Descriptor instead.
+func (*PodPort) Descriptor() ([]byte, []int) {
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *PodPort) GetDestination() *Destination {
+	if x != nil {
+		return x.Destination
+	}
+	return nil
+}
+
+func (x *PodPort) GetGap() string {
+	if x != nil {
+		return x.Gap
+	}
+	return ""
+}
+
+func (x *PodPort) GetListeners() []*Socket {
+	if x != nil {
+		return x.Listeners
+	}
+	return nil
+}
+
+func (x *PodPort) GetRelays() bool {
+	if x != nil {
+		return x.Relays
+	}
+	return false
+}
+
+func (x *PodPort) GetRulesUnseen() bool {
+	if x != nil {
+		return x.RulesUnseen
+	}
+	return false
+}
+
 type TokenRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1152,7 +2094,7 @@ type TokenRequest struct {
 
 func (x *TokenRequest) Reset() {
 	*x = TokenRequest{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[10]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1164,7 +2106,7 @@ func (x *TokenRequest) String() string {
 func (*TokenRequest) ProtoMessage() {}
 
 func (x *TokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[10]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1177,7 +2119,7 @@ func (x *TokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenRequest.ProtoReflect.Descriptor instead.
 func (*TokenRequest) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{10}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{19}
 }
 
 type Socket struct {
@@ -1200,7 +2142,7 @@ type Socket struct {
 
 func (x *Socket) Reset() {
 	*x = Socket{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[11]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1212,7 +2154,7 @@ func (x *Socket) String() string {
 func (*Socket) ProtoMessage() {}
 
 func (x *Socket) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[11]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1225,7 +2167,7 @@ func (x *Socket) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Socket.ProtoReflect.Descriptor instead.
 func (*Socket) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{11}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Socket) GetProtocol() Protocol {
@@ -1331,7 +2273,7 @@ type Owner struct {
 
 func (x *Owner) Reset() {
 	*x = Owner{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[12]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1343,7 +2285,7 @@ func (x *Owner) String() string {
 func (*Owner) ProtoMessage() {}
 
 func (x *Owner) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[12]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1356,7 +2298,7 @@ func (x *Owner) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Owner.ProtoReflect.Descriptor instead.
 func (*Owner) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{12}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Owner) GetPid() int32 {
@@ -1433,21 +2375,35 @@ type Forward struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Protocol Protocol               `protobuf:"varint,1,opt,name=protocol,proto3,enum=portdrift.v1.Protocol" json:"protocol,omitempty"`
 	Local    *Endpoint              `protobuf:"bytes,2,opt,name=local,proto3" json:"local,omitempty"`
-	Target   *Endpoint              `protobuf:"bytes,3,opt,name=target,proto3" json:"target,omitempty"`
-	Writer   Writer                 `protobuf:"varint,4,opt,name=writer,proto3,enum=portdrift.v1.Writer" json:"writer,omitempty"`
-	Store    Store                  `protobuf:"varint,5,opt,name=store,proto3,enum=portdrift.v1.Store" json:"store,omitempty"`
-	Chain    string                 `protobuf:"bytes,6,opt,name=chain,proto3" json:"chain,omitempty"`
-	Sandbox  string                 `protobuf:"bytes,7,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
-	Reached  bool                   `protobuf:"varint,8,opt,name=reached,proto3" json:"reached,omitempty"`
+	// An unspecified address keeps the packet on the node, and port 0 keeps its port.
+	Target  *Endpoint `protobuf:"bytes,3,opt,name=target,proto3" json:"target,omitempty"`
+	Writer  Writer    `protobuf:"varint,4,opt,name=writer,proto3,enum=portdrift.v1.Writer" json:"writer,omitempty"`
+	Store   Store     `protobuf:"varint,5,opt,name=store,proto3,enum=portdrift.v1.Store" json:"store,omitempty"`
+	Chain   string    `protobuf:"bytes,6,opt,name=chain,proto3" json:"chain,omitempty"`
+	Sandbox string    `protobuf:"bytes,7,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
+	Reached bool      `protobuf:"varint,8,opt,name=reached,proto3" json:"reached,omitempty"`
 	// The name of the CNI network.
-	Network       string `protobuf:"bytes,9,opt,name=network,proto3" json:"network,omitempty"`
+	Network string `protobuf:"bytes,9,opt,name=network,proto3" json:"network,omitempty"`
+	// Unless 0, the rule takes every port from the local one to this.
+	LastPort uint32 `protobuf:"varint,10,opt,name=last_port,json=lastPort,proto3" json:"last_port,omitempty"`
+	// As in a Rule.
+	Table  string `protobuf:"bytes,11,opt,name=table,proto3" json:"table,omitempty"`
+	Number uint64 `protobuf:"varint,12,opt,name=number,proto3" json:"number,omitempty"`
+	// It sees a packet before the Service proxy's rules do.
+	Ahead bool `protobuf:"varint,13,opt,name=ahead,proto3" json:"ahead,omitempty"`
+	// It also takes traffic that only passes through the node.
+	Transit bool `protobuf:"varint,14,opt,name=transit,proto3" json:"transit,omitempty"`
+	// It takes the traffic of few sources, or has a match that is undecided.
+	Partial bool `protobuf:"varint,15,opt,name=partial,proto3" json:"partial,omitempty"`
+	// It takes traffic that passes through, whatever the source, the destination and the link.
+	Blanket       bool `protobuf:"varint,16,opt,name=blanket,proto3" json:"blanket,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Forward) Reset() {
 	*x = Forward{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[13]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1459,7 +2415,7 @@ func (x *Forward) String() string {
 func (*Forward) ProtoMessage() {}
 
 func (x *Forward) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[13]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1472,7 +2428,7 @@ func (x *Forward) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Forward.ProtoReflect.Descriptor instead.
 func (*Forward) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{13}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Forward) GetProtocol() Protocol {
@@ -1538,6 +2494,55 @@ func (x *Forward) GetNetwork() string {
 	return ""
 }
 
+func (x *Forward) GetLastPort() uint32 {
+	if x != nil {
+		return x.LastPort
+	}
+	return 0
+}
+
+func (x *Forward) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *Forward) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *Forward) GetAhead() bool {
+	if x != nil {
+		return x.Ahead
+	}
+	return false
+}
+
+func (x *Forward) GetTransit() bool {
+	if x != nil {
+		return x.Transit
+	}
+	return false
+}
+
+func (x *Forward) GetPartial() bool {
+	if x != nil {
+		return x.Partial
+	}
+	return false
+}
+
+func (x *Forward) GetBlanket() bool {
+	if x != nil {
+		return x.Blanket
+	}
+	return false
+}
+
 type FailedBind struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Protocol Protocol               `protobuf:"varint,1,opt,name=protocol,proto3,enum=portdrift.v1.Protocol" json:"protocol,omitempty"`
@@ -1563,7 +2568,7 @@ type FailedBind struct {
 
 func (x *FailedBind) Reset() {
 	*x = FailedBind{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[14]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1575,7 +2580,7 @@ func (x *FailedBind) String() string {
 func (*FailedBind) ProtoMessage() {}
 
 func (x *FailedBind) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[14]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1588,7 +2593,7 @@ func (x *FailedBind) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FailedBind.ProtoReflect.Descriptor instead.
 func (*FailedBind) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{14}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *FailedBind) GetProtocol() Protocol {
@@ -1694,7 +2699,7 @@ type Network struct {
 
 func (x *Network) Reset() {
 	*x = Network{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[15]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1706,7 +2711,7 @@ func (x *Network) String() string {
 func (*Network) ProtoMessage() {}
 
 func (x *Network) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[15]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1719,7 +2724,7 @@ func (x *Network) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Network.ProtoReflect.Descriptor instead.
 func (*Network) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{15}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Network) GetAddresses() [][]byte {
@@ -1760,7 +2765,7 @@ type Endpoint struct {
 
 func (x *Endpoint) Reset() {
 	*x = Endpoint{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[16]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1772,7 +2777,7 @@ func (x *Endpoint) String() string {
 func (*Endpoint) ProtoMessage() {}
 
 func (x *Endpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[16]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1785,7 +2790,7 @@ func (x *Endpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Endpoint.ProtoReflect.Descriptor instead.
 func (*Endpoint) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{16}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Endpoint) GetAddress() []byte {
@@ -1812,7 +2817,7 @@ type PortRange struct {
 
 func (x *PortRange) Reset() {
 	*x = PortRange{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[17]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1824,7 +2829,7 @@ func (x *PortRange) String() string {
 func (*PortRange) ProtoMessage() {}
 
 func (x *PortRange) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[17]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1837,7 +2842,7 @@ func (x *PortRange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PortRange.ProtoReflect.Descriptor instead.
 func (*PortRange) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{17}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *PortRange) GetFrom() uint32 {
@@ -1864,7 +2869,7 @@ type Gap struct {
 
 func (x *Gap) Reset() {
 	*x = Gap{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[18]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1876,7 +2881,7 @@ func (x *Gap) String() string {
 func (*Gap) ProtoMessage() {}
 
 func (x *Gap) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[18]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1889,7 +2894,7 @@ func (x *Gap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gap.ProtoReflect.Descriptor instead.
 func (*Gap) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{18}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Gap) GetSource() Source {
@@ -1910,18 +2915,20 @@ var File_portdrift_v1_agent_proto protoreflect.FileDescriptor
 
 const file_portdrift_v1_agent_proto_rawDesc = "" +
 	"\n" +
-	"\x18portdrift/v1/agent.proto\x12\fportdrift.v1\"\xe1\x01\n" +
+	"\x18portdrift/v1/agent.proto\x12\fportdrift.v1\"\xa1\x02\n" +
 	"\rReportRequest\x124\n" +
 	"\bsnapshot\x18\x01 \x01(\v2\x16.portdrift.v1.SnapshotH\x00R\bsnapshot\x127\n" +
 	"\theartbeat\x18\x02 \x01(\v2\x17.portdrift.v1.HeartbeatH\x00R\theartbeat\x12>\n" +
 	"\fprobe_result\x18\x03 \x01(\v2\x19.portdrift.v1.ProbeResultH\x00R\vprobeResult\x12\x16\n" +
-	"\x05token\x18\x04 \x01(\tH\x00R\x05tokenB\t\n" +
-	"\amessage\"\xed\x01\n" +
+	"\x05token\x18\x04 \x01(\tH\x00R\x05token\x12>\n" +
+	"\ftrace_result\x18\x05 \x01(\v2\x19.portdrift.v1.TraceResultH\x00R\vtraceResultB\t\n" +
+	"\amessage\"\xb0\x02\n" +
 	"\x0eReportResponse\x12A\n" +
 	"\rprobe_request\x18\x01 \x01(\v2\x1a.portdrift.v1.ProbeRequestH\x00R\fprobeRequest\x12A\n" +
 	"\rtoken_request\x18\x02 \x01(\v2\x1a.portdrift.v1.TokenRequestH\x00R\ftokenRequest\x12J\n" +
-	"\x10earlier_failures\x18\x03 \x01(\v2\x1d.portdrift.v1.EarlierFailuresH\x00R\x0fearlierFailuresB\t\n" +
-	"\amessage\"\xa4\x04\n" +
+	"\x10earlier_failures\x18\x03 \x01(\v2\x1d.portdrift.v1.EarlierFailuresH\x00R\x0fearlierFailures\x12A\n" +
+	"\rtrace_request\x18\x04 \x01(\v2\x1a.portdrift.v1.TraceRequestH\x00R\ftraceRequestB\t\n" +
+	"\amessage\"\xd4\x04\n" +
 	"\bSnapshot\x12.\n" +
 	"\asockets\x18\x01 \x03(\v2\x14.portdrift.v1.SocketR\asockets\x121\n" +
 	"\bforwards\x18\x02 \x03(\v2\x15.portdrift.v1.ForwardR\bforwards\x12;\n" +
@@ -1935,7 +2942,9 @@ const file_portdrift_v1_agent_proto_rawDesc = "" +
 	"\vonly_blocks\x18\n" +
 	" \x01(\bR\n" +
 	"onlyBlocks\x122\n" +
-	"\bunlisted\x18\v \x03(\v2\x16.portdrift.v1.UnlistedR\bunlistedB\x13\n" +
+	"\bunlisted\x18\v \x03(\v2\x16.portdrift.v1.UnlistedR\bunlisted\x12\x16\n" +
+	"\x06cilium\x18\f \x01(\bR\x06cilium\x12\x16\n" +
+	"\x06traces\x18\r \x01(\bR\x06tracesB\x13\n" +
 	"\x11_binds_age_millis\"m\n" +
 	"\x05Block\x12,\n" +
 	"\x06socket\x18\x01 \x01(\v2\x14.portdrift.v1.SocketR\x06socket\x12\x14\n" +
@@ -1964,7 +2973,66 @@ const file_portdrift_v1_agent_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12.\n" +
 	"\asockets\x18\x02 \x03(\v2\x14.portdrift.v1.SocketR\asockets\x12\x10\n" +
 	"\x03gap\x18\x03 \x01(\tR\x03gap\x12\x17\n" +
-	"\atcp_gap\x18\x04 \x01(\tR\x06tcpGap\"\x0e\n" +
+	"\atcp_gap\x18\x04 \x01(\tR\x06tcpGap\"\xe4\x01\n" +
+	"\fTraceRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x123\n" +
+	"\apackets\x18\x02 \x03(\v2\x19.portdrift.v1.DestinationR\apackets\x12/\n" +
+	"\x05flows\x18\x03 \x03(\v2\x19.portdrift.v1.DestinationR\x05flows\x12-\n" +
+	"\x04pods\x18\x04 \x03(\v2\x19.portdrift.v1.DestinationR\x04pods\x12/\n" +
+	"\arelayed\x18\x05 \x03(\v2\x15.portdrift.v1.RelayedR\arelayed\"Z\n" +
+	"\aRelayed\x12;\n" +
+	"\vdestination\x18\x01 \x01(\v2\x19.portdrift.v1.DestinationR\vdestination\x12\x12\n" +
+	"\x04peer\x18\x02 \x01(\fR\x04peer\"\xd3\x01\n" +
+	"\vTraceResult\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12(\n" +
+	"\x05paths\x18\x02 \x03(\v2\x12.portdrift.v1.PathR\x05paths\x12)\n" +
+	"\x05flows\x18\x03 \x03(\v2\x13.portdrift.v1.FlowsR\x05flows\x12)\n" +
+	"\x04pods\x18\x04 \x03(\v2\x15.portdrift.v1.PodPortR\x04pods\x12\x19\n" +
+	"\bpath_gap\x18\x05 \x01(\tR\apathGap\x12\x19\n" +
+	"\bflow_gap\x18\x06 \x01(\tR\aflowGap\"o\n" +
+	"\vDestination\x122\n" +
+	"\bprotocol\x18\x01 \x01(\x0e2\x16.portdrift.v1.ProtocolR\bprotocol\x12\x18\n" +
+	"\aaddress\x18\x02 \x01(\fR\aaddress\x12\x12\n" +
+	"\x04port\x18\x03 \x01(\rR\x04port\"\xbd\x01\n" +
+	"\x04Path\x12;\n" +
+	"\vdestination\x18\x01 \x01(\v2\x19.portdrift.v1.DestinationR\vdestination\x12\x12\n" +
+	"\x04link\x18\x02 \x01(\tR\x04link\x12\x18\n" +
+	"\atransit\x18\x03 \x01(\bR\atransit\x120\n" +
+	"\bbranches\x18\x04 \x03(\v2\x14.portdrift.v1.BranchR\bbranches\x12\x18\n" +
+	"\arelayed\x18\x05 \x01(\bR\arelayed\"\x94\x04\n" +
+	"\x06Branch\x12!\n" +
+	"\fipv4_sources\x18\x01 \x01(\fR\vipv4Sources\x12!\n" +
+	"\fipv6_sources\x18\x02 \x01(\fR\vipv6Sources\x12\x16\n" +
+	"\x06except\x18\x03 \x01(\bR\x06except\x12!\n" +
+	"\fmore_sources\x18\x04 \x01(\bR\vmoreSources\x12\x1c\n" +
+	"\tuncertain\x18\x05 \x01(\bR\tuncertain\x120\n" +
+	"\tundecided\x18\x06 \x01(\v2\x12.portdrift.v1.RuleR\tundecided\x12$\n" +
+	"\x03nat\x18\a \x01(\v2\x12.portdrift.v1.RuleR\x03nat\x12.\n" +
+	"\x06target\x18\b \x01(\v2\x16.portdrift.v1.EndpointR\x06target\x12\x12\n" +
+	"\x04link\x18\t \x01(\tR\x04link\x12&\n" +
+	"\x04fate\x18\n" +
+	" \x01(\x0e2\x12.portdrift.v1.FateR\x04fate\x12&\n" +
+	"\x04stop\x18\v \x01(\v2\x12.portdrift.v1.RuleR\x04stop\x12)\n" +
+	"\x05stage\x18\f \x01(\x0e2\x13.portdrift.v1.StageR\x05stage\x12&\n" +
+	"\x04jump\x18\r \x01(\v2\x12.portdrift.v1.RuleR\x04jump\x12,\n" +
+	"\auntrack\x18\x0e \x01(\v2\x12.portdrift.v1.RuleR\auntrack\"\xbd\x01\n" +
+	"\x04Rule\x12)\n" +
+	"\x05store\x18\x01 \x01(\x0e2\x13.portdrift.v1.StoreR\x05store\x12\x14\n" +
+	"\x05table\x18\x02 \x01(\tR\x05table\x12\x14\n" +
+	"\x05chain\x18\x03 \x01(\tR\x05chain\x12\x16\n" +
+	"\x06number\x18\x04 \x01(\x04R\x06number\x12,\n" +
+	"\x06writer\x18\x05 \x01(\x0e2\x14.portdrift.v1.WriterR\x06writer\x12\x18\n" +
+	"\acomment\x18\x06 \x01(\tR\acomment\"\x8a\x01\n" +
+	"\x05Flows\x12;\n" +
+	"\vdestination\x18\x01 \x01(\v2\x19.portdrift.v1.DestinationR\vdestination\x12.\n" +
+	"\x06target\x18\x02 \x01(\v2\x16.portdrift.v1.EndpointR\x06target\x12\x14\n" +
+	"\x05count\x18\x03 \x01(\rR\x05count\"\xc7\x01\n" +
+	"\aPodPort\x12;\n" +
+	"\vdestination\x18\x01 \x01(\v2\x19.portdrift.v1.DestinationR\vdestination\x12\x10\n" +
+	"\x03gap\x18\x02 \x01(\tR\x03gap\x122\n" +
+	"\tlisteners\x18\x03 \x03(\v2\x14.portdrift.v1.SocketR\tlisteners\x12\x16\n" +
+	"\x06relays\x18\x04 \x01(\bR\x06relays\x12!\n" +
+	"\frules_unseen\x18\x05 \x01(\bR\vrulesUnseen\"\x0e\n" +
 	"\fTokenRequest\"\xcd\x03\n" +
 	"\x06Socket\x122\n" +
 	"\bprotocol\x18\x01 \x01(\x0e2\x16.portdrift.v1.ProtocolR\bprotocol\x12,\n" +
@@ -1993,7 +3061,7 @@ const file_portdrift_v1_agent_proto_rawDesc = "" +
 	"\x04link\x18\b \x01(\tR\x04link\x121\n" +
 	"\bproxy_to\x18\t \x01(\v2\x16.portdrift.v1.EndpointR\aproxyTo\x12\x16\n" +
 	"\x06cgroup\x18\n" +
-	" \x01(\tR\x06cgroup\"\xd8\x02\n" +
+	" \x01(\tR\x06cgroup\"\x87\x04\n" +
 	"\aForward\x122\n" +
 	"\bprotocol\x18\x01 \x01(\x0e2\x16.portdrift.v1.ProtocolR\bprotocol\x12,\n" +
 	"\x05local\x18\x02 \x01(\v2\x16.portdrift.v1.EndpointR\x05local\x12.\n" +
@@ -2003,7 +3071,15 @@ const file_portdrift_v1_agent_proto_rawDesc = "" +
 	"\x05chain\x18\x06 \x01(\tR\x05chain\x12\x18\n" +
 	"\asandbox\x18\a \x01(\tR\asandbox\x12\x18\n" +
 	"\areached\x18\b \x01(\bR\areached\x12\x18\n" +
-	"\anetwork\x18\t \x01(\tR\anetwork\"\xdc\x03\n" +
+	"\anetwork\x18\t \x01(\tR\anetwork\x12\x1b\n" +
+	"\tlast_port\x18\n" +
+	" \x01(\rR\blastPort\x12\x14\n" +
+	"\x05table\x18\v \x01(\tR\x05table\x12\x16\n" +
+	"\x06number\x18\f \x01(\x04R\x06number\x12\x14\n" +
+	"\x05ahead\x18\r \x01(\bR\x05ahead\x12\x18\n" +
+	"\atransit\x18\x0e \x01(\bR\atransit\x12\x18\n" +
+	"\apartial\x18\x0f \x01(\bR\apartial\x12\x18\n" +
+	"\ablanket\x18\x10 \x01(\bR\ablanket\"\xdc\x03\n" +
 	"\n" +
 	"FailedBind\x122\n" +
 	"\bprotocol\x18\x01 \x01(\x0e2\x16.portdrift.v1.ProtocolR\bprotocol\x12,\n" +
@@ -2050,17 +3126,43 @@ const file_portdrift_v1_agent_proto_rawDesc = "" +
 	"\x11STACK_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
 	"STACK_DUAL\x10\x01\x12\x11\n" +
-	"\rSTACK_V6_ONLY\x10\x02*X\n" +
+	"\rSTACK_V6_ONLY\x10\x02*\xf9\x01\n" +
 	"\x06Writer\x12\x16\n" +
 	"\x12WRITER_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eWRITER_PORTMAP\x10\x01\x12\x0f\n" +
 	"\vWRITER_CRIO\x10\x02\x12\x11\n" +
-	"\rWRITER_DOCKER\x10\x03*e\n" +
+	"\rWRITER_DOCKER\x10\x03\x12\x11\n" +
+	"\rWRITER_CILIUM\x10\x04\x12\x10\n" +
+	"\fWRITER_OTHER\x10\x05\x12\x14\n" +
+	"\x10WRITER_FIREWALLD\x10\x06\x12\x0e\n" +
+	"\n" +
+	"WRITER_UFW\x10\a\x12\x13\n" +
+	"\x0fWRITER_NETAVARK\x10\b\x12\x12\n" +
+	"\x0eWRITER_LIBVIRT\x10\t\x12\x11\n" +
+	"\rWRITER_CALICO\x10\n" +
+	"\x12\x18\n" +
+	"\x14WRITER_SERVICE_PROXY\x10\v*x\n" +
 	"\x05Store\x12\x15\n" +
 	"\x11STORE_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12STORE_IPTABLES_NFT\x10\x01\x12\x19\n" +
 	"\x15STORE_IPTABLES_LEGACY\x10\x02\x12\x12\n" +
-	"\x0eSTORE_NFTABLES\x10\x03*n\n" +
+	"\x0eSTORE_NFTABLES\x10\x03\x12\x11\n" +
+	"\rSTORE_BPF_MAP\x10\x04*\xbb\x01\n" +
+	"\x04Fate\x12\x14\n" +
+	"\x10FATE_UNSPECIFIED\x10\x00\x12\x11\n" +
+	"\rFATE_FOR_NODE\x10\x01\x12\x10\n" +
+	"\fFATE_SENT_ON\x10\x02\x12\x10\n" +
+	"\fFATE_DROPPED\x10\x03\x12\x11\n" +
+	"\rFATE_REJECTED\x10\x04\x12\x11\n" +
+	"\rFATE_NO_ROUTE\x10\x05\x12\x17\n" +
+	"\x13FATE_NOT_FORWARDING\x10\x06\x12\x14\n" +
+	"\x10FATE_TO_LOOPBACK\x10\a\x12\x11\n" +
+	"\rFATE_DIVERTED\x10\b*_\n" +
+	"\x05Stage\x12\x15\n" +
+	"\x11STAGE_UNSPECIFIED\x10\x00\x12\x18\n" +
+	"\x14STAGE_BEFORE_ROUTING\x10\x01\x12\x0f\n" +
+	"\vSTAGE_INPUT\x10\x02\x12\x14\n" +
+	"\x10STAGE_FORWARDING\x10\x03*n\n" +
 	"\x06Source\x12\x16\n" +
 	"\x12SOURCE_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eSOURCE_SOCKETS\x10\x01\x12\x11\n" +
@@ -2087,85 +3189,123 @@ func file_portdrift_v1_agent_proto_rawDescGZIP() []byte {
 	return file_portdrift_v1_agent_proto_rawDescData
 }
 
-var file_portdrift_v1_agent_proto_enumTypes = make([]protoimpl.EnumInfo, 7)
-var file_portdrift_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_portdrift_v1_agent_proto_enumTypes = make([]protoimpl.EnumInfo, 9)
+var file_portdrift_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_portdrift_v1_agent_proto_goTypes = []any{
 	(Protocol)(0),           // 0: portdrift.v1.Protocol
 	(State)(0),              // 1: portdrift.v1.State
 	(Stack)(0),              // 2: portdrift.v1.Stack
 	(Writer)(0),             // 3: portdrift.v1.Writer
 	(Store)(0),              // 4: portdrift.v1.Store
-	(Source)(0),             // 5: portdrift.v1.Source
-	(ProxyMode)(0),          // 6: portdrift.v1.ProxyMode
-	(*ReportRequest)(nil),   // 7: portdrift.v1.ReportRequest
-	(*ReportResponse)(nil),  // 8: portdrift.v1.ReportResponse
-	(*Snapshot)(nil),        // 9: portdrift.v1.Snapshot
-	(*Block)(nil),           // 10: portdrift.v1.Block
-	(*Unlisted)(nil),        // 11: portdrift.v1.Unlisted
-	(*EarlierFailures)(nil), // 12: portdrift.v1.EarlierFailures
-	(*ServiceProxy)(nil),    // 13: portdrift.v1.ServiceProxy
-	(*Heartbeat)(nil),       // 14: portdrift.v1.Heartbeat
-	(*ProbeRequest)(nil),    // 15: portdrift.v1.ProbeRequest
-	(*ProbeResult)(nil),     // 16: portdrift.v1.ProbeResult
-	(*TokenRequest)(nil),    // 17: portdrift.v1.TokenRequest
-	(*Socket)(nil),          // 18: portdrift.v1.Socket
-	(*Owner)(nil),           // 19: portdrift.v1.Owner
-	(*Forward)(nil),         // 20: portdrift.v1.Forward
-	(*FailedBind)(nil),      // 21: portdrift.v1.FailedBind
-	(*Network)(nil),         // 22: portdrift.v1.Network
-	(*Endpoint)(nil),        // 23: portdrift.v1.Endpoint
-	(*PortRange)(nil),       // 24: portdrift.v1.PortRange
-	(*Gap)(nil),             // 25: portdrift.v1.Gap
+	(Fate)(0),               // 5: portdrift.v1.Fate
+	(Stage)(0),              // 6: portdrift.v1.Stage
+	(Source)(0),             // 7: portdrift.v1.Source
+	(ProxyMode)(0),          // 8: portdrift.v1.ProxyMode
+	(*ReportRequest)(nil),   // 9: portdrift.v1.ReportRequest
+	(*ReportResponse)(nil),  // 10: portdrift.v1.ReportResponse
+	(*Snapshot)(nil),        // 11: portdrift.v1.Snapshot
+	(*Block)(nil),           // 12: portdrift.v1.Block
+	(*Unlisted)(nil),        // 13: portdrift.v1.Unlisted
+	(*EarlierFailures)(nil), // 14: portdrift.v1.EarlierFailures
+	(*ServiceProxy)(nil),    // 15: portdrift.v1.ServiceProxy
+	(*Heartbeat)(nil),       // 16: portdrift.v1.Heartbeat
+	(*ProbeRequest)(nil),    // 17: portdrift.v1.ProbeRequest
+	(*ProbeResult)(nil),     // 18: portdrift.v1.ProbeResult
+	(*TraceRequest)(nil),    // 19: portdrift.v1.TraceRequest
+	(*Relayed)(nil),         // 20: portdrift.v1.Relayed
+	(*TraceResult)(nil),     // 21: portdrift.v1.TraceResult
+	(*Destination)(nil),     // 22: portdrift.v1.Destination
+	(*Path)(nil),            // 23: portdrift.v1.Path
+	(*Branch)(nil),          // 24: portdrift.v1.Branch
+	(*Rule)(nil),            // 25: portdrift.v1.Rule
+	(*Flows)(nil),           // 26: portdrift.v1.Flows
+	(*PodPort)(nil),         // 27: portdrift.v1.PodPort
+	(*TokenRequest)(nil),    // 28: portdrift.v1.TokenRequest
+	(*Socket)(nil),          // 29: portdrift.v1.Socket
+	(*Owner)(nil),           // 30: portdrift.v1.Owner
+	(*Forward)(nil),         // 31: portdrift.v1.Forward
+	(*FailedBind)(nil),      // 32: portdrift.v1.FailedBind
+	(*Network)(nil),         // 33: portdrift.v1.Network
+	(*Endpoint)(nil),        // 34: portdrift.v1.Endpoint
+	(*PortRange)(nil),       // 35: portdrift.v1.PortRange
+	(*Gap)(nil),             // 36: portdrift.v1.Gap
 }
 var file_portdrift_v1_agent_proto_depIdxs = []int32{
-	9,  // 0: portdrift.v1.ReportRequest.snapshot:type_name -> portdrift.v1.Snapshot
-	14, // 1: portdrift.v1.ReportRequest.heartbeat:type_name -> portdrift.v1.Heartbeat
-	16, // 2: portdrift.v1.ReportRequest.probe_result:type_name -> portdrift.v1.ProbeResult
-	15, // 3: portdrift.v1.ReportResponse.probe_request:type_name -> portdrift.v1.ProbeRequest
-	17, // 4: portdrift.v1.ReportResponse.token_request:type_name -> portdrift.v1.TokenRequest
-	12, // 5: portdrift.v1.ReportResponse.earlier_failures:type_name -> portdrift.v1.EarlierFailures
-	18, // 6: portdrift.v1.Snapshot.sockets:type_name -> portdrift.v1.Socket
-	20, // 7: portdrift.v1.Snapshot.forwards:type_name -> portdrift.v1.Forward
-	21, // 8: portdrift.v1.Snapshot.failed_binds:type_name -> portdrift.v1.FailedBind
-	22, // 9: portdrift.v1.Snapshot.network:type_name -> portdrift.v1.Network
-	5,  // 10: portdrift.v1.Snapshot.read:type_name -> portdrift.v1.Source
-	25, // 11: portdrift.v1.Snapshot.gaps:type_name -> portdrift.v1.Gap
-	13, // 12: portdrift.v1.Snapshot.proxy:type_name -> portdrift.v1.ServiceProxy
-	10, // 13: portdrift.v1.Snapshot.blocks:type_name -> portdrift.v1.Block
-	11, // 14: portdrift.v1.Snapshot.unlisted:type_name -> portdrift.v1.Unlisted
-	18, // 15: portdrift.v1.Block.socket:type_name -> portdrift.v1.Socket
-	0,  // 16: portdrift.v1.Unlisted.protocol:type_name -> portdrift.v1.Protocol
-	21, // 17: portdrift.v1.EarlierFailures.failed_binds:type_name -> portdrift.v1.FailedBind
-	6,  // 18: portdrift.v1.ServiceProxy.mode:type_name -> portdrift.v1.ProxyMode
-	24, // 19: portdrift.v1.ProbeRequest.ports:type_name -> portdrift.v1.PortRange
-	18, // 20: portdrift.v1.ProbeResult.sockets:type_name -> portdrift.v1.Socket
-	0,  // 21: portdrift.v1.Socket.protocol:type_name -> portdrift.v1.Protocol
-	23, // 22: portdrift.v1.Socket.local:type_name -> portdrift.v1.Endpoint
-	1,  // 23: portdrift.v1.Socket.state:type_name -> portdrift.v1.State
-	2,  // 24: portdrift.v1.Socket.stack:type_name -> portdrift.v1.Stack
-	23, // 25: portdrift.v1.Socket.peer:type_name -> portdrift.v1.Endpoint
-	19, // 26: portdrift.v1.Socket.owner:type_name -> portdrift.v1.Owner
-	23, // 27: portdrift.v1.Owner.proxy_to:type_name -> portdrift.v1.Endpoint
-	0,  // 28: portdrift.v1.Forward.protocol:type_name -> portdrift.v1.Protocol
-	23, // 29: portdrift.v1.Forward.local:type_name -> portdrift.v1.Endpoint
-	23, // 30: portdrift.v1.Forward.target:type_name -> portdrift.v1.Endpoint
-	3,  // 31: portdrift.v1.Forward.writer:type_name -> portdrift.v1.Writer
-	4,  // 32: portdrift.v1.Forward.store:type_name -> portdrift.v1.Store
-	0,  // 33: portdrift.v1.FailedBind.protocol:type_name -> portdrift.v1.Protocol
-	23, // 34: portdrift.v1.FailedBind.local:type_name -> portdrift.v1.Endpoint
-	2,  // 35: portdrift.v1.FailedBind.stack:type_name -> portdrift.v1.Stack
-	19, // 36: portdrift.v1.FailedBind.owner:type_name -> portdrift.v1.Owner
-	18, // 37: portdrift.v1.FailedBind.holders:type_name -> portdrift.v1.Socket
-	24, // 38: portdrift.v1.Network.ephemeral:type_name -> portdrift.v1.PortRange
-	24, // 39: portdrift.v1.Network.reserved:type_name -> portdrift.v1.PortRange
-	5,  // 40: portdrift.v1.Gap.source:type_name -> portdrift.v1.Source
-	7,  // 41: portdrift.v1.AgentService.Report:input_type -> portdrift.v1.ReportRequest
-	8,  // 42: portdrift.v1.AgentService.Report:output_type -> portdrift.v1.ReportResponse
-	42, // [42:43] is the sub-list for method output_type
-	41, // [41:42] is the sub-list for method input_type
-	41, // [41:41] is the sub-list for extension type_name
-	41, // [41:41] is the sub-list for extension extendee
-	0,  // [0:41] is the sub-list for field type_name
+	11, // 0: portdrift.v1.ReportRequest.snapshot:type_name -> portdrift.v1.Snapshot
+	16, // 1: portdrift.v1.ReportRequest.heartbeat:type_name -> portdrift.v1.Heartbeat
+	18, // 2: portdrift.v1.ReportRequest.probe_result:type_name -> portdrift.v1.ProbeResult
+	21, // 3: portdrift.v1.ReportRequest.trace_result:type_name -> portdrift.v1.TraceResult
+	17, // 4: portdrift.v1.ReportResponse.probe_request:type_name -> portdrift.v1.ProbeRequest
+	28, // 5: portdrift.v1.ReportResponse.token_request:type_name -> portdrift.v1.TokenRequest
+	14, // 6: portdrift.v1.ReportResponse.earlier_failures:type_name -> portdrift.v1.EarlierFailures
+	19, // 7: portdrift.v1.ReportResponse.trace_request:type_name -> portdrift.v1.TraceRequest
+	29, // 8: portdrift.v1.Snapshot.sockets:type_name -> portdrift.v1.Socket
+	31, // 9: portdrift.v1.Snapshot.forwards:type_name -> portdrift.v1.Forward
+	32, // 10: portdrift.v1.Snapshot.failed_binds:type_name -> portdrift.v1.FailedBind
+	33, // 11: portdrift.v1.Snapshot.network:type_name -> portdrift.v1.Network
+	7,  // 12: portdrift.v1.Snapshot.read:type_name -> portdrift.v1.Source
+	36, // 13: portdrift.v1.Snapshot.gaps:type_name -> portdrift.v1.Gap
+	15, // 14: portdrift.v1.Snapshot.proxy:type_name -> portdrift.v1.ServiceProxy
+	12, // 15: portdrift.v1.Snapshot.blocks:type_name -> portdrift.v1.Block
+	13, // 16: portdrift.v1.Snapshot.unlisted:type_name -> portdrift.v1.Unlisted
+	29, // 17: portdrift.v1.Block.socket:type_name -> portdrift.v1.Socket
+	0,  // 18: portdrift.v1.Unlisted.protocol:type_name -> portdrift.v1.Protocol
+	32, // 19: portdrift.v1.EarlierFailures.failed_binds:type_name -> portdrift.v1.FailedBind
+	8,  // 20: portdrift.v1.ServiceProxy.mode:type_name -> portdrift.v1.ProxyMode
+	35, // 21: portdrift.v1.ProbeRequest.ports:type_name -> portdrift.v1.PortRange
+	29, // 22: portdrift.v1.ProbeResult.sockets:type_name -> portdrift.v1.Socket
+	22, // 23: portdrift.v1.TraceRequest.packets:type_name -> portdrift.v1.Destination
+	22, // 24: portdrift.v1.TraceRequest.flows:type_name -> portdrift.v1.Destination
+	22, // 25: portdrift.v1.TraceRequest.pods:type_name -> portdrift.v1.Destination
+	20, // 26: portdrift.v1.TraceRequest.relayed:type_name -> portdrift.v1.Relayed
+	22, // 27: portdrift.v1.Relayed.destination:type_name -> portdrift.v1.Destination
+	23, // 28: portdrift.v1.TraceResult.paths:type_name -> portdrift.v1.Path
+	26, // 29: portdrift.v1.TraceResult.flows:type_name -> portdrift.v1.Flows
+	27, // 30: portdrift.v1.TraceResult.pods:type_name -> portdrift.v1.PodPort
+	0,  // 31: portdrift.v1.Destination.protocol:type_name -> portdrift.v1.Protocol
+	22, // 32: portdrift.v1.Path.destination:type_name -> portdrift.v1.Destination
+	24, // 33: portdrift.v1.Path.branches:type_name -> portdrift.v1.Branch
+	25, // 34: portdrift.v1.Branch.undecided:type_name -> portdrift.v1.Rule
+	25, // 35: portdrift.v1.Branch.nat:type_name -> portdrift.v1.Rule
+	34, // 36: portdrift.v1.Branch.target:type_name -> portdrift.v1.Endpoint
+	5,  // 37: portdrift.v1.Branch.fate:type_name -> portdrift.v1.Fate
+	25, // 38: portdrift.v1.Branch.stop:type_name -> portdrift.v1.Rule
+	6,  // 39: portdrift.v1.Branch.stage:type_name -> portdrift.v1.Stage
+	25, // 40: portdrift.v1.Branch.jump:type_name -> portdrift.v1.Rule
+	25, // 41: portdrift.v1.Branch.untrack:type_name -> portdrift.v1.Rule
+	4,  // 42: portdrift.v1.Rule.store:type_name -> portdrift.v1.Store
+	3,  // 43: portdrift.v1.Rule.writer:type_name -> portdrift.v1.Writer
+	22, // 44: portdrift.v1.Flows.destination:type_name -> portdrift.v1.Destination
+	34, // 45: portdrift.v1.Flows.target:type_name -> portdrift.v1.Endpoint
+	22, // 46: portdrift.v1.PodPort.destination:type_name -> portdrift.v1.Destination
+	29, // 47: portdrift.v1.PodPort.listeners:type_name -> portdrift.v1.Socket
+	0,  // 48: portdrift.v1.Socket.protocol:type_name -> portdrift.v1.Protocol
+	34, // 49: portdrift.v1.Socket.local:type_name -> portdrift.v1.Endpoint
+	1,  // 50: portdrift.v1.Socket.state:type_name -> portdrift.v1.State
+	2,  // 51: portdrift.v1.Socket.stack:type_name -> portdrift.v1.Stack
+	34, // 52: portdrift.v1.Socket.peer:type_name -> portdrift.v1.Endpoint
+	30, // 53: portdrift.v1.Socket.owner:type_name -> portdrift.v1.Owner
+	34, // 54: portdrift.v1.Owner.proxy_to:type_name -> portdrift.v1.Endpoint
+	0,  // 55: portdrift.v1.Forward.protocol:type_name -> portdrift.v1.Protocol
+	34, // 56: portdrift.v1.Forward.local:type_name -> portdrift.v1.Endpoint
+	34, // 57: portdrift.v1.Forward.target:type_name -> portdrift.v1.Endpoint
+	3,  // 58: portdrift.v1.Forward.writer:type_name -> portdrift.v1.Writer
+	4,  // 59: portdrift.v1.Forward.store:type_name -> portdrift.v1.Store
+	0,  // 60: portdrift.v1.FailedBind.protocol:type_name -> portdrift.v1.Protocol
+	34, // 61: portdrift.v1.FailedBind.local:type_name -> portdrift.v1.Endpoint
+	2,  // 62: portdrift.v1.FailedBind.stack:type_name -> portdrift.v1.Stack
+	30, // 63: portdrift.v1.FailedBind.owner:type_name -> portdrift.v1.Owner
+	29, // 64: portdrift.v1.FailedBind.holders:type_name -> portdrift.v1.Socket
+	35, // 65: portdrift.v1.Network.ephemeral:type_name -> portdrift.v1.PortRange
+	35, // 66: portdrift.v1.Network.reserved:type_name -> portdrift.v1.PortRange
+	7,  // 67: portdrift.v1.Gap.source:type_name -> portdrift.v1.Source
+	9,  // 68: portdrift.v1.AgentService.Report:input_type -> portdrift.v1.ReportRequest
+	10, // 69: portdrift.v1.AgentService.Report:output_type -> portdrift.v1.ReportResponse
+	69, // [69:70] is the sub-list for method output_type
+	68, // [68:69] is the sub-list for method input_type
+	68, // [68:68] is the sub-list for extension type_name
+	68, // [68:68] is the sub-list for extension extendee
+	0,  // [0:68] is the sub-list for field type_name
 }
 
 func init() { file_portdrift_v1_agent_proto_init() }
@@ -2178,22 +3318,24 @@ func file_portdrift_v1_agent_proto_init() {
 		(*ReportRequest_Heartbeat)(nil),
 		(*ReportRequest_ProbeResult)(nil),
 		(*ReportRequest_Token)(nil),
+		(*ReportRequest_TraceResult)(nil),
 	}
 	file_portdrift_v1_agent_proto_msgTypes[1].OneofWrappers = []any{
 		(*ReportResponse_ProbeRequest)(nil),
 		(*ReportResponse_TokenRequest)(nil),
 		(*ReportResponse_EarlierFailures)(nil),
+		(*ReportResponse_TraceRequest)(nil),
 	}
 	file_portdrift_v1_agent_proto_msgTypes[2].OneofWrappers = []any{}
 	file_portdrift_v1_agent_proto_msgTypes[3].OneofWrappers = []any{}
-	file_portdrift_v1_agent_proto_msgTypes[11].OneofWrappers = []any{}
+	file_portdrift_v1_agent_proto_msgTypes[20].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_portdrift_v1_agent_proto_rawDesc), len(file_portdrift_v1_agent_proto_rawDesc)),
-			NumEnums:      7,
-			NumMessages:   19,
+			NumEnums:      9,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -32,7 +32,8 @@ const (
 type AgentServiceClient interface {
 	// Report lasts as long as the agent. The call's metadata holds "authorization" (a bearer token)
 	// and "portdrift-node". The aggregator sends its headers once it has accepted both. With
-	// "portdrift-takes: blocks" among them, a snapshot may have blocks.
+	// "portdrift-takes: blocks" among them, a snapshot may have blocks. With "portdrift-takes: traces",
+	// it may have the forwards of Cilium and of other writers, and forwards of several ports.
 	Report(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ReportRequest, ReportResponse], error)
 }
 
@@ -63,7 +64,8 @@ type AgentService_ReportClient = grpc.BidiStreamingClient[ReportRequest, ReportR
 type AgentServiceServer interface {
 	// Report lasts as long as the agent. The call's metadata holds "authorization" (a bearer token)
 	// and "portdrift-node". The aggregator sends its headers once it has accepted both. With
-	// "portdrift-takes: blocks" among them, a snapshot may have blocks.
+	// "portdrift-takes: blocks" among them, a snapshot may have blocks. With "portdrift-takes: traces",
+	// it may have the forwards of Cilium and of other writers, and forwards of several ports.
 	Report(grpc.BidiStreamingServer[ReportRequest, ReportResponse]) error
 	mustEmbedUnimplementedAgentServiceServer()
 }

@@ -1,6 +1,7 @@
 //go:build linux
 
-package forward
+// Package module tells whether a kernel module is there, without causing it to load.
+package module
 
 import (
 	"bufio"
@@ -11,26 +12,26 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// module is a kernel module that a netlink request would load as a side effect.
-type module struct {
-	name string
-	// symbol is one of its functions.
-	symbol string
+// Module is a kernel module that a netlink request would load as a side effect. It is safe for concurrent use.
+type Module struct {
+	Name string
+	// Symbol is one of its functions.
+	Symbol string
 
 	once    sync.Once
 	builtIn bool
 }
 
-// present reports whether a request to the module can be sent without causing it to load.
-func (m *module) present() bool {
-	if unix.Access("/sys/module/"+m.name, unix.F_OK) == nil {
+// Present reports whether a request to the module can be sent without causing it to load.
+func (m *Module) Present() bool {
+	if unix.Access("/sys/module/"+m.Name, unix.F_OK) == nil {
 		return true
 	}
 	m.once.Do(func() {
 		// Without /proc/modules the kernel cannot load modules, so asking is safe. Without /sys/module there is
 		// no way to check, so the module is assumed to be there.
 		m.builtIn = unix.Access("/proc/modules", unix.F_OK) != nil || unix.Access("/sys/module", unix.F_OK) != nil ||
-			mayHaveSymbol("/proc/kallsyms", m.symbol)
+			mayHaveSymbol("/proc/kallsyms", m.Symbol)
 	})
 	return m.builtIn
 }

@@ -1,0 +1,27 @@
+package explain
+
+import (
+	"github.com/portdrift/portdrift/internal/analysis/advice"
+	"github.com/portdrift/portdrift/internal/analysis/ledger"
+	"github.com/portdrift/portdrift/internal/analysis/wording"
+	"github.com/portdrift/portdrift/internal/model/report"
+)
+
+// predictCilium judges whether Cilium would write an entry for a hostPort on the pod network. It blocks only
+// where the node shows that nothing else would serve the port.
+func (j *judgement) predictCilium(n *ledger.Node, claim ledger.Claim) {
+	nodePorts := advice.CiliumNodePorts.String()
+	switch server := advice.ServerOfHostPorts(n); {
+	case server == advice.ByRules, server == advice.ByBoth && !claim.Sidecar:
+	case server == advice.Unproven:
+		j.addNote(wording.CiliumUnproven)
+		if claim.Sidecar {
+			j.addNote(wording.SidecarNeedsCilium.Of(claim.Who()).Ports(claim.Key))
+		} else if advice.CiliumIgnores(n, claim.Port) {
+			j.addNote(wording.MayBeInCiliumsRange.Named(nodePorts).Ports(claim.Key))
+		}
+	case advice.CiliumIgnores(n, claim.Port):
+		reason := wording.PortNotForwarded.Ports(claim.Key).With(wording.InCiliumsRange.Named(nodePorts))
+		j.markBlocked(report.CauseOther, reason, wording.LeaveCiliumsRange)
+	}
+}

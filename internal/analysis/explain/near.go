@@ -1,0 +1,70 @@
+package explain
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/portdrift/portdrift/internal/analysis/ledger"
+	"github.com/portdrift/portdrift/internal/analysis/traffic"
+	"github.com/portdrift/portdrift/internal/analysis/wording"
+	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/report"
+)
+
+// showUnserved shows one path to a place that takes nothing from outside.
+func (j *judgement) showUnserved(n *ledger.Node, at []*ledger.Port, paths []traffic.Path) {
+	paths = where(paths, func(p traffic.Path) bool {
+		return !p.Transit && (len(at) == 0 || slices.ContainsFunc(at, func(entries *ledger.Port) bool { return entries.Key == p.Key }))
+	})
+	if len(paths) == 0 {
+		return
+	}
+	p := paths[0]
+	if len(at) > 0 {
+		j.noteNear(n, p)
+	}
+	if result, main := p.Result(); result == report.Lost && main.Loss == traffic.InFirewall && len(at) == 0 {
+		j.caveats = append(j.caveats, wording.WouldBeShut.Ports(p.Key).With(stops(p.Destination, main.Branch)))
+	}
+	// Nobody sends to a port that only a connection has.
+	if len(at) == 0 || slices.ContainsFunc(at, func(entries *ledger.Port) bool { return isServed(entries) || len(entries.Claims) > 0 }) {
+		j.paths = append(j.paths, describe(p))
+	}
+}
+
+// noteNear says what is near a path's destination, at which nothing is.
+func (j *judgement) noteNear(n *ledger.Node, p traffic.Path) {
+	entries := n.Port(p.Key)
+	beyondLoopback := func(s ledger.Socket) bool { return !s.Addr.IsLoopback() }
+	switch listeners := entries.Listeners(); {
+	case p.Meant:
+	case len(listeners) > 0 && !slices.ContainsFunc(listeners, beyondLoopback) && len(entries.Forwards)+len(entries.Exposures) == 0:
+		j.caveats = append(j.caveats, wording.OnlyLoopback)
+	default:
+		j.noteNearPlace(n, p.Key, p.Addr)
+	}
+}
+
+// noteNearPlace names what has the same number on another protocol, family or address.
+func (j *judgement) noteNearPlace(n *ledger.Node, key port.Key, addr netip.Addr) {
+	near := wording.NothingAt.At(key, addr)
+	for _, p := range where(n.Ports, func(p *ledger.Port) bool { return p.Port == key.Port }) {
+		for _, sockets := range ledger.ByOwner(where(p.Listeners(), func(s ledger.Socket) bool { return !s.Client })) {
+			holds := wording.Holds(sockets...)
+			// Most readers take [::] to serve IPv4 too.
+			if s := sockets[0]; len(sockets) == 1 && s.Stack == port.V6Only && s.Addr.IsUnspecified() {
+				holds = wording.ForIPv6Only.With(holds)
+			}
+			near = near.With(holds)
+		}
+		for _, f := range where(p.Forwards, func(f ledger.Forward) bool { return f.Reached && f.State == report.Live }) {
+			near = near.With(wording.Takes.With(wording.Taker(f)).At(p.Key, f.Addr))
+		}
+		for _, e := range where(p.Exposures, func(e ledger.Exposure) bool { return e.Via != ledger.HealthCheck }) {
+			near = near.With(wording.ServiceTakes.With(wording.Via(e.Via)).Of(e.Who()).At(p.Key, e.Addr))
+		}
+	}
+	if len(near.Parts) > 0 {
+		j.caveats = append(j.caveats, near)
+	}
+}

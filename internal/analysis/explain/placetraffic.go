@@ -1,0 +1,129 @@
+package explain
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/portdrift/portdrift/internal/analysis/drift"
+	"github.com/portdrift/portdrift/internal/analysis/ledger"
+	"github.com/portdrift/portdrift/internal/analysis/traffic"
+	"github.com/portdrift/portdrift/internal/analysis/wording"
+	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/query"
+	"github.com/portdrift/portdrift/internal/model/report"
+)
+
+// judgePlaceTraffic adds what becomes of connections to a place, to a judgement of a bind there.
+func (j *judgement) judgePlaceTraffic(n *ledger.Node, place query.Place) {
+	var at []*ledger.Port
+	for _, p := range n.Ports {
+		if near := p.Near(place.Address); place.Covers(p.Key) && near.Taken() {
+			at = append(at, near)
+		}
+	}
+	contested := j.leadWithTrouble(n, place) || j.sawFailure
+	wanted := func(to port.Destination) bool { return place.Covers(to.Key) && port.AddrsMeet(to.Addr, place.Address) }
+	all := j.beginTraffic(&n.Node)
+	paths := where(all, func(p traffic.Path) bool { return wanted(p.Destination) })
+	served := slices.ContainsFunc(at, isServed)
+	for _, p := range where(paths, func(p traffic.Path) bool { return p.Meant }) {
+		served = j.blockByTracedRule(p) || served
+		j.explained = j.explained || contested && j.verdict == report.Blocked
+		j.judgePath(p)
+		j.judgeRedirected(n, p)
+	}
+	j.judgeUntracedServices(n, at, paths)
+	j.judgeFlows(&n.Node, all, wanted)
+	if len(j.paths) == 0 {
+		j.showUnserved(n, at, paths)
+	}
+	if len(at) == 0 {
+		j.noteNearPlace(n, keyOf(place), place.Address)
+	} else if len(j.paths) > 0 && !isSpecific(place.Address) {
+		// The first path of a protocol is to the node's main address.
+		main := paths[slices.IndexFunc(paths, func(p traffic.Path) bool { return p.Key == j.paths[0].Key })]
+		if !main.Meant && main.Destination != j.paths[0].Destination {
+			j.noteNearPlace(n, main.Key, main.Addr)
+		}
+	}
+	j.aboutTraffic = j.aboutTraffic && (served || len(j.paths) > 0)
+	j.untraced = j.untraced && served && !place.Address.IsLoopback()
+	foreign := n.Snapshot != nil && lacksAddr(&n.Snapshot.Network, place.Address)
+	if foreign && slices.ContainsFunc(paths, isProxied) {
+		foreign, j.reasons = false, where(j.reasons, func(r report.Reason) bool { return r.Code != wording.CannotAssign.Code })
+	}
+	if j.inUse = j.verdict == report.Blocked && served && !contested && !j.explained && !foreign; j.inUse {
+		j.fixes = nil
+	}
+}
+
+// isProxied reports whether the path's address is a Service's.
+func isProxied(p traffic.Path) bool {
+	return slices.ContainsFunc(p.Branches, func(b port.Branch) bool { return b.NAT.Writer == port.ServiceProxy })
+}
+
+// blockByTracedRule blames a NAT rule that the ledgers lack, such as kube-proxy's where the Services were not read.
+func (j *judgement) blockByTracedRule(p traffic.Path) (blocked bool) {
+	_, main := p.Result()
+	if blocked = j.verdict != report.Blocked && !main.Branch.NAT.IsZero(); blocked {
+		nat := main.Branch.NAT
+		reason := wording.Redirects.At(p.Key, p.Addr).With(wording.Rule(nat, p.Addr), wording.Target(main.Target))
+		j.markBlocked(report.CauseCapture, reason, noFix, ledger.RuleOwner(nat))
+	}
+	return blocked
+}
+
+// isServed reports whether the port has a server, a live rule or a Service.
+func isServed(p *ledger.Port) bool {
+	return len(p.Exposures) > 0 || slices.ContainsFunc(p.Listeners(), func(s ledger.Socket) bool { return !s.Client }) ||
+		slices.ContainsFunc(p.Forwards, func(f ledger.Forward) bool { return f.Reached && f.State != report.Stale })
+}
+
+// leadWithTrouble applies the rules of drift, and leads with a finding about lost traffic. It reports whether anybody
+// wants the place, or has it without right.
+func (j *judgement) leadWithTrouble(n *ledger.Node, place query.Place) (contested bool) {
+	if len(n.Ports) == 0 {
+		return false
+	}
+	for _, f := range drift.Fold(drift.Candidates(n, nil), drift.Folding{}) {
+		addr, _ := netip.ParseAddr(f.Address)
+		cause := causeOf(f)
+		switch {
+		case !place.Covers(f.Key()), f.Severity == report.Info, f.Kind == drift.UndeclaredBind, f.Kind == drift.TransitCapture:
+			continue
+		case f.Severity != report.Critical, cause != report.CauseCapture && f.Kind != drift.MissingForward, j.explained:
+		case port.AddrsMeet(addr, place.Address):
+			j.lose(cause, f.Reasons.Summary, f.Reasons.Fix, f.Holders...)
+			if slices.ContainsFunc(f.Holders, isRule) {
+				j.acquit(f.Subject)
+			}
+		}
+		contested = true
+	}
+	return contested
+}
+
+func isRule(o report.Owner) bool { return o.Kind == report.OwnerRule }
+
+// acquit takes the blame off the victim of a rule.
+func (j *judgement) acquit(victim report.Owner) {
+	j.holders = where(j.holders, func(o report.Owner) bool {
+		return o.Kind != victim.Kind || o.Namespace != victim.Namespace || o.Name != victim.Name
+	})
+	j.causes = where(j.causes, func(c report.Cause) bool { return c != report.CauseBind && c != report.CauseScheduling })
+	j.blame(report.CauseCapture)
+}
+
+// judgeRedirected blames a rule of no pod or container that takes a path's traffic from whoever else is on the port.
+func (j *judgement) judgeRedirected(n *ledger.Node, path traffic.Path) {
+	victim, found := path.WithoutForeignRules(n)
+	if _, main := path.Result(); !found || main.Rule == nil || !isRule(main.Rule.Who) {
+		return
+	}
+	gets := func(e traffic.End) bool {
+		return slices.ContainsFunc(e.Sockets, func(s ledger.Socket) bool { return s.Same(ledger.Identity{Who: victim}) })
+	}
+	if j.judgeTaken(path, victim, gets); j.explained {
+		j.acquit(victim)
+	}
+}

@@ -1,0 +1,155 @@
+package traffic
+
+import (
+	"net/netip"
+	"regexp"
+	"slices"
+
+	"github.com/portdrift/portdrift/internal/analysis/ledger"
+	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/report"
+)
+
+// tracedRules names the parties to what the agent found, and follows the packet from there to its end.
+func tracedRules(n *ledger.Node, p *ledger.Port, packet Packet) (End, bool) {
+	if packet.Branch == nil {
+		return End{}, false
+	}
+	end := alongBranch(n, p, packet)
+	if end.Lost() && !packet.Branch.Untrack.IsZero() && (end.Loss == NoListener || end.Loss == NoProxyRule) {
+		if _, translated := toRule(n, p, packet, func(ledger.Forward) bool { return true }); translated || end.Service != nil {
+			end.Loss = Untracked
+		}
+	}
+	return end, true
+}
+
+func alongBranch(n *ledger.Node, p *ledger.Port, packet Packet) End {
+	b := packet.Branch
+	end := End{Branch: b}
+	if !b.NAT.IsZero() {
+		end.Target = b.Target
+	}
+	if b.NAT.IsZero() || b.NAT.Writer == port.ServiceProxy {
+		end.Service = serviceAt(n, p, packet)
+	} else {
+		end.Rule = ruleOf(p, packet)
+	}
+	if end.Service != nil {
+		end.Serving = ServingFor(n.Node, *end.Service, p.Key, packet.To)
+		if b.NAT.IsZero() {
+			if ended := untranslatedService(n, p, packet, &end); ended {
+				return end
+			}
+		}
+	}
+	switch b.Fate {
+	case port.Dropped, port.Rejected:
+		end.Outcome, end.Loss = Dropped, InFirewall
+		if refusesForNoEndpoint(b.Stop) {
+			end.Loss = NoEndpoint
+		}
+	case port.NoRoute, port.NotForwarding, port.ToLoopback:
+		end.Outcome, end.Loss = Dropped, InRouting
+	case port.ForNode:
+		return onNode(n, p.Protocol, packet, end)
+	case port.SentOn:
+		end = lastStep(n, p.Protocol, end)
+		// The agent has looked for every target that lies behind another link.
+		absent := end.Delivered() && end.Target.IsValid() && end.Pod == nil && end.Inside == nil && b.Link != packet.Link
+		if absent && (end.Rule != nil && end.Rule.State == report.StateUnknown || containerBridge.MatchString(b.Link)) {
+			end.Outcome, end.Loss = Dropped, NoContainer
+		}
+	}
+	return end
+}
+
+// containerBridge matches the links that have only the node's own pods or containers behind them.
+var containerBridge = regexp.MustCompile(`^(cni0|cbr0|kube-bridge|docker0|br-[0-9a-f]{12}|(cni-)?podman\d+)$`)
+
+// serviceAt returns the Service that wants the packet, or nil.
+func serviceAt(n *ledger.Node, p *ledger.Port, packet Packet) *ledger.Exposure {
+	if at := slices.IndexFunc(p.Exposures, packet.isFor); at >= 0 {
+		return &p.Exposures[at]
+	}
+	for _, service := range n.Objects.ServicesOn(p.Key) {
+		if slices.Contains(service.Addrs, packet.To) {
+			return &ledger.Exposure{Service: service, Via: ledger.ExternalAddr, Addr: packet.To}
+		}
+	}
+	// The snapshot's list of the addresses that serve node ports can be minutes old.
+	b := packet.Branch
+	for i, e := range p.Exposures {
+		if e.Via == ledger.NodePort && !packet.Transit && (b.NAT.Writer == port.ServiceProxy || b.Stop.Writer == port.ServiceProxy) {
+			return &p.Exposures[i]
+		}
+	}
+	return nil
+}
+
+// ruleOf finds a traced rule in the ledger, which lacks one that depends on a mark or is very new.
+func ruleOf(p *ledger.Port, packet Packet) *ledger.Forward {
+	b := packet.Branch
+	for i, f := range p.Forwards {
+		sameTarget := f.Target == b.Target || f.Target.Addr().IsUnspecified() && f.Target.Port() == b.Target.Port()
+		if f.Reached && f.Writer == b.NAT.Writer && f.Store == b.NAT.Store && sameTarget && matches(f.Addr, packet.To) {
+			return &p.Forwards[i]
+		}
+	}
+	f := &port.Forward{
+		Key: p.Key, Addr: packet.To, Target: b.Target, Reached: true,
+		Writer: b.NAT.Writer, Store: b.NAT.Store, Table: b.NAT.Table, Chain: b.NAT.Chain, Number: b.NAT.Number,
+	}
+	return &ledger.Forward{Forward: f, Who: ledger.RuleOwner(b.NAT), State: report.Live}
+}
+
+// untranslatedService ends a Service's packet that NAT left alone, unless a firewall or a socket has it first.
+func untranslatedService(n *ledger.Node, p *ledger.Port, packet Packet, end *End) bool {
+	b, mode := packet.Branch, n.Snapshot.Proxy.Mode
+	inEBPF, unserved := n.Snapshot.Cilium && b.Stop.Writer != port.ServiceProxy, end.Serving != nil && len(end.Serving.Endpoints) == 0
+	pastNAT := b.Stage != port.BeforeRouting || b.Stop.Writer == port.ServiceProxy
+	switch {
+	case unserved && (inEBPF || pastNAT):
+		end.Outcome, end.Loss = Dropped, NoEndpoint
+	case inEBPF:
+		end.Outcome, end.Branch = ToService, &port.Branch{Target: b.Target, Fate: port.SentOn}
+	case mode == port.ProxyIPVS && b.Fate == port.ForNode:
+		end.Outcome = ToService
+	case mode == port.ProxyIPVS, !pastNAT, b.Stop.Writer == port.ServiceProxy, b.Fate == port.Diverted:
+		return false
+	case b.Fate == port.ForNode && len(bestSockets(p, packet)) > 0 && !p.Sockets[0].Placeholder:
+		return false
+	case mode != "" || runsKubeProxy(n):
+		end.Outcome, end.Loss = Dropped, NoProxyRule
+	default:
+		// Another Service proxy may take it in eBPF, or in Open vSwitch.
+		end.Outcome = Unknown
+	}
+	return true
+}
+
+func runsKubeProxy(n *ledger.Node) bool {
+	return slices.ContainsFunc(n.Snapshot.Sockets, func(s port.Socket) bool { return s.Owner.Process == "kube-proxy" })
+}
+
+// onNode hands the packet to a socket of the node.
+func onNode(n *ledger.Node, protocol port.Protocol, packet Packet, end End) End {
+	to := end.Branch.Target
+	p := n.Beside(port.Key{Protocol: protocol, Port: to.Port()})
+	packet.To, packet.Transit = to.Addr(), false
+	if end.Sockets = bestSockets(p, packet); len(end.Sockets) > 0 {
+		end.Outcome = ToSocket
+	} else if _, toIPVS := virtualServers(n, p, packet); toIPVS && end.Service == nil {
+		end.Outcome = ToTarget
+	} else if n.SeesListeners(p.Key) {
+		end.Outcome, end.Loss = Dropped, NoListener
+		end.Near = slices.DeleteFunc(slices.Clone(p.Listeners()), func(s ledger.Socket) bool { return s.Client || s.Placeholder })
+	}
+	return end
+}
+
+// Covers reports whether packets from a source can take the branch.
+func Covers(b *port.Branch, source netip.Addr) bool {
+	among := slices.ContainsFunc(b.Sources, func(r port.AddrRange) bool { return !source.Less(r.From) && !r.To.Less(source) })
+	return len(b.Sources) == 0 || among != b.Except
+}

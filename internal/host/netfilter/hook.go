@@ -1,0 +1,117 @@
+//go:build linux
+
+package netfilter
+
+import (
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/portdrift/portdrift/internal/model/port"
+)
+
+// order is one way in which the kernel may call the chains of a hook.
+type order struct {
+	calls []call
+	// beforeTracking is how many of them come before conntrack.
+	beforeTracking int
+	// doubt is the chain whose place in the order is not known. It is nil in the likeliest order.
+	doubt *place
+}
+
+// through returns the packets that all chains of a hook let go on.
+func (j *journey) through(hook uint32, all []packets) (passed []packets) {
+	calls := slices.DeleteFunc(j.rules.calls(j.router.family, hook), func(c call) bool {
+		return hook == ingress && !slices.ContainsFunc(c.devices, j.isArrivalLink)
+	})
+	orders := ordersOf(calls, hook)
+	for _, o := range orders {
+		passed = append(passed, j.inOrder(o, hook, all)...)
+	}
+	// The kernel tracks no connection, and so calls no NAT chain, until some rule needs it to.
+	isNAT := func(c call) bool { return c.nat }
+	if first := slices.IndexFunc(calls, isNAT); first >= 0 && !j.rules.needsTracking(j.router.family) {
+		doubt := calls[first].place()
+		passed = append(passed, j.inOrder(order{slices.DeleteFunc(calls, isNAT), orders[0].beforeTracking, doubt}, hook, all)...)
+	}
+	return j.merged(passed)
+}
+
+// ordersOf has several where a chain has the very priority of conntrack or of NAT, or a NAT chain that of iptables-legacy's.
+// The kernel then calls first whichever was registered last, which nothing shows.
+func ordersOf(calls []call, hook uint32) []order {
+	likeliest := order{calls: calls}
+	for _, c := range calls {
+		if !c.nat && c.Priority <= trackingPriority {
+			likeliest.beforeTracking++
+		}
+	}
+	orders := []order{likeliest}
+	firstNAT := slices.IndexFunc(calls, func(c call) bool { return c.nat })
+	for i, c := range calls {
+		switch {
+		case c.nat:
+			tied := slices.IndexFunc(calls, func(other call) bool { return other.nat && other.Priority == c.Priority })
+			if tied < i && c.place().store == port.IPTablesLegacy {
+				orders = append(orders, order{slices.Concat(calls[:tied], calls[i:i+1], calls[tied:i], calls[i+1:]), likeliest.beforeTracking, c.place()})
+			}
+		case c.Priority == trackingPriority && hook == unix.NF_INET_PRE_ROUTING:
+			orders = append(orders, order{calls, i, c.place()})
+		case c.Priority == natPriority(hook) && i < firstNAT:
+			pastNAT := firstNAT
+			for pastNAT < len(calls) && calls[pastNAT].nat {
+				pastNAT++
+			}
+			moved := slices.Concat(calls[:i], calls[firstNAT:pastNAT], calls[i:firstNAT], calls[pastNAT:])
+			orders = append(orders, order{moved, likeliest.beforeTracking, c.place()})
+		}
+	}
+	return orders
+}
+
+func (c call) place() *place {
+	return &place{table: c.table, store: c.table.storeOf(c.Chain), chain: c.Chain}
+}
+
+func (j *journey) inOrder(o order, hook uint32, all []packets) []packets {
+	all = slices.Clone(all)
+	for i := range all {
+		if o.doubt != nil {
+			all[i].doubt = o.doubt
+		}
+	}
+	for _, c := range o.calls[:o.beforeTracking] {
+		all = j.call(c, all)
+	}
+	for i := range all {
+		if hook == unix.NF_INET_PRE_ROUTING && all[i].tracking == notYetTracked {
+			all[i].tracking = isNew
+		}
+	}
+	for _, c := range o.calls[o.beforeTracking:] {
+		all = j.call(c, all)
+	}
+	return all
+}
+
+// call keeps from a NAT chain the packets that have no connection, and those that an earlier one has translated.
+func (j *journey) call(c call, all []packets) []packets {
+	var meeting, passing []packets
+	for _, p := range all {
+		if c.nat && (p.tracking != isNew || either(c.Translates(), p.target.IsValid(), p.newSource)) {
+			passing = append(passing, p)
+		} else {
+			meeting = append(meeting, p)
+		}
+	}
+	if len(meeting) == 0 {
+		return passing
+	}
+	return j.merged(append(passing, j.hook(c.table, c.Hook, meeting)...))
+}
+
+func (j *journey) isArrivalLink(device string) bool {
+	prefix, isPattern := strings.CutSuffix(device, "*")
+	return device == j.in.Name || isPattern && strings.HasPrefix(j.in.Name, prefix)
+}

@@ -1,0 +1,175 @@
+//go:build linux
+
+package netfilter
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"slices"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"github.com/portdrift/portdrift/internal/host/links"
+)
+
+// maxRoutes bounds the routes that are read, on a node that has the whole Internet's.
+const maxRoutes = 50_000
+
+// router knows where packets come from and where they go, in one family.
+type router struct {
+	family Family
+	links  *links.Table
+	routes []route
+	found  map[routeKey]nextHop
+	out    map[uint32]*links.Link
+}
+
+// route is one of the main table. Its link is 0 if it leads nowhere.
+type route struct {
+	netip.Prefix
+	link     uint32
+	priority int
+}
+
+type routeKey struct {
+	to   netip.Addr
+	mark uint32
+}
+
+// nextHop has no link where there is no route.
+type nextHop struct {
+	local bool
+	link  *links.Link
+}
+
+func newRouter(f Family, table *links.Table) (*router, error) {
+	r := &router{family: f, links: table, found: map[routeKey]nextHop{}, out: map[uint32]*links.Link{}}
+	err := netlink.RouteListFilteredIter(either(f == IPv4, netlink.FAMILY_V4, netlink.FAMILY_V6), &netlink.Route{}, 0, func(found netlink.Route) bool {
+		if len(found.MultiPath) > 0 {
+			found.LinkIndex = found.MultiPath[0].LinkIndex
+		}
+		prefix := netip.PrefixFrom(f.Wildcard(), 0)
+		if found.Dst != nil {
+			addr, _ := netip.AddrFromSlice(found.Dst.IP)
+			bits, _ := found.Dst.Mask.Size()
+			prefix = netip.PrefixFrom(addr.Unmap(), bits)
+		}
+		if prefix.IsValid() && FamilyOf(prefix.Addr()) == f {
+			r.routes = append(r.routes, route{prefix, uint32(found.LinkIndex), found.Priority})
+		}
+		return len(r.routes) < maxRoutes
+	})
+	if err != nil && !errors.Is(err, netlink.ErrDumpInterrupted) {
+		return nil, fmt.Errorf("listing routes: %w", err)
+	}
+	slices.SortStableFunc(r.routes, func(a, b route) int { return cmp.Or(a.Bits()-b.Bits(), a.priority-b.priority) })
+	return r, nil
+}
+
+// arrival is the link on which a packet from outside comes to an address: the one that has it, or else the one of the
+// default route. It is nil if no link has an address of the family.
+func (r *router) arrival(to netip.Addr) *links.Link {
+	var best *links.Link
+	bestRank := 0
+	for i := range r.links.Links {
+		link, rank := &r.links.Links[i], 0
+		isDefault := func(rt route) bool { return rt.Bits() == 0 && rt.link == link.Index }
+		switch at := slices.IndexFunc(r.routes, isDefault); {
+		case len(link.AddrsOf(to)) == 0:
+		case !link.Inner && slices.Contains(link.Addrs, to):
+			return link
+		case at >= 0:
+			rank = 2 + len(r.routes) - at
+		case !link.Inner:
+			rank = 1
+		}
+		if rank > bestRank {
+			best, bestRank = link, rank
+		}
+	}
+	return best
+}
+
+// towards is the link by which the node reaches another machine, or nil.
+func (r *router) towards(peer netip.Addr) *links.Link {
+	hop := r.lookUp(peer, 0)
+	if hop.local || hop.link == nil {
+		return nil
+	}
+	if at := slices.IndexFunc(r.links.Links, func(l links.Link) bool { return l.Index == hop.link.Index }); at >= 0 {
+		return &r.links.Links[at]
+	}
+	return hop.link
+}
+
+var notSources = []string{"0.0.0.0/8", "127.0.0.0/8", "224.0.0.0/3", "::/8", "fe80::/10", "ff00::/8"}
+
+// sources are the addresses from which a packet can come on a link: all but the node's own, and those that are routed
+// through other links, as its pods' are.
+func (r *router) sources(link *links.Link) spans {
+	var own []span
+	for _, text := range notSources {
+		if prefix := netip.MustParsePrefix(text); FamilyOf(prefix.Addr()) == r.family {
+			own = append(own, spanOfPrefix(prefix))
+		}
+	}
+	for _, addr := range r.links.Addrs {
+		if FamilyOf(addr) == r.family {
+			own = append(own, only(numberOfAddr(addr))...)
+		}
+	}
+	// Shorter prefixes come first, since longer ones override them. A VPN overrides the default route with two halves.
+	here, elsewhere := map[int][]span{}, map[int][]span{}
+	for _, rt := range r.routes {
+		if rt.link == link.Index {
+			here[rt.Bits()] = append(here[rt.Bits()], spanOfPrefix(rt.Prefix))
+		} else if rt.Bits() > 1 {
+			elsewhere[rt.Bits()] = append(elsewhere[rt.Bits()], spanOfPrefix(rt.Prefix))
+		}
+	}
+	sources := r.family.everyAddr()
+	for bits := range 8*r.family.size() + 1 {
+		sources = sources.without(spansOf(elsewhere[bits])).union(spansOf(here[bits]))
+	}
+	return sources.without(spansOf(own))
+}
+
+// lookUp asks the kernel, so that its policy rules count.
+func (r *router) lookUp(to netip.Addr, mark uint32) nextHop {
+	hop, known := r.found[routeKey{to, mark}]
+	if known {
+		return hop
+	}
+	if routes, err := netlink.RouteGetWithOptions(to.AsSlice(), &netlink.RouteGetOptions{Mark: mark}); err == nil && len(routes) > 0 {
+		index := uint32(routes[0].LinkIndex)
+		if r.out[index] == nil {
+			r.out[index] = &links.Link{Name: r.links.Name(index), Index: index}
+		}
+		hop = nextHop{local: routes[0].Type == unix.RTN_LOCAL, link: r.out[index]}
+	}
+	r.found[routeKey{to, mark}] = hop
+	return hop
+}
+
+func (r *router) isLocal(addr netip.Addr) bool { return r.lookUp(addr, 0).local }
+
+func (r *router) forwards(in *links.Link) bool {
+	if r.family == IPv4 {
+		return isOn("ipv4", in.Name, "forwarding")
+	}
+	return isOn("ipv6", "all", "forwarding") || isOn("ipv6", in.Name, "force_forwarding")
+}
+
+func (r *router) routesLoopback(in *links.Link) bool {
+	return r.family == IPv4 && (isOn("ipv4", in.Name, "route_localnet") || isOn("ipv4", "all", "route_localnet"))
+}
+
+func isOn(family, link, setting string) bool {
+	value, err := os.ReadFile("/proc/sys/net/" + family + "/conf/" + link + "/" + setting)
+	return err == nil && !bytes.HasPrefix(value, []byte("0"))
+}
