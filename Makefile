@@ -42,7 +42,7 @@ lint: ## Run go vet and golangci-lint
 	golangci-lint run --allow-serial-runners ./...
 
 race: ## Run the tests under the race detector (needs a C compiler)
-	CGO_ENABLED=1 go test -race -vet=off $(or $(PACKAGES),./...)
+	CGO_ENABLED=1 PORTDRIFT_TEST_RULESETS=50 go test -race -vet=off $(or $(PACKAGES),./...)
 
 bench: build ## Measure the agent beside its peers (needs root)
 	go test -tags bench -count=1 -v -timeout 30m ./test/bench
