@@ -151,6 +151,10 @@ type answer struct {
 	byNode map[string]nodeAnswer
 	// patterns must match somewhere in the answer's text.
 	patterns []string
+	// path, if it has a node, is wanted among that node's paths.
+	path pathAnswer
+	// noFix wants no fix at all.
+	noFix bool
 }
 
 // nodeAnswer wants exactly the verdict, at least the cause, and exactly the holders if it has any.
@@ -194,7 +198,10 @@ func (a answer) compare(got report.Answer) error {
 				stableNames(node.Holders), want, text)
 		}
 	}
-	return mentions(text, a.patterns...)
+	if a.noFix && len(got.Fixes) > 0 {
+		return fmt.Errorf("want no fix:\n%s", text)
+	}
+	return errors.Join(a.path.compare(got), mentions(text, a.patterns...))
 }
 
 // answerTimeout is how long an answer may lag behind a state that is already set up.
@@ -210,26 +217,27 @@ func (s *scenario) pollCommand(c call, check func() error) {
 }
 
 // expectWhy asks about a port or an error line.
-func (s *scenario) expectWhy(want answer, args ...string) {
+func (s *scenario) expectWhy(want answer, args ...string) report.Answer {
 	s.t.Helper()
-	s.expectWhyCall(want, portdrift(append([]string{"why"}, args...)...))
+	return s.expectWhyCall(want, portdrift(append([]string{"why"}, args...)...))
 }
 
 // expectWhyObject asks about an object of the scenario, such as "ds/name".
-func (s *scenario) expectWhyObject(want answer, object string) {
+func (s *scenario) expectWhyObject(want answer, object string) report.Answer {
 	s.t.Helper()
-	s.expectWhy(want, object, "-n", s.namespace)
+	return s.expectWhy(want, object, "-n", s.namespace)
 }
 
-func (s *scenario) expectWhyCall(want answer, c call) {
+func (s *scenario) expectWhyCall(want answer, c call) report.Answer {
 	s.t.Helper()
-	s.pollCommand(c, func() error {
-		got, err := askFor[report.Why](c, exitOK)
-		if err != nil {
+	var got report.Why
+	s.pollCommand(c, func() (err error) {
+		if got, err = askFor[report.Why](c, exitOK); err != nil {
 			return err
 		}
 		return want.compare(got.Answer)
 	})
+	return got.Answer
 }
 
 // expectCheck asks about a manifest before it is applied. The exit code must go with the verdict.

@@ -161,6 +161,14 @@ func TestRulesOfOtherEnginesAreNotStale(t *testing.T) {
 	})
 }
 
+const withoutPortmap = "/etc/cni/net.d/00-no-portmap.conflist"
+
+// unchainPortmap leaves the node's new pods without rules for their hostPorts, until withoutPortmap is removed.
+func (s *scenario) unchainPortmap(node string) {
+	runOn(s.t, node, `sed 's/{"type": "portmap".*/{"type": "loopback"}]}/' /etc/cni/net.d/10-lab.conflist >`+withoutPortmap)
+	s.cleanUpOn(node, "rm -f "+withoutPortmap)
+}
+
 // It runs alone, because it takes every hostPort off the nodes.
 func TestHostPortsWithNoRule(t *testing.T) {
 	s := newScenario(t, "missing", 8016, 8017)
@@ -176,10 +184,8 @@ func TestHostPortsWithNoRule(t *testing.T) {
 	runOn(t, node1, "iptables -t nat -F CNI-HOSTPORT-DNAT")
 	runOn(t, node2, "nft delete table ip cni_hostport")
 
-	const withoutPortmap = "/etc/cni/net.d/00-no-portmap.conflist"
 	for _, node := range nodes {
-		runOn(t, node, `sed 's/{"type": "portmap".*/{"type": "loopback"}]}/' /etc/cni/net.d/10-lab.conflist >`+withoutPortmap)
-		s.cleanUpOn(node, "rm -f "+withoutPortmap)
+		s.unchainPortmap(node)
 	}
 	s.apply(hostPortApp("unmapped", "", 8017).daemonSet())
 	for _, node := range nodes {

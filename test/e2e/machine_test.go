@@ -14,6 +14,9 @@ import (
 	"github.com/portdrift/portdrift/internal/model/report"
 )
 
+// commandOnMachine is where the virtual machine has bin/portdrift.
+const commandOnMachine = "/root/portdrift"
+
 // TestRealMachine adds a node that has its own kernel, systemd and Debian's daemons. It runs alone,
 // because no other test expects a third node.
 func TestRealMachine(t *testing.T) {
@@ -28,6 +31,7 @@ func TestRealMachine(t *testing.T) {
 	run(t, machine, "load", inRepo("dist/portdrift-agent.tar"))
 	run(t, machine, "load", inLab("fixture.tar"))
 	run(t, machine, "put", fixturePath(), "/root/fixture")
+	run(t, machine, "put", inRepo("bin/portdrift"), commandOnMachine)
 	t.Log("Linux", runOn(t, vm, "uname -r"))
 	// The agent's pod may be in ImagePullBackOff.
 	kubectl(t, "delete", "pods", "-n", releaseNamespace, "--field-selector", "spec.nodeName="+vm, "--force")
@@ -57,7 +61,13 @@ func TestRealMachine(t *testing.T) {
 					})
 				}
 			})
-			t.Run("firewalld", func(t *testing.T) { firewalldStarts(onMachine(t, "firewalld", 8089)) })
+			t.Run("firewalld", func(t *testing.T) {
+				firewalldStarts(onMachine(t, "firewalld", 8089))
+				// firewall-cmd is slow on an emulated CPU, so only the agent with fewer rights gets these.
+				if mode == "unprivileged" {
+					t.Run("rules", func(t *testing.T) { firewalldRules(onMachine(t, "firewalld-rules", 9410)) })
+				}
+			})
 		})
 	}
 	t.Run("ipvs", hostPortBeatsIPVS)
@@ -86,7 +96,8 @@ func stockMachine(s *scenario) {
 
 	containerd := regexp.MustCompile(`127\.0\.0\.1:(\d+) [^\n]*"containerd"`).FindStringSubmatch(runOn(t, vm, "ss -Htlnp"))[1]
 	for number, unit := range map[string]string{"22": "ssh.service", "10250": "kubelet.service", containerd: "containerd.service"} {
-		text, err := portdrift("why", number+"/tcp", "--node", vm).text(exitOK)
+		s.expectWhy(answer{verdict: report.Blocked, noFix: true, patterns: []string{"^In use on vm1: " + unit}}, number+"/tcp", "--node", vm)
+		text, err := portdrift("why", "listen tcp 0.0.0.0:"+number+": "+addressInUse, "--node", vm).text(exitOK)
 		s.noError(errors.Join(err, mentions(text, unit+" holds", `part\s+of\s+the\s+platform`)))
 		if mentions(text, "disable|stop|kill") == nil {
 			t.Errorf("it offers to stop %s:\n%s", unit, text)
@@ -222,4 +233,34 @@ func firewalldStarts(s *scenario) {
 	run(t, "sh", "-ec", s.parseFix(missing, "`(.*)`")[0])
 	s.awaitResponse(vm, 8089, "web")
 	s.awaitFindings()
+}
+
+// firewalldRules needs firewalld running. Its default zone closes the daemon's port.
+func firewalldRules(s *scenario) {
+	const spare, unbound, number, forwardedTo = 9408, 9409, 9410, 9411
+	t := s.t
+	runOn(t, vm, "systemd-run --collect --unit panel /root/fixture -name panel "+anyIPv4(number))
+	s.cleanUpOn(vm, "systemctl stop panel")
+	s.awaitAnswerAt(loopback, number, "panel")
+	s.awaitNoResponse(vm, number)
+	closed := s.expectWhyPort(lost(vm, report.CauseFirewall, report.StepFirewall, "by firewalld"), number)
+	open := s.commandsOf(closed)[0]
+	runOn(t, vm, open+"; "+open+" --permanent")
+	s.awaitResponse(vm, number, "panel")
+
+	runOn(t, vm, fmt.Sprintf("firewall-cmd --add-forward-port=port=%d:proto=tcp:toport=%d --add-forward-port=port=%d:proto=tcp:toport=%d",
+		number, forwardedTo, unbound, forwardedTo))
+	s.awaitNoResponse(vm, number)
+	s.awaitFindings(finding{
+		kind: drift.ShadowedListener, severity: report.Critical, node: vm, port: number,
+		subject: "panel.service", patterns: []string{"by firewalld", fmt.Sprint(forwardedTo)},
+	})
+	forwarded := s.expectWhyPortAndLocal(
+		lost(vm, report.CauseCapture, report.StepSocket, "by firewalld", fmt.Sprint(forwardedTo)), number)
+	s.expectOnlyRulesBlamed(forwarded)
+	s.expectFreePorts([]uint16{spare}, fmt.Sprint(spare, "-", number), "--node", vm)
+	remove := s.commandsOf(forwarded)[0]
+	runOn(t, vm, remove+"; "+remove+" --permanent")
+	s.awaitResponse(vm, number, "panel")
+	s.expectWhyPort(inUse(vm, report.StepSocket, "panel.service"), number)
 }

@@ -55,7 +55,7 @@ func TestMonitoring(t *testing.T) {
 			"kind=UnboundClaim node=node2 port=9703 .* 1",
 		},
 		"Declared, but not there": {"kind=UnboundClaim 1", "kind=MissingForward 0"},
-		"There, but not declared": {"kind=UndeclaredBind 1", "kind=OrphanedBind 0", "kind=StaleForward 0"},
+		"There, but not declared": {"kind=UndeclaredBind 1", "kind=OrphanedBind 0", "kind=StaleForward 0", "kind=TransitCapture 0"},
 		"Contested": {
 			"kind=BindConflict 1", "kind=SchedulingConflict 0", "kind=ShadowedListener 0", "kind=SharedPort 0",
 		},

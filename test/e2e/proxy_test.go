@@ -104,6 +104,7 @@ func TestNodePortsTakeOnlyTheAddressesThatKubeProxyServes(t *testing.T) {
 	s.expectCheck(blocked(node1, report.CauseCapture, s.qualify("Service/shop")), hostPortAt("candidate", node1, primary, mapped).pod())
 	s.expectPorts(onSecond, node1+" claim met "+s.qualify("Pod/second"), node1+" socket listen "+s.qualify("Pod/second"),
 		node1+" forward live "+s.qualify("Service/shop"), node2+" forward live "+s.qualify("Service/shop"))
+	t.Run("endpoints", func(t *testing.T) { servicesWithoutEndpoints(t, "nftables", node1, 30060) })
 
 	t.Log("nodePortAddresses narrows iptables")
 	lab(t, "restart-proxy", node1, "--nodeport-addresses", second+"/32")
@@ -154,4 +155,5 @@ func hostPortBeatsIPVS(t *testing.T) {
 	s.awaitAnswerAt(primary, mapped, "web")
 	s.awaitFindings()
 	s.expectCheck(blocked(vm, report.CauseCapture, s.qualify("Service/shop"), "before IPVS"), hostPortApp("candidate", vm, moved).pod())
+	t.Run("endpoints", func(t *testing.T) { servicesWithoutEndpoints(t, "ipvs", vm, 30070) })
 }
