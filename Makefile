@@ -31,11 +31,13 @@ test: ## Run the tests that need Go alone
 demo: build ## Show drift on this machine, with no cluster and no root
 	go run ./examples/demo
 
+# The virtual machine's disk is built beside the first tests. `vm up` waits for it.
 e2e: ## Test on a real cluster (needs root)
 	test/lab/lab install
-	test/lab/vm build
 	$(MAKE) build images
-	PATH="$(LAB_TOOLS)/bin:$$PATH" go test -tags e2e -p 1 -count=1 -v -timeout 40m ./test/...
+	nice test/lab/vm build & \
+	PATH="$(LAB_TOOLS)/bin:$$PATH" go test -tags e2e -p 1 -count=1 -v -timeout 40m ./test/...; \
+	tests=$$?; wait $$! && exit $$tests
 
 lint: ## Run go vet and golangci-lint
 	go vet -tags e2e,scale,bench ./...
