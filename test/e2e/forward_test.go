@@ -57,7 +57,7 @@ func TestHostPortTakesTheTrafficOfNginx(t *testing.T) {
 		})
 		s.expectWhy(answer{verdict: report.Blocked, patterns: []string{"nginx.service", "ingress"}, byNode: map[string]nodeAnswer{
 			node: {verdict: report.Blocked, cause: report.CauseCapture},
-		}}, "8080", "--node", node)
+		}, path: pathAnswer{node, report.Taken, report.StepNAT}}, "8080", "--node", node)
 	})
 }
 
@@ -259,6 +259,7 @@ func TestNodePortTakesTheTrafficOfAListener(t *testing.T) {
 		},
 	)
 	s.expectWhy(blocked(node2, report.CauseCapture, s.qualify("Service/shop")), "30018", "--node", node2)
+	s.expectWhyPort(answer{verdict: report.Blocked, path: pathAnswer{node1, report.Taken, report.StepService}}, 30018)
 	s.expectWhyObject(blocked(node2, report.CauseCapture, s.qualify("Service/empty")), "pod/game")
 	s.expectWhyObject(blocked(node1, report.CauseCapture, "minecraft.service"), "svc/shop")
 	s.expectCheck(blocked(node2, report.CauseCapture, s.qualify("Service/shop")), hostNetworkApp("candidate", node2, 30018).pod())

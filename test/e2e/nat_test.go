@@ -53,7 +53,7 @@ func TestRedirectToAPortWhereNothingListens(t *testing.T) {
 	s.startDaemon(node2, "front", "tcp4/0.0.0.0:"+s.parseAnswer(got, `Start what should listen on port (\d+)`))
 	s.awaitResponse(node2, number, "front")
 	s.awaitFindings()
-	want.path.result, want.patterns = report.Delivered, []string{"PREROUTING", "gets none of it"}
+	want.path, want.patterns = pathAnswer{node2, report.Taken, report.StepNAT}, []string{"PREROUTING", "gets none of it"}
 	s.removeRule(node2, number, s.expectWhyObject(want, "pod/api"))
 	s.awaitResponse(node2, number, "api")
 	s.expectWhyObject(delivered(node2, report.StepSocket), "pod/api")
@@ -86,7 +86,7 @@ func TestScriptsDNATBeatsAHostPort(t *testing.T) {
 		s.expectFreePorts([]uint16{spare}, fmt.Sprint(spare, "-", number), "--node", node)
 		s.expectCheck(blocked(node, report.CauseCapture, rule, target), hostPortApp("candidate", node, unclaimed).pod())
 		want := blocked(node, report.CauseCapture, rule, target)
-		want.path = pathAnswer{node, report.Delivered, report.StepPod}
+		want.path = pathAnswer{node, report.Taken, report.StepNAT}
 		got := s.expectWhyPortAndLocal(want, number)
 		s.expectSameCommands(got, s.expectWhyObject(want, "pod/web"))
 

@@ -25,6 +25,9 @@ func (o outcome) answer() report.Answer {
 		}
 		var steps []report.Reason
 		for _, p := range j.paths {
+			if slices.Contains(j.misdelivered, p.Destination) {
+				p = p.asTaken()
+			}
 			n.Paths = append(n.Paths, p.worded())
 			for _, s := range p.steps {
 				steps = append(steps, s.reason)

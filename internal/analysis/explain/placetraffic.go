@@ -21,7 +21,9 @@ func (j *judgement) judgePlaceTraffic(n *ledger.Node, place query.Place) {
 			at = append(at, near)
 		}
 	}
-	contested := j.leadWithTrouble(n, place) || j.sawFailure
+	troubles := troublesAt(n, place)
+	contested := len(troubles) > 0 || j.sawFailure
+	j.leadWithTrouble(troubles, place)
 	wanted := func(to port.Destination) bool { return place.Covers(to.Key) && port.AddrsMeet(to.Addr, place.Address) }
 	all := j.beginTraffic(&n.Node)
 	paths := where(all, func(p traffic.Path) bool { return wanted(p.Destination) })
@@ -31,6 +33,9 @@ func (j *judgement) judgePlaceTraffic(n *ledger.Node, place query.Place) {
 		j.explained = j.explained || contested && j.verdict == report.Blocked
 		j.judgePath(p)
 		j.judgeRedirected(n, p)
+		if slices.ContainsFunc(troubles, func(f *report.Finding) bool { return f.Key() == p.Key && losesTraffic(f, p.Addr) }) {
+			j.markTaken(p)
+		}
 	}
 	j.judgeUntracedServices(n, at, paths)
 	j.judgeFlows(&n.Node, all, wanted)
@@ -79,28 +84,32 @@ func isServed(p *ledger.Port) bool {
 		slices.ContainsFunc(p.Forwards, func(f ledger.Forward) bool { return f.Reached && f.State != report.Stale })
 }
 
-// leadWithTrouble applies the rules of drift, and leads with a finding about lost traffic. It reports whether anybody
-// wants the place, or has it without right.
-func (j *judgement) leadWithTrouble(n *ledger.Node, place query.Place) (contested bool) {
+// troublesAt applies the rules of drift. It returns the findings by which anybody wants the place, or has it without right.
+func troublesAt(n *ledger.Node, place query.Place) []*report.Finding {
 	if len(n.Ports) == 0 {
-		return false
+		return nil
 	}
-	for _, f := range drift.Fold(drift.Candidates(n, nil), drift.Folding{}) {
-		addr, _ := netip.ParseAddr(f.Address)
-		cause := causeOf(f)
-		switch {
-		case !place.Covers(f.Key()), f.Severity == report.Info, f.Kind == drift.UndeclaredBind, f.Kind == drift.TransitCapture:
-			continue
-		case f.Severity != report.Critical, cause != report.CauseCapture && f.Kind != drift.MissingForward, j.explained:
-		case port.AddrsMeet(addr, place.Address):
-			j.lose(cause, f.Reasons.Summary, f.Reasons.Fix, f.Holders...)
+	return where(drift.Fold(drift.Candidates(n, nil), drift.Folding{}), func(f *report.Finding) bool {
+		return place.Covers(f.Key()) && f.Severity != report.Info && f.Kind != drift.UndeclaredBind && f.Kind != drift.TransitCapture
+	})
+}
+
+// losesTraffic reports whether a finding is that traffic to the address goes astray.
+func losesTraffic(f *report.Finding, to netip.Addr) bool {
+	addr, _ := netip.ParseAddr(f.Address)
+	return f.Severity == report.Critical && (causeOf(f) == report.CauseCapture || f.Kind == drift.MissingForward) && port.AddrsMeet(addr, to)
+}
+
+// leadWithTrouble leads with the first finding about lost traffic.
+func (j *judgement) leadWithTrouble(troubles []*report.Finding, place query.Place) {
+	for _, f := range troubles {
+		if !j.explained && losesTraffic(f, place.Address) {
+			j.lose(causeOf(f), f.Reasons.Summary, f.Reasons.Fix, f.Holders...)
 			if slices.ContainsFunc(f.Holders, isRule) {
 				j.acquit(f.Subject)
 			}
 		}
-		contested = true
 	}
-	return contested
 }
 
 func isRule(o report.Owner) bool { return o.Kind == report.OwnerRule }

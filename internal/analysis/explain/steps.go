@@ -36,6 +36,15 @@ func (p path) worded() report.Path {
 	return worded
 }
 
+// asTaken takes a path that is delivered after a rule or a Service has changed its target.
+func (p path) asTaken() path {
+	p.result, p.steps = report.Taken, slices.Clone(p.steps)
+	if at := slices.IndexFunc(p.steps, func(s step) bool { return s.kind == report.StepNAT || s.kind == report.StepService }); at >= 0 {
+		p.steps[at].result = report.Taken
+	}
+	return p
+}
+
 // maxOtherEnds is how many ends are shown beside the main one.
 const maxOtherEnds = 3
 

@@ -14,6 +14,8 @@ import (
 // followed is what a judgement knows of traffic.
 type followed struct {
 	paths []path
+	// misdelivered are the destinations of those paths that end at the wrong party.
+	misdelivered []port.Destination
 	// caveats belong in the summary, although they block nothing.
 	caveats []report.Reason
 	// aboutTraffic means that the node has something for the traffic in question, and untraced that its rules were not asked for.
@@ -36,6 +38,7 @@ func (f *followed) absorb(other followed) {
 			f.paths = append(f.paths, p)
 		}
 	}
+	f.misdelivered = append(f.misdelivered, other.misdelivered...)
 	f.caveats, f.leftOut = append(f.caveats, other.caveats...), append(f.leftOut, other.leftOut...)
 	f.aboutTraffic, f.untraced = f.aboutTraffic || other.aboutTraffic, f.untraced || other.untraced
 	f.oldAgent, f.unreadHops = f.oldAgent || other.oldAgent, append(f.unreadHops, other.unreadHops...)
@@ -166,6 +169,21 @@ func (j *judgement) judgeTaken(traced traffic.Path, victim report.Owner, gets fu
 			reason = wording.AndStarves.With(reason).Of(victim)
 		}
 		j.lose(report.CauseCapture, reason, fix, rule.Who)
+	}
+	if !gets(main) {
+		j.markTaken(traced)
+	}
+}
+
+// markTaken marks a path that is delivered by a rule or a Service which has been blamed for it.
+func (j *judgement) markTaken(traced traffic.Path) {
+	result, main := traced.Result()
+	if result != report.Delivered || main.Rule == nil && main.Service == nil || !j.has(report.CauseCapture) {
+		return
+	}
+	taker := traffic.Diversion{End: main}.Taker().Stable()
+	if slices.ContainsFunc(j.holders, func(o report.Owner) bool { return o.Stable() == taker }) {
+		j.misdelivered = append(j.misdelivered, traced.Destination)
 	}
 }
 

@@ -197,6 +197,26 @@ func TestFirewalls(t *testing.T) {
 	})
 }
 
+func TestTakenOnlyForTheVictim(t *testing.T) {
+	beside := func(listener string) func(*stage.Cluster) {
+		return func(c *stage.Cluster) {
+			hostPort(c)
+			c.Listen("n1", listener, stage.Unit("nginx"))
+		}
+	}
+	podBeside := func(c *stage.Cluster) {
+		hostPort(c)
+		c.Listen("n1", "0.0.0.0:80", stage.Of(c.HostPod("old", "n1")))
+	}
+	const taken, delivered = "blocked capture nat:taken route firewall pod:delivered", "blocked capture nat route firewall pod:delivered"
+	runTraffic(t, []trafficRow{
+		{"a daemon's port", says("80", "192.0.2.1:80"), beside("0.0.0.0:80"), nil, taken, says("nginx.service")},
+		{"a pod", says("pod/old-n1"), podBeside, nil, taken, nil},
+		{"the taker", says("pod/web-n1"), beside("0.0.0.0:80"), nil, delivered, nil},
+		{"a daemon on loopback", says("80"), beside("127.0.0.53:80"), nil, delivered, nil},
+	})
+}
+
 func TestAnybodysRules(t *testing.T) {
 	redirected := func(c *stage.Cluster) {
 		hostServer(c)
@@ -208,7 +228,7 @@ func TestAnybodysRules(t *testing.T) {
 		{"to another server", portAndPod, func(c *stage.Cluster) {
 			redirected(c)
 			c.Listen("n1", "0.0.0.0:7443", stage.Unit("haproxy"))
-		}, nil, "blocked capture nat firewall socket:delivered", says("so pod apps/web-n1 gets none of it", "If that is not meant")},
+		}, nil, "blocked capture nat:taken firewall socket:delivered", says("so pod apps/web-n1 gets none of it", "If that is not meant")},
 		{"to a server on loopback", says("80"), func(c *stage.Cluster) {
 			c.Redirect("n1", stage.TCP(80), "0.0.0.0:7443")
 			c.Listen("n1", "127.0.0.1:7443", stage.Unit("app"))
@@ -229,7 +249,7 @@ func TestAnybodysRules(t *testing.T) {
 		{"before a hostPort", portAndPod, func(c *stage.Cluster) {
 			c.Redirect("n1", stage.TCP(80), "198.51.100.9:80").Writer = port.Firewalld
 			hostPort(c)
-		}, nil, "blocked capture nat route firewall pod:delivered", says("by firewalld", "--remove-forward-port=port=80:proto=tcp:toport=80:toaddr=198.51.100.9")},
+		}, nil, "blocked capture nat:taken route firewall pod:delivered", says("by firewalld", "--remove-forward-port=port=80:proto=tcp:toport=80:toaddr=198.51.100.9")},
 		{"within a range", says("1005"), func(c *stage.Cluster) { c.Redirect("n1", stage.TCP(1000), "198.51.100.9:0").Last = 1010 }, nil,
 			"in use nat route firewall pod:delivered", says("to 198.51.100.9:1005")},
 	})
@@ -316,8 +336,8 @@ func TestTrafficThatPassesThrough(t *testing.T) {
 	}
 	each, narrowed := says("pod/web-n1", "pod/web-n1x", "deploy/web", "10.244.0.2:80"), says("gets none of it", "`-m addrtype --dst-type LOCAL`")
 	runTraffic(t, []trafficRow{
-		{"a script's rule for any", each, replicas(80, 0), nil, "blocked capture nat route firewall pod:delivered", narrowed},
-		{"a script's rule for a range", each, replicas(70, 90), nil, "blocked capture nat route firewall pod:delivered", narrowed},
+		{"a script's rule for any", each, replicas(80, 0), nil, "blocked capture nat:taken route firewall pod:delivered", narrowed},
+		{"a script's rule for a range", each, replicas(70, 90), nil, "blocked capture nat:taken route firewall pod:delivered", narrowed},
 		{"a script's rule to a port with no listener", says("pod/web-n1", "10.244.0.2:80"), func(c *stage.Cluster) {
 			c.Pod("web", "n1").ContainerPorts = "80/TCP"
 			c.Redirect("n1", stage.TCP(80), "192.0.2.1:5997").Transit = true
@@ -325,7 +345,7 @@ func TestTrafficThatPassesThrough(t *testing.T) {
 		{"a rule for local addresses", says("10.244.0.3:80"), neighbours(false), nil, "free route firewall pod:delivered", says("is for pod apps/other-n1")},
 		{"a container behind a firewall", says("172.17.0.2:80"), func(*stage.Cluster) {}, stopBy(port.Dropped, filterRule("FORWARD", 0, port.OtherWriter)),
 			"blocked firewall route firewall:lost", says("-A FORWARD")},
-		{"a rule for any", says("10.244.0.3:80"), neighbours(true), nil, "blocked capture nat route firewall pod:delivered",
+		{"a rule for any", says("10.244.0.3:80"), neighbours(true), nil, "blocked capture nat:taken route firewall pod:delivered",
 			says("so pod apps/other-n1 gets none of it", "Upgrade the CNI plugins")},
 	})
 	for _, transit := range []bool{false, true} {

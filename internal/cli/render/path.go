@@ -12,7 +12,7 @@ const maxPaths = 3
 
 var stepMarks = map[report.PathResult]string{
 	report.Passed: "ok", report.Delivered: "ok", report.Lost: "LOST", report.PartlyLost: "LOST",
-	report.Refused: "end", report.Limited: "some", report.Undecided: "?",
+	report.Taken: "TAKEN", report.Refused: "end", report.Limited: "some", report.Undecided: "?",
 }
 
 // paths writes one line a step. Paths on which something is wrong come first.

@@ -19,6 +19,8 @@ const (
 	Passed    PathResult = "passed"
 	Delivered PathResult = "delivered"
 	Lost      PathResult = "lost"
+	// Taken means that they are delivered, but to someone else than the one that they are meant for.
+	Taken PathResult = "taken"
 	// Refused means that nothing is there for them.
 	Refused PathResult = "refused"
 	// Limited means that it depends on the source, and PartlyLost that it depends on chance or on an earlier flow.
