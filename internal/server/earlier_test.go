@@ -117,12 +117,15 @@ func TestJobThatFailedBeforeTheAgent(t *testing.T) {
 		plain, declares, starved := failedJobPod("plain"), failedJobPod("declares"), failedJobPod("starved")
 		declares.Claims = []port.Claim{{Key: tcp(53), Container: "main"}}
 		starved.Containers[0].LastRun.Reason = "OOMKilled"
-		s.Load(object.Set{Pods: []*object.Pod{plain, declares, starved}})
+		unstarted := failedJobPod("unstarted")
+		unstarted.Containers[0].LastRun.Reason = "StartError"
+		s.Load(object.Set{Pods: []*object.Pod{plain, declares, starved, unstarted}})
 		s.wait(time.Hour)
 		s.restart(nil, daemon(53))
 		s.wantWhyPod(plain, report.Unknown, "before the agent started")
 		s.wantWhyPod(declares, report.Blocked, "dnsmasq.service")
 		s.wantWhyPod(starved, report.NotPorts, "memory")
+		s.wantWhyPod(unstarted, report.NotPorts, "could not start")
 	})
 }
 

@@ -99,7 +99,7 @@ func (d *decoder) forward(f *pb.Forward) port.Forward {
 		Key: key, Last: last, Addr: addr, Target: d.endpoint(f.GetTarget()),
 		Writer: writers.decode(f.GetWriter()), Store: stores.decode(f.GetStore()),
 		Chain: clean(f.GetChain()), Table: intern(f.GetTable()), Number: f.GetNumber(),
-		Sandbox: clean(f.GetSandbox()), Network: intern(f.GetNetwork()),
+		Sandbox: clean(f.GetSandbox()), Network: intern(f.GetNetwork()), Exempt: d.rule(f.GetExempt()),
 		Reached: f.GetReached(), Ahead: f.GetAhead(), Transit: f.GetTransit(), Blanket: f.GetBlanket(), Partial: f.GetPartial(),
 	}
 }

@@ -25,7 +25,7 @@ func encodeSnapshot(s *port.Snapshot) *pb.Snapshot {
 			Writer: writers.encode(f.Writer), Store: stores.encode(f.Store),
 			Chain: validUTF8(f.Chain), Sandbox: validUTF8(f.Sandbox), Network: validUTF8(f.Network), Reached: f.Reached,
 			LastPort: uint32(f.Last), Table: validUTF8(f.Table), Number: f.Number,
-			Ahead: f.Ahead, Transit: f.Transit, Blanket: f.Blanket, Partial: f.Partial,
+			Ahead: f.Ahead, Transit: f.Transit, Blanket: f.Blanket, Partial: f.Partial, Exempt: encodeRule(f.Exempt),
 		})
 	}
 	out.Cilium, out.Traces = s.Cilium, s.Traces

@@ -26,7 +26,7 @@ var (
 	stages = enum[port.Stage, pb.Stage]{port.BeforeRouting, port.Input, port.Forwarding}
 	fates  = enum[port.Fate, pb.Fate]{
 		port.ForNode, port.SentOn, port.Dropped, port.Rejected, port.NoRoute, port.NotForwarding, port.ToLoopback,
-		port.Diverted,
+		port.Diverted, port.LinkNotForwarding,
 	}
 )
 

@@ -35,14 +35,14 @@ func sampleTrace(name string) port.Trace {
 		return port.Rule{Store: port.NFTables, Table: name, Chain: name, Number: number, Writer: writer, Comment: name}
 	}
 	return port.Trace{
-		Paths: []port.Path{{Destination: to, Link: name, Transit: true, Relayed: true, Branches: []port.Branch{{
+		Paths: []port.Path{{Destination: to, Link: name, Transit: true, Relayed: true, PeerRouted: true, Branches: []port.Branch{{
 			Sources: []port.AddrRange{
 				{From: netip.MustParseAddr("10.0.0.0"), To: netip.MustParseAddr("10.0.0.255")},
 				{From: netip.IPv6Unspecified(), To: netip.MustParseAddr("::ffff:1.2.3.4")},
 			},
 			Except: true, MoreSources: true, Uncertain: true, Undecided: rule(1, port.Calico), NAT: rule(2, port.ServiceProxy),
 			Target: target, Link: name, Fate: port.Diverted, Stop: rule(1<<40, port.UFW), Stage: port.Forwarding,
-			Jump: rule(3, port.OtherWriter), Untrack: rule(4, port.OtherWriter),
+			Jump: rule(3, port.OtherWriter), Untrack: rule(4, port.OtherWriter), Exempt: rule(5, port.OtherWriter), ByDefault: true,
 		}}}},
 		Flows:   []port.Flows{{Destination: to, Target: target, Count: 7}},
 		Pods:    []port.PodPort{{Destination: to, Gap: name, Listeners: sample(name).Sockets, Relays: true, RulesUnseen: true}},
@@ -61,6 +61,8 @@ func largestTrace(length int) port.Trace {
 	trace := sampleTrace(strings.Repeat("x", length))
 	path := &trace.Paths[0]
 	path.Link, path.Branches[0].Link = "eth0", "cni0"
+	// A packet that NAT has taken was not exempt from it.
+	path.Branches[0].Exempt = port.Rule{}
 	path.Branches[0].Sources = slices.Repeat(path.Branches[0].Sources[1:], port.MaxSources)
 	path.Branches = slices.Repeat(path.Branches, port.MaxBranches)
 	trace.Pods[0].Listeners = slices.Repeat(sample("x").Sockets, port.MaxPodListeners)
@@ -85,7 +87,7 @@ func (f *fixture) rawTracer() (pb.AgentService_ReportClient, *remoteAgent) {
 func TestTraceRoundTrip(t *testing.T) {
 	plain := port.Trace{Flows: []port.Flows{{Destination: sampleRequest.Flows[0]}}}
 	for _, fate := range []port.Fate{
-		port.ForNode, port.SentOn, port.Dropped, port.Rejected, port.NoRoute, port.NotForwarding, port.ToLoopback,
+		port.ForNode, port.SentOn, port.Dropped, port.Rejected, port.NoRoute, port.NotForwarding, port.LinkNotForwarding, port.ToLoopback,
 	} {
 		plain.Paths = append(plain.Paths, port.Path{Destination: destination("::1"), Branches: []port.Branch{{Fate: fate}}})
 	}

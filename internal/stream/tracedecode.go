@@ -100,7 +100,10 @@ func decodeTrace(in *pb.TraceResult) (port.Trace, error) {
 }
 
 func (d *decoder) path(in *pb.Path) port.Path {
-	path := port.Path{Destination: d.destination(in.GetDestination()), Link: clean(in.GetLink()), Transit: in.GetTransit(), Relayed: in.GetRelayed()}
+	path := port.Path{
+		Destination: d.destination(in.GetDestination()), Link: clean(in.GetLink()),
+		Transit: in.GetTransit(), Relayed: in.GetRelayed(), PeerRouted: in.GetPeerRouted(),
+	}
 	if len(in.GetBranches()) == 0 {
 		d.fail(errors.New("a path has no branch"))
 	}
@@ -116,7 +119,7 @@ func (d *decoder) branch(in *pb.Branch) port.Branch {
 		Uncertain: in.GetUncertain(), Undecided: d.rule(in.GetUndecided()),
 		NAT: d.rule(in.GetNat()), Target: d.endpoint(in.GetTarget()), Link: clean(in.GetLink()),
 		Fate: fates.decode(in.GetFate()), Stop: d.rule(in.GetStop()), Stage: stages.decode(in.GetStage()),
-		Jump: d.rule(in.GetJump()), Untrack: d.rule(in.GetUntrack()),
+		Jump: d.rule(in.GetJump()), Untrack: d.rule(in.GetUntrack()), Exempt: d.rule(in.GetExempt()), ByDefault: in.GetByDefault(),
 	}
 	d.known(b.Fate != "" && (b.Stage != "" || in.GetStage() == pb.Stage_STAGE_UNSPECIFIED))
 	return b

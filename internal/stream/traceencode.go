@@ -29,7 +29,10 @@ func encodeDestination(d port.Destination) *pb.Destination {
 func encodeTrace(id uint64, t port.Trace) *pb.TraceResult {
 	out := &pb.TraceResult{Id: id, PathGap: validUTF8(t.PathGap), FlowGap: validUTF8(t.FlowGap)}
 	for _, p := range t.Paths {
-		path := &pb.Path{Destination: encodeDestination(p.Destination), Link: validUTF8(p.Link), Transit: p.Transit, Relayed: p.Relayed}
+		path := &pb.Path{
+			Destination: encodeDestination(p.Destination), Link: validUTF8(p.Link),
+			Transit: p.Transit, Relayed: p.Relayed, PeerRouted: p.PeerRouted,
+		}
 		for i := range p.Branches {
 			path.Branches = append(path.Branches, encodeBranch(&p.Branches[i]))
 		}
@@ -55,7 +58,7 @@ func encodeBranch(b *port.Branch) *pb.Branch {
 		Except: b.Except, MoreSources: b.MoreSources, Uncertain: b.Uncertain, Undecided: encodeRule(b.Undecided),
 		Nat: encodeRule(b.NAT), Target: encodeEndpoint(b.Target), Link: validUTF8(b.Link),
 		Fate: fates.encode(b.Fate), Stop: encodeRule(b.Stop), Stage: stages.encode(b.Stage),
-		Jump: encodeRule(b.Jump), Untrack: encodeRule(b.Untrack),
+		Jump: encodeRule(b.Jump), Untrack: encodeRule(b.Untrack), Exempt: encodeRule(b.Exempt), ByDefault: b.ByDefault,
 	}
 	for _, r := range b.Sources {
 		packed := &out.Ipv6Sources

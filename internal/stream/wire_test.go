@@ -45,6 +45,7 @@ func sample(name string) *port.Snapshot {
 			Key: key, Addr: addr, Target: peer, Writer: port.CRIO, Store: port.NFTables,
 			Chain: name, Sandbox: name, Network: name, Reached: true,
 			Last: 54, Table: name, Number: 1 << 40, Ahead: true, Transit: true, Blanket: true, Partial: true,
+			Exempt: port.Rule{Store: port.NFTables, Table: name, Chain: name, Number: 3, Writer: port.OtherWriter, Comment: name},
 		}},
 		FailedBinds: []port.FailedBind{{
 			Bind: port.Bind{Key: key, Addr: addr, Stack: port.DualStack, Device: name}, Owner: owner, UID: 8, Count: 4,
@@ -127,7 +128,11 @@ func TestHostileTextArrivesHarmless(t *testing.T) {
 func TestSnapshotAtEveryLimitIsAccepted(t *testing.T) {
 	s := sample(strings.Repeat("x", 64))
 	s.Sockets[0].Owner.Unit, s.Forwards[0].Chain = strings.Repeat("x", 255), strings.Repeat("x", 255)
+	s.Forwards[0].Exempt.Chain = s.Forwards[0].Chain
 	s.Sockets, s.Forwards = slices.Repeat(s.Sockets, port.MaxSockets), slices.Repeat(s.Forwards, port.MaxForwards)
+	for i := port.MaxExempt; i < len(s.Forwards); i++ {
+		s.Forwards[i].Exempt = port.Rule{}
+	}
 	s.FailedBinds[0].Holders = s.Sockets[:port.MaxBindHolders]
 	s.FailedBinds = slices.Repeat(s.FailedBinds, port.MaxFailedBinds)
 	s.Blocks = slices.Repeat(s.Blocks, port.MaxBlocks)

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/portdrift/portdrift/internal/analysis/ledger"
+	"github.com/portdrift/portdrift/internal/analysis/traffic"
 	"github.com/portdrift/portdrift/internal/analysis/wording"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
@@ -71,9 +72,30 @@ func ForTransit(f ledger.Forward) report.Reason {
 	}
 }
 
-// ForDeadRedirect says how to mend a rule that leads to a port of the node on which nothing listens.
-func ForDeadRedirect(f ledger.Forward) report.Reason {
-	return wording.StartOrRemove.Ports(port.Key{Port: f.Target.Port()}).With(RemoveRule(f))
+// ForDeadRedirect says how to mend the rule of an end at which nothing listens.
+func ForDeadRedirect(e traffic.End) report.Reason {
+	switch remove := RemoveRule(*e.Rule); {
+	case e.Loss == traffic.NeedsSecondNAT:
+		return wording.TakePortItself.With(remove)
+	case len(e.Near) > 0:
+		return wording.OrElse.With(ListenOnAll(e.Near[0], e.Target), remove)
+	default:
+		return wording.StartOrRemove.Ports(port.Key{Port: e.Target.Port()}).With(remove)
+	}
+}
+
+// ListenOnAll says how to have a server that listens on another address get a forward's traffic.
+func ListenOnAll(s ledger.Socket, target netip.AddrPort) report.Reason {
+	who := wording.SocketOwner(s.Identity)
+	if s.Pod != nil {
+		who = wording.Party.Of(ledger.PodOwner(s.Pod, ""))
+	}
+	return wording.ListenOnAll.With(who).Named(netip.AddrPortFrom(port.WildcardLike(target.Addr()), target.Port()).String())
+}
+
+// ForExemption says how to undo a rule that keeps packets to an address from NAT.
+func ForExemption(r port.Rule, to netip.Addr) report.Reason {
+	return wording.LeavePortOut.With(DeleteRule(r, to))
 }
 
 func forwardPort(f ledger.Forward) string {
@@ -180,6 +202,11 @@ func ForwardingSysctl(to netip.Addr) string {
 		return "net.ipv4.ip_forward"
 	}
 	return "net.ipv6.conf.all.forwarding"
+}
+
+// LinkForwardingSysctl is the setting that lets it forward the IPv4 packets that come on one link.
+func LinkForwardingSysctl(link string) string {
+	return text.Quote("net.ipv4.conf." + strings.ReplaceAll(link, ".", "/") + ".forwarding")
 }
 
 // ForFlows gives the command that clears just these flows.

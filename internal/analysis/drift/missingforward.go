@@ -63,6 +63,7 @@ func whyNoForward(n *Node, p *ledger.Port, claim ledger.Claim) (cause, fix repor
 		when = wording.AtTime.When(last.Until)
 	}
 	unreached := slices.ContainsFunc(p.Forwards, func(f ledger.Forward) bool { return f.Pod == pod && !f.Reached })
+	exempted := slices.IndexFunc(p.Forwards, func(f ledger.Forward) bool { return f.Pod == pod && !f.Exempt.IsZero() })
 	switch {
 	case advice.SidecarUnserved(n.Node, claim.Claim):
 		return wording.DeclaredInSidecar.Of(claim.Who()), wording.DeclareOnContainer
@@ -70,6 +71,9 @@ func whyNoForward(n *Node, p *ledger.Port, claim ledger.Claim) (cause, fix repor
 		return wording.InvalidHostIP.Named(claim.HostIP), wording.CorrectHostIP
 	case n.LacksFamily(claim):
 		return wording.WrongFamily.Named(claim.HostIP), wording.CorrectHostIP
+	case exempted >= 0:
+		f := p.Forwards[exempted]
+		return wording.RuleSkipped.With(wording.Rule(f.Exempt, f.Addr)), advice.ForExemption(f.Exempt, f.Addr)
 	case unreached && hadForward:
 		return wording.JumpVanishedAt.With(when), wording.Sentences.With(recreate, wording.FindFlush)
 	case unreached:

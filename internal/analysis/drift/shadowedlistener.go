@@ -122,7 +122,7 @@ func shadowedByRule(n *Node, p *ledger.Port, sockets []ledger.Socket, losses []l
 	}
 	if rule.Writer.Foreign() {
 		summary := wording.AndStarves.With(wording.Redirect(rule, true)).Of(victim.Who)
-		f.Reasons = &report.FindingReasons{Summary: summary, Obstacle: summary, Fix: advice.ForDeadRedirect(rule)}
+		f.Reasons = &report.FindingReasons{Summary: summary, Obstacle: summary, Fix: advice.ForDeadRedirect(losses[0].End)}
 		return f
 	}
 	summary := wording.ShadowedByRule.Of(rule.Who).At(p.Key, victim.Addr).To(rule.Target).

@@ -18,11 +18,7 @@ import (
 // serviceWithAddress returns the Service whose cluster IP is asked about, or nil.
 func (s selection) serviceWithAddress(q query.Why) *object.Service {
 	if places := trafficPlaces(q); len(places) == 1 && isReachable(places[0].Address) {
-		for service := range s.Objects.Services() {
-			if slices.Contains(service.ClusterIPs, places[0].Address) {
-				return service
-			}
-		}
+		return s.Objects.ServiceWith(places[0].Address)
 	}
 	return nil
 }

@@ -35,6 +35,10 @@ func (j *judgement) judgeFlows(n *view.Node, paths []traffic.Path, wanted func(p
 			j.mention(reason)
 			continue
 		}
+		if slices.ContainsFunc(paths, func(p traffic.Path) bool { return p.Destination == f.Destination && skipsNAT(p) }) {
+			// These still go the right way, and a new one would be lost.
+			continue
+		}
 		j.lose(report.CauseFlows, reason, advice.ForFlows(f))
 		at := slices.IndexFunc(j.paths, func(p path) bool { return p.Destination == f.Destination })
 		if traced := slices.IndexFunc(paths, func(p traffic.Path) bool { return p.Destination == f.Destination }); at < 0 && traced >= 0 {
@@ -52,6 +56,11 @@ func (j *judgement) judgeFlows(n *view.Node, paths []traffic.Path, wanted func(p
 	if trace := n.Traces[j.node]; trace != nil && trace.FlowGap != "" && hasUDP {
 		j.gaps = append(j.gaps, report.Gap{Node: j.node, Source: report.SourceFlows, Reason: trace.FlowGap})
 	}
+}
+
+func skipsNAT(p traffic.Path) bool {
+	result, main := p.Result()
+	return result == report.Lost && (main.Loss == traffic.Untracked || main.Loss == traffic.Exempted)
 }
 
 // noteTakenFlows names the flows that a rule has translated, and that outlast it.

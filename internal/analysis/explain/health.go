@@ -93,6 +93,9 @@ func (j *judgement) judgeFailing(n *ledger.Node, pod *object.Pod, failing *objec
 		j.hasVictim = true
 		j.addFix(pipeLog)
 		return
+	case failing.LastRun != nil && failing.LastRun.Reason == "StartError":
+		j.markNotPorts(report.CauseOther, wording.NeverStarted.Of(who), wording.SeeStartError.Of(who))
+		return
 	case n.SawBinds(failing):
 	case failing.LastRun != nil && failing.LastRun.Reason == "OOMKilled":
 		j.markNotPorts(report.CauseOther, wording.OutOfMemory.Of(who), noFix)

@@ -39,12 +39,13 @@ func lossOf(to port.Destination, e traffic.End) loss {
 	case e.Loss == traffic.OnNextNode:
 		return lossOnNextNode(e.Next)
 	case e.Loss == traffic.Untracked:
-		l := lost(report.StepNAT, report.CauseFirewall, wording.KeepsFromNAT.With(wording.Rule(b.Untrack, to.Addr)),
-			wording.TrackIt.With(advice.DeleteRule(b.Untrack, to.Addr)))
-		l.rule = b.Untrack
-		return l
+		return keptFromNAT(wording.KeepsFromNAT, b.Untrack, to)
+	case e.Loss == traffic.Exempted:
+		return keptFromNAT(wording.ExemptsFromNAT, b.Exempt, to)
+	case e.Loss == traffic.NeedsSecondNAT:
+		return lost(report.StepNAT, report.CauseCapture, wording.OnlyOneNAT.At(target.Key, target.Addr), advice.ForDeadRedirect(e))
 	case e.Loss == traffic.InRouting:
-		return routingLoss(b)
+		return routingLoss(e)
 	case e.Loss == traffic.NoEndpoint && e.Serving != nil && e.Serving.Lack != 0:
 		reason, fix := whyNoEndpoint(e.Serving, e.Service != nil && e.Service.Via == ledger.NodePort || e.Serving.ExternalLocal, to.Addr)
 		return lost(report.StepService, report.CauseEndpoints, reason, fix)
@@ -72,16 +73,22 @@ func lossOf(to port.Destination, e traffic.End) loss {
 		return podLoss(to, e)
 	}
 	l := lost(report.StepSocket, report.CauseEndpoints, wording.NothingListens.At(target.Key, target.Addr), noFix)
-	if e.Rule != nil && e.Rule.Writer.Foreign() {
-		l.cause, l.fix = report.CauseCapture, advice.ForDeadRedirect(*e.Rule)
+	if len(e.Near) > 0 && e.Target.IsValid() {
+		near := e.Near[0]
+		l.reason = wording.ButOnlyOn.With(l.reason, wording.SocketOwner(near.Identity)).At(near.Key, near.Addr)
+		l.fix = advice.ListenOnAll(near, e.Target)
 	} else if e.Service != nil && e.Target.IsValid() {
 		l.fix = wording.MatchThePorts.With(wording.ItsPod).Ports(target.Key).Named("targetPort")
 	}
-	if len(e.Near) > 0 && e.Target.IsValid() {
-		near, who := e.Near[0], wording.SocketOwner(e.Near[0].Identity)
-		l.reason = wording.ButOnlyOn.With(l.reason, who).At(near.Key, near.Addr)
-		l.fix = wording.ListenOnAll.With(who).Named(netip.AddrPortFrom(wildcardLike(target.Addr), target.Port).String())
+	if e.Rule != nil && e.Rule.Writer.Foreign() {
+		l.cause, l.fix = report.CauseCapture, advice.ForDeadRedirect(e)
 	}
+	return l
+}
+
+func keptFromNAT(reason report.Reason, by port.Rule, to port.Destination) loss {
+	l := lost(report.StepNAT, report.CauseFirewall, reason.With(wording.Rule(by, to.Addr)), advice.ForExemption(by, to.Addr))
+	l.rule = by
 	return l
 }
 
@@ -121,16 +128,28 @@ func stops(to port.Destination, b *port.Branch) report.Reason {
 	return reason
 }
 
-func routingLoss(b *port.Branch) loss {
-	addr := b.Target.Addr()
+func routingLoss(e traffic.End) loss {
+	b := e.Branch
 	reason, fix := wording.NoRouteTo.To(b.Target), wording.AddRoute.To(b.Target)
-	switch b.Fate {
-	case port.NotForwarding:
-		reason, fix = wording.ForwardingOff.Named(advice.ForwardingSysctl(addr)), wording.TurnOnForwarding.Named(advice.ForwardingSysctl(addr))
-	case port.ToLoopback:
+	turnOn := func(sysctl string) (reason, fix report.Reason) {
+		return wording.ForwardingOff.Named(sysctl), wording.TurnOnForwarding.Named(sysctl)
+	}
+	switch {
+	case b.ByDefault:
+		reason = wording.OnlyDefault.To(b.Target)
+	case b.Fate == port.NotForwarding:
+		reason, fix = turnOn(advice.ForwardingSysctl(b.Target.Addr()))
+	case b.Fate == port.LinkNotForwarding:
+		reason, fix = turnOn(advice.LinkForwardingSysctl(e.Arrival))
+	case b.Fate == port.ToLoopback:
 		reason, fix = wording.LoopbackTarget.To(b.Target), wording.AvoidLoopback
 	}
 	return lost(report.StepRoute, report.CauseOther, reason, fix)
+}
+
+// unrouted takes an end that is Unrouted.
+func unrouted(e traffic.End) report.Reason {
+	return wording.OthersHaveRoutes.With(wording.OnlyDefault.To(e.Target)).On(e.Next.Node)
 }
 
 // podLoss says what the pod listens on instead.
@@ -146,7 +165,7 @@ func podLoss(to port.Destination, e traffic.End) loss {
 	fix := wording.MatchThePorts.With(who).Ports(target.Key).Named(setting)
 	listeners := e.Inside.Listeners
 	if onPort := where(listeners, func(s port.Socket) bool { return s.Key == target.Key }); len(onPort) > 0 {
-		listeners, fix = onPort, wording.ListenOnAll.With(who).Named(netip.AddrPortFrom(wildcardLike(target.Addr), target.Port).String())
+		listeners, fix = onPort, wording.ListenOnAll.With(who).Named(netip.AddrPortFrom(port.WildcardLike(target.Addr), target.Port).String())
 	}
 	if len(listeners) == 0 && e.Pod != nil && e.Pod.Broken() {
 		fix = wording.MendCrash.Of(ledger.PodOwner(e.Pod, ""))
@@ -160,13 +179,6 @@ func podLoss(to port.Destination, e traffic.End) loss {
 		}
 	}
 	return lost(report.StepPod, report.CauseEndpoints, reason, fix)
-}
-
-func wildcardLike(addr netip.Addr) netip.Addr {
-	if addr.Is4() {
-		return netip.IPv4Unspecified()
-	}
-	return netip.IPv6Unspecified()
 }
 
 // whyNoEndpoint takes a Serving that has none, for traffic to an address from outside or else from the cluster.
@@ -185,7 +197,7 @@ func whyNoEndpoint(s *traffic.Serving, external bool, to netip.Addr) (reason, fi
 	case traffic.NoPortOfThatName:
 		reason, fix = wording.LacksNamedPort.Ports(port.Key{Protocol: s.Port.Protocol}).Named(s.Port.TargetName), wording.CorrectTarget.Of(who)
 	case traffic.NoneOfFamily:
-		return wording.NoneOfFamily.Of(who).With(wording.Addresses([]netip.Addr{wildcardLike(to)})), wording.AddFamily.Of(who)
+		return wording.NoneOfFamily.Of(who).With(wording.Addresses([]netip.Addr{port.WildcardLike(to)})), wording.AddFamily.Of(who)
 	case traffic.NoneReady:
 		return noneReady(s)
 	case traffic.NoneOnNode:

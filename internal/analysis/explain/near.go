@@ -7,6 +7,7 @@ import (
 	"github.com/portdrift/portdrift/internal/analysis/ledger"
 	"github.com/portdrift/portdrift/internal/analysis/traffic"
 	"github.com/portdrift/portdrift/internal/analysis/wording"
+	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
 )
@@ -61,10 +62,32 @@ func (j *judgement) noteNearPlace(n *ledger.Node, key port.Key, addr netip.Addr)
 			near = near.With(wording.Takes.With(wording.Taker(f)).At(p.Key, f.Addr))
 		}
 		for _, e := range where(p.Exposures, func(e ledger.Exposure) bool { return e.Via != ledger.HealthCheck }) {
-			near = near.With(wording.ServiceTakes.With(wording.Via(e.Via)).Of(e.Who()).At(p.Key, e.Addr))
+			if (key.Protocol == "" || p.Key == key) && e.Via == ledger.NodePort && !isSpecific(e.Addr) && port.AddrsMeet(e.Addr, addr) {
+				j.caveats = append(j.caveats, wording.NotServedAt.Of(e.Who()).At(p.Key, addr))
+			} else {
+				near = near.With(wording.ServiceTakes.With(wording.Via(e.Via)).Of(e.Who()).At(p.Key, e.Addr))
+			}
 		}
 	}
-	if len(near.Parts) > 0 {
+	if near = near.With(onVirtualAddrs(n, key.Port)...); len(near.Parts) > 0 {
 		j.caveats = append(j.caveats, near)
 	}
+}
+
+// onVirtualAddrs names the first few Services that have a port on an address which the node holds for them.
+func onVirtualAddrs(n *ledger.Node, number uint16) (takers []report.Reason) {
+	const maxTakers = 2
+	if n.Snapshot == nil {
+		return nil
+	}
+	for _, key := range n.Objects.ServiceKeys(port.One(number)) {
+		for _, service := range n.Objects.ServicesOn(key) {
+			hasPort := slices.ContainsFunc(service.Ports, func(p object.ServicePort) bool { return p.Port == number })
+			at := slices.IndexFunc(service.Addrs, func(addr netip.Addr) bool { return n.IsOwn(addr) && !slices.Contains(n.Object.Addrs, addr) })
+			if hasPort && at >= 0 && len(takers) < maxTakers {
+				takers = append(takers, wording.ServiceTakes.With(wording.Via(ledger.ExternalAddr)).Of(ledger.ServiceOwner(service)).At(key, service.Addrs[at]))
+			}
+		}
+	}
+	return takers
 }

@@ -29,7 +29,7 @@ func (j *judgement) judgePlaceTraffic(n *ledger.Node, place query.Place) {
 	paths := where(all, func(p traffic.Path) bool { return wanted(p.Destination) })
 	served := slices.ContainsFunc(at, isServed)
 	for _, p := range where(paths, func(p traffic.Path) bool { return p.Meant }) {
-		served = j.blockByTracedRule(p) || served
+		served = j.blockByTracedRule(p) || served || isForService(p)
 		j.explained = j.explained || contested && j.verdict == report.Blocked
 		j.judgePath(p)
 		j.judgeRedirected(n, p)
@@ -59,7 +59,15 @@ func (j *judgement) judgePlaceTraffic(n *ledger.Node, place query.Place) {
 	}
 	if j.inUse = j.verdict == report.Blocked && served && !contested && !j.explained && !foreign; j.inUse {
 		j.fixes = nil
+		if trace := n.Traces[j.node]; len(j.paths) == 0 && (n.Snapshot == nil || trace != nil && trace.PathGap != "") {
+			j.caveats = append(j.caveats, wording.ArrivalUnseen)
+		}
 	}
+}
+
+// isForService reports whether a Service wants the path's traffic, also on a virtual address, which the ledger leaves out.
+func isForService(p traffic.Path) bool {
+	return slices.ContainsFunc(p.Ends, func(e traffic.End) bool { return e.Service != nil })
 }
 
 // isProxied reports whether the path's address is a Service's.

@@ -34,8 +34,7 @@ func (j *judgement) judgeServiceTraffic(n *ledger.Node, service *object.Service)
 		}
 		switch result, main := p.Result(); {
 		case p.Key != healthCheckOf(service):
-			j.paths = append(j.paths, describe(p))
-			j.caveats = append(j.caveats, wording.NotServedAt.At(p.Key, p.Addr))
+			j.judgeUnserved(n, p, service)
 		case result == report.Lost && main.Loss == traffic.InFirewall && !j.has(report.CauseEndpoints):
 			j.paths = append(j.paths, describe(p))
 			l := lossOf(p.Destination, main)
@@ -55,6 +54,21 @@ func (j *judgement) judgeServiceTraffic(n *ledger.Node, service *object.Service)
 	if j.doubtUntraced(&n.Node); backends != nil && backends.Gap != "" && len(paths) == 0 && j.verdict == report.VerdictFree {
 		j.decide(report.Unknown, wording.EndpointsUnseen)
 	}
+}
+
+// judgeUnserved takes the path to a node port that the snapshot has on none of the node's addresses. That may be old, and only
+// where kube-proxy uses rules does the path confirm it.
+func (j *judgement) judgeUnserved(n *ledger.Node, p traffic.Path, service *object.Service) {
+	switch {
+	case isForService(p):
+		j.judgePath(p)
+		return
+	case n.Snapshot.Proxy.Mode == port.ProxyIPVS, n.Snapshot.Cilium:
+		j.caveats = append(j.caveats, wording.NotServedAt.Of(ledger.ServiceOwner(service)).At(p.Key, p.Addr))
+	default:
+		j.lose(report.CauseEndpoints, wording.IsLost.At(p.Key, p.Addr).With(wording.ServedNowhere), wording.ServeNodePorts.At(p.Key, p.Addr))
+	}
+	j.paths = append(j.paths, describe(p))
 }
 
 // judgeUntracedServices judges by their endpoints alone the Services on the ports to which no path was followed.

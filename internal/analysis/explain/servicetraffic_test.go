@@ -58,6 +58,17 @@ func TestServices(t *testing.T) {
 		}
 	}
 	both, healthy := says("30080", "svc/shop"), func(*object.Backends) {}
+	onLoopback := func(mode port.ProxyMode) func(*stage.Cluster) {
+		return func(c *stage.Cluster) {
+			shop(mode, healthy)(c)
+			c.Snapshots["n1"].Proxy.NodePortAddrs = []netip.Addr{port.AllLoopback}
+		}
+	}
+	virtual := func(c *stage.Cluster) {
+		shop(port.ProxyIPTables, healthy)(c)
+		c.Services[0].Addrs = []netip.Addr{netip.MustParseAddr("192.0.2.200")}
+		c.Snapshots["n1"].Network.Addrs = append(c.Snapshots["n1"].Network.Addrs, c.Services[0].Addrs...)
+	}
 	const lost, iptables, ipvs = "blocked endpoints service:lost", port.ProxyIPTables, port.ProxyIPVS
 	runTraffic(t, []trafficRow{
 		{"served", says("30080"), shop(iptables, healthy), byProxy("10.244.0.2:80"), "in use service route firewall pod:delivered", says("one of 2 endpoints")},
@@ -70,10 +81,12 @@ func TestServices(t *testing.T) {
 		{"a slice for another port", both, shop(iptables, func(b *object.Backends) {
 			b.Ports[0].Endpoints, b.Ports[0].Name, b.Selector, b.Slice = nil, "web", nil, "by-hand"
 		}), nil, lost, says(`EndpointSlice by-hand has no TCP port with the name of the Service's, "web"`)},
-		{"served on loopback alone", says("svc/shop"), func(c *stage.Cluster) {
-			shop(iptables, healthy)(c)
-			c.Snapshots["n1"].Proxy.NodePortAddrs = []netip.Addr{port.AllLoopback}
-		}, nil, "free firewall socket:refused", says("not served on TCP 192.0.2.1:30080")},
+		{"served on loopback alone", says("svc/shop"), onLoopback(iptables), nil, "blocked endpoints firewall socket:refused", says("a range that has 192.0.2.1")},
+		{"the port of that", says("30080"), onLoopback(iptables), nil, "in use firewall socket:refused", says("not served on TCP 192.0.2.1:30080")},
+		{"served since the snapshot", says("svc/shop"), onLoopback(iptables), byProxy("10.244.0.2:80"), "free service route firewall pod:delivered", nil},
+		{"not yet seen in IPVS", says("svc/shop"), onLoopback(ipvs), nil, "free firewall socket:refused", says("not served on TCP 192.0.2.1:30080")},
+		{"on a virtual address", says("192.0.2.200:80"), virtual, byProxy("10.244.0.2:80"), "in use service route firewall pod:delivered", nil},
+		{"beside a virtual address", says("80"), virtual, nil, "free firewall socket:refused", says("takes traffic to TCP 192.0.2.200:80")},
 		{"a closed health check", says("svc/shop"), func(c *stage.Cluster) {
 			shop(ipvs, healthy)(c)
 			c.Services[0].HealthCheckPort = 30999

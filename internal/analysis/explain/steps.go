@@ -60,6 +60,10 @@ func describe(traced traffic.Path) path {
 	if p.result == report.PartlyLost || p.result == report.Refused {
 		p.steps[len(p.steps)-1].result = p.result
 	}
+	stopsSome := slices.ContainsFunc(traced.Ends, func(e traffic.End) bool { return e.Lost() && e.Loss == traffic.InFirewall })
+	if at := slices.IndexFunc(p.steps, func(s step) bool { return s.reason.Code == wording.NoRuleStops.Code }); at >= 0 && stopsSome {
+		p.steps[at].reason = wording.NoRuleStopsAll
+	}
 	var shown []string
 	for _, other := range traced.Ends {
 		alike := other.Lost() == main.Lost() && other.Outcome == main.Outcome && (other.Branch.NAT == main.Branch.NAT || other.Service != nil)
@@ -112,6 +116,12 @@ func stepsTo(to port.Destination, e traffic.End) (steps []step) {
 	}
 	if e.Target.IsValid() || e.Outcome == traffic.ToService {
 		steps = append(steps, translation(to, e))
+	}
+	if e.Unrouted {
+		return append(steps, step{kind: report.StepRoute, result: report.Undecided, reason: unrouted(e)})
+	}
+	if e.Lost() && (e.Loss == traffic.Untracked || e.Loss == traffic.Exempted || e.Loss == traffic.NeedsSecondNAT) {
+		return append(steps, lossOf(to, e).step)
 	}
 	serviceEnds := e.Service != nil && !e.Target.IsValid() &&
 		(e.Lost() && (e.Loss == traffic.NoEndpoint || e.Loss == traffic.NoProxyRule) || e.Outcome == traffic.Unknown && b.Fate != port.Diverted)

@@ -122,6 +122,9 @@ func (j *judgement) judgePath(traced traffic.Path) {
 		j.lose(l.cause, at(headline).With(l.reason), l.fix, holders...)
 	case result == report.Limited:
 		j.caveats = append(j.caveats, at(limitOf(traced)))
+	case result == report.Undecided && slices.ContainsFunc(traced.Ends, isUnrouted):
+		e := traced.Ends[slices.IndexFunc(traced.Ends, isUnrouted)]
+		j.caveats = append(j.caveats, at(wording.PerhapsLost).With(unrouted(e), wording.AddRoute.To(e.Target)))
 	case result == report.Undecided:
 		j.caveats = append(j.caveats, at(wording.NotDecided))
 	case result == report.Delivered:
@@ -132,6 +135,8 @@ func (j *judgement) judgePath(traced traffic.Path) {
 		}
 	}
 }
+
+func isUnrouted(e traffic.End) bool { return e.Unrouted }
 
 // limitOf names the sources that get through, or those that do not if they are fewer.
 func limitOf(p traffic.Path) report.Reason {

@@ -86,6 +86,13 @@ func filterRule(chain string, number uint64, writer port.Writer) port.Rule {
 	return port.Rule{Store: port.IPTablesNFT, Table: "filter", Chain: chain, Number: number, Writer: writer}
 }
 
+var natAccept = port.Rule{Store: port.IPTablesNFT, Table: "nat", Chain: "PREROUTING", Number: 3, Writer: port.OtherWriter}
+
+// byDefault sends the first path's packet out by the default route.
+func byDefault(trace *port.Trace) {
+	trace.Paths[0].Branches[0].Link, trace.Paths[0].Branches[0].ByDefault, trace.Pods = "eth0", true, nil
+}
+
 func stopped(b port.Branch, fate port.Fate, by port.Rule) port.Branch {
 	b.Fate, b.Stop, b.Stage = fate, by, port.Input
 	if b.Link != "" {
@@ -178,7 +185,22 @@ func TestFirewalls(t *testing.T) {
 		{"NOTRACK", portAndPod, hostPort, func(trace *port.Trace) {
 			raw := port.Rule{Store: port.IPTablesNFT, Table: "raw", Chain: "PREROUTING", Number: 1, Writer: port.OtherWriter}
 			trace.Paths[0].Branches = []port.Branch{{Target: trace.Paths[0].AddrPort(), Fate: port.ForNode, Untrack: raw}}
-		}, "blocked firewall firewall nat:lost", says("keeps it from conntrack", "-t raw -D PREROUTING 1")},
+		}, "blocked firewall nat:lost", says("keeps it from conntrack", "-t raw -D PREROUTING 1")},
+		{"an exemption from NAT, and then a closed port", portAndPod, hostPort, func(trace *port.Trace) {
+			exempted := port.Branch{Target: trace.Paths[0].AddrPort(), Exempt: natAccept}
+			trace.Paths[0].Branches = []port.Branch{stopped(exempted, port.Dropped, filterRule("INPUT", 0, port.OtherWriter))}
+		}, "blocked firewall nat:lost", says("lets the traffic skip the NAT rule", "-t nat -D PREROUTING 3")},
+		{"an exemption that the snapshot has", says("pod/web-n1"), func(c *stage.Cluster) {
+			hostPort(c)
+			c.Snapshots["n1"].Forwards[0].Reached, c.Snapshots["n1"].Forwards[0].Exempt = false, natAccept
+		}, func(trace *port.Trace) { trace.Paths[0].Branches[0].Exempt = natAccept },
+			"blocked other nat:lost", says("its rule exists, but rule 3 in chain PREROUTING", "-t nat -D PREROUTING 3")},
+		{"one link does not forward", portAndPod, hostPort, func(trace *port.Trace) {
+			trace.Paths[0].Link, trace.Paths[0].Branches[0].Fate, trace.Paths[0].Branches[0].Link = "eth0.7", port.LinkNotForwarding, ""
+		}, "blocked other nat route:lost", says("sysctl -w net.ipv4.conf.eth0/7.forwarding=1")},
+		{"no route to its own pod", portAndPod, hostPort, byDefault, "blocked other nat route:lost", says("no route to 10.244.0.2 but its default one")},
+		{"rules that were not read", says("80"), hostServer, func(trace *port.Trace) { *trace = port.Trace{PathGap: "no answer"} },
+			"in use", says("Whether traffic arrives is not known")},
 		{"forwarding is off", portAndPod, hostPort, func(trace *port.Trace) {
 			trace.Paths[0].Branches[0].Fate, trace.Paths[0].Branches[0].Link = port.NotForwarding, ""
 		}, "blocked other nat route:lost", says("sysctl -w net.ipv4.ip_forward=1")},
@@ -217,6 +239,13 @@ func TestTakenOnlyForTheVictim(t *testing.T) {
 	})
 }
 
+func toClusterIP(mode port.ProxyMode) func(*stage.Cluster) {
+	return func(c *stage.Cluster) {
+		withClusterIP(shop(mode, func(*object.Backends) {}))(c)
+		c.Redirect("n1", stage.TCP(81), "10.96.0.7:80")
+	}
+}
+
 func TestAnybodysRules(t *testing.T) {
 	redirected := func(c *stage.Cluster) {
 		hostServer(c)
@@ -235,6 +264,24 @@ func TestAnybodysRules(t *testing.T) {
 		}, nil, "blocked capture nat firewall socket:lost", says("app.service listens only on TCP 127.0.0.1:7443", "listen on 0.0.0.0:7443")},
 		{"to a pod that is gone", says("80"), func(c *stage.Cluster) { c.Redirect("n1", stage.TCP(80), "10.244.0.99:80") },
 			func(trace *port.Trace) { trace.Pods = nil }, "blocked capture nat route firewall pod:lost", says("has the address 10.244.0.99", "-D PREROUTING 1")},
+		{"to a host port", says("81"), func(c *stage.Cluster) {
+			hostPort(c)
+			c.Redirect("n1", stage.TCP(81), "0.0.0.0:80")
+		}, nil, "blocked capture nat nat:lost", says("only NAT serves TCP 192.0.2.1:80", "by externalIPs or hostPort", "-D PREROUTING 1")},
+		{"to a node port", says("81"), func(c *stage.Cluster) {
+			c.NodePort("shop", 30080)
+			c.Redirect("n1", stage.TCP(81), "0.0.0.0:30080")
+		}, nil, "blocked capture nat nat:lost", says("only NAT serves TCP 192.0.2.1:30080")},
+		{"to a cluster IP", says("81"), toClusterIP(port.ProxyIPTables), byDefault, "blocked capture nat nat:lost", says("only NAT serves TCP 10.96.0.7:80")},
+		{"to a cluster IP under IPVS", says("81"), toClusterIP(port.ProxyIPVS), func(trace *port.Trace) {
+			trace.Paths[0].Branches[0].Fate, trace.Paths[0].Branches[0].Link, trace.Pods = port.ForNode, "", nil
+		}, "in use nat firewall route", nil},
+		{"to another machine", says("81"), func(c *stage.Cluster) { c.Redirect("n1", stage.TCP(81), "198.51.100.9:80") }, byDefault,
+			"in use nat route firewall route", says("leaves the node")},
+		{"to a server on loopback, past a listener", says("pod/web-n1"), func(c *stage.Cluster) {
+			redirected(c)
+			c.Listen("n1", "127.0.0.1:7443", stage.Unit("app"))
+		}, nil, "blocked capture nat firewall socket:lost", says("Have the server in app.service listen on 0.0.0.0:7443")},
 		{"to the same server", says("80"), func(c *stage.Cluster) {
 			redirected(c)
 			c.Listen("n1", "0.0.0.0:7443", stage.Of(c.Pods[0]))

@@ -35,6 +35,11 @@ func onNextNode(n *view.Node, end End, sources []netip.Addr) End {
 	if end.Next.Path == nil {
 		return end
 	}
+	// In some clouds the default gateway knows the pods. Then no node has routes for them.
+	if end.Branch.ByDefault && path.PeerRouted && end.Delivered() && end.Pod != nil && !end.Pod.HostNetwork {
+		end.Outcome, end.Unrouted = Unknown, true
+		return end
+	}
 	ends := end.Next.ends(n, sources)
 	astray := func(e End) bool { return e.Lost() || e.Target.IsValid() && e.Target.Addr() != end.Target.Addr() }
 	switch first := slices.IndexFunc(ends, astray); {
@@ -74,7 +79,9 @@ func (h *Hop) ends(from *view.Node, sources []netip.Addr) (ends []End) {
 		}
 	}
 	node := from.Node(from.Objects.Node(h.Node))
-	changes := func(b *port.Branch) bool { return !b.NAT.IsZero() || b.Fate != port.ForNode && b.Fate != port.SentOn }
+	changes := func(b *port.Branch) bool {
+		return !b.NAT.IsZero() || b.ByDefault || b.Fate != port.ForNode && b.Fate != port.SentOn
+	}
 	if node.Snapshot == nil || !slices.ContainsFunc(branches, changes) {
 		return nil
 	}

@@ -70,7 +70,8 @@ func followTraced(n *ledger.Node, wanted func(*port.Path) bool) (paths []Path) {
 		for b := range path.Branches {
 			packet.Branch = &path.Branches[b]
 			end := Follow(n, p, packet)
-			path.Meant = path.Meant || end.Target.IsValid() || end.Service != nil || end.Loss == NoEndpoint || end.Pod != nil || end.Inside != nil
+			path.Meant = path.Meant || end.Target.IsValid() || end.Service != nil || end.Loss == NoEndpoint || end.Loss == Exempted ||
+				end.Pod != nil || end.Inside != nil
 			for _, end := range toEndpoints(n, p.Protocol, end) {
 				path.Ends = append(path.Ends, onNextNode(&n.Node, end, masqueradedAs(&n.Node, end, path.Link)))
 			}

@@ -16,7 +16,9 @@ func tracedRules(n *ledger.Node, p *ledger.Port, packet Packet) (End, bool) {
 		return End{}, false
 	}
 	end := alongBranch(n, p, packet)
-	if end.Lost() && !packet.Branch.Untrack.IsZero() && (end.Loss == NoListener || end.Loss == NoProxyRule) {
+	if b := packet.Branch; lostWithoutNAT(n, end) && !b.Exempt.IsZero() {
+		end.Loss = Exempted
+	} else if lostWithoutNAT(n, end) && !b.Untrack.IsZero() {
 		if _, translated := toRule(n, p, packet, func(ledger.Forward) bool { return true }); translated || end.Service != nil {
 			end.Loss = Untracked
 		}
@@ -24,9 +26,15 @@ func tracedRules(n *ledger.Node, p *ledger.Port, packet Packet) (End, bool) {
 	return end, true
 }
 
+// lostWithoutNAT reports whether a packet is lost at a step that a translated one might not have come to. IPVS needs no NAT rule.
+func lostWithoutNAT(n *ledger.Node, end End) bool {
+	forIPVS := end.Service != nil && n.Snapshot.Proxy.Mode == port.ProxyIPVS
+	return end.Lost() && !forIPVS && (end.Loss == NoListener || end.Loss == NoProxyRule || end.Loss == InFirewall && end.Branch.Stage == port.Input)
+}
+
 func alongBranch(n *ledger.Node, p *ledger.Port, packet Packet) End {
 	b := packet.Branch
-	end := End{Branch: b}
+	end := End{Branch: b, Arrival: packet.Link}
 	if !b.NAT.IsZero() {
 		end.Target = b.Target
 	}
@@ -43,13 +51,18 @@ func alongBranch(n *ledger.Node, p *ledger.Port, packet Packet) End {
 			}
 		}
 	}
+	if b.ByDefault {
+		if lost, found := byDefaultRoute(n, end); found {
+			return lost
+		}
+	}
 	switch b.Fate {
 	case port.Dropped, port.Rejected:
 		end.Outcome, end.Loss = Dropped, InFirewall
 		if refusesForNoEndpoint(b.Stop) {
 			end.Loss = NoEndpoint
 		}
-	case port.NoRoute, port.NotForwarding, port.ToLoopback:
+	case port.NoRoute, port.NotForwarding, port.LinkNotForwarding, port.ToLoopback:
 		end.Outcome, end.Loss = Dropped, InRouting
 	case port.ForNode:
 		return onNode(n, p.Protocol, packet, end)
@@ -62,6 +75,29 @@ func alongBranch(n *ledger.Node, p *ledger.Port, packet Packet) End {
 		}
 	}
 	return end
+}
+
+// byDefaultRoute ends a packet that takes the default route to a place which does not lie out there: a pod or container of this
+// node, or a cluster IP that kube-proxy's NAT serves.
+func byDefaultRoute(n *ledger.Node, end End) (End, bool) {
+	unrouted, mode := *end.Branch, n.Snapshot.Proxy.Mode
+	unrouted.Fate, unrouted.Link = port.NoRoute, ""
+	foreign := end.Rule != nil && end.Rule.Writer.Foreign()
+	switch {
+	case PodWith(n.Pods, unrouted.Target.Addr()) != nil, end.Rule != nil && !foreign && end.Rule.State != report.Stale:
+		end.Loss = InRouting
+	case foreign && (mode == port.ProxyIPTables || mode == port.ProxyNFTables) && n.Objects.ServiceWith(unrouted.Target.Addr()) != nil:
+		end.Loss = NeedsSecondNAT
+	default:
+		return end, false
+	}
+	end.Outcome, end.Branch = Dropped, &unrouted
+	return end, true
+}
+
+// toIPVSService reports whether a rule leads to a cluster IP that IPVS serves, which it does after NAT.
+func toIPVSService(n *ledger.Node, end End) bool {
+	return end.Rule != nil && n.Snapshot.Proxy.Mode == port.ProxyIPVS && n.Objects.ServiceWith(end.Target.Addr()) != nil
 }
 
 // containerBridge matches the links that have only the node's own pods or containers behind them.
@@ -139,11 +175,10 @@ func onNode(n *ledger.Node, protocol port.Protocol, packet Packet, end End) End 
 	packet.To, packet.Transit = to.Addr(), false
 	if end.Sockets = bestSockets(p, packet); len(end.Sockets) > 0 {
 		end.Outcome = ToSocket
-	} else if _, toIPVS := virtualServers(n, p, packet); toIPVS && end.Service == nil {
+	} else if _, toIPVS := virtualServers(n, p, packet); toIPVS && end.Service == nil || toIPVSService(n, end) {
 		end.Outcome = ToTarget
 	} else if n.SeesListeners(p.Key) {
-		end.Outcome, end.Loss = Dropped, NoListener
-		end.Near = slices.DeleteFunc(slices.Clone(p.Listeners()), func(s ledger.Socket) bool { return s.Client || s.Placeholder })
+		end = unheard(n, p, to.Addr(), end)
 	}
 	return end
 }

@@ -70,6 +70,10 @@ const (
 	NoContainer
 	// Untracked is a packet that NAT would have taken, had conntrack seen it.
 	Untracked
+	// Exempted is one that NAT would have taken, but for an earlier ACCEPT or RETURN.
+	Exempted
+	// NeedsSecondNAT is one that a rule sends to a place which only NAT serves. NAT applies to a packet once.
+	NeedsSecondNAT
 	// OnNextNode is any loss on the node of a Service's endpoint.
 	OnNextNode
 )
@@ -85,16 +89,20 @@ type End struct {
 	Service *ledger.Exposure
 	// Target is where a rule or the Service sends it, if that is known.
 	Target netip.AddrPort
+	// Near are the listeners on other addresses of a port of the node at which the packet finds none.
+	Near []ledger.Socket
 
 	// The rest is known only of a packet that has a Branch.
 	Branch *port.Branch
+	// Arrival is the link on which it came.
+	Arrival string
 	// Serving is nil unless a Service's endpoints bear on the packet, and were read.
 	Serving *Serving
 	// Pod is nil unless the packet goes on to a pod that is known, and Inside unless its network was looked into.
 	Pod    *object.Pod
 	Inside *port.PodPort
-	// Near are the listeners on other addresses of a port of the node at which the packet finds none.
-	Near []ledger.Socket
+	// Unrouted means that it takes the default route to another node's pod, in a cluster whose nodes have routes for those.
+	Unrouted bool
 	// Next is nil unless the packet goes on to an endpoint on another node.
 	Next *Hop
 }
@@ -202,9 +210,22 @@ func redirected(n *ledger.Node, packet Packet, end End) End {
 		end.Outcome = ToSocket
 	case toIPVS:
 	case n.SeesListeners(p.Key):
-		end.Outcome = Dropped
+		end = unheard(n, p, packet.To, end)
 	default:
 		end.Outcome = Unknown
+	}
+	return end
+}
+
+// unheard ends a packet for a port of the node, to an address on which nothing listens.
+func unheard(n *ledger.Node, p *ledger.Port, to netip.Addr, end End) End {
+	end.Outcome, end.Loss = Dropped, NoListener
+	end.Near = slices.DeleteFunc(slices.Clone(p.Listeners()), func(s ledger.Socket) bool { return s.Client || s.Placeholder })
+	published := func(f port.Forward) bool {
+		return f.Key == p.Key && f.Reached && !f.Writer.Foreign() && matches(f.Addr, to)
+	}
+	if end.Rule != nil && end.Rule.Writer.Foreign() && (slices.ContainsFunc(p.Exposures, Packet{To: to}.isFor) || slices.ContainsFunc(n.Snapshot.Forwards, published)) {
+		end.Loss = NeedsSecondNAT
 	}
 	return end
 }

@@ -16,7 +16,8 @@ var (
 	ServiceArrives      = define("service-arrives", "traffic reaches the Service's endpoints, and its ports on the nodes are no one else's")
 	ClusterIPServed     = define("cluster-ip-served", "${addr} is the cluster IP of ${party}, which has endpoints")
 	ClusterIPLacksPort  = define("cluster-ip-lacks-port", "${addr} is the cluster IP of ${party}, which has no port ${port}, only ${part}")
-	NotServedAt         = define("not-served-at", "The Service's node port is not served on ${at}: see the Service proxy's nodePortAddresses.")
+	NotServedAt         = define("not-served-at", "The node port of ${party} is not served on ${at}: see the Service proxy's nodePortAddresses.")
+	ServedNowhere       = define("served-nowhere", "kube-proxy serves node ports on none of the node's addresses")
 	HealthCheckIsLost   = define("health-check-is-lost", "the load balancer's health check on ${at} is lost: ${part}")
 	SomeKeys            = define("some-keys", "${keys}")
 	UseServicePort      = define("use-service-port", "Connect to a port that ${party} has, or add this one to it.")
@@ -52,5 +53,6 @@ var (
 	SeeEndpoints    = define("see-endpoints", "`kubectl describe service` shows the Service's selector, traffic policy and ready endpoints.")
 	AskWithCluster  = define("ask-with-cluster", "Give the Service a ready pod that its selector matches, on this node if its traffic policy is Local. "+
 		"`kubectl describe service` shows all three.")
-	SeeProxy = define("see-proxy", "If this lasts, read kube-proxy's log on this node, and restart it.")
+	ServeNodePorts = define("serve-node-ports", "Set kube-proxy's nodePortAddresses to a range that has ${addr}, or to `primary`, and restart it.")
+	SeeProxy       = define("see-proxy", "If this lasts, read kube-proxy's log on this node, and restart it.")
 )

@@ -49,6 +49,7 @@ var (
 	InvalidHostIP    = define("invalid-host-ip", "its hostIP ${quoted} is no address")
 	WrongFamily      = define("wrong-family", "the pod has no address of the family of its hostIP ${name}")
 	ForwardVanished  = define("forward-vanished", "its forward vanished ${part}")
+	RuleSkipped      = define("rule-skipped", "its rule exists, but ${part} lets the traffic skip it")
 	JumpVanished     = define("jump-vanished", "its rule exists, but the jump that leads to it has vanished")
 	JumpVanishedAt   = define("jump-vanished-at", "its rule exists, but the jump that leads to it vanished ${part}")
 	AtTime           = define("at-time", "at ${time}")

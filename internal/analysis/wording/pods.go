@@ -39,6 +39,8 @@ var (
 		"container ${container} is failing, but the pod is not on the host network, so nothing on the node can make its bind fail")
 	HolderInsidePod = define("holder-inside-pod", `If it reports "address already in use", `+
 		"the holder is inside the pod's own network namespace: another of its containers or processes.")
+	NeverStarted  = define("never-started", "the runtime could not start container ${container}")
+	SeeStartError = define("see-start-error", "`kubectl describe pod ${shell-pod}` shows the runtime's error.")
 	OutOfMemory   = define("out-of-memory", "container ${container} was killed for lack of memory")
 	FailingUnheld = define("failing-unheld", "container ${container} is failing (${name}, exit code ${number}), "+
 		"but nothing holds a port that it declares or was seen to ask for")

@@ -42,6 +42,9 @@ func wantReach(t *testing.T, reader *Reader, want string) {
 					line += []string{" ahead", " transit", " blanket", " partial"}[i]
 				}
 			}
+			if !f.Exempt.IsZero() {
+				line += fmt.Sprint(" exempt in ", f.Exempt.Chain, f.Exempt.Comment)
+			}
 			lines = append(lines, line)
 		}
 		if diff := cmp.Diff(want, strings.Join(lines, "\n")); diff == "" {
@@ -132,4 +135,28 @@ table ip nat {
 	if forwards, _ := reader.Forwards(); forwards[0].Store != port.NFTables || forwards[0].Table != "ip nat" || forwards[0].Number == 0 {
 		t.Errorf("the rule is named %+v", forwards[0].Rule())
 	}
+}
+
+func TestAnExemptionIsToldFromAMissingJump(t *testing.T) {
+	eachIPTables(t, func(t iptables) {
+		reader := twoLinks(t.T)
+		hosttest.Run(t.T, string(t.store)+"-restore", `*nat
+:CNI-HOSTPORT-DNAT -
+:CNI-DN-1 -
+:CNI-DN-2 -
+:CNI-DN-3 -
+-A PREROUTING -p tcp -m multiport --dports 80,82 -m comment --comment private -j ACCEPT
+-A PREROUTING -s 192.0.2.0/24 -j RETURN
+-A PREROUTING -m addrtype --dst-type LOCAL -j CNI-HOSTPORT-DNAT
+-A CNI-HOSTPORT-DNAT -p tcp --dport 80 -j CNI-DN-1
+-A CNI-HOSTPORT-DNAT -p tcp --dport 81 -j CNI-DN-2
+-A CNI-DN-1 -p tcp --dport 80 -j DNAT --to-destination 10.244.0.1:80
+-A CNI-DN-2 -p tcp --dport 81 -j DNAT --to-destination 10.244.0.2:80
+-A CNI-DN-3 -p tcp --dport 82 -j DNAT --to-destination 10.244.0.3:80
+COMMIT
+`)
+		wantReach(t.T, reader, `TCP 0.0.0.0 81 > 10.244.0.2:80 portmap CNI-DN-2
+			TCP 0.0.0.0 80 > 10.244.0.1:80 portmap CNI-DN-1 exempt in PREROUTING
+			TCP 0.0.0.0 82 > 10.244.0.3:80 portmap CNI-DN-3`)
+	})
 }

@@ -104,6 +104,9 @@ func (r *Reader) Forwards() (forwards []port.Forward, failure error) {
 			}
 		}
 	}
+	for i := port.MaxExempt; i < len(unreached); i++ {
+		unreached[i].Exempt = port.Rule{}
+	}
 	return append(forwards, unreached...), failure
 }
 

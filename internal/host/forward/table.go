@@ -36,7 +36,21 @@ func readTable(t *netfilter.Table, store port.Store, arrivals netfilter.Arrivals
 	}
 	chains := slices.Concat(roots[t.Name], slices.Sorted(slices.Values(leaves)))
 	unreached, chainErr := t.TranslationsIn(chains, store, func(r port.Rule) bool { return reached[r] })
+	nameExemptions(t, arrivals, unreached)
 	return append(hooks, hookForwards{family: t.Family, forwards: forwardsOf(t, unreached, false)}), cmp.Or(err, chainErr)
+}
+
+// nameExemptions tells the rules that an earlier one keeps the traffic from, from those that nothing leads to.
+func nameExemptions(t *netfilter.Table, arrivals netfilter.Arrivals, unreached []netfilter.Translation) {
+	for _, h := range t.Hooks {
+		if len(unreached) == 0 || !h.Translates() {
+			continue
+		}
+		exemptions := t.Exemptions(h, arrivals)
+		for i := range unreached {
+			unreached[i].Exempt = cmp.Or(unreached[i].Exempt, exemptions[unreached[i].Rule])
+		}
+	}
 }
 
 func forwardsOf(t *netfilter.Table, translations []netfilter.Translation, reached bool) (forwards []port.Forward) {
@@ -45,7 +59,7 @@ func forwardsOf(t *netfilter.Table, translations []netfilter.Translation, reache
 		r := found.Rule
 		f := port.Forward{
 			Writer: r.Writer, Store: r.Store, Chain: cmp.Or(found.Map, r.Chain),
-			Reached: reached, Ahead: reached && !found.PastProxy, Transit: reached && found.Transit,
+			Reached: reached, Ahead: reached && !found.PastProxy, Transit: reached && found.Transit, Exempt: found.Exempt,
 		}
 		if r.Writer.Foreign() {
 			f.Table, f.Chain, f.Number = r.Table, r.Chain, r.Number

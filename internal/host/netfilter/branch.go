@@ -19,6 +19,8 @@ type way struct {
 	doubts  []stopped
 	// plain means that some of them need no undecided match to hold.
 	plain bool
+	// exempter is the rule that has kept them from NAT.
+	exempter place
 }
 
 func (w *way) takes(s stopped) bool {
@@ -27,7 +29,7 @@ func (w *way) takes(s stopped) bool {
 }
 
 // branches groups the ends of a walk. A way is certain for the sources that no other way has.
-func branches(ends []stopped, allSources spans, f Family) (list []port.Branch) {
+func branches(ends []stopped, exemptions []exemption, allSources spans, f Family) (list []port.Branch) {
 	var ways []*way
 	for _, end := range ends {
 		at := slices.IndexFunc(ways, func(w *way) bool { return w.takes(end) })
@@ -44,6 +46,9 @@ func branches(ends []stopped, allSources spans, f Family) (list []port.Branch) {
 	ways = joinLikeStops(ways)
 	slices.SortStableFunc(ways, func(a, b *way) int { return either(a.plain, 0, 1) - either(b.plain, 0, 1) })
 	for _, w := range ways {
+		if !w.target.IsValid() {
+			w.exempter = exitFor(exemptions, w.sources)
+		}
 		var shared spans
 		for _, other := range ways {
 			if other != w {
@@ -102,7 +107,7 @@ func doubtAbout(sources spans, ways []*way) place {
 func (w *way) branch(sources, all spans, f Family) port.Branch {
 	b := port.Branch{
 		NAT: clean(w.nat.describe()), Target: w.destination(f), Fate: w.fate, Stop: clean(w.by.describe()), Stage: w.stage,
-		Jump: clean(w.jump.describe()), Untrack: clean(w.untracker.describe()),
+		Jump: clean(w.jump.describe()), Untrack: clean(w.untracker.describe()), Exempt: clean(w.exempter.describe()),
 	}
 	if w.out != nil {
 		b.Link = text.Clean(w.out.Name)

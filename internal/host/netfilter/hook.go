@@ -108,7 +108,12 @@ func (j *journey) call(c call, all []packets) []packets {
 	if len(meeting) == 0 {
 		return passing
 	}
-	return j.merged(append(passing, j.hook(c.table, c.Hook, meeting)...))
+	j.sawExit = false
+	passed := j.hook(c.table, c.Hook, slices.Clone(meeting))
+	if j.sawExit && c.Translates() {
+		j.exemptions = append(j.exemptions, j.exemptionsAt(c.table, c.Hook, meeting)...)
+	}
+	return j.merged(append(passing, passed...))
 }
 
 func (j *journey) isArrivalLink(device string) bool {

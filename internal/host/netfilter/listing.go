@@ -15,6 +15,8 @@ import (
 // Translation is what one NAT rule takes of the traffic from outside, if no earlier NAT rule has taken it.
 type Translation struct {
 	Rule port.Rule
+	// Exempt is as for a port.Forward.
+	Exempt port.Rule
 	// Map is the name of the map that has the target, if one does.
 	Map      string
 	Protocol port.Protocol
@@ -34,6 +36,8 @@ type listing struct {
 	byRule    map[hitKey][]*hit
 	pastProxy bool
 }
+
+func newListing() *listing { return &listing{byRule: map[hitKey][]*hit{}} }
 
 type hitKey struct {
 	place
@@ -100,7 +104,7 @@ type lister struct {
 }
 
 func newLister(t *Table, arrivals Arrivals) *lister {
-	l := &lister{table: t, walker: walker{ctx: context.Background(), ipsets: newIPSets(context.Background()), listing: &listing{byRule: map[hitKey][]*hit{}}}}
+	l := &lister{table: t, walker: walker{ctx: context.Background(), ipsets: newIPSets(context.Background()), listing: newListing()}}
 	for _, link := range arrivals.Links {
 		switch addrs := link.AddrsOf(t.Family.Wildcard()); {
 		case len(addrs) == 0, link.Inner && addrs[0].IsLoopback():

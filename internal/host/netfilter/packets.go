@@ -62,6 +62,8 @@ type state struct {
 	target netip.AddrPort
 	// newSource means that NAT has replaced the source, with one that is not followed.
 	newSource bool
+	// exit is nil unless these are copies that go on from an ACCEPT or RETURN.
+	exit *exit
 }
 
 func (p *packets) of(f field) *spans { return &p.many[f-sourceAddr] }

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/portdrift/portdrift/internal/host/links"
+	"github.com/portdrift/portdrift/internal/model/port"
 )
 
 // maxRoutes bounds the routes that are read, on a node that has the whole Internet's.
@@ -34,7 +35,12 @@ type route struct {
 	netip.Prefix
 	link     uint32
 	priority int
+	// gateway means that it leads through another machine.
+	gateway bool
 }
+
+// isDefault counts the two halves with which a VPN overrides the default route.
+func (rt route) isDefault() bool { return rt.Bits() <= 1 }
 
 type routeKey struct {
 	to   netip.Addr
@@ -60,7 +66,7 @@ func newRouter(f Family, table *links.Table) (*router, error) {
 			prefix = netip.PrefixFrom(addr.Unmap(), bits)
 		}
 		if prefix.IsValid() && FamilyOf(prefix.Addr()) == f {
-			r.routes = append(r.routes, route{prefix, uint32(found.LinkIndex), found.Priority})
+			r.routes = append(r.routes, route{prefix, uint32(found.LinkIndex), found.Priority, found.Gw != nil || len(found.MultiPath) > 0})
 		}
 		return len(r.routes) < maxRoutes
 	})
@@ -123,12 +129,12 @@ func (r *router) sources(link *links.Link) spans {
 			own = append(own, only(numberOfAddr(addr))...)
 		}
 	}
-	// Shorter prefixes come first, since longer ones override them. A VPN overrides the default route with two halves.
+	// Shorter prefixes come first, since longer ones override them.
 	here, elsewhere := map[int][]span{}, map[int][]span{}
 	for _, rt := range r.routes {
 		if rt.link == link.Index {
 			here[rt.Bits()] = append(here[rt.Bits()], spanOfPrefix(rt.Prefix))
-		} else if rt.Bits() > 1 {
+		} else if !rt.isDefault() {
 			elsewhere[rt.Bits()] = append(elsewhere[rt.Bits()], spanOfPrefix(rt.Prefix))
 		}
 	}
@@ -156,6 +162,28 @@ func (r *router) lookUp(to netip.Addr, mark uint32) nextHop {
 	return hop
 }
 
+// narrowest is the route of the main table for an address, if that is known.
+func (r *router) narrowest(to netip.Addr) (best route, found bool) {
+	for _, rt := range r.routes {
+		if rt.Contains(to) && (!found || rt.Bits() > best.Bits()) {
+			best, found = rt, true
+		}
+	}
+	return best, found && len(r.routes) < maxRoutes
+}
+
+// goesByDefault reports whether a packet that leaves by a link has no route but the default one.
+func (r *router) goesByDefault(to netip.Addr, link string) bool {
+	rt, found := r.narrowest(to)
+	return found && rt.isDefault() && r.links.Name(rt.link) == link
+}
+
+// hasOwnRoute reports whether someone has added a route for an address, through a gateway that is not merely the default one.
+func (r *router) hasOwnRoute(to netip.Addr) bool {
+	rt, found := r.narrowest(to)
+	return found && !rt.isDefault() && rt.gateway
+}
+
 func (r *router) isLocal(addr netip.Addr) bool { return r.lookUp(addr, 0).local }
 
 func (r *router) forwards(in *links.Link) bool {
@@ -163,6 +191,14 @@ func (r *router) forwards(in *links.Link) bool {
 		return isOn("ipv4", in.Name, "forwarding")
 	}
 	return isOn("ipv6", "all", "forwarding") || isOn("ipv6", in.Name, "force_forwarding")
+}
+
+// notForwarding tells a link's own setting from the node's, since setting the node's to what it is already changes no link's.
+func (r *router) notForwarding() port.Fate {
+	if r.family == IPv4 && isOn("ipv4", "all", "forwarding") {
+		return port.LinkNotForwarding
+	}
+	return port.NotForwarding
 }
 
 func (r *router) routesLoopback(in *links.Link) bool {

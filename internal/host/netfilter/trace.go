@@ -95,7 +95,7 @@ func (t *Tracer) readOnce(families []Family, destinations []port.Relayed) (paths
 		}
 		j := journey{walker{ctx: t.ctx, ipsets: sets, isLocal: r.isLocal}, rules, r, in}
 		path := j.follow(d.Destination)
-		path.Relayed = relayed
+		path.Relayed, path.PeerRouted = relayed, relayed && r.hasOwnRoute(d.Peer)
 		if err := cmp.Or(j.err, context.Cause(t.ctx)); err != nil {
 			return paths, false, err
 		}
@@ -124,9 +124,13 @@ func (j *journey) follow(to port.Destination) port.Path {
 	j.end(j.through(unix.NF_INET_LOCAL_IN, forNode), port.ForNode)
 	j.stage = port.Forwarding
 	j.end(j.through(unix.NF_INET_POST_ROUTING, j.through(unix.NF_INET_FORWARD, sentOn)), port.SentOn)
-	path := port.Path{Destination: to, Link: j.in.Name, Transit: !local, Branches: branches(j.stopped, sources, j.router.family)}
+	path := port.Path{Destination: to, Link: j.in.Name, Transit: !local, Branches: branches(j.stopped, j.exemptions, sources, j.router.family)}
 	if len(path.Branches) == 0 || len(path.Branches) > port.MaxBranches {
 		j.err = cmp.Or(j.err, errTooManyPaths)
+	}
+	for i := range path.Branches {
+		b := &path.Branches[i]
+		b.ByDefault = b.Link != "" && j.router.goesByDefault(b.Target.Addr(), b.Link)
 	}
 	return path
 }
@@ -149,7 +153,7 @@ func (j *journey) route(all []packets) (forNode, sentOn []packets) {
 		case hop.link == nil:
 			j.end([]packets{p}, port.NoRoute)
 		case !j.router.forwards(j.in):
-			j.end([]packets{p}, port.NotForwarding)
+			j.end([]packets{p}, j.router.notForwarding())
 		default:
 			p.out = hop.link
 			sentOn = append(sentOn, p)

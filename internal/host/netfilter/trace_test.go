@@ -46,6 +46,12 @@ func wantBranches(t *testing.T, number uint16, want ...string) {
 		if !b.Untrack.IsZero() {
 			line += fmt.Sprint(" untracked in ", b.Untrack.Table)
 		}
+		if !b.Exempt.IsZero() {
+			line += fmt.Sprint(" exempt in ", b.Exempt.Chain, " ", b.Exempt.Number)
+		}
+		if b.ByDefault {
+			line += " by default"
+		}
 		if b.Except {
 			line += " but"
 		}
@@ -117,6 +123,48 @@ COMMIT
 		wantBranches(t, 22, "dropped 10.0.0.1:22 by other LOGDROP 2 through INPUT 1")
 		wantBranches(t, 23, "rejected 10.0.0.1:23 by other CLOSED 1 if INPUT 2", "dropped 10.0.0.1:23 by other INPUT 2 if INPUT 2")
 		wantBranches(t, 24, "for-node 10.0.0.1:24 untracked in raw")
+	})
+}
+
+func TestTheExemptionThatMattersIsNamed(t *testing.T) {
+	onBothIPTables(t, func(t *testing.T, load func(string)) {
+		load(`*nat
+:PROXY -
+:CNI-HOSTPORT-DNAT -
+:KUBE-NODEPORTS -
+-A PREROUTING -j PROXY
+-A PREROUTING -p tcp -m multiport --dports 22,80,30080 -j ACCEPT
+-A PREROUTING -p tcp --dport 80 -j ACCEPT
+-A PREROUTING -s 192.0.2.0/24 -p tcp --dport 81 -j RETURN
+-A PREROUTING -j KUBE-NODEPORTS
+-A PREROUTING -j CNI-HOSTPORT-DNAT
+-A PROXY -p tcp -m multiport --dports 22:83,30080 -j RETURN
+-A PROXY -p tcp -j REDIRECT --to-ports 3128
+-A KUBE-NODEPORTS -p tcp --dport 30080 -j DNAT --to-destination 10.244.0.2:80
+-A CNI-HOSTPORT-DNAT -p tcp --dport 82 -j RETURN
+-A CNI-HOSTPORT-DNAT -p tcp --dport 80:83 -j DNAT --to-destination 10.244.0.2:80
+COMMIT
+`)
+		wantBranches(t, 22, "for-node 10.0.0.1:22")
+		wantBranches(t, 80, "for-node 10.0.0.1:80 exempt in PREROUTING 2")
+		wantBranches(t, 30080, "for-node 10.0.0.1:30080 exempt in PREROUTING 2")
+		wantBranches(t, 81, "for-node 10.0.0.1:81 exempt in PREROUTING 4 from {192.0.2.0 192.0.2.255} of 1",
+			"sent-on 10.244.0.2:80 but from {192.0.2.0 192.0.2.255} of 1")
+		wantBranches(t, 82, "for-node 10.0.0.1:82 exempt in CNI-HOSTPORT-DNAT 1")
+		wantBranches(t, 83, "sent-on 10.244.0.2:80")
+	})
+}
+
+func TestRoutingSaysWhatIsMissing(t *testing.T) {
+	onBothIPTables(t, func(t *testing.T, load func(string)) {
+		load("*nat\n-A PREROUTING -p tcp --dport 80 -j DNAT --to-destination 10.244.0.2:80\nCOMMIT\n")
+		wantBranches(t, 80, "sent-on 10.244.0.2:80")
+		hosttest.Run(t, "ip -batch -", "route delete 10.244.0.2\n")
+		wantBranches(t, 80, "sent-on 10.244.0.2:80 by default")
+		hosttest.Sysctl(t, "conf/eth0/forwarding", "0")
+		wantBranches(t, 80, "link-not-forwarding 10.244.0.2:80")
+		hosttest.Sysctl(t, "ip_forward", "0")
+		wantBranches(t, 80, "not-forwarding 10.244.0.2:80")
 	})
 }
 

@@ -31,6 +31,9 @@ type walker struct {
 	listing *listing
 	stopped []stopped
 	stage   port.Stage
+	// sawExit means that packets have met an ACCEPT or RETURN before NAT. With copies, the walk looks for exemptions.
+	sawExit, copies bool
+	exemptions      []exemption
 
 	work, chances int
 	err           error
@@ -132,7 +135,7 @@ func (w *walker) chain(at place, all []packets, depth int) (returned, accepted [
 		}
 		all = f.run(r, all, depth)
 	}
-	return append(f.returned, all...), f.accepted
+	return withoutReturned(append(f.returned, all...), at.chain), f.accepted
 }
 
 // run returns the packets that go on to the next rule.
@@ -179,6 +182,9 @@ func (f *frame) execute(operations []operation, p packets) {
 }
 
 func (v verdict) apply(f *frame, p *packets, _ []operation) bool {
+	if (v.kind == accept || v.kind == leaveChain) && !f.leaves(*p, v.kind == accept) {
+		return false
+	}
 	switch v.kind {
 	case proceed:
 		return true
@@ -224,6 +230,10 @@ func (translateSource) apply(f *frame, p *packets, rest []operation) bool {
 }
 
 func (t translate) apply(f *frame, p *packets, rest []operation) bool {
+	if p.exit != nil {
+		f.meetsNAT(*p)
+		return false
+	}
 	family := f.table.Family
 	original, _ := p.original(family)
 	addr, knownAddr := f.choose(t.addr, t.lastAddr, numberOfAddr(original.Addr()), p)

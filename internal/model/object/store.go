@@ -3,6 +3,7 @@ package object
 import (
 	"cmp"
 	"iter"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -182,6 +183,16 @@ func (s *Store) Service(ref Ref) *Service { return s.services.Get(ref) }
 
 // Services yields every Service, by name.
 func (s *Store) Services() iter.Seq[*Service] { return s.services.Values() }
+
+// ServiceWith returns the Service that has a cluster IP, or nil. It looks at them all.
+func (s *Store) ServiceWith(clusterIP netip.Addr) *Service {
+	for service := range s.Services() {
+		if slices.Contains(service.ClusterIPs, clusterIP) {
+			return service
+		}
+	}
+	return nil
+}
 
 // ServicesOn returns the Services that have the key among their HostKeys.
 func (s *Store) ServicesOn(key port.Key) []*Service { return s.servicesByPort.Get(key) }

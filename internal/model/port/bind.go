@@ -64,6 +64,14 @@ func overlapIf(condition bool) Overlap {
 	return Apart
 }
 
+// WildcardLike is the unspecified address of an address's family.
+func WildcardLike(addr netip.Addr) netip.Addr {
+	if addr.Is4() {
+		return netip.IPv4Unspecified()
+	}
+	return netip.IPv6Unspecified()
+}
+
 // AddrsMeet reports whether two addresses have one in common. An unspecified address stands for
 // all of its own family, and the zero Addr for all of both.
 func AddrsMeet(a, b netip.Addr) bool {

@@ -30,6 +30,8 @@ type Forward struct {
 	Network string
 	// Reached is false when nothing leads traffic from outside to the rule.
 	Reached bool
+	// Exempt is zero unless the rule is not Reached because of this earlier one, which accepts the traffic or returns.
+	Exempt Rule
 	// Ahead marks a rule that sees a packet before the Service proxy's rules do.
 	Ahead bool
 	// Transit marks a rule for every address that also takes traffic which only passes through the node.
@@ -39,6 +41,9 @@ type Forward struct {
 	// Partial marks a Foreign rule that takes the traffic of few sources, or has a match that is undecided.
 	Partial bool
 }
+
+// MaxExempt is how many of a snapshot's forwards name their Exempt rule, so that it fits in a message.
+const MaxExempt = 128
 
 // Ports is all the ports that the rule takes.
 func (f *Forward) Ports() Range { return Range{From: f.Port, To: max(f.Port, f.Last)} }

@@ -69,6 +69,8 @@ type Path struct {
 	Link string
 	// Transit means that the address is not the node's own, and Relayed that the request had it among those.
 	Transit, Relayed bool
+	// PeerRouted means that the node has a route of its own to a Relayed connection's peer, through a gateway.
+	PeerRouted bool
 	// Branches has at least one. Where the sources of several overlap, chance or an undecided match chooses.
 	// Those that need no such match to hold come first.
 	Branches []Branch
@@ -88,6 +90,8 @@ const (
 	NoRoute  Fate = "no-route"
 	// NotForwarding is a packet for another machine, where the sysctl for forwarding is off.
 	NotForwarding Fate = "not-forwarding"
+	// LinkNotForwarding is the same, where only that of the arrival link is.
+	LinkNotForwarding Fate = "link-not-forwarding"
 	// ToLoopback is a packet that NAT sends to a loopback address, which routing discards.
 	ToLoopback Fate = "to-loopback"
 	// Diverted is a packet that a rule hands to a program, such as a transparent proxy.
@@ -121,9 +125,10 @@ type Branch struct {
 	// NAT is the rule that changed the destination, if one did. Target is the destination afterwards.
 	NAT    Rule
 	Target netip.AddrPort
-	// Link is the device by which routing sends the packet on, if it does.
-	Link string
-	Fate Fate
+	// Link is the device by which routing sends the packet on, if it does. ByDefault means that only the default route leads there.
+	Link      string
+	ByDefault bool
+	Fate      Fate
 	// Stop is the rule that dropped, rejected or diverted the packet, and Stage is where.
 	Stop  Rule
 	Stage Stage
@@ -131,6 +136,8 @@ type Branch struct {
 	Jump Rule
 	// Untrack is the rule that kept the packet from conntrack, and so from NAT.
 	Untrack Rule
+	// Exempt is the ACCEPT or RETURN in a NAT chain that kept it from the rule of a published port or a Service.
+	Exempt Rule
 }
 
 // Flows counts the tracked UDP flows to one destination that lead to one target.

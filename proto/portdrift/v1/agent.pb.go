@@ -315,15 +315,16 @@ func (Store) EnumDescriptor() ([]byte, []int) {
 type Fate int32
 
 const (
-	Fate_FATE_UNSPECIFIED    Fate = 0
-	Fate_FATE_FOR_NODE       Fate = 1
-	Fate_FATE_SENT_ON        Fate = 2
-	Fate_FATE_DROPPED        Fate = 3
-	Fate_FATE_REJECTED       Fate = 4
-	Fate_FATE_NO_ROUTE       Fate = 5
-	Fate_FATE_NOT_FORWARDING Fate = 6
-	Fate_FATE_TO_LOOPBACK    Fate = 7
-	Fate_FATE_DIVERTED       Fate = 8
+	Fate_FATE_UNSPECIFIED         Fate = 0
+	Fate_FATE_FOR_NODE            Fate = 1
+	Fate_FATE_SENT_ON             Fate = 2
+	Fate_FATE_DROPPED             Fate = 3
+	Fate_FATE_REJECTED            Fate = 4
+	Fate_FATE_NO_ROUTE            Fate = 5
+	Fate_FATE_NOT_FORWARDING      Fate = 6
+	Fate_FATE_TO_LOOPBACK         Fate = 7
+	Fate_FATE_DIVERTED            Fate = 8
+	Fate_FATE_LINK_NOT_FORWARDING Fate = 9
 )
 
 // Enum value maps for Fate.
@@ -338,17 +339,19 @@ var (
 		6: "FATE_NOT_FORWARDING",
 		7: "FATE_TO_LOOPBACK",
 		8: "FATE_DIVERTED",
+		9: "FATE_LINK_NOT_FORWARDING",
 	}
 	Fate_value = map[string]int32{
-		"FATE_UNSPECIFIED":    0,
-		"FATE_FOR_NODE":       1,
-		"FATE_SENT_ON":        2,
-		"FATE_DROPPED":        3,
-		"FATE_REJECTED":       4,
-		"FATE_NO_ROUTE":       5,
-		"FATE_NOT_FORWARDING": 6,
-		"FATE_TO_LOOPBACK":    7,
-		"FATE_DIVERTED":       8,
+		"FATE_UNSPECIFIED":         0,
+		"FATE_FOR_NODE":            1,
+		"FATE_SENT_ON":             2,
+		"FATE_DROPPED":             3,
+		"FATE_REJECTED":            4,
+		"FATE_NO_ROUTE":            5,
+		"FATE_NOT_FORWARDING":      6,
+		"FATE_TO_LOOPBACK":         7,
+		"FATE_DIVERTED":            8,
+		"FATE_LINK_NOT_FORWARDING": 9,
 	}
 )
 
@@ -1631,7 +1634,9 @@ type Path struct {
 	// At least one.
 	Branches []*Branch `protobuf:"bytes,4,rep,name=branches,proto3" json:"branches,omitempty"`
 	// It answers one of the request's relayed connections.
-	Relayed       bool `protobuf:"varint,5,opt,name=relayed,proto3" json:"relayed,omitempty"`
+	Relayed bool `protobuf:"varint,5,opt,name=relayed,proto3" json:"relayed,omitempty"`
+	// The node has a route of its own to that connection's peer, through a gateway.
+	PeerRouted    bool `protobuf:"varint,6,opt,name=peer_routed,json=peerRouted,proto3" json:"peer_routed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1701,6 +1706,13 @@ func (x *Path) GetRelayed() bool {
 	return false
 }
 
+func (x *Path) GetPeerRouted() bool {
+	if x != nil {
+		return x.PeerRouted
+	}
+	return false
+}
+
 // Branch is one way that a packet can take.
 type Branch struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1727,7 +1739,11 @@ type Branch struct {
 	// The rule that chose it, where it stops in a chain that only logs and drops.
 	Jump *Rule `protobuf:"bytes,13,opt,name=jump,proto3" json:"jump,omitempty"`
 	// The rule that kept it from conntrack.
-	Untrack       *Rule `protobuf:"bytes,14,opt,name=untrack,proto3" json:"untrack,omitempty"`
+	Untrack *Rule `protobuf:"bytes,14,opt,name=untrack,proto3" json:"untrack,omitempty"`
+	// The ACCEPT or RETURN in a NAT chain that kept it from the rule of a published port or a Service.
+	Exempt *Rule `protobuf:"bytes,15,opt,name=exempt,proto3" json:"exempt,omitempty"`
+	// Only the default route leads to the target.
+	ByDefault     bool `protobuf:"varint,16,opt,name=by_default,json=byDefault,proto3" json:"by_default,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1858,6 +1874,20 @@ func (x *Branch) GetUntrack() *Rule {
 		return x.Untrack
 	}
 	return nil
+}
+
+func (x *Branch) GetExempt() *Rule {
+	if x != nil {
+		return x.Exempt
+	}
+	return nil
+}
+
+func (x *Branch) GetByDefault() bool {
+	if x != nil {
+		return x.ByDefault
+	}
+	return false
 }
 
 type Rule struct {
@@ -2396,7 +2426,9 @@ type Forward struct {
 	// It takes the traffic of few sources, or has a match that is undecided.
 	Partial bool `protobuf:"varint,15,opt,name=partial,proto3" json:"partial,omitempty"`
 	// It takes traffic that passes through, whatever the source, the destination and the link.
-	Blanket       bool `protobuf:"varint,16,opt,name=blanket,proto3" json:"blanket,omitempty"`
+	Blanket bool `protobuf:"varint,16,opt,name=blanket,proto3" json:"blanket,omitempty"`
+	// The earlier ACCEPT or RETURN because of which it is not reached.
+	Exempt        *Rule `protobuf:"bytes,17,opt,name=exempt,proto3" json:"exempt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2541,6 +2573,13 @@ func (x *Forward) GetBlanket() bool {
 		return x.Blanket
 	}
 	return false
+}
+
+func (x *Forward) GetExempt() *Rule {
+	if x != nil {
+		return x.Exempt
+	}
+	return nil
 }
 
 type FailedBind struct {
@@ -2993,13 +3032,15 @@ const file_portdrift_v1_agent_proto_rawDesc = "" +
 	"\vDestination\x122\n" +
 	"\bprotocol\x18\x01 \x01(\x0e2\x16.portdrift.v1.ProtocolR\bprotocol\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\fR\aaddress\x12\x12\n" +
-	"\x04port\x18\x03 \x01(\rR\x04port\"\xbd\x01\n" +
+	"\x04port\x18\x03 \x01(\rR\x04port\"\xde\x01\n" +
 	"\x04Path\x12;\n" +
 	"\vdestination\x18\x01 \x01(\v2\x19.portdrift.v1.DestinationR\vdestination\x12\x12\n" +
 	"\x04link\x18\x02 \x01(\tR\x04link\x12\x18\n" +
 	"\atransit\x18\x03 \x01(\bR\atransit\x120\n" +
 	"\bbranches\x18\x04 \x03(\v2\x14.portdrift.v1.BranchR\bbranches\x12\x18\n" +
-	"\arelayed\x18\x05 \x01(\bR\arelayed\"\x94\x04\n" +
+	"\arelayed\x18\x05 \x01(\bR\arelayed\x12\x1f\n" +
+	"\vpeer_routed\x18\x06 \x01(\bR\n" +
+	"peerRouted\"\xdf\x04\n" +
 	"\x06Branch\x12!\n" +
 	"\fipv4_sources\x18\x01 \x01(\fR\vipv4Sources\x12!\n" +
 	"\fipv6_sources\x18\x02 \x01(\fR\vipv6Sources\x12\x16\n" +
@@ -3015,7 +3056,10 @@ const file_portdrift_v1_agent_proto_rawDesc = "" +
 	"\x04stop\x18\v \x01(\v2\x12.portdrift.v1.RuleR\x04stop\x12)\n" +
 	"\x05stage\x18\f \x01(\x0e2\x13.portdrift.v1.StageR\x05stage\x12&\n" +
 	"\x04jump\x18\r \x01(\v2\x12.portdrift.v1.RuleR\x04jump\x12,\n" +
-	"\auntrack\x18\x0e \x01(\v2\x12.portdrift.v1.RuleR\auntrack\"\xbd\x01\n" +
+	"\auntrack\x18\x0e \x01(\v2\x12.portdrift.v1.RuleR\auntrack\x12*\n" +
+	"\x06exempt\x18\x0f \x01(\v2\x12.portdrift.v1.RuleR\x06exempt\x12\x1d\n" +
+	"\n" +
+	"by_default\x18\x10 \x01(\bR\tbyDefault\"\xbd\x01\n" +
 	"\x04Rule\x12)\n" +
 	"\x05store\x18\x01 \x01(\x0e2\x13.portdrift.v1.StoreR\x05store\x12\x14\n" +
 	"\x05table\x18\x02 \x01(\tR\x05table\x12\x14\n" +
@@ -3061,7 +3105,7 @@ const file_portdrift_v1_agent_proto_rawDesc = "" +
 	"\x04link\x18\b \x01(\tR\x04link\x121\n" +
 	"\bproxy_to\x18\t \x01(\v2\x16.portdrift.v1.EndpointR\aproxyTo\x12\x16\n" +
 	"\x06cgroup\x18\n" +
-	" \x01(\tR\x06cgroup\"\x87\x04\n" +
+	" \x01(\tR\x06cgroup\"\xb3\x04\n" +
 	"\aForward\x122\n" +
 	"\bprotocol\x18\x01 \x01(\x0e2\x16.portdrift.v1.ProtocolR\bprotocol\x12,\n" +
 	"\x05local\x18\x02 \x01(\v2\x16.portdrift.v1.EndpointR\x05local\x12.\n" +
@@ -3079,7 +3123,8 @@ const file_portdrift_v1_agent_proto_rawDesc = "" +
 	"\x05ahead\x18\r \x01(\bR\x05ahead\x12\x18\n" +
 	"\atransit\x18\x0e \x01(\bR\atransit\x12\x18\n" +
 	"\apartial\x18\x0f \x01(\bR\apartial\x12\x18\n" +
-	"\ablanket\x18\x10 \x01(\bR\ablanket\"\xdc\x03\n" +
+	"\ablanket\x18\x10 \x01(\bR\ablanket\x12*\n" +
+	"\x06exempt\x18\x11 \x01(\v2\x12.portdrift.v1.RuleR\x06exempt\"\xdc\x03\n" +
 	"\n" +
 	"FailedBind\x122\n" +
 	"\bprotocol\x18\x01 \x01(\x0e2\x16.portdrift.v1.ProtocolR\bprotocol\x12,\n" +
@@ -3147,7 +3192,7 @@ const file_portdrift_v1_agent_proto_rawDesc = "" +
 	"\x12STORE_IPTABLES_NFT\x10\x01\x12\x19\n" +
 	"\x15STORE_IPTABLES_LEGACY\x10\x02\x12\x12\n" +
 	"\x0eSTORE_NFTABLES\x10\x03\x12\x11\n" +
-	"\rSTORE_BPF_MAP\x10\x04*\xbb\x01\n" +
+	"\rSTORE_BPF_MAP\x10\x04*\xd9\x01\n" +
 	"\x04Fate\x12\x14\n" +
 	"\x10FATE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rFATE_FOR_NODE\x10\x01\x12\x10\n" +
@@ -3157,7 +3202,8 @@ const file_portdrift_v1_agent_proto_rawDesc = "" +
 	"\rFATE_NO_ROUTE\x10\x05\x12\x17\n" +
 	"\x13FATE_NOT_FORWARDING\x10\x06\x12\x14\n" +
 	"\x10FATE_TO_LOOPBACK\x10\a\x12\x11\n" +
-	"\rFATE_DIVERTED\x10\b*_\n" +
+	"\rFATE_DIVERTED\x10\b\x12\x1c\n" +
+	"\x18FATE_LINK_NOT_FORWARDING\x10\t*_\n" +
 	"\x05Stage\x12\x15\n" +
 	"\x11STAGE_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14STAGE_BEFORE_ROUTING\x10\x01\x12\x0f\n" +
@@ -3273,39 +3319,41 @@ var file_portdrift_v1_agent_proto_depIdxs = []int32{
 	6,  // 39: portdrift.v1.Branch.stage:type_name -> portdrift.v1.Stage
 	25, // 40: portdrift.v1.Branch.jump:type_name -> portdrift.v1.Rule
 	25, // 41: portdrift.v1.Branch.untrack:type_name -> portdrift.v1.Rule
-	4,  // 42: portdrift.v1.Rule.store:type_name -> portdrift.v1.Store
-	3,  // 43: portdrift.v1.Rule.writer:type_name -> portdrift.v1.Writer
-	22, // 44: portdrift.v1.Flows.destination:type_name -> portdrift.v1.Destination
-	34, // 45: portdrift.v1.Flows.target:type_name -> portdrift.v1.Endpoint
-	22, // 46: portdrift.v1.PodPort.destination:type_name -> portdrift.v1.Destination
-	29, // 47: portdrift.v1.PodPort.listeners:type_name -> portdrift.v1.Socket
-	0,  // 48: portdrift.v1.Socket.protocol:type_name -> portdrift.v1.Protocol
-	34, // 49: portdrift.v1.Socket.local:type_name -> portdrift.v1.Endpoint
-	1,  // 50: portdrift.v1.Socket.state:type_name -> portdrift.v1.State
-	2,  // 51: portdrift.v1.Socket.stack:type_name -> portdrift.v1.Stack
-	34, // 52: portdrift.v1.Socket.peer:type_name -> portdrift.v1.Endpoint
-	30, // 53: portdrift.v1.Socket.owner:type_name -> portdrift.v1.Owner
-	34, // 54: portdrift.v1.Owner.proxy_to:type_name -> portdrift.v1.Endpoint
-	0,  // 55: portdrift.v1.Forward.protocol:type_name -> portdrift.v1.Protocol
-	34, // 56: portdrift.v1.Forward.local:type_name -> portdrift.v1.Endpoint
-	34, // 57: portdrift.v1.Forward.target:type_name -> portdrift.v1.Endpoint
-	3,  // 58: portdrift.v1.Forward.writer:type_name -> portdrift.v1.Writer
-	4,  // 59: portdrift.v1.Forward.store:type_name -> portdrift.v1.Store
-	0,  // 60: portdrift.v1.FailedBind.protocol:type_name -> portdrift.v1.Protocol
-	34, // 61: portdrift.v1.FailedBind.local:type_name -> portdrift.v1.Endpoint
-	2,  // 62: portdrift.v1.FailedBind.stack:type_name -> portdrift.v1.Stack
-	30, // 63: portdrift.v1.FailedBind.owner:type_name -> portdrift.v1.Owner
-	29, // 64: portdrift.v1.FailedBind.holders:type_name -> portdrift.v1.Socket
-	35, // 65: portdrift.v1.Network.ephemeral:type_name -> portdrift.v1.PortRange
-	35, // 66: portdrift.v1.Network.reserved:type_name -> portdrift.v1.PortRange
-	7,  // 67: portdrift.v1.Gap.source:type_name -> portdrift.v1.Source
-	9,  // 68: portdrift.v1.AgentService.Report:input_type -> portdrift.v1.ReportRequest
-	10, // 69: portdrift.v1.AgentService.Report:output_type -> portdrift.v1.ReportResponse
-	69, // [69:70] is the sub-list for method output_type
-	68, // [68:69] is the sub-list for method input_type
-	68, // [68:68] is the sub-list for extension type_name
-	68, // [68:68] is the sub-list for extension extendee
-	0,  // [0:68] is the sub-list for field type_name
+	25, // 42: portdrift.v1.Branch.exempt:type_name -> portdrift.v1.Rule
+	4,  // 43: portdrift.v1.Rule.store:type_name -> portdrift.v1.Store
+	3,  // 44: portdrift.v1.Rule.writer:type_name -> portdrift.v1.Writer
+	22, // 45: portdrift.v1.Flows.destination:type_name -> portdrift.v1.Destination
+	34, // 46: portdrift.v1.Flows.target:type_name -> portdrift.v1.Endpoint
+	22, // 47: portdrift.v1.PodPort.destination:type_name -> portdrift.v1.Destination
+	29, // 48: portdrift.v1.PodPort.listeners:type_name -> portdrift.v1.Socket
+	0,  // 49: portdrift.v1.Socket.protocol:type_name -> portdrift.v1.Protocol
+	34, // 50: portdrift.v1.Socket.local:type_name -> portdrift.v1.Endpoint
+	1,  // 51: portdrift.v1.Socket.state:type_name -> portdrift.v1.State
+	2,  // 52: portdrift.v1.Socket.stack:type_name -> portdrift.v1.Stack
+	34, // 53: portdrift.v1.Socket.peer:type_name -> portdrift.v1.Endpoint
+	30, // 54: portdrift.v1.Socket.owner:type_name -> portdrift.v1.Owner
+	34, // 55: portdrift.v1.Owner.proxy_to:type_name -> portdrift.v1.Endpoint
+	0,  // 56: portdrift.v1.Forward.protocol:type_name -> portdrift.v1.Protocol
+	34, // 57: portdrift.v1.Forward.local:type_name -> portdrift.v1.Endpoint
+	34, // 58: portdrift.v1.Forward.target:type_name -> portdrift.v1.Endpoint
+	3,  // 59: portdrift.v1.Forward.writer:type_name -> portdrift.v1.Writer
+	4,  // 60: portdrift.v1.Forward.store:type_name -> portdrift.v1.Store
+	25, // 61: portdrift.v1.Forward.exempt:type_name -> portdrift.v1.Rule
+	0,  // 62: portdrift.v1.FailedBind.protocol:type_name -> portdrift.v1.Protocol
+	34, // 63: portdrift.v1.FailedBind.local:type_name -> portdrift.v1.Endpoint
+	2,  // 64: portdrift.v1.FailedBind.stack:type_name -> portdrift.v1.Stack
+	30, // 65: portdrift.v1.FailedBind.owner:type_name -> portdrift.v1.Owner
+	29, // 66: portdrift.v1.FailedBind.holders:type_name -> portdrift.v1.Socket
+	35, // 67: portdrift.v1.Network.ephemeral:type_name -> portdrift.v1.PortRange
+	35, // 68: portdrift.v1.Network.reserved:type_name -> portdrift.v1.PortRange
+	7,  // 69: portdrift.v1.Gap.source:type_name -> portdrift.v1.Source
+	9,  // 70: portdrift.v1.AgentService.Report:input_type -> portdrift.v1.ReportRequest
+	10, // 71: portdrift.v1.AgentService.Report:output_type -> portdrift.v1.ReportResponse
+	71, // [71:72] is the sub-list for method output_type
+	70, // [70:71] is the sub-list for method input_type
+	70, // [70:70] is the sub-list for extension type_name
+	70, // [70:70] is the sub-list for extension extendee
+	0,  // [0:70] is the sub-list for field type_name
 }
 
 func init() { file_portdrift_v1_agent_proto_init() }
