@@ -502,6 +502,14 @@ func TestTrackedFlows(t *testing.T) {
 			says("After the fix, conntrack keeps 3 UDP flows", "--reply-port-src 5399")},
 		{"that have escaped a faulty rule", says("8125/udp"), redirected, flows("192.0.2.1", "192.0.2.1:8125"), "blocked capture nat firewall socket:lost",
 			says("past the rule")},
+		{"that still arrive, where a new one is kept from NAT", both, statsd, func(trace *port.Trace) {
+			flows("192.0.2.1", "10.244.0.2:8125")(trace)
+			for i, p := range trace.Paths {
+				if p.Protocol == port.UDP {
+					trace.Paths[i].Branches = []port.Branch{{Target: p.AddrPort(), Fate: port.ForNode, Exempt: natAccept}}
+				}
+			}
+		}, "blocked firewall nat:lost", nil},
 		{"to a free port", says("8125/udp"), func(*stage.Cluster) {}, flows("192.0.2.1", "192.0.2.1:8125"), "free firewall socket:refused", nil},
 	})
 }
