@@ -13,11 +13,9 @@ import (
 
 // It runs alone, because it changes the nodes' routes and the head of their NAT chains.
 func TestTrafficThatMissesItsRuleOrRoute(t *testing.T) {
-	const mapped, chained, balanced, nodePort = 8250, 8251, 8252, 30058
-	s := newScenario(t, "astray", mapped, chained, balanced, nodePort)
-	service := nodePortService("web", nodePort)
-	service.Spec.Ports[0].Port = balanced
-	s.apply(hostPortApp("web", node1, mapped).pod(), hostPortApp("peer", node2, 0).undeclared().pod(), service)
+	const mapped, chained, nodePort = 8250, 8251, 30058
+	s := newScenario(t, "astray", mapped, chained, nodePort)
+	s.apply(hostPortApp("web", node1, mapped).pod(), hostPortApp("peer", node2, 0).undeclared().pod(), nodePortService("web", nodePort))
 	s.awaitResponse(node1, mapped, "web")
 	s.awaitResponse(node2, nodePort, "web")
 	podIP := s.awaitRunning("web", node1).Status.PodIP
@@ -39,20 +37,11 @@ func TestTrafficThatMissesItsRuleOrRoute(t *testing.T) {
 
 	t.Log("a rule leads to what only NAT serves")
 	clusterIP := kubectl(t, "get", "-n", s.namespace, "svc/web", "-o", "jsonpath={.spec.clusterIP}")
-	for _, target := range []string{fmt.Sprintf("DNAT --to-destination %s:%d", clusterIP, balanced), fmt.Sprint("REDIRECT --to-ports ", nodePort)} {
+	for _, target := range []string{"DNAT --to-destination " + clusterIP + ":80", fmt.Sprint("REDIRECT --to-ports ", nodePort)} {
 		s.insertRule(node1, fmt.Sprintf("iptables -t nat -I PREROUTING -p tcp --dport %d -j %s", chained, target))
 		s.awaitNoResponse(node1, chained)
 		s.removeRule(node1, chained, s.expectWhyPort(lost(node1, report.CauseCapture, report.StepNAT, "only NAT serves"), chained))
 	}
-
-	t.Log("a Service has a virtual address that the node holds")
-	const virtual = "10.213.0.200"
-	service.Spec.ExternalIPs = []string{virtual}
-	s.apply(service)
-	runOn(t, node1, "ip address add "+virtual+"/32 dev eth0")
-	s.cleanUpOn(node1, "ip address delete "+virtual+"/32 dev eth0")
-	s.awaitAnswerAt(virtual, balanced, "web")
-	s.expectWhy(inUse(node1, report.StepPod), fmt.Sprint(virtual, ":", balanced), "--node", node1)
 
 	t.Log("one link does not forward")
 	runOn(t, node1, "sysctl -w net.ipv4.conf.eth0.forwarding=0")
@@ -73,10 +62,13 @@ func TestTrafficThatMissesItsRuleOrRoute(t *testing.T) {
 	s.awaitRunning("peer", node2)
 	restore = s.removePodRoute(node2, podIP)
 	s.awaitNoResponse(node2, nodePort)
-	s.expectWhyPort(answer{
+	want := answer{
 		verdict: report.Blocked, path: pathAnswer{node2, report.Undecided, report.StepRoute},
 		patterns: []string{"probably lost: the node has no route to " + podIP},
-	}, nodePort)
+	}
+	s.expectWhyPort(want, nodePort)
+	want.verdict = report.Unknown
+	s.expectWhyObject(want, "svc/web")
 	restore()
 	s.awaitResponse(node2, nodePort, "web")
 }

@@ -3,6 +3,8 @@
 package e2e
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +16,28 @@ import (
 func TestServicesWithoutEndpoints(t *testing.T) {
 	t.Parallel()
 	servicesWithoutEndpoints(t, "iptables", node1, 30050)
+}
+
+// It runs alone, because it gives a node another address.
+func TestLoadBalancerOnAVirtualAddress(t *testing.T) {
+	const virtual, number, nodePort = "10.213.0.200", 8252, 30059
+	s := newScenario(t, "virtual", number, nodePort)
+	service := nodePortService("web", nodePort)
+	service.Spec.Type, service.Spec.ExternalTrafficPolicy = corev1.ServiceTypeLoadBalancer, corev1.ServiceExternalTrafficPolicyLocal
+	service.Spec.Ports[0].Port = number
+	s.apply(hostPortApp("web", node1, 0).undeclared().pod(), service)
+	kubectl(t, "patch", "-n", s.namespace, "svc/web", "--subresource=status", "--type=merge", "-p",
+		`{"status": {"loadBalancer": {"ingress": [{"ip": "`+virtual+`"}]}}}`)
+	runOn(t, node1, "ip address add "+virtual+"/32 dev eth0")
+	s.cleanUpOn(node1, "ip address delete "+virtual+"/32 dev eth0")
+	s.awaitAnswerAt(virtual, number, "web")
+
+	s.expectWhyObject(delivered(node1, report.StepPod), "svc/web")
+	for _, target := range []string{fmt.Sprint(virtual, ":", number), fmt.Sprint(nodePort)} {
+		if got := s.expectWhy(inUse(node1, report.StepPod), target); strings.Contains(got.Summary, "Nothing takes") {
+			t.Errorf("about %s: %s", target, got.Summary)
+		}
+	}
 }
 
 // servicesWithoutEndpoints takes four node ports from the first. The node's kube-proxy must be in that mode, and the

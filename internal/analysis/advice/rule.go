@@ -127,6 +127,14 @@ func lower(protocol port.Protocol) string { return strings.ToLower(string(protoc
 
 // ForFirewall says how to let a packet past the rule that stops it. Earlier rules, such as bans, still apply.
 func ForFirewall(to port.Destination, b *port.Branch) report.Reason {
+	// ARP is no matter for these chains, but what IPv6 has in its place is.
+	if r := b.Stop; to.Addr.Is6() && b.Stage != port.Forwarding && r.Number == 0 && r.Writer == port.OtherWriter {
+		return wording.Sentences.With(pastRule(to, b), wording.AllowDiscovery)
+	}
+	return pastRule(to, b)
+}
+
+func pastRule(to port.Destination, b *port.Branch) report.Reason {
 	r, protocol := cmp.Or(b.Jump, b.Stop), lower(to.Protocol)
 	// A rule of firewalld's that someone wrote to close a port comes before those that open one.
 	explicit := strings.HasSuffix(r.Chain, "_deny") || strings.HasSuffix(r.Chain, "_pre") || strings.HasSuffix(r.Chain, "_direct")

@@ -7,7 +7,6 @@ import (
 	"github.com/portdrift/portdrift/internal/analysis/ledger"
 	"github.com/portdrift/portdrift/internal/analysis/traffic"
 	"github.com/portdrift/portdrift/internal/analysis/wording"
-	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
 )
@@ -82,9 +81,10 @@ func onVirtualAddrs(n *ledger.Node, number uint16) (takers []report.Reason) {
 	}
 	for _, key := range n.Objects.ServiceKeys(port.One(number)) {
 		for _, service := range n.Objects.ServicesOn(key) {
-			hasPort := slices.ContainsFunc(service.Ports, func(p object.ServicePort) bool { return p.Port == number })
-			at := slices.IndexFunc(service.Addrs, func(addr netip.Addr) bool { return n.IsOwn(addr) && !slices.Contains(n.Object.Addrs, addr) })
-			if hasPort && at >= 0 && len(takers) < maxTakers {
+			at := slices.IndexFunc(service.Addrs, func(addr netip.Addr) bool {
+				return n.IsOwn(addr) && !slices.Contains(n.Object.Addrs, addr) && service.TakesExternal(port.Destination{Key: key, Addr: addr})
+			})
+			if at >= 0 && len(takers) < maxTakers {
 				takers = append(takers, wording.ServiceTakes.With(wording.Via(ledger.ExternalAddr)).Of(ledger.ServiceOwner(service)).At(key, service.Addrs[at]))
 			}
 		}

@@ -64,9 +64,14 @@ func (s selection) whyPlaces(q query.Why) outcome {
 			j.notes = where(j.notes, func(note report.Reason) bool { return note.Code != wording.NobodyDeclares.Code })
 		}
 	}
-	o := conclude(judgements, decidingPlaces(judgements, q.Pasted), whenFree)
-	if inUse := where(judgements, func(j *judgement) bool { return j.inUse }); len(inUse) == len(withVerdict(judgements, report.Blocked)) && len(inUse) > 0 {
+	away := s.steeredAwayFromPlace(judgements)
+	deciding := where(judgements, func(j *judgement) bool { return !slices.Contains(away, j) })
+	o := conclude(judgements, decidingPlaces(deciding, q.Pasted), whenFree)
+	if inUse := where(deciding, func(j *judgement) bool { return j.inUse }); len(inUse) == len(withVerdict(deciding, report.Blocked)) && len(inUse) > 0 {
 		o.summary = wording.InUseOn.On(nodeNames(inUse)...).With(commonHeadline(inUse))
+	}
+	if len(away) > 0 {
+		o.addNote(wording.SteeredAway.On(nodeNames(away)...))
 	}
 	if q.Pasted && o.verdict == report.VerdictFree {
 		return s.failedWithoutHolder(q, o)

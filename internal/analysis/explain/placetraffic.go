@@ -42,7 +42,7 @@ func (j *judgement) judgePlaceTraffic(n *ledger.Node, place query.Place) {
 	if len(j.paths) == 0 {
 		j.showUnserved(n, at, paths)
 	}
-	if len(at) == 0 {
+	if len(at) == 0 && !served {
 		j.noteNearPlace(n, keyOf(place), place.Address)
 	} else if len(j.paths) > 0 && !isSpecific(place.Address) {
 		// The first path of a protocol is to the node's main address.

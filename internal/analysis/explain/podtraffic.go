@@ -23,7 +23,7 @@ func (j *judgement) judgePodTraffic(n *ledger.Node, pod *object.Pod) {
 		return e.Pod == pod || slices.ContainsFunc(e.Sockets, func(s ledger.Socket) bool { return s.Is(pod) })
 	}
 	if !slices.ContainsFunc(served, func(place port.Destination) bool { return !place.Addr.IsLoopback() }) {
-		j.untraced, j.caveats = false, append(j.caveats, wording.OnlyLoopback)
+		j.untraced, j.caveats = false, append(j.caveats, wording.LoopbackHostIP)
 	}
 	for _, place := range served {
 		toPort := where(paths, func(p traffic.Path) bool { return p.Key == place.Key && port.AddrsMeet(p.Addr, place.Addr) })

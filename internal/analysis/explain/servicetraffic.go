@@ -113,7 +113,7 @@ func (s selection) steeredAway(service *object.Service, judgements []*judgement)
 		return nil
 	}
 	away := where(judgements, func(j *judgement) bool {
-		return slices.Equal(distinct(j.causes), []report.Cause{report.CauseEndpoints}) && !slices.ContainsFunc(backends.Ports, func(p object.BackendPort) bool {
+		return j.onlyLacksEndpoints() && !slices.ContainsFunc(backends.Ports, func(p object.BackendPort) bool {
 			return traffic.Serve(service, backends, p, netip.Addr{}, j.node, true).Lack != traffic.NoneOnNode
 		})
 	})
@@ -121,6 +121,22 @@ func (s selection) steeredAway(service *object.Service, judgements []*judgement)
 		return nil
 	}
 	return away
+}
+
+// onlyLacksEndpoints allows for a question about a port, in which the Service is also blamed for taking that.
+func (j *judgement) onlyLacksEndpoints() bool {
+	return len(j.causes) > 0 && j.causes[0] == report.CauseEndpoints && !j.has(report.CauseFirewall) && !j.has(report.CauseFlows) &&
+		!slices.ContainsFunc(j.holders, func(o report.Owner) bool { return o.Kind != report.OwnerService })
+}
+
+// steeredAwayFromPlace is steeredAway for a question about a port, if that is just one Service's.
+func (s selection) steeredAwayFromPlace(judgements []*judgement) []*judgement {
+	for ref := range s.Backends {
+		if service := s.Objects.Service(ref); service != nil && len(s.Backends) == 1 {
+			return s.steeredAway(service, where(judgements, func(j *judgement) bool { return j.aboutTraffic }))
+		}
+	}
+	return nil
 }
 
 func healthCheckOf(service *object.Service) port.Key {

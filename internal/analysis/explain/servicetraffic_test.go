@@ -86,6 +86,14 @@ func TestServices(t *testing.T) {
 		{"served since the snapshot", says("svc/shop"), onLoopback(iptables), byProxy("10.244.0.2:80"), "free service route firewall pod:delivered", nil},
 		{"not yet seen in IPVS", says("svc/shop"), onLoopback(ipvs), nil, "free firewall socket:refused", says("not served on TCP 192.0.2.1:30080")},
 		{"on a virtual address", says("192.0.2.200:80"), virtual, byProxy("10.244.0.2:80"), "in use service route firewall pod:delivered", nil},
+		{"a rule leads to a virtual address", says("81"), func(c *stage.Cluster) {
+			virtual(c)
+			c.Redirect("n1", stage.TCP(81), "192.0.2.200:80")
+		}, nil, "blocked capture nat nat:lost", says("only NAT serves TCP 192.0.2.200:80")},
+		{"its external address serves no node port", says("192.0.2.1:30080"), func(c *stage.Cluster) {
+			onLoopback(iptables)(c)
+			c.Services[0].Addrs = c.Snapshots["n1"].Network.Addrs[:1]
+		}, nil, "free firewall socket:refused", nil},
 		{"beside a virtual address", says("80"), virtual, nil, "free firewall socket:refused", says("takes traffic to TCP 192.0.2.200:80")},
 		{"a closed health check", says("svc/shop"), func(c *stage.Cluster) {
 			shop(ipvs, healthy)(c)
@@ -130,6 +138,9 @@ func TestALoadBalancerNeedsNoEndpointOnEveryNode(t *testing.T) {
 		c.Services[0].Type, c.Snapshots["n2"].Proxy = kind, c.Snapshots["n1"].Proxy
 		if a := askTraced(t, c, "svc/shop", nil); a.Verdict != want || a.Nodes[1].Verdict != report.Blocked {
 			t.Errorf("a %s is %s", kind, brief(a))
+		}
+		if a := askTraced(t, c, "30080", nil); strings.HasPrefix(a.Summary, "In use on n1") != (want == report.VerdictFree) {
+			t.Errorf("about the node port of a %s: %s", kind, a.Summary)
 		}
 	}
 }

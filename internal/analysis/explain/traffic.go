@@ -123,8 +123,7 @@ func (j *judgement) judgePath(traced traffic.Path) {
 	case result == report.Limited:
 		j.caveats = append(j.caveats, at(limitOf(traced)))
 	case result == report.Undecided && slices.ContainsFunc(traced.Ends, isUnrouted):
-		e := traced.Ends[slices.IndexFunc(traced.Ends, isUnrouted)]
-		j.caveats = append(j.caveats, at(wording.PerhapsLost).With(unrouted(e), wording.AddRoute.To(e.Target)))
+		j.doubtUnrouted(traced)
 	case result == report.Undecided:
 		j.caveats = append(j.caveats, at(wording.NotDecided))
 	case result == report.Delivered:
@@ -137,6 +136,18 @@ func (j *judgement) judgePath(traced traffic.Path) {
 }
 
 func isUnrouted(e traffic.End) bool { return e.Unrouted }
+
+// doubtUnrouted keeps a Service from being free, and a port from being merely in use, where traffic is probably lost.
+func (j *judgement) doubtUnrouted(traced traffic.Path) {
+	e := traced.Ends[slices.IndexFunc(traced.Ends, isUnrouted)]
+	reason, fix := wording.PerhapsLost.At(traced.Key, traced.Addr).With(unrouted(e)), wording.AddRoute.To(e.Target)
+	if j.verdict == report.Blocked && !j.explained {
+		j.lose(report.CauseOther, reason, fix)
+	} else {
+		j.decide(report.Unknown, reason)
+		j.addFix(fix)
+	}
+}
 
 // limitOf names the sources that get through, or those that do not if they are fewer.
 func limitOf(p traffic.Path) report.Reason {

@@ -182,6 +182,10 @@ func TestFirewalls(t *testing.T) {
 			stopBy(port.Dropped, filterRule("LOGDROP", 2, port.OtherWriter))(trace)
 			trace.Paths[0].Branches[0].Jump = filterRule("INPUT", 7, port.OtherWriter)
 		}, input, says("sent there by rule 7 in chain INPUT", "-I INPUT 7 -p tcp")},
+		{"a policy, for IPv6", says("[2001:db8::1]:80"), func(c *stage.Cluster) {
+			c.Listen("n1", "[::]:80", stage.Unit("web"))
+			c.Snapshots["n1"].Network.Addrs = append(c.Snapshots["n1"].Network.Addrs, netip.MustParseAddr("2001:db8::1"))
+		}, stopBy(port.Dropped, nft("in", 0)), input, says("neighbour discovery")},
 		{"NOTRACK", portAndPod, hostPort, func(trace *port.Trace) {
 			raw := port.Rule{Store: port.IPTablesNFT, Table: "raw", Chain: "PREROUTING", Number: 1, Writer: port.OtherWriter}
 			trace.Paths[0].Branches = []port.Branch{{Target: trace.Paths[0].AddrPort(), Fate: port.ForNode, Untrack: raw}}

@@ -161,7 +161,7 @@ func (p Path) IsFor(n *ledger.Node, pod *object.Pod) bool {
 
 // IsForService reports whether the Service wants the path's traffic.
 func (p Path) IsForService(n *ledger.Node, service *object.Service) bool {
-	return slices.Contains(service.Addrs, p.Addr) ||
+	return service.TakesExternal(p.Destination) ||
 		slices.ContainsFunc(n.Exposures(n.Port(p.Key), service), func(e ledger.Exposure) bool { return e.Takes(p.Addr) })
 }
 

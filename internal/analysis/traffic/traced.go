@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/portdrift/portdrift/internal/analysis/ledger"
+	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
 )
@@ -62,6 +63,11 @@ func alongBranch(n *ledger.Node, p *ledger.Port, packet Packet) End {
 		if refusesForNoEndpoint(b.Stop) {
 			end.Loss = NoEndpoint
 		}
+		// kube-proxy stops what comes to a Service's address without having passed its NAT.
+		target := port.Destination{Key: port.Key{Protocol: p.Protocol, Port: b.Target.Port()}, Addr: b.Target.Addr()}
+		if end.Rule != nil && end.Rule.Writer.Foreign() && b.Stop.Writer == port.ServiceProxy && externalService(n, target) != nil {
+			end.Loss = NeedsSecondNAT
+		}
 	case port.NoRoute, port.NotForwarding, port.LinkNotForwarding, port.ToLoopback:
 		end.Outcome, end.Loss = Dropped, InRouting
 	case port.ForNode:
@@ -95,9 +101,13 @@ func byDefaultRoute(n *ledger.Node, end End) (End, bool) {
 	return end, true
 }
 
-// toIPVSService reports whether a rule leads to a cluster IP that IPVS serves, which it does after NAT.
+// toIPVSService reports whether a rule leads to a Service's address that IPVS serves, which it does after NAT.
 func toIPVSService(n *ledger.Node, end End) bool {
-	return end.Rule != nil && n.Snapshot.Proxy.Mode == port.ProxyIPVS && n.Objects.ServiceWith(end.Target.Addr()) != nil
+	if end.Rule == nil || n.Snapshot == nil || n.Snapshot.Proxy.Mode != port.ProxyIPVS {
+		return false
+	}
+	target := port.Destination{Key: port.Key{Protocol: end.Rule.Protocol, Port: end.Target.Port()}, Addr: end.Target.Addr()}
+	return externalService(n, target) != nil || n.Objects.ServiceWith(target.Addr) != nil
 }
 
 // containerBridge matches the links that have only the node's own pods or containers behind them.
@@ -108,16 +118,24 @@ func serviceAt(n *ledger.Node, p *ledger.Port, packet Packet) *ledger.Exposure {
 	if at := slices.IndexFunc(p.Exposures, packet.isFor); at >= 0 {
 		return &p.Exposures[at]
 	}
-	for _, service := range n.Objects.ServicesOn(p.Key) {
-		if slices.Contains(service.Addrs, packet.To) {
-			return &ledger.Exposure{Service: service, Via: ledger.ExternalAddr, Addr: packet.To}
-		}
+	if service := externalService(n, port.Destination{Key: p.Key, Addr: packet.To}); service != nil {
+		return &ledger.Exposure{Service: service, Via: ledger.ExternalAddr, Addr: packet.To}
 	}
 	// The snapshot's list of the addresses that serve node ports can be minutes old.
 	b := packet.Branch
 	for i, e := range p.Exposures {
 		if e.Via == ledger.NodePort && !packet.Transit && (b.NAT.Writer == port.ServiceProxy || b.Stop.Writer == port.ServiceProxy) {
 			return &p.Exposures[i]
+		}
+	}
+	return nil
+}
+
+// externalService returns the Service that has a destination on an external address, be that the node's or not, or nil.
+func externalService(n *ledger.Node, to port.Destination) *object.Service {
+	for _, service := range n.Objects.ServicesOn(to.Key) {
+		if service.TakesExternal(to) {
+			return service
 		}
 	}
 	return nil

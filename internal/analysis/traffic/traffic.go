@@ -208,7 +208,7 @@ func redirected(n *ledger.Node, packet Packet, end End) End {
 	switch end.Sockets = bestSockets(p, packet); {
 	case len(end.Sockets) > 0:
 		end.Outcome = ToSocket
-	case toIPVS:
+	case toIPVS, toIPVSService(n, end):
 	case n.SeesListeners(p.Key):
 		end = unheard(n, p, packet.To, end)
 	default:
@@ -224,7 +224,11 @@ func unheard(n *ledger.Node, p *ledger.Port, to netip.Addr, end End) End {
 	published := func(f port.Forward) bool {
 		return f.Key == p.Key && f.Reached && !f.Writer.Foreign() && matches(f.Addr, to)
 	}
-	if end.Rule != nil && end.Rule.Writer.Foreign() && (slices.ContainsFunc(p.Exposures, Packet{To: to}.isFor) || slices.ContainsFunc(n.Snapshot.Forwards, published)) {
+	if end.Rule == nil || !end.Rule.Writer.Foreign() {
+		return end
+	}
+	if slices.ContainsFunc(p.Exposures, Packet{To: to}.isFor) || slices.ContainsFunc(n.Snapshot.Forwards, published) ||
+		externalService(n, port.Destination{Key: p.Key, Addr: to}) != nil {
 		end.Loss = NeedsSecondNAT
 	}
 	return end

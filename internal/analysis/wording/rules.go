@@ -71,11 +71,13 @@ var (
 	OpenInFirewalld = define("open-in-firewalld", "If the port is meant to be open, run `${name}` on the node, and again with --permanent.")
 	SeeFirewalld    = define("see-firewalld", "If the port is meant to be open, change the rich rule, zone or policy of firewalld that closes it: "+
 		"`firewall-cmd --list-all-zones` and `--list-all-policies` show them.")
+	AllowDiscovery   = define("allow-discovery", "IPv6 also needs that chain to accept ICMPv6, for neighbour discovery.")
 	SeeCalico        = define("see-calico", "If the port is meant to be open, allow it in the network policy that Calico enforces there.")
 	SeeSourceRanges  = define("see-source-ranges", "If these clients are meant to get through, add them to the Service's loadBalancerSourceRanges.")
 	TurnOnForwarding = define("turn-on-forwarding", "On the node, run `sysctl -w ${name}=1`, and find what turned it off, such as a file in /etc/sysctl.d.")
-	AddRoute         = define("add-route", "Restore the node's route to ${addr}. For a pod, that is the CNI's job: look at its pod on this node.")
-	AvoidLoopback    = define("avoid-loopback", "Send it to another address of the node, with the server listening there, as REDIRECT does.")
+	AddRoute         = define("add-route", "On the node, `ip route show to match ${addr}` and `ip link` show a blackhole route or a link that is down. "+
+		"If there is neither, restore the route. For a pod, that is the CNI's job: look at its pod on this node.")
+	AvoidLoopback = define("avoid-loopback", "Send it to another address of the node, with the server listening there, as REDIRECT does.")
 )
 
 // Tool is the program that lists a store's rules for an address's family.

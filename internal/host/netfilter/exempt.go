@@ -9,7 +9,7 @@ import (
 )
 
 // An ACCEPT or RETURN in a NAT chain exempts a packet from the rules after it. To find those that matter, a second walk
-// sends a copy of the packet on from each, and notes the copies that get to a rule of a published port or a Service.
+// sends a copy of the packet on from each, and notes the copies that get to a NAT rule for their port.
 
 // exit is the rule at which a copy began. The copy lives until the end of that chain, or with accepts of the whole hook.
 type exit struct {
@@ -49,13 +49,20 @@ func (f *frame) leaves(p packets, accepts bool) bool {
 	return true
 }
 
-// meetsNAT takes a copy at a NAT rule. It goes on past anybody's own.
+// meetsNAT takes a copy at a NAT rule. It goes on past anybody's own for many ports, to which exceptions are usual.
 func (f *frame) meetsNAT(p packets) {
-	if writer := f.table.WriterOf(f.place.chain); writer.Foreign() && writer != port.ServiceProxy {
+	writer := f.table.WriterOf(f.place.chain)
+	if writer.Foreign() && writer != port.ServiceProxy && !slices.ContainsFunc(f.rule.operations, testsOnePort) {
 		f.pass(p)
 	} else {
 		f.exemptions = append(f.exemptions, exemption{p, f.place})
 	}
+}
+
+func testsOnePort(o operation) bool {
+	t, isTest := o.(test)
+	_, single := t.values.single()
+	return isTest && t.field == destPort && single && !t.invert
 }
 
 // withoutReturned leaves out the copies that began at a RETURN in a chain that has ended.

@@ -133,12 +133,13 @@ func TestTheExemptionThatMattersIsNamed(t *testing.T) {
 :CNI-HOSTPORT-DNAT -
 :KUBE-NODEPORTS -
 -A PREROUTING -j PROXY
--A PREROUTING -p tcp -m multiport --dports 22,80,30080 -j ACCEPT
+-A PREROUTING -p tcp -m multiport --dports 22,80,84,30080 -j ACCEPT
 -A PREROUTING -p tcp --dport 80 -j ACCEPT
 -A PREROUTING -s 192.0.2.0/24 -p tcp --dport 81 -j RETURN
 -A PREROUTING -j KUBE-NODEPORTS
 -A PREROUTING -j CNI-HOSTPORT-DNAT
--A PROXY -p tcp -m multiport --dports 22:83,30080 -j RETURN
+-A PREROUTING -p tcp --dport 84 -j DNAT --to-destination 10.244.0.2:80
+-A PROXY -p tcp -m multiport --dports 22:84,30080 -j RETURN
 -A PROXY -p tcp -j REDIRECT --to-ports 3128
 -A KUBE-NODEPORTS -p tcp --dport 30080 -j DNAT --to-destination 10.244.0.2:80
 -A CNI-HOSTPORT-DNAT -p tcp --dport 82 -j RETURN
@@ -152,6 +153,7 @@ COMMIT
 			"sent-on 10.244.0.2:80 but from {192.0.2.0 192.0.2.255} of 1")
 		wantBranches(t, 82, "for-node 10.0.0.1:82 exempt in CNI-HOSTPORT-DNAT 1")
 		wantBranches(t, 83, "sent-on 10.244.0.2:80")
+		wantBranches(t, 84, "for-node 10.0.0.1:84 exempt in PREROUTING 2")
 	})
 }
 

@@ -77,3 +77,9 @@ func (s *Service) HostKeys() []port.Key {
 	slices.SortFunc(keys, port.Key.Compare)
 	return slices.Compact(keys)
 }
+
+// TakesExternal reports whether a destination is one of the Service's ports on one of its external addresses.
+func (s *Service) TakesExternal(to port.Destination) bool {
+	return slices.Contains(s.Addrs, to.Addr) &&
+		slices.ContainsFunc(s.Ports, func(p ServicePort) bool { return p.Protocol == to.Protocol && p.Port == to.Port })
+}

@@ -136,7 +136,7 @@ type Branch struct {
 	Jump Rule
 	// Untrack is the rule that kept the packet from conntrack, and so from NAT.
 	Untrack Rule
-	// Exempt is the ACCEPT or RETURN in a NAT chain that kept it from the rule of a published port or a Service.
+	// Exempt is the ACCEPT or RETURN in a NAT chain that kept it from a rule for its port.
 	Exempt Rule
 }
 

@@ -1740,7 +1740,7 @@ type Branch struct {
 	Jump *Rule `protobuf:"bytes,13,opt,name=jump,proto3" json:"jump,omitempty"`
 	// The rule that kept it from conntrack.
 	Untrack *Rule `protobuf:"bytes,14,opt,name=untrack,proto3" json:"untrack,omitempty"`
-	// The ACCEPT or RETURN in a NAT chain that kept it from the rule of a published port or a Service.
+	// The ACCEPT or RETURN in a NAT chain that kept it from a rule for its port.
 	Exempt *Rule `protobuf:"bytes,15,opt,name=exempt,proto3" json:"exempt,omitempty"`
 	// Only the default route leads to the target.
 	ByDefault     bool `protobuf:"varint,16,opt,name=by_default,json=byDefault,proto3" json:"by_default,omitempty"`
