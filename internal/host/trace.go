@@ -53,7 +53,7 @@ func podsBehind(paths []port.Path, pods []port.Destination) []port.Destination {
 	pods = slices.Clone(pods)
 	for _, path := range paths {
 		for _, b := range path.Branches {
-			to := port.Destination{Key: port.Key{Protocol: path.Protocol, Port: b.Target.Port()}, Addr: b.Target.Addr()}
+			to := port.DestinationOf(path.Protocol, b.Target)
 			if b.Link != "" && b.Link != path.Link && !slices.Contains(pods, to) {
 				pods = append(pods, to)
 			}

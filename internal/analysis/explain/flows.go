@@ -60,7 +60,7 @@ func (j *judgement) judgeFlows(n *view.Node, paths []traffic.Path, wanted func(p
 
 func skipsNAT(p traffic.Path) bool {
 	result, main := p.Result()
-	return result == report.Lost && (main.Loss == traffic.Untracked || main.Loss == traffic.Exempted)
+	return result == report.Lost && main.SkipsNAT()
 }
 
 // noteTakenFlows names the flows that a rule has translated, and that outlast it.

@@ -128,7 +128,7 @@ func (p tracePlan) addPackets(n *view.Node, key port.Key, within netip.Addr) {
 		// The agent looks behind the targets of the rules that it follows, which Cilium's entries are not.
 		for _, f := range ledger.JoinPorts(*n, port.SetOfKeys(key)).Port(key).Forwards {
 			if f.Store == port.BPFMap && f.Target.IsValid() {
-				r.Pods = append(r.Pods, port.Destination{Key: port.Key{Protocol: key.Protocol, Port: f.Target.Port()}, Addr: f.Target.Addr()})
+				r.Pods = append(r.Pods, port.DestinationOf(key.Protocol, f.Target))
 			}
 		}
 		if key.Protocol == port.UDP && isSpecific(within) {

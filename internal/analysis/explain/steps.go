@@ -120,7 +120,7 @@ func stepsTo(to port.Destination, e traffic.End) (steps []step) {
 	if e.Unrouted {
 		return append(steps, step{kind: report.StepRoute, result: report.Undecided, reason: unrouted(e)})
 	}
-	if e.Lost() && (e.Loss == traffic.Untracked || e.Loss == traffic.Exempted || e.Loss == traffic.NeedsSecondNAT) {
+	if e.SkipsNAT() || e.Lost() && e.Loss == traffic.NeedsSecondNAT {
 		return append(steps, lossOf(to, e).step)
 	}
 	serviceEnds := e.Service != nil && !e.Target.IsValid() &&

@@ -92,7 +92,7 @@ func (j joiner) addTracedForwards() {
 			if at := slices.IndexFunc(p.Claims, func(c Claim) bool { return slices.Contains(c.Pod.IPs, b.Target.Addr()) }); at >= 0 {
 				f := j.ExpectedForward(p.Claims[at])
 				if !f.Addr.IsValid() || f.Addr.IsUnspecified() {
-					f.Addr = wildcardFor([]netip.Addr{b.Target.Addr()})
+					f.Addr = port.WildcardLike(b.Target.Addr())
 				}
 				f.Target, f.Writer, f.Store, f.Chain, f.Whole = b.Target, b.NAT.Writer, b.NAT.Store, b.NAT.Chain, port.One(p.Port)
 				p.Forwards = append(p.Forwards, f)

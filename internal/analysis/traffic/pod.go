@@ -17,7 +17,7 @@ func lastStep(n *ledger.Node, protocol port.Protocol, end End) End {
 	if !target.IsValid() {
 		target = end.Branch.Target
 	}
-	to, node := port.Destination{Key: port.Key{Protocol: protocol, Port: target.Port()}, Addr: target.Addr()}, n.Node
+	to, node := port.DestinationOf(protocol, target), n.Node
 	end.Outcome, end.Pod = ToTarget, PodWith(n.Pods, to.Addr)
 	if end.Serving != nil && end.Service != nil {
 		endpoint, found := end.Serving.endpointAt(target)

@@ -64,7 +64,7 @@ func alongBranch(n *ledger.Node, p *ledger.Port, packet Packet) End {
 			end.Loss = NoEndpoint
 		}
 		// kube-proxy stops what comes to a Service's address without having passed its NAT.
-		target := port.Destination{Key: port.Key{Protocol: p.Protocol, Port: b.Target.Port()}, Addr: b.Target.Addr()}
+		target := port.DestinationOf(p.Protocol, b.Target)
 		if end.Rule != nil && end.Rule.Writer.Foreign() && b.Stop.Writer == port.ServiceProxy && externalService(n, target) != nil {
 			end.Loss = NeedsSecondNAT
 		}
@@ -106,7 +106,7 @@ func toIPVSService(n *ledger.Node, end End) bool {
 	if end.Rule == nil || n.Snapshot == nil || n.Snapshot.Proxy.Mode != port.ProxyIPVS {
 		return false
 	}
-	target := port.Destination{Key: port.Key{Protocol: end.Rule.Protocol, Port: end.Target.Port()}, Addr: end.Target.Addr()}
+	target := port.DestinationOf(end.Rule.Protocol, end.Target)
 	return externalService(n, target) != nil || n.Objects.ServiceWith(target.Addr) != nil
 }
 

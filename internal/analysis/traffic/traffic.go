@@ -110,6 +110,9 @@ type End struct {
 // Lost reports whether the packet is known to reach nobody.
 func (e End) Lost() bool { return e.Outcome == Dropped }
 
+// SkipsNAT reports whether it is lost because a rule keeps it from the NAT rule that would have taken it.
+func (e End) SkipsNAT() bool { return e.Lost() && (e.Loss == Untracked || e.Loss == Exempted) }
+
 // Delivered reports whether it reaches a listener, or leaves the node for a place that was not looked into.
 func (e End) Delivered() bool { return e.Outcome != Dropped && e.Outcome != Unknown }
 

@@ -7,8 +7,6 @@ import (
 	"net/netip"
 	"slices"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/portdrift/portdrift/internal/model/port"
 )
 
@@ -26,10 +24,6 @@ type entry struct {
 	loopback bool
 	// targets are sorted.
 	targets []netip.AddrPort
-}
-
-var protocolNumbers = map[port.Protocol]uint8{
-	port.TCP: unix.IPPROTO_TCP, port.UDP: unix.IPPROTO_UDP, port.SCTP: unix.IPPROTO_SCTP,
 }
 
 // toForwards turns the entries of one map into forwards. On each port, those for one address come before the wildcard.
@@ -65,17 +59,15 @@ func toForwards(entries []entry, mapName string) (forwards []port.Forward) {
 // copiesWildcard reports whether this is one of the entries that Cilium adds for each address of the node.
 func (e entry) copiesWildcard(all map[frontend]entry) bool {
 	at := e.frontend
-	at.addr = netip.IPv6Unspecified()
-	if e.addr.Is4() {
-		at.addr = netip.IPv4Unspecified()
-	}
+	at.addr = port.WildcardLike(e.addr)
 	wildcard, found := all[at]
 	return found && at != e.frontend && wildcard.loopback == e.loopback && slices.Equal(wildcard.targets, e.targets)
 }
 
 // protocols are those that the entry takes. One for any protocol yields to one for the packet's own.
 func (e entry) protocols(all map[frontend]entry) (taken []port.Protocol) {
-	for protocol, number := range protocolNumbers {
+	for _, protocol := range port.Protocols() {
+		number := protocol.Number()
 		_, hasOwn := all[frontend{e.addr, e.port, number}]
 		if e.protocol == number || e.protocol == anyProtocol && !hasOwn {
 			taken = append(taken, protocol)

@@ -30,7 +30,7 @@ type flow struct {
 type group struct{ to, target netip.AddrPort }
 
 func (g group) destination() port.Destination {
-	return port.Destination{Key: port.Key{Protocol: port.UDP, Port: g.to.Port()}, Addr: g.to.Addr()}
+	return port.DestinationOf(port.UDP, g.to)
 }
 
 var errTooManyGroups = fmt.Errorf("the flows have more than %d pairs of destination and target, and the rest are left out",

@@ -48,11 +48,9 @@ func (f Family) addr(n number) netip.Addr {
 
 func (f Family) everyAddr() spans { return spans{{to: ones(8 * f.size())}} }
 
-var protocolNumbers = map[port.Protocol]uint8{port.TCP: unix.IPPROTO_TCP, port.UDP: unix.IPPROTO_UDP, port.SCTP: unix.IPPROTO_SCTP}
-
 func protocolOf(number uint8) port.Protocol {
-	for protocol, other := range protocolNumbers {
-		if other == number {
+	for _, protocol := range port.Protocols() {
+		if protocol.Number() == number {
 			return protocol
 		}
 	}

@@ -130,7 +130,7 @@ func (l *lister) everyPacket() (all []packets) {
 		on := func(link *links.Link, local bool) packets {
 			return packets{
 				many:  [3]spans{addrs, addrs, between(one, ones(16))},
-				state: state{in: link, protocol: protocolNumbers[name], tracking: isNew, local: local},
+				state: state{in: link, protocol: name.Number(), tracking: isNew, local: local},
 			}
 		}
 		for i := range l.links {

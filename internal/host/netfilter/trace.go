@@ -116,7 +116,7 @@ func (j *journey) follow(to port.Destination) port.Path {
 	sources, local := j.router.sources(j.in), j.isLocal(to.Addr)
 	all := []packets{{
 		many:  [3]spans{sources, only(numberOfAddr(to.Addr)), only(small(uint64(to.Port)))},
-		state: state{in: j.in, protocol: protocolNumbers[to.Protocol], local: local},
+		state: state{in: j.in, protocol: to.Protocol.Number(), local: local},
 	}}
 	j.stage = port.BeforeRouting
 	forNode, sentOn := j.route(j.through(unix.NF_INET_PRE_ROUTING, j.through(ingress, all)))

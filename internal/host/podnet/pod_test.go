@@ -121,7 +121,7 @@ func TestMain(m *testing.M) {
 
 func to(protocol port.Protocol, address string) port.Destination {
 	parsed := netip.MustParseAddrPort(address)
-	return port.Destination{Key: port.Key{Protocol: protocol, Port: parsed.Port()}, Addr: parsed.Addr()}
+	return port.DestinationOf(protocol, parsed)
 }
 
 func tcp(addresses ...string) (wanted []port.Destination) {

@@ -48,5 +48,5 @@ type SelectedPod struct {
 
 // Destination is the endpoint as a place to send to.
 func (b Backend) Destination(protocol port.Protocol) port.Destination {
-	return port.Destination{Key: port.Key{Protocol: protocol, Port: b.Target.Port()}, Addr: b.Target.Addr()}
+	return port.DestinationOf(protocol, b.Target)
 }

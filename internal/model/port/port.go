@@ -23,6 +23,11 @@ const (
 // Protocols lists every protocol.
 func Protocols() []Protocol { return []Protocol{TCP, UDP, SCTP} }
 
+var protocolNumbers = map[Protocol]uint8{TCP: 6, UDP: 17, SCTP: 132}
+
+// Number is the protocol's in an IP header.
+func (p Protocol) Number() uint8 { return protocolNumbers[p] }
+
 // ParseProtocol accepts a protocol's name in any case.
 func ParseProtocol(text string) (Protocol, error) {
 	for _, protocol := range Protocols() {

@@ -12,6 +12,11 @@ type Destination struct {
 	Addr netip.Addr
 }
 
+// DestinationOf gives an address and port their protocol.
+func DestinationOf(protocol Protocol, to netip.AddrPort) Destination {
+	return Destination{Key: Key{Protocol: protocol, Port: to.Port()}, Addr: to.Addr()}
+}
+
 func (d Destination) String() string { return d.At(d.Addr) }
 
 // AddrPort is the destination without its protocol.

@@ -34,7 +34,7 @@ func Trace(snapshot *port.Snapshot, request port.TraceRequest) (trace port.Trace
 		}
 		if !slices.Contains(snapshot.Network.Addrs, b.Target.Addr()) {
 			b.Fate, b.Link = port.SentOn, "cni0"
-			pods = append(pods, port.Destination{Key: port.Key{Protocol: to.Protocol, Port: b.Target.Port()}, Addr: b.Target.Addr()})
+			pods = append(pods, port.DestinationOf(to.Protocol, b.Target))
 		}
 		path.Branches = []port.Branch{b}
 		trace.Paths = append(trace.Paths, path)
