@@ -107,7 +107,8 @@ func toIPVSService(n *ledger.Node, end End) bool {
 		return false
 	}
 	target := port.DestinationOf(end.Rule.Protocol, end.Target)
-	return externalService(n, target) != nil || n.Objects.ServiceWith(target.Addr) != nil
+	// A REDIRECT names no address, so reconciling need not look through every Service for it.
+	return externalService(n, target) != nil || !target.Addr.IsUnspecified() && n.Objects.ServiceWith(target.Addr) != nil
 }
 
 // containerBridge matches the links that have only the node's own pods or containers behind them.

@@ -29,7 +29,7 @@ func (w *walker) exemptionsAt(t *Table, h Hook, all []packets) []exemption {
 	if w.listing != nil {
 		second.listing = newListing()
 	}
-	second.hook(t, h, slices.Clone(all))
+	second.hook(t, h, all)
 	return second.exemptions
 }
 

@@ -109,7 +109,7 @@ func (j *journey) call(c call, all []packets) []packets {
 		return passing
 	}
 	j.sawExit = false
-	passed := j.hook(c.table, c.Hook, slices.Clone(meeting))
+	passed := j.hook(c.table, c.Hook, meeting)
 	if j.sawExit && c.Translates() {
 		j.exemptions = append(j.exemptions, j.exemptionsAt(c.table, c.Hook, meeting)...)
 	}

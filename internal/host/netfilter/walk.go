@@ -76,7 +76,7 @@ func (w *walker) stop(p packets, fate port.Fate, by place) {
 	}
 }
 
-// hook returns the packets that a hook's chain lets go on.
+// hook returns the packets that a hook's chain lets go on. It leaves those that it is given as they are.
 func (w *walker) hook(t *Table, h Hook, all []packets) []packets {
 	start := place{table: t, store: t.storeOf(h.Chain), chain: h.Chain}
 	returned, accepted := w.chain(start, all, 0)
