@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/query"
@@ -113,6 +115,33 @@ func TestPendingPodFollowsOtherNodes(t *testing.T) {
 		s.SetNode(&object.Node{Name: "b", Cordoned: true})
 		s.after(grace+soon, "opened SchedulingConflict a:80")
 	})
+}
+
+func TestTaintOfAnUnwellNodeResolvesNoConflict(t *testing.T) {
+	tainted := func(key string) *object.Node {
+		return &object.Node{Name: "a", Taints: []corev1.Taint{{Key: key, Effect: corev1.TaintEffectNoSchedule}}}
+	}
+	holder, waiting := hostPod("holder", "a", 80), hostPod("waiting", "", 80)
+	for _, key := range []string{corev1.TaintNodeUnreachable, corev1.TaintNodeNotReady, corev1.TaintNodeDiskPressure} {
+		for name, end := range map[string]func(*scene){
+			"holder deleted": func(s *scene) { s.Delete(holder.Ref()) },
+			"pod deleted":    func(s *scene) { s.Delete(waiting.Ref()) },
+			"pod placed":     func(s *scene) { s.SetPod(hostPod("waiting", "b", 80)) },
+			"lasting taint":  func(s *scene) { s.SetNode(tainted("dedicated")) },
+		} {
+			t.Run(key+"/"+name, func(t *testing.T) {
+				runScene(t, func(_ *testing.T, s *scene) {
+					s.SetPod(holder)
+					s.SetPod(waiting)
+					s.after(grace+soon, "opened SchedulingConflict a:80")
+					s.SetNode(tainted(key))
+					s.after(time.Hour)
+					end(s)
+					s.after(resolveAfter+soon, "resolved SchedulingConflict a:80")
+				})
+			})
+		}
+	}
 }
 
 func TestPendingPodReachesEveryNodeInTurn(t *testing.T) {

@@ -18,8 +18,21 @@ const SchedulingConflict report.Kind = "SchedulingConflict"
 func init() {
 	register(Rule{
 		Kind: SchedulingConflict, Direction: Contested, Cause: report.CauseScheduling, PerWorkload: true,
-		precedence: 10, needs: []port.Source{port.SourceClaims}, find: schedulingConflict,
+		precedence: 10, needs: []port.Source{port.SourceClaims}, find: schedulingConflict, mayPersist: waitsBehindTaint,
 	})
+}
+
+// waitsBehindTaint reports whether the conflict is still there, and only hidden by the taint of an unwell node. Such a
+// taint can outlast the node's return to Ready.
+func waitsBehindTaint(n *ledger.Node, f *report.Finding) bool {
+	pod := n.Objects.Pod(object.Ref{Kind: object.KindPod, Namespace: f.Subject.Namespace, Name: f.Subject.Name})
+	if !schedule.Waits(pod) {
+		return false
+	}
+	request := schedule.NewRequest(n.Objects, pod)
+	excluded := request.Exclusion(n.Object)
+	onPort := func(c schedule.Clash) bool { return c.Wanted.Key == f.Key() }
+	return len(excluded.Taints) > 0 && excluded.Passing() && slices.ContainsFunc(request.Clashes(n.Objects, n.Object.Name), onPort)
 }
 
 // maxWaiting bounds the workloads reported as waiting for one port on one node.

@@ -35,7 +35,7 @@ func (j *judgement) markExcluded(r *schedule.Request, node *object.Node, e sched
 
 func toleration(taint corev1.Taint) report.Reason {
 	switch {
-	case strings.HasPrefix(taint.Key, "node.kubernetes.io/"):
+	case schedule.MarksUnwell(taint):
 		return wording.NodeUnwell.Named(taint.Key)
 	case taint.Value == "":
 		return wording.TolerateKey.Named(taint.Key, string(taint.Effect))

@@ -3,10 +3,7 @@ package schedule
 import (
 	"maps"
 	"slices"
-	"strings"
 	"time"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/portdrift/portdrift/internal/model/object"
 )
@@ -79,10 +76,9 @@ func (r *room) recheck(store *object.Store, name string) {
 	if node == nil {
 		return
 	}
-	lasting := func(taint corev1.Taint) bool { return !strings.HasPrefix(taint.Key, "node.kubernetes.io/") }
 	if e := r.request.Exclusion(node); e.None() {
 		r.vacated[name] = goneBy
-	} else if !e.Selector && !slices.ContainsFunc(e.Taints, lasting) {
+	} else if e.Passing() {
 		r.away[name] = struct{}{}
 	}
 }

@@ -114,7 +114,7 @@ type searchKey struct {
 }
 
 // Update brings the queue up to date with the store, given the nodes whose object or pods have changed.
-// It calls affected for each other node on which Blocked may now give another answer.
+// It calls affected for each other node on which Blocked may now give another answer, or would if the node were well.
 func (q *Queue) Update(store *object.Store, nodes map[string]struct{}, affected func(node string)) {
 	u := update{Queue: q, store: store, searched: map[searchKey]string{}, changed: map[schedulingKey]*Request{}}
 	if q.version != store.Version {
@@ -148,7 +148,7 @@ func (q *Queue) Update(store *object.Store, nodes map[string]struct{}, affected 
 			continue
 		}
 		for node := range store.Nodes() {
-			if request.Exclusion(node).None() {
+			if request.Exclusion(node).Passing() {
 				affected(node.Name)
 			}
 		}

@@ -4,6 +4,8 @@ package schedule
 
 import (
 	"cmp"
+	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -74,6 +76,14 @@ type Exclusion struct {
 
 // None reports whether the node is eligible.
 func (e Exclusion) None() bool { return !e.Selector && !e.Cordoned && len(e.Taints) == 0 }
+
+// Passing reports whether the node would be eligible if it were well and not cordoned.
+func (e Exclusion) Passing() bool {
+	return !e.Selector && !slices.ContainsFunc(e.Taints, func(taint corev1.Taint) bool { return !MarksUnwell(taint) })
+}
+
+// MarksUnwell reports whether Kubernetes sets the taint for a node's condition, and removes it again.
+func MarksUnwell(taint corev1.Taint) bool { return strings.HasPrefix(taint.Key, "node.kubernetes.io/") }
 
 // Exclusion judges a node. One whose labels were not seen is taken to match.
 func (r *Request) Exclusion(node *object.Node) Exclusion {
