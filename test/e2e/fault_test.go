@@ -122,9 +122,16 @@ func stopAPIServer(t *testing.T, s *faultScenario) {
 	}
 	defer s.watchAnswers(t, direct)()
 	outage := newScenario(t, "outage", sparePort)
+	// Real ones lose their leases with the API server, and start afresh. The lab's hold none. Left running, the
+	// controllers would take the nodes for lost, and now and then evict the aggregator.
+	for _, part := range []string{"controllers", "scheduler"} {
+		lab(t, "stop", part)
+		defer lab(t, "start", part)
+	}
 	lab(t, "stop", "apiserver")
 	aMinute := time.After(time.Minute)
-	defer lab(t, "start", "apiserver")
+	restore := sync.OnceFunc(func() { lab(t, "start", "apiserver") })
+	defer restore()
 
 	_, err := portdrift("drift").text(exitNoReply)
 	outage.noError(err)
@@ -139,6 +146,12 @@ func stopAPIServer(t *testing.T, s *faultScenario) {
 	if c := drift.Coverage; err != nil || c.Reporting != len(nodes) || !c.Lacks(port.SourceClaims) {
 		t.Errorf("want every node reporting and a gap in the claims, got %+v, %v", c, err)
 	}
+
+	// A node can be Ready again before the controllers have taken their taint off it.
+	restore()
+	eventually(t, "the baseline findings", s.matchesBaseline)
+	kubectl(t, "taint", "node", s.otherNode, corev1.TaintNodeUnreachable+":NoSchedule")
+	consistently(t, grace, "the baseline findings behind the taint", s.matchesBaseline)
 }
 
 func recreateNode(t *testing.T, s *faultScenario) {
