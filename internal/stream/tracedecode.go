@@ -119,7 +119,8 @@ func (d *decoder) branch(in *pb.Branch) port.Branch {
 		Uncertain: in.GetUncertain(), Undecided: d.rule(in.GetUndecided()),
 		NAT: d.rule(in.GetNat()), Target: d.endpoint(in.GetTarget()), Link: clean(in.GetLink()),
 		Fate: fates.decode(in.GetFate()), Stop: d.rule(in.GetStop()), Stage: stages.decode(in.GetStage()),
-		Jump: d.rule(in.GetJump()), Untrack: d.rule(in.GetUntrack()), Exempt: d.rule(in.GetExempt()), ByDefault: in.GetByDefault(),
+		Jump: d.rule(in.GetJump()), Untrack: d.rule(in.GetUntrack()), Exempt: d.rule(in.GetExempt()),
+		ByDefault: in.GetByDefault(), ByUplink: in.GetByUplink(),
 	}
 	d.known(b.Fate != "" && (b.Stage != "" || in.GetStage() == pb.Stage_STAGE_UNSPECIFIED))
 	return b

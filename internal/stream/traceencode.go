@@ -58,7 +58,8 @@ func encodeBranch(b *port.Branch) *pb.Branch {
 		Except: b.Except, MoreSources: b.MoreSources, Uncertain: b.Uncertain, Undecided: encodeRule(b.Undecided),
 		Nat: encodeRule(b.NAT), Target: encodeEndpoint(b.Target), Link: validUTF8(b.Link),
 		Fate: fates.encode(b.Fate), Stop: encodeRule(b.Stop), Stage: stages.encode(b.Stage),
-		Jump: encodeRule(b.Jump), Untrack: encodeRule(b.Untrack), Exempt: encodeRule(b.Exempt), ByDefault: b.ByDefault,
+		Jump: encodeRule(b.Jump), Untrack: encodeRule(b.Untrack), Exempt: encodeRule(b.Exempt),
+		ByDefault: b.ByDefault, ByUplink: b.ByUplink,
 	}
 	for _, r := range b.Sources {
 		packed := &out.Ipv6Sources

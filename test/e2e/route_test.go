@@ -30,6 +30,15 @@ func TestTrafficThatMissesItsRuleOrRoute(t *testing.T) {
 	})
 	got := s.expectWhyPortAndLocal(lost(node1, report.CauseFirewall, report.StepNAT, skips), nodePort)
 	s.expectSameCommands(got, s.expectWhyObject(lost(node1, report.CauseFirewall, report.StepNAT, skips), "pod/web"))
+
+	t.Log("and a daemon gets what skips them")
+	s.startDaemon(node1, "old", anyIPv4(mapped), anyIPv4(nodePort))
+	s.awaitResponse(node1, nodePort, "old")
+	taken := lost(node1, report.CauseFirewall, report.StepNAT, skips, "old.service listens .* so Service astray/web gets none")
+	taken.path.result = report.Taken
+	s.expectSameCommands(got, s.expectWhyPort(taken, nodePort))
+	s.expectWhyObject(taken, "svc/web")
+	lab(t, "stop-unit", node1, "old")
 	runOn(t, node1, s.commandsOf(got)[1])
 	s.awaitResponse(node1, mapped, "web")
 	s.awaitResponse(node1, nodePort, "web")
@@ -56,6 +65,15 @@ func TestTrafficThatMissesItsRuleOrRoute(t *testing.T) {
 	s.awaitNoResponse(node1, mapped)
 	s.expectWhyPortAndLocal(lost(node1, report.CauseOther, report.StepRoute, "no route to "+podIP), mapped)
 	restore()
+	s.awaitResponse(node1, mapped, "web")
+
+	t.Log("or one that leads away")
+	detour := podIP + " via " + nodeIP[node2]
+	runOn(t, node1, "ip route add "+detour)
+	s.cleanUpOn(node1, "ip route flush "+detour)
+	s.awaitNoResponse(node1, mapped)
+	s.expectWhyPortAndLocal(lost(node1, report.CauseOther, report.StepRoute, "a route sends it to a gateway"), mapped)
+	runOn(t, node1, "ip route flush "+detour)
 	s.awaitResponse(node1, mapped, "web")
 
 	t.Log("another node has none")

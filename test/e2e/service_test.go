@@ -38,6 +38,14 @@ func TestLoadBalancerOnAVirtualAddress(t *testing.T) {
 			t.Errorf("about %s: %s", target, got.Summary)
 		}
 	}
+
+	t.Log("daemons have the same port on the nodes' own addresses")
+	for _, node := range nodes {
+		s.startDaemon(node, "bystander", anyIPv4(number))
+	}
+	s.awaitResponse(node2, number, "bystander")
+	s.awaitAnswerAt(virtual, number, "web")
+	s.expectWhy(inUse(node1, report.StepPod, "^In use on node1: the external address of Service virtual/web"), fmt.Sprint(virtual, ":", number))
 }
 
 // servicesWithoutEndpoints takes four node ports from the first. The node's kube-proxy must be in that mode, and the

@@ -99,7 +99,7 @@ func outrun(n *Node, p *ledger.Port, claim ledger.Claim) []*report.Finding {
 	d := lost[at]
 	f := finding(report.Critical, claim.Addr(), claim.Who(), d.Taker())
 	if d.Rule != nil && d.Rule.Writer.Foreign() {
-		summary := wording.AndStarves.With(wording.Redirect(*d.Rule, d.Lost())).Of(f.Subject)
+		summary := wording.AndStarves.With(wording.Redirect(d.End)).Of(f.Subject)
 		f.Reasons = &report.FindingReasons{Summary: summary, Obstacle: summary, Fix: wording.UnlessMeant.With(advice.RemoveRule(*d.Rule))}
 		return []*report.Finding{f}
 	}

@@ -121,7 +121,7 @@ func shadowedByRule(n *Node, p *ledger.Port, sockets []ledger.Socket, losses []l
 		}
 	}
 	if rule.Writer.Foreign() {
-		summary := wording.AndStarves.With(wording.Redirect(rule, true)).Of(victim.Who)
+		summary := wording.AndStarves.With(wording.Redirect(losses[0].End)).Of(victim.Who)
 		f.Reasons = &report.FindingReasons{Summary: summary, Obstacle: summary, Fix: advice.ForDeadRedirect(losses[0].End)}
 		return f
 	}

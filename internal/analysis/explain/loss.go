@@ -35,13 +35,15 @@ func lossOf(to port.Destination, e traffic.End) loss {
 	case e.Loss == traffic.InFirewall:
 		l := lost(report.StepFirewall, report.CauseFirewall, stops(to, b), advice.ForFirewall(to, b))
 		l.rule = b.Stop
+		if b.Stop.Writer == port.ServiceProxy && e.Rule != nil && e.Rule.Writer.Foreign() {
+			// kube-proxy guards the range of cluster IPs, and would undo any change to its rules.
+			l.cause, l.fix = report.CauseCapture, wording.TakePortItself.With(advice.RemoveRule(*e.Rule))
+		}
 		return l
 	case e.Loss == traffic.OnNextNode:
 		return lossOnNextNode(e.Next)
-	case e.Loss == traffic.Untracked:
-		return keptFromNAT(wording.KeepsFromNAT, b.Untrack, to)
-	case e.Loss == traffic.Exempted:
-		return keptFromNAT(wording.ExemptsFromNAT, b.Exempt, to)
+	case e.SkipsNAT():
+		return keptFromNAT(to, b)
 	case e.Loss == traffic.NeedsSecondNAT:
 		return lost(report.StepNAT, report.CauseCapture, wording.OnlyOneNAT.At(target.Key, target.Addr), advice.ForDeadRedirect(e))
 	case e.Loss == traffic.InRouting:
@@ -86,7 +88,12 @@ func lossOf(to port.Destination, e traffic.End) loss {
 	return l
 }
 
-func keptFromNAT(reason report.Reason, by port.Rule, to port.Destination) loss {
+// keptFromNAT takes a branch that is exempt from NAT, or untracked.
+func keptFromNAT(to port.Destination, b *port.Branch) loss {
+	reason, by := wording.ExemptsFromNAT, b.Exempt
+	if by.IsZero() {
+		reason, by = wording.KeepsFromNAT, b.Untrack
+	}
 	l := lost(report.StepNAT, report.CauseFirewall, reason.With(wording.Rule(by, to.Addr)), advice.ForExemption(by, to.Addr))
 	l.rule = by
 	return l
@@ -137,6 +144,8 @@ func routingLoss(e traffic.End) loss {
 	switch {
 	case b.ByDefault:
 		reason = wording.OnlyDefault.To(b.Target)
+	case b.ByUplink:
+		reason = wording.RoutedAway.To(b.Target)
 	case b.Fate == port.NotForwarding:
 		reason, fix = turnOn(advice.ForwardingSysctl(b.Target.Addr()))
 	case b.Fate == port.LinkNotForwarding:

@@ -102,7 +102,7 @@ func (j *judgement) blockRule(n *ledger.Node, p *ledger.Port, d traffic.Diversio
 	if rule.State == report.Stale {
 		j.markBlocked(report.CauseCapture, wording.Stale(rule, addr), advice.ForStale(n, rule), rule.Who)
 	} else if rule.Who.Kind == report.OwnerRule {
-		j.markBlocked(report.CauseCapture, wording.Redirect(rule, d.Lost()), wording.AvoidOrRemove.With(advice.RemoveRule(rule)), rule.Who)
+		j.markBlocked(report.CauseCapture, wording.Redirect(d.End), wording.AvoidOrRemove.With(advice.RemoveRule(rule)), rule.Who)
 	} else {
 		reason := wording.GoesTo.At(p.Key, addr).Of(rule.Who).To(rule.Target)
 		if rule.Who.Name == rule.Target.String() {

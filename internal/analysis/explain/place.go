@@ -61,10 +61,10 @@ func (s selection) whyPlaces(q query.Why) outcome {
 	if at := slices.IndexFunc(judgements, func(j *judgement) bool { return j.has(report.CauseScheduling) }); at >= 0 {
 		whenFree = wording.BindableClaimed.On(judgements[at].node).With(judgements[at].headline)
 		for _, j := range judgements {
-			j.notes = where(j.notes, func(note report.Reason) bool { return note.Code != wording.NobodyDeclares.Code })
+			j.dropNote(wording.NobodyDeclares)
 		}
 	}
-	away := s.steeredAwayFromPlace(judgements)
+	away := s.steeredAwayFromPlace(q.Places[0], judgements)
 	deciding := where(judgements, func(j *judgement) bool { return !slices.Contains(away, j) })
 	o := conclude(judgements, decidingPlaces(deciding, q.Pasted), whenFree)
 	if inUse := where(deciding, func(j *judgement) bool { return j.inUse }); len(inUse) == len(withVerdict(deciding, report.Blocked)) && len(inUse) > 0 {

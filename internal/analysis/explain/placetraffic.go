@@ -29,10 +29,14 @@ func (j *judgement) judgePlaceTraffic(n *ledger.Node, place query.Place) {
 	paths := where(all, func(p traffic.Path) bool { return wanted(p.Destination) })
 	served := slices.ContainsFunc(at, isServed)
 	for _, p := range where(paths, func(p traffic.Path) bool { return p.Meant }) {
+		if isSpecific(place.Address) && !contested {
+			j.leadWithService(p)
+		}
 		served = j.blockByTracedRule(p) || served || isForService(p)
 		j.explained = j.explained || contested && j.verdict == report.Blocked
 		j.judgePath(p)
 		j.judgeRedirected(n, p)
+		j.judgeBypassed(p)
 		if slices.ContainsFunc(troubles, func(f *report.Finding) bool { return f.Key() == p.Key && losesTraffic(f, p.Addr) }) {
 			j.markTaken(p)
 		}
@@ -73,6 +77,20 @@ func isForService(p traffic.Path) bool {
 // isProxied reports whether the path's address is a Service's.
 func isProxied(p traffic.Path) bool {
 	return slices.ContainsFunc(p.Branches, func(b port.Branch) bool { return b.NAT.Writer == port.ServiceProxy })
+}
+
+// leadWithService names the Service that has the path's address, before whoever has the port on the node's others.
+func (j *judgement) leadWithService(p traffic.Path) {
+	_, main := p.Result()
+	if e := main.Service; e != nil && e.Via == ledger.ExternalAddr && main.Branch.NAT.Writer == port.ServiceProxy && !j.explained {
+		other := j.headline
+		j.headline = report.Reason{}
+		j.markBlocked(report.CauseCapture, wording.ServiceTakes.With(wording.Via(e.Via)).Of(e.Who()).At(p.Key, p.Addr), noFix, e.Who())
+		if other.Code != wording.ServiceTakes.Code {
+			j.mention(other)
+		}
+		j.dropNote(wording.NobodyDeclares)
+	}
 }
 
 // blockByTracedRule blames a NAT rule that the ledgers lack, such as kube-proxy's where the Services were not read.

@@ -35,6 +35,7 @@ func (j *judgement) judgePodTraffic(n *ledger.Node, pod *object.Pod) {
 		if len(own) == 0 && len(toPort) > 0 && !n.InDeclaredRange(pod, place.Key) {
 			j.paths = append(j.paths, describe(toPort[0]))
 			j.noteNear(entries, toPort[0])
+			j.judgeBypassed(toPort[0])
 			if j.verdict == report.Blocked && skipsNAT(toPort[0]) {
 				j.blame(report.CauseFirewall)
 			}

@@ -48,3 +48,7 @@ func (r *remarks) takeNew(list, from []report.Reason) []report.Reason {
 	}
 	return list
 }
+
+func (r *remarks) dropNote(like report.Reason) {
+	r.notes = where(r.notes, func(note report.Reason) bool { return note.Code != like.Code })
+}

@@ -11,6 +11,7 @@ import (
 	"github.com/portdrift/portdrift/internal/analysis/wording"
 	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/query"
 	"github.com/portdrift/portdrift/internal/model/report"
 	"github.com/portdrift/portdrift/internal/model/view"
 )
@@ -123,16 +124,18 @@ func (s selection) steeredAway(service *object.Service, judgements []*judgement)
 	return away
 }
 
-// onlyLacksEndpoints allows for a question about a port, in which the Service is also blamed for taking that.
+// onlyLacksEndpoints allows for a question about a port, in which the Service, and whoever has the port on another address, is
+// also blamed for taking that.
 func (j *judgement) onlyLacksEndpoints() bool {
 	return len(j.causes) > 0 && j.causes[0] == report.CauseEndpoints && !j.has(report.CauseFirewall) && !j.has(report.CauseFlows) &&
-		!slices.ContainsFunc(j.holders, func(o report.Owner) bool { return o.Kind != report.OwnerService })
+		!slices.ContainsFunc(j.holders, isRule)
 }
 
-// steeredAwayFromPlace is steeredAway for a question about a port, if that is just one Service's.
-func (s selection) steeredAwayFromPlace(judgements []*judgement) []*judgement {
+// steeredAwayFromPlace is steeredAway for a question about a port, if that is just one Service's, or about a Service's address.
+func (s selection) steeredAwayFromPlace(place query.Place, judgements []*judgement) []*judgement {
 	for ref := range s.Backends {
-		if service := s.Objects.Service(ref); service != nil && len(s.Backends) == 1 {
+		service := s.Objects.Service(ref)
+		if service != nil && (len(s.Backends) == 1 || slices.Contains(service.Addrs, place.Address)) {
 			return s.steeredAway(service, where(judgements, func(j *judgement) bool { return j.aboutTraffic }))
 		}
 	}

@@ -145,6 +145,29 @@ func TestALoadBalancerNeedsNoEndpointOnEveryNode(t *testing.T) {
 	}
 }
 
+func TestALoadBalancersAddressIsNotTheNodes(t *testing.T) {
+	for name, beside := range map[string]func(c *stage.Cluster, node string){
+		"nothing":    func(*stage.Cluster, string) {},
+		"a daemon":   func(c *stage.Cluster, node string) { c.Listen(node, "0.0.0.0:80", stage.Unit("nginx")) },
+		"a hostPort": func(c *stage.Cluster, node string) { c.Serve(c.Pod("web", node, 80)) },
+	} {
+		c := stage.New("n1", "n2")
+		shop(port.ProxyIPTables, func(b *object.Backends) { b.ExternalLocal = true })(c)
+		c.Services[0].Type, c.Services[0].Addrs = corev1.ServiceTypeLoadBalancer, []netip.Addr{netip.MustParseAddr("192.0.2.200")}
+		c.Snapshots["n2"].Proxy = c.Snapshots["n1"].Proxy
+		beside(c, "n1")
+		beside(c, "n2")
+		a := askTraced(t, c, "192.0.2.200:80/tcp", func(trace *port.Trace) {
+			trace.Pods, c.Traces["n2"].Pods = nil, nil
+			nat := port.Rule{Store: port.IPTablesNFT, Table: "nat", Chain: "KUBE-SEP-1", Number: 2, Writer: port.ServiceProxy}
+			trace.Paths[0].Branches = []port.Branch{{NAT: nat, Target: netip.MustParseAddrPort("10.244.0.2:80"), Link: "cni0", Fate: port.SentOn}}
+		})
+		if !strings.HasPrefix(a.Summary, "In use on n1: the external address of Service apps/shop") || len(a.Fixes) > 0 || len(a.Notes) != 1 {
+			t.Errorf("beside %s: %s %s %s", name, a.Summary, a.Notes, a.Fixes)
+		}
+	}
+}
+
 func TestAClusterIPWithoutThatPort(t *testing.T) {
 	c := stage.New("n1")
 	withClusterIP(shop(port.ProxyIPVS, func(*object.Backends) {}))(c)

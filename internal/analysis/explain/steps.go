@@ -117,6 +117,11 @@ func stepsTo(to port.Destination, e traffic.End) (steps []step) {
 	if e.Target.IsValid() || e.Outcome == traffic.ToService {
 		steps = append(steps, translation(to, e))
 	}
+	if e.Bypassed != nil {
+		skip := keptFromNAT(to, b).step
+		skip.result = report.Passed
+		steps = append(steps, skip)
+	}
 	if e.Unrouted {
 		return append(steps, step{kind: report.StepRoute, result: report.Undecided, reason: unrouted(e)})
 	}
@@ -153,6 +158,8 @@ func stepsTo(to port.Destination, e traffic.End) (steps []step) {
 		last = step{report.StepFirewall, report.Undecided, wording.RuleDiverts.With(wording.Rule(b.Stop, to.Addr)), b.Stop}
 	case serviceEnds:
 		last = step{kind: report.StepService, result: report.Undecided, reason: wording.ProxyUnseen.Of(e.Service.Who())}
+	case e.Beyond != nil:
+		last = step{kind: report.StepNAT, result: report.Undecided, reason: wording.LeavesForService.To(e.Target).Of(ledger.ServiceOwner(e.Beyond))}
 	case e.Outcome == traffic.Unknown && e.Inside == nil:
 		last = step{kind: report.StepSocket, result: report.Undecided, reason: wording.ListenerUnseen.At(targetOf(to, e).Key, b.Target.Addr())}
 	default:

@@ -52,9 +52,9 @@ func (j *judgement) lose(cause report.Cause, reason, fix report.Reason, holders 
 		}
 		// The new reason says more than these, and the notes are for someone who wants to bind the port.
 		j.reasons = where(j.reasons, func(r report.Reason) bool {
-			return r.Code != wording.Redirects.Code && r.Code != wording.RedirectsToNone.Code
+			return r.Code != wording.Redirects.Code && r.Code != wording.RedirectsToNone.Code && r.Code != wording.RedirectsToNAT.Code
 		})
-		j.notes = where(j.notes, func(r report.Reason) bool { return r.Code != wording.NobodyDeclares.Code })
+		j.dropNote(wording.NobodyDeclares)
 		j.verdict, j.headline, j.fixes, j.explained = report.Blocked, report.Reason{}, nil, true
 		j.causes = slices.Insert(j.causes, 0, cause)
 	}
@@ -188,6 +188,20 @@ func (j *judgement) judgeTaken(traced traffic.Path, victim report.Owner, gets fu
 	}
 	if !gets(main) {
 		j.markTaken(traced)
+		j.judgeBypassed(traced)
+	}
+}
+
+// judgeBypassed blames a rule that lets a path's traffic skip the NAT rule of a Service or pod, and so hands it to a listener.
+func (j *judgement) judgeBypassed(traced traffic.Path) {
+	result, main := traced.Result()
+	if result != report.Delivered || main.Bypassed == nil {
+		return
+	}
+	j.misdelivered = append(j.misdelivered, traced.Destination)
+	if l := keptFromNAT(traced.Destination, main.Branch); !j.explained {
+		reason := wording.AndStarves.With(wording.AndThen.With(l.reason, listening(main.Sockets))).Of(*main.Bypassed)
+		j.lose(l.cause, reason, l.fix)
 	}
 }
 

@@ -93,6 +93,11 @@ func byDefault(trace *port.Trace) {
 	trace.Paths[0].Branches[0].Link, trace.Paths[0].Branches[0].ByDefault, trace.Pods = "eth0", true, nil
 }
 
+// byUplink sends it to a gateway on the same link, by a route of its own.
+func byUplink(trace *port.Trace) {
+	trace.Paths[0].Branches[0].Link, trace.Paths[0].Branches[0].ByUplink = "eth0", true
+}
+
 func stopped(b port.Branch, fate port.Fate, by port.Rule) port.Branch {
 	b.Fate, b.Stop, b.Stage = fate, by, port.Input
 	if b.Link != "" {
@@ -203,6 +208,7 @@ func TestFirewalls(t *testing.T) {
 			trace.Paths[0].Link, trace.Paths[0].Branches[0].Fate, trace.Paths[0].Branches[0].Link = "eth0.7", port.LinkNotForwarding, ""
 		}, "blocked other nat route:lost", says("sysctl -w net.ipv4.conf.eth0/7.forwarding=1")},
 		{"no route to its own pod", portAndPod, hostPort, byDefault, "blocked other nat route:lost", says("no route to 10.244.0.2 but its default one")},
+		{"its own pod is routed away", portAndPod, hostPort, byUplink, "blocked other nat route:lost", says("sends it to a gateway, although 10.244.0.2")},
 		{"rules that were not read", says("80"), hostServer, func(trace *port.Trace) { *trace = port.Trace{PathGap: "no answer"} },
 			"in use", says("Whether traffic arrives is not known")},
 		{"forwarding is off", portAndPod, hostPort, func(trace *port.Trace) {
@@ -243,6 +249,40 @@ func TestTakenOnlyForTheVictim(t *testing.T) {
 	})
 }
 
+func TestAListenerGetsWhatSkipsNAT(t *testing.T) {
+	notrack := port.Rule{Store: port.IPTablesNFT, Table: "raw", Chain: "PREROUTING", Number: 1, Writer: port.OtherWriter}
+	skips := func(b port.Branch) func(*port.Trace) {
+		return func(trace *port.Trace) {
+			b.Target, b.Fate = trace.Paths[0].AddrPort(), port.ForNode
+			trace.Paths[0].Branches = []port.Branch{b}
+		}
+	}
+	exempt, untracked := skips(port.Branch{Exempt: natAccept}), skips(port.Branch{Untrack: notrack})
+	onNodePort := func(mode port.ProxyMode) func(*stage.Cluster) {
+		return func(c *stage.Cluster) {
+			shop(mode, func(*object.Backends) {})(c)
+			c.Serve(c.HostPod("old", "n1", 30080))
+		}
+	}
+	onHostPort := func(c *stage.Cluster) {
+		hostPort(c)
+		c.Listen("n1", "0.0.0.0:80", stage.Unit("nginx"))
+	}
+	const taken = "blocked firewall nat:taken firewall socket:delivered"
+	runTraffic(t, []trafficRow{
+		{"a node port", says("30080", "svc/shop"), onNodePort(port.ProxyIPTables), exempt, taken,
+			says("skip the NAT rule for this port, and pod apps/old-n1", "so Service apps/shop gets none of it", "-t nat -D PREROUTING 3")},
+		{"the listener", says("pod/old-n1"), onNodePort(port.ProxyIPTables), exempt, "free nat firewall socket:delivered", nil},
+		{"IPVS needs no NAT", says("30080"), onNodePort(port.ProxyIPVS), exempt, "blocked capture service:taken firewall pod:delivered", nil},
+		{"an untracked hostPort", portAndPod, onHostPort, untracked, taken, says("keeps it from conntrack, so no NAT", "so pod apps/web-n1 gets none of it")},
+		{"an exempt hostPort", says("pod/web-n1"), func(c *stage.Cluster) {
+			onHostPort(c)
+			c.Snapshots["n1"].Forwards[0].Reached, c.Snapshots["n1"].Forwards[0].Exempt = false, natAccept
+		}, exempt, "blocked other nat:taken firewall socket:delivered", says("its rule exists, but rule 3")},
+		{"no NAT rule to skip", says("80"), hostServer, untracked, "in use firewall socket:delivered", nil},
+	})
+}
+
 func toClusterIP(mode port.ProxyMode) func(*stage.Cluster) {
 	return func(c *stage.Cluster) {
 		withClusterIP(shop(mode, func(*object.Backends) {}))(c)
@@ -272,6 +312,21 @@ func TestAnybodysRules(t *testing.T) {
 			hostPort(c)
 			c.Redirect("n1", stage.TCP(81), "0.0.0.0:80")
 		}, nil, "blocked capture nat nat:lost", says("only NAT serves TCP 192.0.2.1:80", "by externalIPs or hostPort", "-D PREROUTING 1")},
+		{"to a host port, past a listener", says("pod/old-n1"), func(c *stage.Cluster) {
+			hostPort(c)
+			c.Serve(c.HostPod("old", "n1", 81))
+			c.Redirect("n1", stage.TCP(81), "0.0.0.0:80")
+		}, nil, "blocked capture nat nat:lost", says("which only a second NAT could serve")},
+		{"to a cluster IP that is no Service's", says("81"), func(c *stage.Cluster) { c.Redirect("n1", stage.TCP(81), "10.96.9.9:80") },
+			stopBy(port.Dropped, filterRule("cluster-ips-check", 2, port.ServiceProxy)), "blocked capture nat route firewall:lost", says("-D PREROUTING 1")},
+		{"to a cluster IP that has a route", says("81"), toClusterIP(port.ProxyIPTables), func(trace *port.Trace) {
+			byUplink(trace)
+			trace.Pods = nil
+		}, "in use nat route firewall route", says("leaves the node")},
+		{"to a load balancer's address", says("81"), func(c *stage.Cluster) {
+			c.NodePort("shop", 30080).Addrs = []netip.Addr{netip.MustParseAddr("192.0.2.200")}
+			c.Redirect("n1", stage.TCP(81), "192.0.2.200:80")
+		}, byDefault, "in use nat route firewall nat:undecided", says("192.0.2.200:80 belongs to Service apps/shop", "is undecided")},
 		{"to a node port", says("81"), func(c *stage.Cluster) {
 			c.NodePort("shop", 30080)
 			c.Redirect("n1", stage.TCP(81), "0.0.0.0:30080")

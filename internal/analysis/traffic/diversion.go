@@ -66,7 +66,8 @@ func FromSocket(n *ledger.Node, p *ledger.Port, s ledger.Socket) []Diversion {
 	if s.Client || s.Placeholder && !s.StandsForContainer() || len(p.Forwards)+len(p.Exposures) == 0 {
 		return nil
 	}
-	return diversions(n, p, PacketsFor(p, s), recipient{who: s.Who, pod: livePod(s), key: s.Key})
+	lost := diversions(n, p, PacketsFor(p, s), recipient{who: s.Who, pod: livePod(s), key: s.Key})
+	return slices.DeleteFunc(lost, func(d Diversion) bool { return tracedPast(n, p.Key, d) })
 }
 
 func livePod(s ledger.Socket) *object.Pod {

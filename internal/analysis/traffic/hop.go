@@ -80,7 +80,8 @@ func (h *Hop) ends(from *view.Node, sources []netip.Addr) (ends []End) {
 	}
 	node := from.Node(from.Objects.Node(h.Node))
 	changes := func(b *port.Branch) bool {
-		return !b.NAT.IsZero() || b.ByDefault || b.Fate != port.ForNode && b.Fate != port.SentOn
+		return !b.NAT.IsZero() || b.ByDefault || b.ByUplink && PodWith(node.Pods, b.Target.Addr()) != nil ||
+			b.Fate != port.ForNode && b.Fate != port.SentOn
 	}
 	if node.Snapshot == nil || !slices.ContainsFunc(branches, changes) {
 		return nil

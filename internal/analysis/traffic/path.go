@@ -167,7 +167,8 @@ func (p Path) IsForService(n *ledger.Node, service *object.Service) bool {
 
 // ServesFor reports whether the end is the Service's, or that of a rule to one of its pods.
 func (e End) ServesFor(service *object.Service) bool {
-	return e.Service != nil && e.Service.Service == service || e.Rule != nil && servedBy(service, e.Rule.Pod, targetKey(*e.Rule))
+	return e.Service != nil && e.Service.Service == service && e.Bypassed == nil ||
+		e.Rule != nil && servedBy(service, e.Rule.Pod, targetKey(*e.Rule))
 }
 
 // WithoutForeignRules names who would get the traffic if only pods and containers had rules.

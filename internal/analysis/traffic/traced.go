@@ -24,6 +24,7 @@ func tracedRules(n *ledger.Node, p *ledger.Port, packet Packet) (End, bool) {
 			end.Loss = Untracked
 		}
 	}
+	end.Bypassed = bypassed(n, p, packet, end)
 	return end, true
 }
 
@@ -52,8 +53,8 @@ func alongBranch(n *ledger.Node, p *ledger.Port, packet Packet) End {
 			}
 		}
 	}
-	if b.ByDefault {
-		if lost, found := byDefaultRoute(n, end); found {
+	if b.ByDefault || b.ByUplink {
+		if lost, found := misrouted(n, end); found {
 			return lost
 		}
 	}
@@ -78,21 +79,25 @@ func alongBranch(n *ledger.Node, p *ledger.Port, packet Packet) End {
 		absent := end.Delivered() && end.Target.IsValid() && end.Pod == nil && end.Inside == nil && b.Link != packet.Link
 		if absent && (end.Rule != nil && end.Rule.State == report.StateUnknown || containerBridge.MatchString(b.Link)) {
 			end.Outcome, end.Loss = Dropped, NoContainer
+		} else if end.Delivered() && end.Rule != nil && end.Rule.Writer.Foreign() {
+			if end.Beyond = externalService(n, port.DestinationOf(p.Protocol, b.Target)); end.Beyond != nil {
+				end.Outcome = Unknown
+			}
 		}
 	}
 	return end
 }
 
-// byDefaultRoute ends a packet that takes the default route to a place which does not lie out there: a pod or container of this
-// node, or a cluster IP that kube-proxy's NAT serves.
-func byDefaultRoute(n *ledger.Node, end End) (End, bool) {
+// misrouted ends a packet that leaves by the default route's link for a place which does not lie out there: a pod or container
+// of this node, or a cluster IP that kube-proxy's NAT serves and that has no route of its own.
+func misrouted(n *ledger.Node, end End) (End, bool) {
 	unrouted, mode := *end.Branch, n.Snapshot.Proxy.Mode
 	unrouted.Fate, unrouted.Link = port.NoRoute, ""
 	foreign := end.Rule != nil && end.Rule.Writer.Foreign()
 	switch {
 	case PodWith(n.Pods, unrouted.Target.Addr()) != nil, end.Rule != nil && !foreign && end.Rule.State != report.Stale:
 		end.Loss = InRouting
-	case foreign && (mode == port.ProxyIPTables || mode == port.ProxyNFTables) && n.Objects.ServiceWith(unrouted.Target.Addr()) != nil:
+	case foreign && unrouted.ByDefault && (mode == port.ProxyIPTables || mode == port.ProxyNFTables) && n.Objects.ServiceWith(unrouted.Target.Addr()) != nil:
 		end.Loss = NeedsSecondNAT
 	default:
 		return end, false

@@ -9,6 +9,7 @@ import (
 	"github.com/portdrift/portdrift/internal/analysis/ledger"
 	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/report"
 )
 
 // Origin is where a packet starts.
@@ -103,6 +104,10 @@ type End struct {
 	Inside *port.PodPort
 	// Unrouted means that it takes the default route to another node's pod, in a cluster whose nodes have routes for those.
 	Unrouted bool
+	// Bypassed is nil unless a listener gets it only because a rule keeps it from the NAT rule of this Service or pod.
+	Bypassed *report.Owner
+	// Beyond is nil unless anybody's rule sends it off the node, to an external address of this Service.
+	Beyond *object.Service
 	// Next is nil unless the packet goes on to an endpoint on another node.
 	Next *Hop
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/portdrift/portdrift/internal/analysis/ledger"
+	"github.com/portdrift/portdrift/internal/analysis/traffic"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
 	"github.com/portdrift/portdrift/internal/text"
@@ -32,6 +33,7 @@ var (
 var (
 	Redirects       = define("redirects", "${part} sends traffic for ${at} to ${part 1}")
 	RedirectsToNone = define("redirects-to-none", "${part} sends traffic for ${at} to ${part 1}, where nothing listens")
+	RedirectsToNAT  = define("redirects-to-nat", "${part} sends traffic for ${at} to ${part 1}, which only a second NAT could serve")
 	AndStarves      = define("and-starves", "${part}, so ${party} gets none of it")
 )
 
@@ -75,7 +77,7 @@ var (
 	SeeCalico        = define("see-calico", "If the port is meant to be open, allow it in the network policy that Calico enforces there.")
 	SeeSourceRanges  = define("see-source-ranges", "If these clients are meant to get through, add them to the Service's loadBalancerSourceRanges.")
 	TurnOnForwarding = define("turn-on-forwarding", "On the node, run `sysctl -w ${name}=1`, and find what turned it off, such as a file in /etc/sysctl.d.")
-	AddRoute         = define("add-route", "On the node, `ip route show to match ${addr}` and `ip link` show a blackhole route or a link that is down. "+
+	AddRoute         = define("add-route", "On the node, look for a wrong route with `ip route show to match ${addr}`, and for a link that is down with `ip link`. "+
 		"If there is neither, restore the route. For a pod, that is the CNI's job: look at its pod on this node.")
 	AvoidLoopback = define("avoid-loopback", "Send it to another address of the node, with the server listening there, as REDIRECT does.")
 )
@@ -129,13 +131,15 @@ func Target(to netip.AddrPort) report.Reason {
 	return targetAt.To(to)
 }
 
-// Redirect says what a rule of no pod or container does with its port.
-func Redirect(f ledger.Forward, toNone bool) report.Reason {
+// Redirect says where the rule of an end, which is no pod's or container's, sends traffic.
+func Redirect(e traffic.End) report.Reason {
 	reason := Redirects
-	if toNone {
+	if e.Lost() && e.Loss == traffic.NeedsSecondNAT {
+		reason = RedirectsToNAT
+	} else if e.Lost() {
 		reason = RedirectsToNone
 	}
-	return reason.At(f.Key, f.Addr).With(Taker(f), Target(f.Target))
+	return reason.At(e.Rule.Key, e.Rule.Addr).With(Taker(*e.Rule), Target(e.Rule.Target))
 }
 
 // Sources names those of some branches, none of which is for all.

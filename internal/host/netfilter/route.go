@@ -178,6 +178,13 @@ func (r *router) goesByDefault(to netip.Addr, link string) bool {
 	return found && rt.isDefault() && r.links.Name(rt.link) == link
 }
 
+// goesByUplink reports whether a packet that leaves by the link of a default route has a route of its own, through a gateway.
+func (r *router) goesByUplink(to netip.Addr, link string) bool {
+	rt, _ := r.narrowest(to)
+	sameLink := func(other route) bool { return other.isDefault() && other.link == rt.link }
+	return r.hasOwnRoute(to) && r.links.Name(rt.link) == link && slices.ContainsFunc(r.routes, sameLink)
+}
+
 // hasOwnRoute reports whether someone has added a route for an address, through a gateway that is not merely the default one.
 func (r *router) hasOwnRoute(to netip.Addr) bool {
 	rt, found := r.narrowest(to)

@@ -52,6 +52,9 @@ func wantBranches(t *testing.T, number uint16, want ...string) {
 		if b.ByDefault {
 			line += " by default"
 		}
+		if b.ByUplink {
+			line += " by uplink"
+		}
 		if b.Except {
 			line += " but"
 		}
@@ -163,6 +166,11 @@ func TestRoutingSaysWhatIsMissing(t *testing.T) {
 		wantBranches(t, 80, "sent-on 10.244.0.2:80")
 		hosttest.Run(t, "ip -batch -", "route delete 10.244.0.2\n")
 		wantBranches(t, 80, "sent-on 10.244.0.2:80 by default")
+		hosttest.Run(t, "ip -batch -", "route add 10.0.0.0/8 via 10.0.0.3\n")
+		wantBranches(t, 80, "sent-on 10.244.0.2:80 by uplink")
+		// Cilium and Kube-OVN reach the node's pods through a gateway too.
+		hosttest.Run(t, "ip -batch -", "route add 10.244.0.0/24 via 100.64.0.1 dev cali1 onlink\n")
+		wantBranches(t, 80, "sent-on 10.244.0.2:80")
 		hosttest.Sysctl(t, "conf/eth0/forwarding", "0")
 		wantBranches(t, 80, "link-not-forwarding 10.244.0.2:80")
 		hosttest.Sysctl(t, "ip_forward", "0")

@@ -130,10 +130,11 @@ type Branch struct {
 	// NAT is the rule that changed the destination, if one did. Target is the destination afterwards.
 	NAT    Rule
 	Target netip.AddrPort
-	// Link is the device by which routing sends the packet on, if it does. ByDefault means that only the default route leads there.
-	Link      string
-	ByDefault bool
-	Fate      Fate
+	// Link is the device by which routing sends the packet on, if it does. ByDefault means that only the default route leads there,
+	// and ByUplink that a narrower one does, through a gateway on the default route's link.
+	Link                string
+	ByDefault, ByUplink bool
+	Fate                Fate
 	// Stop is the rule that dropped, rejected or diverted the packet, and Stage is where.
 	Stop  Rule
 	Stage Stage

@@ -1743,7 +1743,9 @@ type Branch struct {
 	// The ACCEPT or RETURN in a NAT chain that kept it from a rule for its port.
 	Exempt *Rule `protobuf:"bytes,15,opt,name=exempt,proto3" json:"exempt,omitempty"`
 	// Only the default route leads to the target.
-	ByDefault     bool `protobuf:"varint,16,opt,name=by_default,json=byDefault,proto3" json:"by_default,omitempty"`
+	ByDefault bool `protobuf:"varint,16,opt,name=by_default,json=byDefault,proto3" json:"by_default,omitempty"`
+	// A narrower route leads to it, through a gateway on the link of the default route.
+	ByUplink      bool `protobuf:"varint,17,opt,name=by_uplink,json=byUplink,proto3" json:"by_uplink,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1886,6 +1888,13 @@ func (x *Branch) GetExempt() *Rule {
 func (x *Branch) GetByDefault() bool {
 	if x != nil {
 		return x.ByDefault
+	}
+	return false
+}
+
+func (x *Branch) GetByUplink() bool {
+	if x != nil {
+		return x.ByUplink
 	}
 	return false
 }
@@ -3040,7 +3049,7 @@ const file_portdrift_v1_agent_proto_rawDesc = "" +
 	"\bbranches\x18\x04 \x03(\v2\x14.portdrift.v1.BranchR\bbranches\x12\x18\n" +
 	"\arelayed\x18\x05 \x01(\bR\arelayed\x12\x1f\n" +
 	"\vpeer_routed\x18\x06 \x01(\bR\n" +
-	"peerRouted\"\xdf\x04\n" +
+	"peerRouted\"\xfc\x04\n" +
 	"\x06Branch\x12!\n" +
 	"\fipv4_sources\x18\x01 \x01(\fR\vipv4Sources\x12!\n" +
 	"\fipv6_sources\x18\x02 \x01(\fR\vipv6Sources\x12\x16\n" +
@@ -3059,7 +3068,8 @@ const file_portdrift_v1_agent_proto_rawDesc = "" +
 	"\auntrack\x18\x0e \x01(\v2\x12.portdrift.v1.RuleR\auntrack\x12*\n" +
 	"\x06exempt\x18\x0f \x01(\v2\x12.portdrift.v1.RuleR\x06exempt\x12\x1d\n" +
 	"\n" +
-	"by_default\x18\x10 \x01(\bR\tbyDefault\"\xbd\x01\n" +
+	"by_default\x18\x10 \x01(\bR\tbyDefault\x12\x1b\n" +
+	"\tby_uplink\x18\x11 \x01(\bR\bbyUplink\"\xbd\x01\n" +
 	"\x04Rule\x12)\n" +
 	"\x05store\x18\x01 \x01(\x0e2\x13.portdrift.v1.StoreR\x05store\x12\x14\n" +
 	"\x05table\x18\x02 \x01(\tR\x05table\x12\x14\n" +
