@@ -24,6 +24,7 @@ var (
 		port.SourceSockets, port.SourceOwners, port.SourceForwards, port.SourceBinds,
 	}
 	stages = enum[port.Stage, pb.Stage]{port.BeforeRouting, port.Input, port.Forwarding}
+	routes = enum[port.Route, pb.Route]{port.ByDefault, port.ByUplink, port.ByDetour}
 	fates  = enum[port.Fate, pb.Fate]{
 		port.ForNode, port.SentOn, port.Dropped, port.Rejected, port.NoRoute, port.NotForwarding, port.ToLoopback,
 		port.Diverted, port.LinkNotForwarding,

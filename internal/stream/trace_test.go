@@ -43,7 +43,7 @@ func sampleTrace(name string) port.Trace {
 			Except: true, MoreSources: true, Uncertain: true, Undecided: rule(1, port.Calico), NAT: rule(2, port.ServiceProxy),
 			Target: target, Link: name, Fate: port.Diverted, Stop: rule(1<<40, port.UFW), Stage: port.Forwarding,
 			Jump: rule(3, port.OtherWriter), Untrack: rule(4, port.OtherWriter), Exempt: rule(5, port.OtherWriter),
-			ByDefault: true, ByUplink: true,
+			Route: port.ByDetour,
 		}}}},
 		Flows:   []port.Flows{{Destination: to, Target: target, Count: 7}},
 		Pods:    []port.PodPort{{Destination: to, Gap: name, Listeners: sample(name).Sockets, Relays: true, RulesUnseen: true}},

@@ -120,7 +120,7 @@ func (d *decoder) branch(in *pb.Branch) port.Branch {
 		NAT: d.rule(in.GetNat()), Target: d.endpoint(in.GetTarget()), Link: clean(in.GetLink()),
 		Fate: fates.decode(in.GetFate()), Stop: d.rule(in.GetStop()), Stage: stages.decode(in.GetStage()),
 		Jump: d.rule(in.GetJump()), Untrack: d.rule(in.GetUntrack()), Exempt: d.rule(in.GetExempt()),
-		ByDefault: in.GetByDefault(), ByUplink: in.GetByUplink(),
+		Route: routes.decode(in.GetRoute()),
 	}
 	d.known(b.Fate != "" && (b.Stage != "" || in.GetStage() == pb.Stage_STAGE_UNSPECIFIED))
 	return b

@@ -59,7 +59,7 @@ func encodeBranch(b *port.Branch) *pb.Branch {
 		Nat: encodeRule(b.NAT), Target: encodeEndpoint(b.Target), Link: validUTF8(b.Link),
 		Fate: fates.encode(b.Fate), Stop: encodeRule(b.Stop), Stage: stages.encode(b.Stage),
 		Jump: encodeRule(b.Jump), Untrack: encodeRule(b.Untrack), Exempt: encodeRule(b.Exempt),
-		ByDefault: b.ByDefault, ByUplink: b.ByUplink,
+		Route: routes.encode(b.Route),
 	}
 	for _, r := range b.Sources {
 		packed := &out.Ipv6Sources

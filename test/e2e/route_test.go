@@ -68,12 +68,21 @@ func TestTrafficThatMissesItsRuleOrRoute(t *testing.T) {
 	s.awaitResponse(node1, mapped, "web")
 
 	t.Log("or one that leads away")
-	detour := podIP + " via " + nodeIP[node2]
-	runOn(t, node1, "ip route add "+detour)
-	s.cleanUpOn(node1, "ip route flush "+detour)
+	s.cleanUpOn(node1, "ip route flush "+podIP)
+	for _, way := range []string{"via " + nodeIP[node2], "dev eth0"} {
+		runOn(t, node1, "ip route replace "+podIP+" "+way)
+		s.awaitNoResponse(node1, mapped)
+		s.expectWhyPortAndLocal(lost(node1, report.CauseOther, report.StepRoute, "a route sends it out of the node"), mapped)
+	}
+
+	t.Log("or to a gateway among the pods")
+	runOn(t, node1, "ip route replace "+podIP+" via 10.244.1.254")
 	s.awaitNoResponse(node1, mapped)
-	s.expectWhyPortAndLocal(lost(node1, report.CauseOther, report.StepRoute, "a route sends it to a gateway"), mapped)
-	runOn(t, node1, "ip route flush "+detour)
+	s.expectWhyPortAndLocal(answer{
+		verdict: report.Blocked, path: pathAnswer{node1, report.Undecided, report.StepRoute},
+		patterns: []string{"probably lost: a route sends it to a gateway on cni0"},
+	}, mapped)
+	runOn(t, node1, "ip route flush "+podIP)
 	s.awaitResponse(node1, mapped, "web")
 
 	t.Log("another node has none")

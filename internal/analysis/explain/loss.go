@@ -142,9 +142,9 @@ func routingLoss(e traffic.End) loss {
 		return wording.ForwardingOff.Named(sysctl), wording.TurnOnForwarding.Named(sysctl)
 	}
 	switch {
-	case b.ByDefault:
+	case b.Route == port.ByDefault:
 		reason = wording.OnlyDefault.To(b.Target)
-	case b.ByUplink:
+	case b.Route == port.ByUplink:
 		reason = wording.RoutedAway.To(b.Target)
 	case b.Fate == port.NotForwarding:
 		reason, fix = turnOn(advice.ForwardingSysctl(b.Target.Addr()))
@@ -158,6 +158,9 @@ func routingLoss(e traffic.End) loss {
 
 // unrouted takes an end that is Unrouted.
 func unrouted(e traffic.End) report.Reason {
+	if e.Branch.Route == port.ByDetour {
+		return wording.Detoured.To(e.Branch.Target).Named(e.Branch.Link)
+	}
 	return wording.OthersHaveRoutes.With(wording.OnlyDefault.To(e.Target)).On(e.Next.Node)
 }
 

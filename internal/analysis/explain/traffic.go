@@ -140,7 +140,7 @@ func isUnrouted(e traffic.End) bool { return e.Unrouted }
 // doubtUnrouted keeps a Service from being free, and a port from being merely in use, where traffic is probably lost.
 func (j *judgement) doubtUnrouted(traced traffic.Path) {
 	e := traced.Ends[slices.IndexFunc(traced.Ends, isUnrouted)]
-	reason, fix := wording.PerhapsLost.At(traced.Key, traced.Addr).With(unrouted(e)), wording.AddRoute.To(e.Target)
+	reason, fix := wording.PerhapsLost.At(traced.Key, traced.Addr).With(unrouted(e)), wording.AddRoute.To(e.Branch.Target)
 	if j.verdict == report.Blocked && !j.explained {
 		j.lose(report.CauseOther, reason, fix)
 	} else {

@@ -90,13 +90,15 @@ var natAccept = port.Rule{Store: port.IPTablesNFT, Table: "nat", Chain: "PREROUT
 
 // byDefault sends the first path's packet out by the default route.
 func byDefault(trace *port.Trace) {
-	trace.Paths[0].Branches[0].Link, trace.Paths[0].Branches[0].ByDefault, trace.Pods = "eth0", true, nil
+	trace.Paths[0].Branches[0].Link, trace.Paths[0].Branches[0].Route, trace.Pods = "eth0", port.ByDefault, nil
 }
 
 // byUplink sends it to a gateway on the same link, by a route of its own.
 func byUplink(trace *port.Trace) {
-	trace.Paths[0].Branches[0].Link, trace.Paths[0].Branches[0].ByUplink = "eth0", true
+	trace.Paths[0].Branches[0].Link, trace.Paths[0].Branches[0].Route = "eth0", port.ByUplink
 }
+
+func byDetour(trace *port.Trace) { trace.Paths[0].Branches[0].Route = port.ByDetour }
 
 func stopped(b port.Branch, fate port.Fate, by port.Rule) port.Branch {
 	b.Fate, b.Stop, b.Stage = fate, by, port.Input
@@ -208,7 +210,9 @@ func TestFirewalls(t *testing.T) {
 			trace.Paths[0].Link, trace.Paths[0].Branches[0].Fate, trace.Paths[0].Branches[0].Link = "eth0.7", port.LinkNotForwarding, ""
 		}, "blocked other nat route:lost", says("sysctl -w net.ipv4.conf.eth0/7.forwarding=1")},
 		{"no route to its own pod", portAndPod, hostPort, byDefault, "blocked other nat route:lost", says("no route to 10.244.0.2 but its default one")},
-		{"its own pod is routed away", portAndPod, hostPort, byUplink, "blocked other nat route:lost", says("sends it to a gateway, although 10.244.0.2")},
+		{"its own pod is routed away", portAndPod, hostPort, byUplink, "blocked other nat route:lost", says("sends it out of the node, although 10.244.0.2")},
+		{"a detour", says("80"), hostPort, byDetour, "blocked other nat route:undecided", says("probably lost: a route sends it to a gateway on cni0")},
+		{"a detour to the pod", says("pod/web-n1"), hostPort, byDetour, "unknown nat route:undecided", says("ip route show to match 10.244.0.2")},
 		{"rules that were not read", says("80"), hostServer, func(trace *port.Trace) { *trace = port.Trace{PathGap: "no answer"} },
 			"in use", says("Whether traffic arrives is not known")},
 		{"forwarding is off", portAndPod, hostPort, func(trace *port.Trace) {
@@ -280,6 +284,37 @@ func TestAListenerGetsWhatSkipsNAT(t *testing.T) {
 			c.Snapshots["n1"].Forwards[0].Reached, c.Snapshots["n1"].Forwards[0].Exempt = false, natAccept
 		}, exempt, "blocked other nat:taken firewall socket:delivered", says("its rule exists, but rule 3")},
 		{"no NAT rule to skip", says("80"), hostServer, untracked, "in use firewall socket:delivered", nil},
+	})
+}
+
+func TestARuleThatHasJustGone(t *testing.T) {
+	becomes := func(b port.Branch) func(*port.Trace) {
+		return func(trace *port.Trace) {
+			b.Target = trace.Paths[0].AddrPort()
+			trace.Paths[0].Branches = []port.Branch{b}
+		}
+	}
+	redirected := func(c *stage.Cluster) {
+		hostServer(c)
+		c.Redirect("n1", stage.TCP(80), "0.0.0.0:7443")
+	}
+	beaten := func(c *stage.Cluster) {
+		c.Redirect("n1", stage.TCP(80), "0.0.0.0:7443")
+		hostPort(c)
+	}
+	toPod := func(trace *port.Trace) {
+		c := stage.New("n1")
+		hostPort(c)
+		*trace = stage.Trace(c.Snapshots["n1"], port.TraceRequest{Packets: []port.Destination{trace.Paths[0].Destination}})
+	}
+	untouched := becomes(port.Branch{Fate: port.ForNode})
+	early := becomes(port.Branch{Fate: port.Dropped, Stage: port.BeforeRouting, Stop: filterRule("PREROUTING", 1, port.OtherWriter)})
+	runTraffic(t, []trafficRow{
+		{"from before a listener", says("80"), redirected, untouched, "in use firewall socket:delivered", nil},
+		{"from before a listening pod", says("pod/web-n1"), redirected, untouched, "free firewall socket:delivered", nil},
+		{"from before a hostPort", says("80"), beaten, toPod, "in use nat route firewall pod:delivered", nil},
+		{"from before a hostPort's pod", says("pod/web-n1"), beaten, toPod, "free nat route firewall pod:delivered", nil},
+		{"one that the packet did not come to", says("80"), redirected, early, "blocked capture firewall:lost", says("port 7443")},
 	})
 }
 

@@ -76,31 +76,6 @@ func (j joiner) addForwards() {
 	}
 }
 
-// addTracedForwards adds the hostPorts' rules that a trace has met, and that the snapshot is too old to have.
-func (j joiner) addTracedForwards() {
-	trace := j.Traces[j.Object.Name]
-	if trace == nil {
-		return
-	}
-	for _, path := range trace.Paths {
-		p := j.byKey[path.Key]
-		for _, b := range path.Branches {
-			if p == nil || b.NAT.Writer != port.Portmap && b.NAT.Writer != port.CRIO ||
-				slices.ContainsFunc(p.Forwards, func(f Forward) bool { return f.Target == b.Target }) {
-				continue
-			}
-			if at := slices.IndexFunc(p.Claims, func(c Claim) bool { return slices.Contains(c.Pod.IPs, b.Target.Addr()) }); at >= 0 {
-				f := j.ExpectedForward(p.Claims[at])
-				if !f.Addr.IsValid() || f.Addr.IsUnspecified() {
-					f.Addr = port.WildcardLike(b.Target.Addr())
-				}
-				f.Target, f.Writer, f.Store, f.Chain, f.Whole = b.Target, b.NAT.Writer, b.NAT.Store, b.NAT.Chain, port.One(p.Port)
-				p.Forwards = append(p.Forwards, f)
-			}
-		}
-	}
-}
-
 // sharedRules marks the Foreign rules that have several ports, by a range, a list or a map.
 func sharedRules(forwards []port.Forward) map[port.Rule]bool {
 	last, shared := map[port.Rule]uint16{}, map[port.Rule]bool{}

@@ -81,7 +81,7 @@ func (j joiner) addEntries() {
 func (j joiner) classify() *Node {
 	j.addBlockSockets()
 	j.addForwards()
-	j.addTracedForwards()
+	j.updateForwards()
 	slices.SortFunc(j.Ports, func(a, b *Port) int { return a.Compare(b.Key) })
 	for _, p := range j.Ports {
 		slices.SortStableFunc(p.Claims, func(a, b Claim) int { return object.ByName(a.Pod, b.Pod) })

@@ -36,7 +36,7 @@ func onNextNode(n *view.Node, end End, sources []netip.Addr) End {
 		return end
 	}
 	// In some clouds the default gateway knows the pods. Then no node has routes for them.
-	if end.Branch.ByDefault && path.PeerRouted && end.Delivered() && end.Pod != nil && !end.Pod.HostNetwork {
+	if end.Branch.Route == port.ByDefault && path.PeerRouted && end.Delivered() && end.Pod != nil && !end.Pod.HostNetwork {
 		end.Outcome, end.Unrouted = Unknown, true
 		return end
 	}
@@ -80,7 +80,7 @@ func (h *Hop) ends(from *view.Node, sources []netip.Addr) (ends []End) {
 	}
 	node := from.Node(from.Objects.Node(h.Node))
 	changes := func(b *port.Branch) bool {
-		return !b.NAT.IsZero() || b.ByDefault || b.ByUplink && PodWith(node.Pods, b.Target.Addr()) != nil ||
+		return !b.NAT.IsZero() || b.Route == port.ByDefault || b.Route != "" && PodWith(node.Pods, b.Target.Addr()) != nil ||
 			b.Fate != port.ForNode && b.Fate != port.SentOn
 	}
 	if node.Snapshot == nil || !slices.ContainsFunc(branches, changes) {

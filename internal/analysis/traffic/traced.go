@@ -53,7 +53,7 @@ func alongBranch(n *ledger.Node, p *ledger.Port, packet Packet) End {
 			}
 		}
 	}
-	if b.ByDefault || b.ByUplink {
+	if b.Route == port.ByDefault || b.Route == port.ByUplink {
 		if lost, found := misrouted(n, end); found {
 			return lost
 		}
@@ -79,6 +79,8 @@ func alongBranch(n *ledger.Node, p *ledger.Port, packet Packet) End {
 		absent := end.Delivered() && end.Target.IsValid() && end.Pod == nil && end.Inside == nil && b.Link != packet.Link
 		if absent && (end.Rule != nil && end.Rule.State == report.StateUnknown || containerBridge.MatchString(b.Link)) {
 			end.Outcome, end.Loss = Dropped, NoContainer
+		} else if end.Delivered() && b.Route == port.ByDetour && isOwn(n, end) {
+			end.Outcome, end.Unrouted = Unknown, true
 		} else if end.Delivered() && end.Rule != nil && end.Rule.Writer.Foreign() {
 			if end.Beyond = externalService(n, port.DestinationOf(p.Protocol, b.Target)); end.Beyond != nil {
 				end.Outcome = Unknown
@@ -88,7 +90,12 @@ func alongBranch(n *ledger.Node, p *ledger.Port, packet Packet) End {
 	return end
 }
 
-// misrouted ends a packet that leaves by the default route's link for a place which does not lie out there: a pod or container
+// isOwn reports whether the end's target is a pod or container of this node.
+func isOwn(n *ledger.Node, end End) bool {
+	return PodWith(n.Pods, end.Branch.Target.Addr()) != nil || end.Service == nil && end.Inside != nil
+}
+
+// misrouted ends a packet that leaves the node for a place which does not lie out there: a pod or container
 // of this node, or a cluster IP that kube-proxy's NAT serves and that has no route of its own.
 func misrouted(n *ledger.Node, end End) (End, bool) {
 	unrouted, mode := *end.Branch, n.Snapshot.Proxy.Mode
@@ -97,7 +104,7 @@ func misrouted(n *ledger.Node, end End) (End, bool) {
 	switch {
 	case PodWith(n.Pods, unrouted.Target.Addr()) != nil, end.Rule != nil && !foreign && end.Rule.State != report.Stale:
 		end.Loss = InRouting
-	case foreign && unrouted.ByDefault && (mode == port.ProxyIPTables || mode == port.ProxyNFTables) && n.Objects.ServiceWith(unrouted.Target.Addr()) != nil:
+	case foreign && unrouted.Route == port.ByDefault && (mode == port.ProxyIPTables || mode == port.ProxyNFTables) && n.Objects.ServiceWith(unrouted.Target.Addr()) != nil:
 		end.Loss = NeedsSecondNAT
 	default:
 		return end, false
@@ -151,8 +158,7 @@ func externalService(n *ledger.Node, to port.Destination) *object.Service {
 func ruleOf(p *ledger.Port, packet Packet) *ledger.Forward {
 	b := packet.Branch
 	for i, f := range p.Forwards {
-		sameTarget := f.Target == b.Target || f.Target.Addr().IsUnspecified() && f.Target.Port() == b.Target.Port()
-		if f.Reached && f.Writer == b.NAT.Writer && f.Store == b.NAT.Store && sameTarget && matches(f.Addr, packet.To) {
+		if f.Took(*b) && matches(f.Addr, packet.To) {
 			return &p.Forwards[i]
 		}
 	}

@@ -102,7 +102,8 @@ type End struct {
 	// Pod is nil unless the packet goes on to a pod that is known, and Inside unless its network was looked into.
 	Pod    *object.Pod
 	Inside *port.PodPort
-	// Unrouted means that it takes the default route to another node's pod, in a cluster whose nodes have routes for those.
+	// Unrouted means that it takes the default route to another node's pod, in a cluster whose nodes have routes for those,
+	// or a detour to one of this node.
 	Unrouted bool
 	// Bypassed is nil unless a listener gets it only because a rule keeps it from the NAT rule of this Service or pod.
 	Bypassed *report.Owner

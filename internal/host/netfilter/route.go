@@ -35,8 +35,10 @@ type route struct {
 	netip.Prefix
 	link     uint32
 	priority int
-	// gateway means that it leads through another machine.
-	gateway bool
+	// gateway is the zero Addr on a direct route, and the first of several.
+	gateway netip.Addr
+	// connected marks the route that comes with an address of its link.
+	connected bool
 }
 
 // isDefault counts the two halves with which a VPN overrides the default route.
@@ -57,8 +59,12 @@ func newRouter(f Family, table *links.Table) (*router, error) {
 	r := &router{family: f, links: table, found: map[routeKey]nextHop{}, out: map[uint32]*links.Link{}}
 	err := netlink.RouteListFilteredIter(either(f == IPv4, netlink.FAMILY_V4, netlink.FAMILY_V6), &netlink.Route{}, 0, func(found netlink.Route) bool {
 		if len(found.MultiPath) > 0 {
-			found.LinkIndex = found.MultiPath[0].LinkIndex
+			found.LinkIndex, found.Gw, found.Via = found.MultiPath[0].LinkIndex, found.MultiPath[0].Gw, found.MultiPath[0].Via
 		}
+		if via, ofOtherFamily := found.Via.(*netlink.Via); ofOtherFamily {
+			found.Gw = via.Addr
+		}
+		gateway, _ := netip.AddrFromSlice(found.Gw)
 		prefix := netip.PrefixFrom(f.Wildcard(), 0)
 		if found.Dst != nil {
 			addr, _ := netip.AddrFromSlice(found.Dst.IP)
@@ -66,7 +72,8 @@ func newRouter(f Family, table *links.Table) (*router, error) {
 			prefix = netip.PrefixFrom(addr.Unmap(), bits)
 		}
 		if prefix.IsValid() && FamilyOf(prefix.Addr()) == f {
-			r.routes = append(r.routes, route{prefix, uint32(found.LinkIndex), found.Priority, found.Gw != nil || len(found.MultiPath) > 0})
+			connected := found.Protocol == unix.RTPROT_KERNEL
+			r.routes = append(r.routes, route{prefix, uint32(found.LinkIndex), found.Priority, gateway.Unmap(), connected})
 		}
 		return len(r.routes) < maxRoutes
 	})
@@ -172,23 +179,39 @@ func (r *router) narrowest(to netip.Addr) (best route, found bool) {
 	return best, found && len(r.routes) < maxRoutes
 }
 
-// goesByDefault reports whether a packet that leaves by a link has no route but the default one.
-func (r *router) goesByDefault(to netip.Addr, link string) bool {
+// kindOf describes the route of a packet that leaves by a link. Some CNIs reach their pods through a gateway, and some
+// put them on the node's own network, so neither says anything by itself.
+func (r *router) kindOf(to netip.Addr, link string) port.Route {
 	rt, found := r.narrowest(to)
-	return found && rt.isDefault() && r.links.Name(rt.link) == link
+	if !found || link == "" || r.links.Name(rt.link) != link {
+		return ""
+	}
+	uplink := slices.ContainsFunc(r.routes, func(other route) bool { return other.isDefault() && other.link == rt.link })
+	overrides := !rt.connected && slices.ContainsFunc(r.routes, func(other route) bool {
+		return other != rt && other.Contains(to) && !other.gateway.IsValid() && r.hasLink(other.link, true)
+	})
+	relayed := rt.gateway.IsValid() && rt.gateway != to && !slices.Contains(r.links.Addrs, rt.gateway)
+	switch {
+	case rt.isDefault():
+		return port.ByDefault
+	case uplink && (relayed || rt.IsSingleIP()), overrides && r.hasLink(rt.link, false):
+		return port.ByUplink
+	case overrides && relayed:
+		return port.ByDetour
+	default:
+		return ""
+	}
 }
 
-// goesByUplink reports whether a packet that leaves by the link of a default route has a route of its own, through a gateway.
-func (r *router) goesByUplink(to netip.Addr, link string) bool {
-	rt, _ := r.narrowest(to)
-	sameLink := func(other route) bool { return other.isDefault() && other.link == rt.link }
-	return r.hasOwnRoute(to) && r.links.Name(rt.link) == link && slices.ContainsFunc(r.routes, sameLink)
+// hasLink reports whether a link has an address, and is an inner one or not.
+func (r *router) hasLink(index uint32, inner bool) bool {
+	return slices.ContainsFunc(r.links.Links, func(l links.Link) bool { return l.Index == index && l.Inner == inner })
 }
 
 // hasOwnRoute reports whether someone has added a route for an address, through a gateway that is not merely the default one.
 func (r *router) hasOwnRoute(to netip.Addr) bool {
 	rt, found := r.narrowest(to)
-	return found && !rt.isDefault() && rt.gateway
+	return found && !rt.isDefault() && rt.gateway.IsValid()
 }
 
 func (r *router) isLocal(addr netip.Addr) bool { return r.lookUp(addr, 0).local }

@@ -130,8 +130,7 @@ func (j *journey) follow(to port.Destination) port.Path {
 	}
 	for i := range path.Branches {
 		b := &path.Branches[i]
-		b.ByDefault = b.Link != "" && j.router.goesByDefault(b.Target.Addr(), b.Link)
-		b.ByUplink = b.Link != "" && j.router.goesByUplink(b.Target.Addr(), b.Link)
+		b.Route = j.router.kindOf(b.Target.Addr(), b.Link)
 	}
 	return path
 }

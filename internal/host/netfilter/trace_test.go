@@ -49,11 +49,8 @@ func wantBranches(t *testing.T, number uint16, want ...string) {
 		if !b.Exempt.IsZero() {
 			line += fmt.Sprint(" exempt in ", b.Exempt.Chain, " ", b.Exempt.Number)
 		}
-		if b.ByDefault {
-			line += " by default"
-		}
-		if b.ByUplink {
-			line += " by uplink"
+		if b.Route != "" {
+			line += fmt.Sprint(" by ", b.Route)
 		}
 		if b.Except {
 			line += " but"
@@ -257,4 +254,39 @@ func TestHasNAT(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestRoutesThatMissAContainer(t *testing.T) {
+	if !hosttest.Isolated(t, "iptables-nft-restore") {
+		return
+	}
+	stageNode(t)
+	hosttest.Run(t, "ip -batch -", "link add cni0 up type veth peer eth1\nlink set eth1 up\n"+
+		"addr add 10.244.1.1/24 dev cni0\naddr add 10.1.0.1/24 dev eth1\n")
+	hosttest.Run(t, "iptables-nft-restore", "*nat\n-A PREROUTING -p tcp --dport 80 -j DNAT --to-destination 10.244.1.2:80\n"+
+		"-A PREROUTING -p tcp --dport 81 -j DNAT --to-destination 10.0.0.9:80\nCOMMIT\n")
+	wantBranches(t, 80, "sent-on 10.244.1.2:80")
+	// A pod may be on the node's own network.
+	wantBranches(t, 81, "sent-on 10.0.0.9:80")
+	for route, want := range map[string]string{
+		"10.244.1.2 dev eth0":                   " by uplink",
+		"10.244.1.0/25 dev eth0":                " by uplink",
+		"10.244.1.2 dev eth1":                   " by uplink",
+		"10.244.1.2 via 10.1.0.2":               " by uplink",
+		"10.244.1.2 via inet6 fe80::2 dev eth0": " by uplink",
+		"10.244.1.2 via 10.244.1.9":             " by detour",
+		"10.244.1.2 via 10.244.1.1":             "",
+		"10.244.1.2 via 10.244.1.2":             "",
+		"10.244.1.2 dev cni0":                   "",
+		"10.244.1.2 dev cali1":                  "",
+		"10.244.0.0/16 via 10.0.0.2":            "",
+	} {
+		t.Log(route)
+		hosttest.Run(t, "ip -batch -", "route add "+route+"\n")
+		wantBranches(t, 80, "sent-on 10.244.1.2:80"+want)
+		hosttest.Run(t, "ip -batch -", "route delete "+route+"\n")
+	}
+	// A bridge of any name may have its network within another's.
+	hosttest.Run(t, "ip -batch -", "addr add 10.244.1.3/28 dev eth1\n")
+	wantBranches(t, 80, "sent-on 10.244.1.2:80")
 }

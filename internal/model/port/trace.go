@@ -113,6 +113,19 @@ const (
 	Forwarding    Stage = "forward"
 )
 
+// Route is a kind of route that is wrong for a pod or container of the node.
+type Route string
+
+// The kinds of route.
+const (
+	// ByDefault means that only the default route leads to the target.
+	ByDefault Route = "default"
+	// ByUplink is a narrower route out of the node.
+	ByUplink Route = "uplink"
+	// ByDetour is a route through a gateway among the node's containers, which overrides a direct one.
+	ByDetour Route = "detour"
+)
+
 // AddrRange is the addresses From to To, both included.
 type AddrRange struct{ From, To netip.Addr }
 
@@ -130,11 +143,10 @@ type Branch struct {
 	// NAT is the rule that changed the destination, if one did. Target is the destination afterwards.
 	NAT    Rule
 	Target netip.AddrPort
-	// Link is the device by which routing sends the packet on, if it does. ByDefault means that only the default route leads there,
-	// and ByUplink that a narrower one does, through a gateway on the default route's link.
-	Link                string
-	ByDefault, ByUplink bool
-	Fate                Fate
+	// Link is the device by which routing sends the packet on, if it does. Route is empty for any but the kinds that it has.
+	Link  string
+	Route Route
+	Fate  Fate
 	// Stop is the rule that dropped, rejected or diverted the packet, and Stage is where.
 	Stop  Rule
 	Stage Stage

@@ -434,6 +434,62 @@ func (Stage) EnumDescriptor() ([]byte, []int) {
 	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{6}
 }
 
+// A kind of route that is wrong for a pod or container of the node.
+type Route int32
+
+const (
+	Route_ROUTE_UNSPECIFIED Route = 0
+	// Only the default route leads to the target.
+	Route_ROUTE_DEFAULT Route = 1
+	// A narrower route leads out of the node.
+	Route_ROUTE_UPLINK Route = 2
+	// A route through a gateway among the node's containers overrides a direct one.
+	Route_ROUTE_DETOUR Route = 3
+)
+
+// Enum value maps for Route.
+var (
+	Route_name = map[int32]string{
+		0: "ROUTE_UNSPECIFIED",
+		1: "ROUTE_DEFAULT",
+		2: "ROUTE_UPLINK",
+		3: "ROUTE_DETOUR",
+	}
+	Route_value = map[string]int32{
+		"ROUTE_UNSPECIFIED": 0,
+		"ROUTE_DEFAULT":     1,
+		"ROUTE_UPLINK":      2,
+		"ROUTE_DETOUR":      3,
+	}
+)
+
+func (x Route) Enum() *Route {
+	p := new(Route)
+	*p = x
+	return p
+}
+
+func (x Route) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Route) Descriptor() protoreflect.EnumDescriptor {
+	return file_portdrift_v1_agent_proto_enumTypes[7].Descriptor()
+}
+
+func (Route) Type() protoreflect.EnumType {
+	return &file_portdrift_v1_agent_proto_enumTypes[7]
+}
+
+func (x Route) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Route.Descriptor instead.
+func (Route) EnumDescriptor() ([]byte, []int) {
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{7}
+}
+
 type Source int32
 
 const (
@@ -473,11 +529,11 @@ func (x Source) String() string {
 }
 
 func (Source) Descriptor() protoreflect.EnumDescriptor {
-	return file_portdrift_v1_agent_proto_enumTypes[7].Descriptor()
+	return file_portdrift_v1_agent_proto_enumTypes[8].Descriptor()
 }
 
 func (Source) Type() protoreflect.EnumType {
-	return &file_portdrift_v1_agent_proto_enumTypes[7]
+	return &file_portdrift_v1_agent_proto_enumTypes[8]
 }
 
 func (x Source) Number() protoreflect.EnumNumber {
@@ -486,7 +542,7 @@ func (x Source) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Source.Descriptor instead.
 func (Source) EnumDescriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{7}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{8}
 }
 
 type ProxyMode int32
@@ -525,11 +581,11 @@ func (x ProxyMode) String() string {
 }
 
 func (ProxyMode) Descriptor() protoreflect.EnumDescriptor {
-	return file_portdrift_v1_agent_proto_enumTypes[8].Descriptor()
+	return file_portdrift_v1_agent_proto_enumTypes[9].Descriptor()
 }
 
 func (ProxyMode) Type() protoreflect.EnumType {
-	return &file_portdrift_v1_agent_proto_enumTypes[8]
+	return &file_portdrift_v1_agent_proto_enumTypes[9]
 }
 
 func (x ProxyMode) Number() protoreflect.EnumNumber {
@@ -538,7 +594,7 @@ func (x ProxyMode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ProxyMode.Descriptor instead.
 func (ProxyMode) EnumDescriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{8}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{9}
 }
 
 type ReportRequest struct {
@@ -1741,11 +1797,8 @@ type Branch struct {
 	// The rule that kept it from conntrack.
 	Untrack *Rule `protobuf:"bytes,14,opt,name=untrack,proto3" json:"untrack,omitempty"`
 	// The ACCEPT or RETURN in a NAT chain that kept it from a rule for its port.
-	Exempt *Rule `protobuf:"bytes,15,opt,name=exempt,proto3" json:"exempt,omitempty"`
-	// Only the default route leads to the target.
-	ByDefault bool `protobuf:"varint,16,opt,name=by_default,json=byDefault,proto3" json:"by_default,omitempty"`
-	// A narrower route leads to it, through a gateway on the link of the default route.
-	ByUplink      bool `protobuf:"varint,17,opt,name=by_uplink,json=byUplink,proto3" json:"by_uplink,omitempty"`
+	Exempt        *Rule `protobuf:"bytes,15,opt,name=exempt,proto3" json:"exempt,omitempty"`
+	Route         Route `protobuf:"varint,16,opt,name=route,proto3,enum=portdrift.v1.Route" json:"route,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1885,18 +1938,11 @@ func (x *Branch) GetExempt() *Rule {
 	return nil
 }
 
-func (x *Branch) GetByDefault() bool {
+func (x *Branch) GetRoute() Route {
 	if x != nil {
-		return x.ByDefault
+		return x.Route
 	}
-	return false
-}
-
-func (x *Branch) GetByUplink() bool {
-	if x != nil {
-		return x.ByUplink
-	}
-	return false
+	return Route_ROUTE_UNSPECIFIED
 }
 
 type Rule struct {
@@ -3049,7 +3095,7 @@ const file_portdrift_v1_agent_proto_rawDesc = "" +
 	"\bbranches\x18\x04 \x03(\v2\x14.portdrift.v1.BranchR\bbranches\x12\x18\n" +
 	"\arelayed\x18\x05 \x01(\bR\arelayed\x12\x1f\n" +
 	"\vpeer_routed\x18\x06 \x01(\bR\n" +
-	"peerRouted\"\xfc\x04\n" +
+	"peerRouted\"\xeb\x04\n" +
 	"\x06Branch\x12!\n" +
 	"\fipv4_sources\x18\x01 \x01(\fR\vipv4Sources\x12!\n" +
 	"\fipv6_sources\x18\x02 \x01(\fR\vipv6Sources\x12\x16\n" +
@@ -3066,10 +3112,8 @@ const file_portdrift_v1_agent_proto_rawDesc = "" +
 	"\x05stage\x18\f \x01(\x0e2\x13.portdrift.v1.StageR\x05stage\x12&\n" +
 	"\x04jump\x18\r \x01(\v2\x12.portdrift.v1.RuleR\x04jump\x12,\n" +
 	"\auntrack\x18\x0e \x01(\v2\x12.portdrift.v1.RuleR\auntrack\x12*\n" +
-	"\x06exempt\x18\x0f \x01(\v2\x12.portdrift.v1.RuleR\x06exempt\x12\x1d\n" +
-	"\n" +
-	"by_default\x18\x10 \x01(\bR\tbyDefault\x12\x1b\n" +
-	"\tby_uplink\x18\x11 \x01(\bR\bbyUplink\"\xbd\x01\n" +
+	"\x06exempt\x18\x0f \x01(\v2\x12.portdrift.v1.RuleR\x06exempt\x12)\n" +
+	"\x05route\x18\x10 \x01(\x0e2\x13.portdrift.v1.RouteR\x05route\"\xbd\x01\n" +
 	"\x04Rule\x12)\n" +
 	"\x05store\x18\x01 \x01(\x0e2\x13.portdrift.v1.StoreR\x05store\x12\x14\n" +
 	"\x05table\x18\x02 \x01(\tR\x05table\x12\x14\n" +
@@ -3218,7 +3262,12 @@ const file_portdrift_v1_agent_proto_rawDesc = "" +
 	"\x11STAGE_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14STAGE_BEFORE_ROUTING\x10\x01\x12\x0f\n" +
 	"\vSTAGE_INPUT\x10\x02\x12\x14\n" +
-	"\x10STAGE_FORWARDING\x10\x03*n\n" +
+	"\x10STAGE_FORWARDING\x10\x03*U\n" +
+	"\x05Route\x12\x15\n" +
+	"\x11ROUTE_UNSPECIFIED\x10\x00\x12\x11\n" +
+	"\rROUTE_DEFAULT\x10\x01\x12\x10\n" +
+	"\fROUTE_UPLINK\x10\x02\x12\x10\n" +
+	"\fROUTE_DETOUR\x10\x03*n\n" +
 	"\x06Source\x12\x16\n" +
 	"\x12SOURCE_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eSOURCE_SOCKETS\x10\x01\x12\x11\n" +
@@ -3245,7 +3294,7 @@ func file_portdrift_v1_agent_proto_rawDescGZIP() []byte {
 	return file_portdrift_v1_agent_proto_rawDescData
 }
 
-var file_portdrift_v1_agent_proto_enumTypes = make([]protoimpl.EnumInfo, 9)
+var file_portdrift_v1_agent_proto_enumTypes = make([]protoimpl.EnumInfo, 10)
 var file_portdrift_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_portdrift_v1_agent_proto_goTypes = []any{
 	(Protocol)(0),           // 0: portdrift.v1.Protocol
@@ -3255,115 +3304,117 @@ var file_portdrift_v1_agent_proto_goTypes = []any{
 	(Store)(0),              // 4: portdrift.v1.Store
 	(Fate)(0),               // 5: portdrift.v1.Fate
 	(Stage)(0),              // 6: portdrift.v1.Stage
-	(Source)(0),             // 7: portdrift.v1.Source
-	(ProxyMode)(0),          // 8: portdrift.v1.ProxyMode
-	(*ReportRequest)(nil),   // 9: portdrift.v1.ReportRequest
-	(*ReportResponse)(nil),  // 10: portdrift.v1.ReportResponse
-	(*Snapshot)(nil),        // 11: portdrift.v1.Snapshot
-	(*Block)(nil),           // 12: portdrift.v1.Block
-	(*Unlisted)(nil),        // 13: portdrift.v1.Unlisted
-	(*EarlierFailures)(nil), // 14: portdrift.v1.EarlierFailures
-	(*ServiceProxy)(nil),    // 15: portdrift.v1.ServiceProxy
-	(*Heartbeat)(nil),       // 16: portdrift.v1.Heartbeat
-	(*ProbeRequest)(nil),    // 17: portdrift.v1.ProbeRequest
-	(*ProbeResult)(nil),     // 18: portdrift.v1.ProbeResult
-	(*TraceRequest)(nil),    // 19: portdrift.v1.TraceRequest
-	(*Relayed)(nil),         // 20: portdrift.v1.Relayed
-	(*TraceResult)(nil),     // 21: portdrift.v1.TraceResult
-	(*Destination)(nil),     // 22: portdrift.v1.Destination
-	(*Path)(nil),            // 23: portdrift.v1.Path
-	(*Branch)(nil),          // 24: portdrift.v1.Branch
-	(*Rule)(nil),            // 25: portdrift.v1.Rule
-	(*Flows)(nil),           // 26: portdrift.v1.Flows
-	(*PodPort)(nil),         // 27: portdrift.v1.PodPort
-	(*TokenRequest)(nil),    // 28: portdrift.v1.TokenRequest
-	(*Socket)(nil),          // 29: portdrift.v1.Socket
-	(*Owner)(nil),           // 30: portdrift.v1.Owner
-	(*Forward)(nil),         // 31: portdrift.v1.Forward
-	(*FailedBind)(nil),      // 32: portdrift.v1.FailedBind
-	(*Network)(nil),         // 33: portdrift.v1.Network
-	(*Endpoint)(nil),        // 34: portdrift.v1.Endpoint
-	(*PortRange)(nil),       // 35: portdrift.v1.PortRange
-	(*Gap)(nil),             // 36: portdrift.v1.Gap
+	(Route)(0),              // 7: portdrift.v1.Route
+	(Source)(0),             // 8: portdrift.v1.Source
+	(ProxyMode)(0),          // 9: portdrift.v1.ProxyMode
+	(*ReportRequest)(nil),   // 10: portdrift.v1.ReportRequest
+	(*ReportResponse)(nil),  // 11: portdrift.v1.ReportResponse
+	(*Snapshot)(nil),        // 12: portdrift.v1.Snapshot
+	(*Block)(nil),           // 13: portdrift.v1.Block
+	(*Unlisted)(nil),        // 14: portdrift.v1.Unlisted
+	(*EarlierFailures)(nil), // 15: portdrift.v1.EarlierFailures
+	(*ServiceProxy)(nil),    // 16: portdrift.v1.ServiceProxy
+	(*Heartbeat)(nil),       // 17: portdrift.v1.Heartbeat
+	(*ProbeRequest)(nil),    // 18: portdrift.v1.ProbeRequest
+	(*ProbeResult)(nil),     // 19: portdrift.v1.ProbeResult
+	(*TraceRequest)(nil),    // 20: portdrift.v1.TraceRequest
+	(*Relayed)(nil),         // 21: portdrift.v1.Relayed
+	(*TraceResult)(nil),     // 22: portdrift.v1.TraceResult
+	(*Destination)(nil),     // 23: portdrift.v1.Destination
+	(*Path)(nil),            // 24: portdrift.v1.Path
+	(*Branch)(nil),          // 25: portdrift.v1.Branch
+	(*Rule)(nil),            // 26: portdrift.v1.Rule
+	(*Flows)(nil),           // 27: portdrift.v1.Flows
+	(*PodPort)(nil),         // 28: portdrift.v1.PodPort
+	(*TokenRequest)(nil),    // 29: portdrift.v1.TokenRequest
+	(*Socket)(nil),          // 30: portdrift.v1.Socket
+	(*Owner)(nil),           // 31: portdrift.v1.Owner
+	(*Forward)(nil),         // 32: portdrift.v1.Forward
+	(*FailedBind)(nil),      // 33: portdrift.v1.FailedBind
+	(*Network)(nil),         // 34: portdrift.v1.Network
+	(*Endpoint)(nil),        // 35: portdrift.v1.Endpoint
+	(*PortRange)(nil),       // 36: portdrift.v1.PortRange
+	(*Gap)(nil),             // 37: portdrift.v1.Gap
 }
 var file_portdrift_v1_agent_proto_depIdxs = []int32{
-	11, // 0: portdrift.v1.ReportRequest.snapshot:type_name -> portdrift.v1.Snapshot
-	16, // 1: portdrift.v1.ReportRequest.heartbeat:type_name -> portdrift.v1.Heartbeat
-	18, // 2: portdrift.v1.ReportRequest.probe_result:type_name -> portdrift.v1.ProbeResult
-	21, // 3: portdrift.v1.ReportRequest.trace_result:type_name -> portdrift.v1.TraceResult
-	17, // 4: portdrift.v1.ReportResponse.probe_request:type_name -> portdrift.v1.ProbeRequest
-	28, // 5: portdrift.v1.ReportResponse.token_request:type_name -> portdrift.v1.TokenRequest
-	14, // 6: portdrift.v1.ReportResponse.earlier_failures:type_name -> portdrift.v1.EarlierFailures
-	19, // 7: portdrift.v1.ReportResponse.trace_request:type_name -> portdrift.v1.TraceRequest
-	29, // 8: portdrift.v1.Snapshot.sockets:type_name -> portdrift.v1.Socket
-	31, // 9: portdrift.v1.Snapshot.forwards:type_name -> portdrift.v1.Forward
-	32, // 10: portdrift.v1.Snapshot.failed_binds:type_name -> portdrift.v1.FailedBind
-	33, // 11: portdrift.v1.Snapshot.network:type_name -> portdrift.v1.Network
-	7,  // 12: portdrift.v1.Snapshot.read:type_name -> portdrift.v1.Source
-	36, // 13: portdrift.v1.Snapshot.gaps:type_name -> portdrift.v1.Gap
-	15, // 14: portdrift.v1.Snapshot.proxy:type_name -> portdrift.v1.ServiceProxy
-	12, // 15: portdrift.v1.Snapshot.blocks:type_name -> portdrift.v1.Block
-	13, // 16: portdrift.v1.Snapshot.unlisted:type_name -> portdrift.v1.Unlisted
-	29, // 17: portdrift.v1.Block.socket:type_name -> portdrift.v1.Socket
+	12, // 0: portdrift.v1.ReportRequest.snapshot:type_name -> portdrift.v1.Snapshot
+	17, // 1: portdrift.v1.ReportRequest.heartbeat:type_name -> portdrift.v1.Heartbeat
+	19, // 2: portdrift.v1.ReportRequest.probe_result:type_name -> portdrift.v1.ProbeResult
+	22, // 3: portdrift.v1.ReportRequest.trace_result:type_name -> portdrift.v1.TraceResult
+	18, // 4: portdrift.v1.ReportResponse.probe_request:type_name -> portdrift.v1.ProbeRequest
+	29, // 5: portdrift.v1.ReportResponse.token_request:type_name -> portdrift.v1.TokenRequest
+	15, // 6: portdrift.v1.ReportResponse.earlier_failures:type_name -> portdrift.v1.EarlierFailures
+	20, // 7: portdrift.v1.ReportResponse.trace_request:type_name -> portdrift.v1.TraceRequest
+	30, // 8: portdrift.v1.Snapshot.sockets:type_name -> portdrift.v1.Socket
+	32, // 9: portdrift.v1.Snapshot.forwards:type_name -> portdrift.v1.Forward
+	33, // 10: portdrift.v1.Snapshot.failed_binds:type_name -> portdrift.v1.FailedBind
+	34, // 11: portdrift.v1.Snapshot.network:type_name -> portdrift.v1.Network
+	8,  // 12: portdrift.v1.Snapshot.read:type_name -> portdrift.v1.Source
+	37, // 13: portdrift.v1.Snapshot.gaps:type_name -> portdrift.v1.Gap
+	16, // 14: portdrift.v1.Snapshot.proxy:type_name -> portdrift.v1.ServiceProxy
+	13, // 15: portdrift.v1.Snapshot.blocks:type_name -> portdrift.v1.Block
+	14, // 16: portdrift.v1.Snapshot.unlisted:type_name -> portdrift.v1.Unlisted
+	30, // 17: portdrift.v1.Block.socket:type_name -> portdrift.v1.Socket
 	0,  // 18: portdrift.v1.Unlisted.protocol:type_name -> portdrift.v1.Protocol
-	32, // 19: portdrift.v1.EarlierFailures.failed_binds:type_name -> portdrift.v1.FailedBind
-	8,  // 20: portdrift.v1.ServiceProxy.mode:type_name -> portdrift.v1.ProxyMode
-	35, // 21: portdrift.v1.ProbeRequest.ports:type_name -> portdrift.v1.PortRange
-	29, // 22: portdrift.v1.ProbeResult.sockets:type_name -> portdrift.v1.Socket
-	22, // 23: portdrift.v1.TraceRequest.packets:type_name -> portdrift.v1.Destination
-	22, // 24: portdrift.v1.TraceRequest.flows:type_name -> portdrift.v1.Destination
-	22, // 25: portdrift.v1.TraceRequest.pods:type_name -> portdrift.v1.Destination
-	20, // 26: portdrift.v1.TraceRequest.relayed:type_name -> portdrift.v1.Relayed
-	22, // 27: portdrift.v1.Relayed.destination:type_name -> portdrift.v1.Destination
-	23, // 28: portdrift.v1.TraceResult.paths:type_name -> portdrift.v1.Path
-	26, // 29: portdrift.v1.TraceResult.flows:type_name -> portdrift.v1.Flows
-	27, // 30: portdrift.v1.TraceResult.pods:type_name -> portdrift.v1.PodPort
+	33, // 19: portdrift.v1.EarlierFailures.failed_binds:type_name -> portdrift.v1.FailedBind
+	9,  // 20: portdrift.v1.ServiceProxy.mode:type_name -> portdrift.v1.ProxyMode
+	36, // 21: portdrift.v1.ProbeRequest.ports:type_name -> portdrift.v1.PortRange
+	30, // 22: portdrift.v1.ProbeResult.sockets:type_name -> portdrift.v1.Socket
+	23, // 23: portdrift.v1.TraceRequest.packets:type_name -> portdrift.v1.Destination
+	23, // 24: portdrift.v1.TraceRequest.flows:type_name -> portdrift.v1.Destination
+	23, // 25: portdrift.v1.TraceRequest.pods:type_name -> portdrift.v1.Destination
+	21, // 26: portdrift.v1.TraceRequest.relayed:type_name -> portdrift.v1.Relayed
+	23, // 27: portdrift.v1.Relayed.destination:type_name -> portdrift.v1.Destination
+	24, // 28: portdrift.v1.TraceResult.paths:type_name -> portdrift.v1.Path
+	27, // 29: portdrift.v1.TraceResult.flows:type_name -> portdrift.v1.Flows
+	28, // 30: portdrift.v1.TraceResult.pods:type_name -> portdrift.v1.PodPort
 	0,  // 31: portdrift.v1.Destination.protocol:type_name -> portdrift.v1.Protocol
-	22, // 32: portdrift.v1.Path.destination:type_name -> portdrift.v1.Destination
-	24, // 33: portdrift.v1.Path.branches:type_name -> portdrift.v1.Branch
-	25, // 34: portdrift.v1.Branch.undecided:type_name -> portdrift.v1.Rule
-	25, // 35: portdrift.v1.Branch.nat:type_name -> portdrift.v1.Rule
-	34, // 36: portdrift.v1.Branch.target:type_name -> portdrift.v1.Endpoint
+	23, // 32: portdrift.v1.Path.destination:type_name -> portdrift.v1.Destination
+	25, // 33: portdrift.v1.Path.branches:type_name -> portdrift.v1.Branch
+	26, // 34: portdrift.v1.Branch.undecided:type_name -> portdrift.v1.Rule
+	26, // 35: portdrift.v1.Branch.nat:type_name -> portdrift.v1.Rule
+	35, // 36: portdrift.v1.Branch.target:type_name -> portdrift.v1.Endpoint
 	5,  // 37: portdrift.v1.Branch.fate:type_name -> portdrift.v1.Fate
-	25, // 38: portdrift.v1.Branch.stop:type_name -> portdrift.v1.Rule
+	26, // 38: portdrift.v1.Branch.stop:type_name -> portdrift.v1.Rule
 	6,  // 39: portdrift.v1.Branch.stage:type_name -> portdrift.v1.Stage
-	25, // 40: portdrift.v1.Branch.jump:type_name -> portdrift.v1.Rule
-	25, // 41: portdrift.v1.Branch.untrack:type_name -> portdrift.v1.Rule
-	25, // 42: portdrift.v1.Branch.exempt:type_name -> portdrift.v1.Rule
-	4,  // 43: portdrift.v1.Rule.store:type_name -> portdrift.v1.Store
-	3,  // 44: portdrift.v1.Rule.writer:type_name -> portdrift.v1.Writer
-	22, // 45: portdrift.v1.Flows.destination:type_name -> portdrift.v1.Destination
-	34, // 46: portdrift.v1.Flows.target:type_name -> portdrift.v1.Endpoint
-	22, // 47: portdrift.v1.PodPort.destination:type_name -> portdrift.v1.Destination
-	29, // 48: portdrift.v1.PodPort.listeners:type_name -> portdrift.v1.Socket
-	0,  // 49: portdrift.v1.Socket.protocol:type_name -> portdrift.v1.Protocol
-	34, // 50: portdrift.v1.Socket.local:type_name -> portdrift.v1.Endpoint
-	1,  // 51: portdrift.v1.Socket.state:type_name -> portdrift.v1.State
-	2,  // 52: portdrift.v1.Socket.stack:type_name -> portdrift.v1.Stack
-	34, // 53: portdrift.v1.Socket.peer:type_name -> portdrift.v1.Endpoint
-	30, // 54: portdrift.v1.Socket.owner:type_name -> portdrift.v1.Owner
-	34, // 55: portdrift.v1.Owner.proxy_to:type_name -> portdrift.v1.Endpoint
-	0,  // 56: portdrift.v1.Forward.protocol:type_name -> portdrift.v1.Protocol
-	34, // 57: portdrift.v1.Forward.local:type_name -> portdrift.v1.Endpoint
-	34, // 58: portdrift.v1.Forward.target:type_name -> portdrift.v1.Endpoint
-	3,  // 59: portdrift.v1.Forward.writer:type_name -> portdrift.v1.Writer
-	4,  // 60: portdrift.v1.Forward.store:type_name -> portdrift.v1.Store
-	25, // 61: portdrift.v1.Forward.exempt:type_name -> portdrift.v1.Rule
-	0,  // 62: portdrift.v1.FailedBind.protocol:type_name -> portdrift.v1.Protocol
-	34, // 63: portdrift.v1.FailedBind.local:type_name -> portdrift.v1.Endpoint
-	2,  // 64: portdrift.v1.FailedBind.stack:type_name -> portdrift.v1.Stack
-	30, // 65: portdrift.v1.FailedBind.owner:type_name -> portdrift.v1.Owner
-	29, // 66: portdrift.v1.FailedBind.holders:type_name -> portdrift.v1.Socket
-	35, // 67: portdrift.v1.Network.ephemeral:type_name -> portdrift.v1.PortRange
-	35, // 68: portdrift.v1.Network.reserved:type_name -> portdrift.v1.PortRange
-	7,  // 69: portdrift.v1.Gap.source:type_name -> portdrift.v1.Source
-	9,  // 70: portdrift.v1.AgentService.Report:input_type -> portdrift.v1.ReportRequest
-	10, // 71: portdrift.v1.AgentService.Report:output_type -> portdrift.v1.ReportResponse
-	71, // [71:72] is the sub-list for method output_type
-	70, // [70:71] is the sub-list for method input_type
-	70, // [70:70] is the sub-list for extension type_name
-	70, // [70:70] is the sub-list for extension extendee
-	0,  // [0:70] is the sub-list for field type_name
+	26, // 40: portdrift.v1.Branch.jump:type_name -> portdrift.v1.Rule
+	26, // 41: portdrift.v1.Branch.untrack:type_name -> portdrift.v1.Rule
+	26, // 42: portdrift.v1.Branch.exempt:type_name -> portdrift.v1.Rule
+	7,  // 43: portdrift.v1.Branch.route:type_name -> portdrift.v1.Route
+	4,  // 44: portdrift.v1.Rule.store:type_name -> portdrift.v1.Store
+	3,  // 45: portdrift.v1.Rule.writer:type_name -> portdrift.v1.Writer
+	23, // 46: portdrift.v1.Flows.destination:type_name -> portdrift.v1.Destination
+	35, // 47: portdrift.v1.Flows.target:type_name -> portdrift.v1.Endpoint
+	23, // 48: portdrift.v1.PodPort.destination:type_name -> portdrift.v1.Destination
+	30, // 49: portdrift.v1.PodPort.listeners:type_name -> portdrift.v1.Socket
+	0,  // 50: portdrift.v1.Socket.protocol:type_name -> portdrift.v1.Protocol
+	35, // 51: portdrift.v1.Socket.local:type_name -> portdrift.v1.Endpoint
+	1,  // 52: portdrift.v1.Socket.state:type_name -> portdrift.v1.State
+	2,  // 53: portdrift.v1.Socket.stack:type_name -> portdrift.v1.Stack
+	35, // 54: portdrift.v1.Socket.peer:type_name -> portdrift.v1.Endpoint
+	31, // 55: portdrift.v1.Socket.owner:type_name -> portdrift.v1.Owner
+	35, // 56: portdrift.v1.Owner.proxy_to:type_name -> portdrift.v1.Endpoint
+	0,  // 57: portdrift.v1.Forward.protocol:type_name -> portdrift.v1.Protocol
+	35, // 58: portdrift.v1.Forward.local:type_name -> portdrift.v1.Endpoint
+	35, // 59: portdrift.v1.Forward.target:type_name -> portdrift.v1.Endpoint
+	3,  // 60: portdrift.v1.Forward.writer:type_name -> portdrift.v1.Writer
+	4,  // 61: portdrift.v1.Forward.store:type_name -> portdrift.v1.Store
+	26, // 62: portdrift.v1.Forward.exempt:type_name -> portdrift.v1.Rule
+	0,  // 63: portdrift.v1.FailedBind.protocol:type_name -> portdrift.v1.Protocol
+	35, // 64: portdrift.v1.FailedBind.local:type_name -> portdrift.v1.Endpoint
+	2,  // 65: portdrift.v1.FailedBind.stack:type_name -> portdrift.v1.Stack
+	31, // 66: portdrift.v1.FailedBind.owner:type_name -> portdrift.v1.Owner
+	30, // 67: portdrift.v1.FailedBind.holders:type_name -> portdrift.v1.Socket
+	36, // 68: portdrift.v1.Network.ephemeral:type_name -> portdrift.v1.PortRange
+	36, // 69: portdrift.v1.Network.reserved:type_name -> portdrift.v1.PortRange
+	8,  // 70: portdrift.v1.Gap.source:type_name -> portdrift.v1.Source
+	10, // 71: portdrift.v1.AgentService.Report:input_type -> portdrift.v1.ReportRequest
+	11, // 72: portdrift.v1.AgentService.Report:output_type -> portdrift.v1.ReportResponse
+	72, // [72:73] is the sub-list for method output_type
+	71, // [71:72] is the sub-list for method input_type
+	71, // [71:71] is the sub-list for extension type_name
+	71, // [71:71] is the sub-list for extension extendee
+	0,  // [0:71] is the sub-list for field type_name
 }
 
 func init() { file_portdrift_v1_agent_proto_init() }
@@ -3392,7 +3443,7 @@ func file_portdrift_v1_agent_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_portdrift_v1_agent_proto_rawDesc), len(file_portdrift_v1_agent_proto_rawDesc)),
-			NumEnums:      9,
+			NumEnums:      10,
 			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   1,
