@@ -80,6 +80,11 @@ func hostPort(c *stage.Cluster) { c.Serve(c.Pod("web", "n1", 80)) }
 
 func hostServer(c *stage.Cluster) { c.Serve(c.HostPod("web", "n1", 80)) }
 
+func redirected(c *stage.Cluster) {
+	hostServer(c)
+	c.Redirect("n1", stage.TCP(80), "0.0.0.0:7443")
+}
+
 var portAndPod = says("80", "pod/web-n1", "deploy/web")
 
 func filterRule(chain string, number uint64, writer port.Writer) port.Rule {
@@ -99,6 +104,14 @@ func byUplink(trace *port.Trace) {
 }
 
 func byDetour(trace *port.Trace) { trace.Paths[0].Branches[0].Route = port.ByDetour }
+
+// untranslated gives the first path this one branch, with its destination unchanged.
+func untranslated(b port.Branch) func(*port.Trace) {
+	return func(trace *port.Trace) {
+		b.Target = trace.Paths[0].AddrPort()
+		trace.Paths[0].Branches = []port.Branch{b}
+	}
+}
 
 func stopped(b port.Branch, fate port.Fate, by port.Rule) port.Branch {
 	b.Fate, b.Stop, b.Stage = fate, by, port.Input
@@ -255,13 +268,8 @@ func TestTakenOnlyForTheVictim(t *testing.T) {
 
 func TestAListenerGetsWhatSkipsNAT(t *testing.T) {
 	notrack := port.Rule{Store: port.IPTablesNFT, Table: "raw", Chain: "PREROUTING", Number: 1, Writer: port.OtherWriter}
-	skips := func(b port.Branch) func(*port.Trace) {
-		return func(trace *port.Trace) {
-			b.Target, b.Fate = trace.Paths[0].AddrPort(), port.ForNode
-			trace.Paths[0].Branches = []port.Branch{b}
-		}
-	}
-	exempt, untracked := skips(port.Branch{Exempt: natAccept}), skips(port.Branch{Untrack: notrack})
+	exempt := untranslated(port.Branch{Fate: port.ForNode, Exempt: natAccept})
+	untracked := untranslated(port.Branch{Fate: port.ForNode, Untrack: notrack})
 	onNodePort := func(mode port.ProxyMode) func(*stage.Cluster) {
 		return func(c *stage.Cluster) {
 			shop(mode, func(*object.Backends) {})(c)
@@ -288,16 +296,6 @@ func TestAListenerGetsWhatSkipsNAT(t *testing.T) {
 }
 
 func TestARuleThatHasJustGone(t *testing.T) {
-	becomes := func(b port.Branch) func(*port.Trace) {
-		return func(trace *port.Trace) {
-			b.Target = trace.Paths[0].AddrPort()
-			trace.Paths[0].Branches = []port.Branch{b}
-		}
-	}
-	redirected := func(c *stage.Cluster) {
-		hostServer(c)
-		c.Redirect("n1", stage.TCP(80), "0.0.0.0:7443")
-	}
 	beaten := func(c *stage.Cluster) {
 		c.Redirect("n1", stage.TCP(80), "0.0.0.0:7443")
 		hostPort(c)
@@ -307,8 +305,8 @@ func TestARuleThatHasJustGone(t *testing.T) {
 		hostPort(c)
 		*trace = stage.Trace(c.Snapshots["n1"], port.TraceRequest{Packets: []port.Destination{trace.Paths[0].Destination}})
 	}
-	untouched := becomes(port.Branch{Fate: port.ForNode})
-	early := becomes(port.Branch{Fate: port.Dropped, Stage: port.BeforeRouting, Stop: filterRule("PREROUTING", 1, port.OtherWriter)})
+	untouched := untranslated(port.Branch{Fate: port.ForNode})
+	early := untranslated(port.Branch{Fate: port.Dropped, Stage: port.BeforeRouting, Stop: filterRule("PREROUTING", 1, port.OtherWriter)})
 	runTraffic(t, []trafficRow{
 		{"from before a listener", says("80"), redirected, untouched, "in use firewall socket:delivered", nil},
 		{"from before a listening pod", says("pod/web-n1"), redirected, untouched, "free firewall socket:delivered", nil},
@@ -326,10 +324,6 @@ func toClusterIP(mode port.ProxyMode) func(*stage.Cluster) {
 }
 
 func TestAnybodysRules(t *testing.T) {
-	redirected := func(c *stage.Cluster) {
-		hostServer(c)
-		c.Redirect("n1", stage.TCP(80), "0.0.0.0:7443")
-	}
 	runTraffic(t, []trafficRow{
 		{"to nothing", portAndPod, redirected, nil, "blocked capture nat firewall socket:lost",
 			says("rule 1 in chain PREROUTING of table nat", "port 7443 of the node, where nothing listens", "iptables-nft -t nat -D PREROUTING 1")},

@@ -46,22 +46,30 @@ func (j joiner) addTracedForwards(p *Port, paths []port.Path) {
 	}
 }
 
-// dropGoneForwards drops each rule that should have taken some of the paths, if all of those went past it.
 func dropGoneForwards(p *Port, paths []port.Path) {
 	var kept []Forward
 	for i, f := range p.Forwards {
-		due, past := false, true
-		for _, path := range paths {
-			if f.isDue(path) {
-				due = true
-				past = past && !slices.ContainsFunc(path.Branches, func(b port.Branch) bool { return !wentPast(p.Forwards, i, b) })
-			}
-		}
-		if !due || !past {
+		if !isGone(p.Forwards, i, paths) {
 			kept = append(kept, f)
 		}
 	}
 	p.Forwards = kept
+}
+
+// isGone reports whether one of a port's rules should have taken some of the paths, and all of those went past it.
+func isGone(rules []Forward, at int, paths []port.Path) (gone bool) {
+	for _, path := range paths {
+		if !rules[at].isDue(path) {
+			continue
+		}
+		for _, b := range path.Branches {
+			if !wentPast(rules, at, b) {
+				return false
+			}
+		}
+		gone = true
+	}
+	return gone
 }
 
 // isDue reports whether the rule takes all packets of a path that come to it.
@@ -73,7 +81,7 @@ func (f Forward) isDue(path port.Path) bool {
 // wentPast reports whether a branch came to the place of one of a port's rules, and went on.
 func wentPast(rules []Forward, at int, b port.Branch) bool {
 	if b.NAT.IsZero() {
-		return b.Stage != port.BeforeRouting && b.Exempt.IsZero() && b.Untrack.IsZero()
+		return b.Stage != port.BeforeRouting && !b.KeptFromNAT()
 	}
 	if b.NAT.Writer == port.ServiceProxy {
 		return rules[at].Ahead

@@ -8,14 +8,9 @@ import (
 	"github.com/portdrift/portdrift/internal/model/report"
 )
 
-// pastNAT reports whether a rule kept the branch's packets from NAT.
-func pastNAT(b port.Branch) bool {
-	return b.NAT.IsZero() && (!b.Exempt.IsZero() || !b.Untrack.IsZero())
-}
-
 // bypassed names the Service or pod whose NAT rule a packet has skipped on its way to another's listener, or is nil.
 func bypassed(n *ledger.Node, p *ledger.Port, packet Packet, end End) *report.Owner {
-	if end.Outcome != ToSocket || !pastNAT(*packet.Branch) || end.Sockets[0].Placeholder {
+	if end.Outcome != ToSocket || !packet.Branch.KeptFromNAT() || end.Sockets[0].Placeholder {
 		return nil
 	}
 	listener := end.Sockets[0]
@@ -42,7 +37,7 @@ func tracedPast(n *ledger.Node, key port.Key, d Diversion) (past bool) {
 		if path.Key != key || path.Relayed {
 			continue
 		}
-		if past = !slices.ContainsFunc(path.Branches, func(b port.Branch) bool { return !pastNAT(b) }); !past {
+		if past = !slices.ContainsFunc(path.Branches, func(b port.Branch) bool { return !b.KeptFromNAT() }); !past {
 			break
 		}
 	}

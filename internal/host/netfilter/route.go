@@ -114,10 +114,15 @@ func (r *router) towards(peer netip.Addr) *links.Link {
 	if hop.local || hop.link == nil {
 		return nil
 	}
-	if at := slices.IndexFunc(r.links.Links, func(l links.Link) bool { return l.Index == hop.link.Index }); at >= 0 {
+	return cmp.Or(r.link(hop.link.Index), hop.link)
+}
+
+// link is nil for one that has no address.
+func (r *router) link(index uint32) *links.Link {
+	if at := slices.IndexFunc(r.links.Links, func(l links.Link) bool { return l.Index == index }); at >= 0 {
 		return &r.links.Links[at]
 	}
-	return hop.link
+	return nil
 }
 
 var notSources = []string{"0.0.0.0/8", "127.0.0.0/8", "224.0.0.0/3", "::/8", "fe80::/10", "ff00::/8"}
@@ -205,7 +210,8 @@ func (r *router) kindOf(to netip.Addr, link string) port.Route {
 
 // hasLink reports whether a link has an address, and is an inner one or not.
 func (r *router) hasLink(index uint32, inner bool) bool {
-	return slices.ContainsFunc(r.links.Links, func(l links.Link) bool { return l.Index == index && l.Inner == inner })
+	link := r.link(index)
+	return link != nil && link.Inner == inner
 }
 
 // hasOwnRoute reports whether someone has added a route for an address, through a gateway that is not merely the default one.

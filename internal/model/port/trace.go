@@ -143,7 +143,7 @@ type Branch struct {
 	// NAT is the rule that changed the destination, if one did. Target is the destination afterwards.
 	NAT    Rule
 	Target netip.AddrPort
-	// Link is the device by which routing sends the packet on, if it does. Route is empty for any but the kinds that it has.
+	// Link is the device by which routing sends the packet on, if it does. Route is empty for an ordinary route.
 	Link  string
 	Route Route
 	Fate  Fate
@@ -156,6 +156,11 @@ type Branch struct {
 	Untrack Rule
 	// Exempt is the ACCEPT or RETURN in a NAT chain that kept it from a rule for its port.
 	Exempt Rule
+}
+
+// KeptFromNAT reports whether a rule kept the branch's packets from NAT.
+func (b Branch) KeptFromNAT() bool {
+	return b.NAT.IsZero() && (!b.Exempt.IsZero() || !b.Untrack.IsZero())
 }
 
 // Flows counts the tracked UDP flows to one destination that lead to one target.
