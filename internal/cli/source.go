@@ -51,6 +51,14 @@ type source struct {
 	workloads []*object.Workload
 	// minorGaps are shown, and affect no verdict or exit code.
 	minorGaps []report.Gap
+	// cleanups undo what was started for the answer.
+	cleanups []func()
+}
+
+func (s *source) close() {
+	for _, cleanup := range s.cleanups {
+		cleanup()
+	}
 }
 
 // open finds the source that the flags mean.
@@ -156,29 +164,6 @@ func (s *source) openURL() error {
 func (s *source) useAggregator(address string, dial func(ctx context.Context, network, address string) (net.Conn, error)) {
 	transport := &http.Transport{DialContext: dial, ResponseHeaderTimeout: answerTimeout}
 	s.answerer, s.live = &api.Client{URL: address, HTTP: &http.Client{Transport: transport, Timeout: 4 * answerTimeout}}, true
-}
-
-// fallBack answers from the API server's objects alone, since the aggregator is of no use.
-func (s *source) fallBack(ctx context.Context, cause error) error {
-	if s.client == nil {
-		return cause
-	}
-	set, version, err := s.client.List(ctx)
-	if err != nil {
-		return fmt.Errorf("%w; and without it, %w", cause, err)
-	}
-	s.bypass = render.NoAnswer
-	if errors.Is(cause, tunnel.ErrNoAggregator) {
-		s.bypass = render.NoAggregator
-	}
-	s.useClaims(ctx, set, version, cause.Error())
-	return nil
-}
-
-func (s *source) useClaims(ctx context.Context, set object.Set, version, noAgents string) {
-	core := s.loaded(state.Options{NoAgents: noAgents}, set, version)
-	core.Settle(ctx)
-	s.answerer, s.live = core, false
 }
 
 // loaded returns a core of this process that has the objects.

@@ -38,6 +38,7 @@ kubectl logs --previous web-0 | portdrift why -`,
 			if err != nil {
 				return err
 			}
+			defer s.close()
 			q := query.Why{Scope: o.scope(), Pasted: subject.Pasted, Denied: subject.Denied, Object: subject.Object, Scheduling: subject.Scheduling}
 			for _, bind := range subject.Binds {
 				q.Places = append(q.Places, query.PlaceOf(bind))

@@ -13,10 +13,16 @@ import (
 	"github.com/portdrift/portdrift/internal/text"
 )
 
-// Target is the subject of a question. Exactly one of Binds, Object and Scheduling is set.
+// Target is the subject of a question. Exactly one of Binds, Portless, UnixPath, Object, Unit and Scheduling is set.
 type Target struct {
 	// Binds have no Protocol where none was stated, and the zero Addr for none or for "*".
 	Binds []port.Bind
+	// Portless stands for a bind error that names no port, and UnixPath is the Unix socket that one names instead.
+	Portless bool
+	UnixPath string
+	Origin   query.Origin
+	// Unit is the full name of a systemd unit.
+	Unit string
 	// Object has no Namespace.
 	Object     object.Ref
 	Scheduling *query.Scheduling

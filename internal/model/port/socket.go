@@ -85,8 +85,8 @@ type Owner struct {
 // kubelet's longest back-off.
 const FailureTTL = 15 * time.Minute
 
-// FailedBind is a bind() in the node's own network namespace that was seen to fail, and that its
-// owner has not since made succeed.
+// FailedBind is a bind() that was seen to fail, and that its owner has not since made succeed. Those of a Snapshot
+// are in the node's own network namespace.
 type FailedBind struct {
 	Bind
 	Owner Owner
@@ -104,6 +104,11 @@ type FailedBind struct {
 	// MaybeRefused marks a bind that passed the kernel's checks and left no socket. Another eBPF program had
 	// the last word on it, and either refused it or the process closed the socket at once.
 	MaybeRefused bool
+	// Self means that the process, or another of its container or unit, had just bound an overlapping address itself.
+	// Holders then has that socket, even if it has gone. Many programs carry on after such a failure.
+	Self bool
+	// UnitSince is when the oldest process that the owner's unit has now was started. It is zero if the unit has none.
+	UnitSince time.Time
 	// Holders are the overlapping sockets found just after the last failure. With none, the
 	// cause was most likely not a conflict.
 	Holders []Socket

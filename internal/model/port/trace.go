@@ -44,6 +44,10 @@ type TraceRequest struct {
 	Pods []Destination
 	// Relayed are connections that another node sends on to a Service's endpoints here.
 	Relayed []Relayed
+	// Inside has the UIDs of pods whose own network namespaces are to be looked into.
+	Inside []string
+	// FailedOn is the ports whose failed binds in any pod's own network namespace are wanted.
+	FailedOn Ranges
 }
 
 // Relayed is a connection that comes on the link by which the node reaches Peer, a pod or node elsewhere.
@@ -60,6 +64,12 @@ type Trace struct {
 	Pods  []PodPort
 	// PathGap and FlowGap are empty, or say why Paths or Flows may be too few.
 	PathGap, FlowGap string
+	// Inside is empty from an agent that is too old to look.
+	Inside []PodInside
+	// PodFailures are the failed binds in pods' own network namespaces: those on FailedOn, and all of the pods in Inside.
+	PodFailures []FailedBind
+	// PodBindsSince is the time from which PodFailures lacks none. It is zero where those binds are not watched.
+	PodBindsSince time.Time
 }
 
 // Tracer is a Prober that also answers a TraceRequest.

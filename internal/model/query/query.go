@@ -91,12 +91,41 @@ type Ports struct {
 	Place *Place `json:"place,omitempty"`
 }
 
-// Why asks about one of Places, Object and Scheduling.
+// Origin is who printed an error that is no plain failed bind.
+type Origin string
+
+// The origins.
+const (
+	// FromKubeadm is a check of kubeadm's preflight.
+	FromKubeadm Origin = "kubeadm"
+	// FromAPIServer is its refusal of a node port that is allocated.
+	FromAPIServer Origin = "api-server"
+)
+
+// Logged is the failed binds that the log of one container names.
+type Logged struct {
+	Pod       object.Ref `json:"pod"`
+	Container string     `json:"container"`
+	// Places is empty for a log that was read and names no port.
+	Places []Place `json:"places,omitempty"`
+	// Denied means that the errors were those of permission, and Portless that there was one that names no port.
+	Denied   bool `json:"denied,omitempty"`
+	Portless bool `json:"portless,omitempty"`
+}
+
+// Why asks about one of Places, Portless, Object, Unit and Scheduling.
 type Why struct {
 	Scope
 	Places []Place `json:"places,omitempty"`
 	// Pasted means that the places come from a bind error, so that a bind did fail somewhere.
 	Pasted bool `json:"pasted,omitempty"`
+	// Portless stands for a pasted bind error that names no port.
+	Portless bool   `json:"portless,omitempty"`
+	Origin   Origin `json:"origin,omitempty"`
+	// Unit is the full name of a systemd unit.
+	Unit string `json:"unit,omitempty"`
+	// Logged is what the caller read in the logs that an earlier answer asked for.
+	Logged []Logged `json:"logged,omitempty"`
 	// Denied means that the error was one of permission.
 	Denied bool       `json:"denied,omitempty"`
 	Object object.Ref `json:"object,omitzero"`
