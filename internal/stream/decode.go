@@ -63,7 +63,7 @@ func decodeSnapshot(in *pb.Snapshot) (*port.Snapshot, error) {
 		}
 	}
 	d.markUnknownAsGap(s, port.SourceForwards)
-	s.FailedBinds = d.failures(in.GetFailedBinds())
+	s.FailedBinds = d.failures(in.GetFailedBinds(), port.MaxFailedBinds)
 	d.markUnknownAsGap(s, port.SourceBinds)
 	s.BindsSince = d.since(cmp.Or(in, &pb.Snapshot{}).BindsAgeMillis)
 	if s.BindsSince.IsZero() && s.Has(port.SourceBinds) {
@@ -116,8 +116,8 @@ func (d *decoder) unlisted(in []*pb.Unlisted) (unlisted map[port.Protocol]port.S
 	return unlisted
 }
 
-func (d *decoder) failures(in []*pb.FailedBind) (failures []port.FailedBind) {
-	d.checkCount("failed binds", len(in), port.MaxFailedBinds)
+func (d *decoder) failures(in []*pb.FailedBind, limit int) (failures []port.FailedBind) {
+	d.checkCount("failed binds", len(in), limit)
 	for _, f := range in {
 		if key, addr := d.local(f.GetProtocol(), f.GetLocal()); d.known(key.Protocol != "") {
 			failures = append(failures, port.FailedBind{
@@ -125,6 +125,7 @@ func (d *decoder) failures(in []*pb.FailedBind) (failures []port.FailedBind) {
 				Owner: d.owner(f.GetOwner()), UID: f.GetUid(), Count: max(1, f.GetCount()), Last: d.since(&f.AgeMillis),
 				MovedOn: f.GetMovedOn(), Fallback: d.number(f.GetFallbackPort()), MaybeRefused: f.GetMaybeRefused(),
 				MovedTo: d.number(f.GetMovedToPort()), Holders: d.sockets(f.GetHolders(), port.MaxBindHolders),
+				Self: f.GetSelf(), UnitSince: d.since(f.UnitAgeMillis),
 			})
 		}
 	}

@@ -31,3 +31,14 @@ func beforeTraces(s *port.Snapshot) *port.Snapshot {
 	}
 	return &older
 }
+
+// beforeSelf leaves out the failed binds of programs that collide with themselves, which an older aggregator would
+// take for conflicts.
+func beforeSelf(s *port.Snapshot) *port.Snapshot {
+	if s == nil {
+		return nil
+	}
+	older := *s
+	older.FailedBinds = slices.DeleteFunc(slices.Clone(s.FailedBinds), func(f port.FailedBind) bool { return f.Self })
+	return &older
+}

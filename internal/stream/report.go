@@ -136,6 +136,9 @@ func (r *reporter) scan(ctx context.Context) error {
 // encode gives a snapshot in the form that the aggregator understands.
 func (r *reporter) encode(snapshot *port.Snapshot) *pb.Snapshot {
 	last := r.lastSnapshot
+	if !slices.Contains(r.takes, takesSelf) {
+		snapshot, last = beforeSelf(snapshot), beforeSelf(last)
+	}
 	if !slices.Contains(r.takes, takesTraces) {
 		snapshot, last = beforeTraces(snapshot), beforeTraces(last)
 	}
@@ -175,7 +178,7 @@ func (r *reporter) respond(ctx context.Context, request *pb.ReportResponse) (tim
 		return 0, r.sendLimited(ctx, &pb.ReportRequest{Message: &pb.ReportRequest_Token{Token: token}})
 	case *pb.ReportResponse_EarlierFailures:
 		d := newDecoder()
-		if failures := d.failures(message.EarlierFailures.GetFailedBinds()); d.err == nil {
+		if failures := d.failures(message.EarlierFailures.GetFailedBinds(), port.MaxFailedBinds); d.err == nil {
 			r.Scanner.Adopt(failures)
 		}
 		return 0, r.scan(ctx)

@@ -106,7 +106,7 @@ func (s *Server) serve(node string, stream pb.AgentService_ReportServer) error {
 	if s.addStreams(node, 1) > maxStreamsPerNode {
 		return status.Errorf(codes.ResourceExhausted, "the node has %d streams already", maxStreamsPerNode)
 	}
-	if err := stream.SendHeader(metadata.Pairs(takesHeader, takesBlocks, takesHeader, takesTraces)); err != nil {
+	if err := stream.SendHeader(metadata.Pairs(takesHeader, takesBlocks, takesHeader, takesTraces, takesHeader, takesSelf)); err != nil {
 		return err
 	}
 	agent := &remoteAgent{stream: stream, traces: newPendingTraces()}

@@ -20,8 +20,8 @@ const (
 	bearer      = "Bearer "
 	nodeHeader  = "portdrift-node"
 	// takesHeader lists what an aggregator understands, beyond what the first release did.
-	takesHeader              = "portdrift-takes"
-	takesBlocks, takesTraces = "blocks", "traces"
+	takesHeader                         = "portdrift-takes"
+	takesBlocks, takesTraces, takesSelf = "blocks", "traces", "self"
 
 	heartbeatInterval = 10 * time.Second
 	// maxMessageBytes has room for a snapshot at all of the limits in package port, with the

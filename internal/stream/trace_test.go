@@ -26,6 +26,7 @@ var sampleRequest = port.TraceRequest{
 	Flows:   []port.Destination{{Key: port.Key{Protocol: port.UDP, Port: 53}}, destination("10.0.0.1")},
 	Pods:    []port.Destination{destination("fd00::7")},
 	Relayed: []port.Relayed{{Destination: destination("fd00::7"), Peer: netip.MustParseAddr("fd00:1::9")}},
+	Inside:  []string{"6f1c"}, FailedOn: port.Ranges{port.One(53)},
 }
 
 // sampleTrace sets every field, with name for all text.
@@ -48,6 +49,8 @@ func sampleTrace(name string) port.Trace {
 		Flows:   []port.Flows{{Destination: to, Target: target, Count: 7}},
 		Pods:    []port.PodPort{{Destination: to, Gap: name, Listeners: sample(name).Sockets, Relays: true, RulesUnseen: true}},
 		PathGap: name, FlowGap: name,
+		Inside:      []port.PodInside{{UID: name, Gap: name, Sockets: sample(name).Sockets}},
+		PodFailures: sample(name).FailedBinds, PodBindsSince: sample(name).BindsSince,
 	}
 }
 
@@ -128,6 +131,18 @@ func TestTracesAtEveryLimitAreExemptFromTheRateLimit(t *testing.T) {
 	})
 }
 
+func TestTraceAtEveryLimitOnPodsIsAccepted(t *testing.T) {
+	trace := sampleTrace(strings.Repeat("x", 64))
+	trace.Inside[0].Sockets = slices.Repeat(trace.Inside[0].Sockets, port.MaxInsideSockets)
+	trace.Inside = slices.Repeat(trace.Inside, port.MaxTraced)
+	trace.PodFailures[0].Holders = trace.Inside[0].Sockets[:port.MaxBindHolders]
+	trace.PodFailures = slices.Repeat(trace.PodFailures, port.MaxPodFailures)
+	agent := onLoopback(t).startTracer(func(context.Context, port.TraceRequest) port.Trace { return trace })
+	if got := must(agent.Trace(t.Context(), sampleRequest)); len(got.Inside) != port.MaxTraced || len(got.PodFailures) != port.MaxPodFailures {
+		t.Errorf("got %d pods, %d failed binds and the gap %q", len(got.Inside), len(got.PodFailures), got.PathGap)
+	}
+}
+
 func TestTraceResultsThatNobodyAskedForAreLimited(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		stream, _ := inMemory(t).rawTracer()
@@ -147,6 +162,9 @@ func TestBadTraceResultEndsTheStream(t *testing.T) {
 		"257 groups":   func(r *pb.TraceResult) { r.Flows = slices.Repeat(r.Flows, 257) },
 		"33 pods":      func(r *pb.TraceResult) { r.Pods = slices.Repeat(r.Pods, 33) },
 		"33 sockets":   func(r *pb.TraceResult) { r.Pods[0].Listeners = slices.Repeat(r.Pods[0].Listeners, 33) },
+		"33 pods look": func(r *pb.TraceResult) { r.Inside = slices.Repeat(r.Inside, 33) },
+		"129 sockets":  func(r *pb.TraceResult) { r.Inside[0].Sockets = slices.Repeat(r.Inside[0].Sockets, 129) },
+		"129 failed":   func(r *pb.TraceResult) { r.PodFailures = slices.Repeat(r.PodFailures, 129) },
 		"no branch":    func(r *pb.TraceResult) { r.Paths[0].Branches = nil },
 		"malformed":    func(r *pb.TraceResult) { r.Paths[0].Branches[0].Ipv6Sources = make([]byte, 8) },
 		"is malformed": func(r *pb.TraceResult) { r.Paths[0].Branches[0].Ipv4Sources = []byte{9, 0, 0, 0, 8, 0, 0, 0} },
@@ -186,6 +204,14 @@ func TestTraceOfANewerAgent(t *testing.T) {
 			func(r *pb.TraceResult) { r.Flows[0].Destination.Protocol = 99 },
 			func(want *port.Trace) { want.Flows, want.FlowGap = nil, newerAgent },
 		},
+		"failed bind": {
+			func(r *pb.TraceResult) { r.PodFailures[0].Protocol = 99 },
+			func(want *port.Trace) { want.PodFailures, want.PodBindsSince = nil, time.Time{} },
+		},
+		"socket in a pod": {
+			func(r *pb.TraceResult) { r.Inside[0].Gap, r.Inside[0].Sockets[0].State = "", 99 },
+			func(want *port.Trace) { want.Inside[0].Gap, want.Inside[0].Sockets = newerAgent, nil },
+		},
 		"listener": {
 			func(r *pb.TraceResult) { r.Pods[0].Listeners[0].State = 99 },
 			func(want *port.Trace) {
@@ -207,9 +233,10 @@ func TestTraceOfANewerAgent(t *testing.T) {
 func TestAgentRefusesABadTraceRequest(t *testing.T) {
 	agent := onLoopback(t).startTracer(func(context.Context, port.TraceRequest) port.Trace { return port.Trace{} })
 	for want, request := range map[string]port.TraceRequest{
-		"33 pods":      {Pods: slices.Repeat(sampleRequest.Pods, port.MaxTraced+1)},
-		"has 0 bytes":  {Packets: sampleRequest.Flows},
-		"the protocol": {Packets: []port.Destination{{}}},
+		"33 pods":         {Pods: slices.Repeat(sampleRequest.Pods, port.MaxTraced+1)},
+		"33 pods to look": {Inside: slices.Repeat(sampleRequest.Inside, port.MaxTraced+1)},
+		"has 0 bytes":     {Packets: sampleRequest.Flows},
+		"the protocol":    {Packets: []port.Destination{{}}},
 	} {
 		if got := must(agent.Trace(t.Context(), request)); !strings.Contains(got.PathGap, want) || got.FlowGap != got.PathGap {
 			t.Errorf("got %+v, want gaps with %q", got, want)

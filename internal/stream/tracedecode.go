@@ -20,6 +20,11 @@ func decodeTraceRequest(in *pb.TraceRequest) (port.TraceRequest, error) {
 		Flows:   d.destinations("flows", in.GetFlows(), d.flowDestination),
 		Pods:    d.destinations("pods", in.GetPods(), d.destination),
 	}
+	request.FailedOn = d.ranges(in.GetFailedOn(), maxListed)
+	d.checkCount("pods to look into", len(in.GetInside()), port.MaxTraced)
+	for _, uid := range in.GetInside() {
+		request.Inside = append(request.Inside, clean(uid))
+	}
 	for _, r := range limited(d, "relayed packets", in.GetRelayed(), port.MaxTraced) {
 		request.Relayed = append(request.Relayed, port.Relayed{Destination: d.destination(r.GetDestination()), Peer: d.addr(r.GetPeer())})
 	}
@@ -95,6 +100,17 @@ func decodeTrace(in *pb.TraceResult) (port.Trace, error) {
 		default:
 			trace.PathGap = cmp.Or(trace.PathGap, newerAgent)
 		}
+	}
+	for _, p := range limited(d, "pods looked into", in.GetInside(), port.MaxTraced) {
+		pod := port.PodInside{UID: clean(p.GetUid()), Gap: clean(p.GetGap()), Sockets: d.sockets(p.GetSockets(), port.MaxInsideSockets)}
+		if !d.understood() {
+			pod.Gap = cmp.Or(pod.Gap, newerAgent)
+		}
+		trace.Inside = append(trace.Inside, pod)
+	}
+	trace.PodFailures = d.failures(in.GetPodFailures(), port.MaxPodFailures)
+	if d.understood() {
+		trace.PodBindsSince = d.since(cmp.Or(in, &pb.TraceResult{}).PodBindsAgeMillis)
 	}
 	return trace, d.err
 }

@@ -8,6 +8,10 @@ import (
 func encodeTraceRequest(id uint64, r port.TraceRequest) *pb.TraceRequest {
 	out := &pb.TraceRequest{
 		Id: id, Packets: encodeDestinations(r.Packets), Flows: encodeDestinations(r.Flows), Pods: encodeDestinations(r.Pods),
+		FailedOn: encodeRanges(r.FailedOn),
+	}
+	for _, uid := range r.Inside {
+		out.Inside = append(out.Inside, validUTF8(uid))
 	}
 	for _, relayed := range r.Relayed {
 		out.Relayed = append(out.Relayed, &pb.Relayed{Destination: encodeDestination(relayed.Destination), Peer: relayed.Peer.AsSlice()})
@@ -49,6 +53,10 @@ func encodeTrace(id uint64, t port.Trace) *pb.TraceResult {
 			Relays: p.Relays, RulesUnseen: p.RulesUnseen,
 		})
 	}
+	for _, p := range t.Inside {
+		out.Inside = append(out.Inside, &pb.PodInside{Uid: validUTF8(p.UID), Gap: validUTF8(p.Gap), Sockets: encodeSockets(p.Sockets)})
+	}
+	out.PodFailures, out.PodBindsAgeMillis = encodeFailures(t.PodFailures), encodeAge(t.PodBindsSince)
 	return out
 }
 

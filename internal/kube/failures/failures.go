@@ -107,7 +107,7 @@ func lasting(all ByNode) ByNode {
 	left, kept, size := ByNode{}, ByNode{}, 0
 	for node, failures := range all {
 		left[node] = slices.DeleteFunc(slices.Clone(failures), func(f port.FailedBind) bool {
-			stuck := f.Owner.PID != 0 && (len(f.Holders) > 0 || f.MaybeRefused) && !f.LikeSearch()
+			stuck := f.Owner.PID != 0 && (len(f.Holders) > 0 || f.MaybeRefused) && !f.LikeSearch() && !f.Self
 			return f.Owner.PodUID == "" || f.Fallback == 0 && !stuck
 		})
 	}

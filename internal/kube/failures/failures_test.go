@@ -74,13 +74,13 @@ func TestBadDataIsAnError(t *testing.T) {
 
 func TestOnlyChangesOfWhatLastsAreWritten(t *testing.T) {
 	store, api := newStore(t, "")
-	crashed, search, daemon, again := stuck(), stuck(), stuck(), stuck()
-	crashed.Owner.PID, search.MovedTo, daemon.Owner.PodUID, again.Count = 0, 8444, "", 9
+	crashed, search, daemon, again, self := stuck(), stuck(), stuck(), stuck(), stuck()
+	crashed.Owner.PID, search.MovedTo, daemon.Owner.PodUID, again.Count, self.Self = 0, 8444, "", 9, true
 	for i, step := range []struct {
 		current, stored ByNode
 		writes          int
 	}{
-		{ByNode{"node1": {crashed, search, daemon}}, nil, 0},
+		{ByNode{"node1": {crashed, search, daemon, self}}, nil, 0},
 		{ByNode{"node1": {crashed, stuck()}}, ByNode{"node1": {stuck()}}, 1},
 		{ByNode{"node1": {again}}, ByNode{"node1": {stuck()}}, 1},
 		{nil, ByNode{}, 2},

@@ -1410,7 +1410,11 @@ type TraceRequest struct {
 	// Ports of pods on the node.
 	Pods []*Destination `protobuf:"bytes,4,rep,name=pods,proto3" json:"pods,omitempty"`
 	// Connections that another node sends on to this one.
-	Relayed       []*Relayed `protobuf:"bytes,5,rep,name=relayed,proto3" json:"relayed,omitempty"`
+	Relayed []*Relayed `protobuf:"bytes,5,rep,name=relayed,proto3" json:"relayed,omitempty"`
+	// The UIDs of pods whose own network namespaces are to be looked into.
+	Inside []string `protobuf:"bytes,6,rep,name=inside,proto3" json:"inside,omitempty"`
+	// The ports whose failed binds in any pod's own network namespace are wanted.
+	FailedOn      []*PortRange `protobuf:"bytes,7,rep,name=failed_on,json=failedOn,proto3" json:"failed_on,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1480,6 +1484,20 @@ func (x *TraceRequest) GetRelayed() []*Relayed {
 	return nil
 }
 
+func (x *TraceRequest) GetInside() []string {
+	if x != nil {
+		return x.Inside
+	}
+	return nil
+}
+
+func (x *TraceRequest) GetFailedOn() []*PortRange {
+	if x != nil {
+		return x.FailedOn
+	}
+	return nil
+}
+
 type Relayed struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	Destination *Destination           `protobuf:"bytes,1,opt,name=destination,proto3" json:"destination,omitempty"`
@@ -1542,9 +1560,14 @@ type TraceResult struct {
 	// Why the paths may be too few.
 	PathGap string `protobuf:"bytes,5,opt,name=path_gap,json=pathGap,proto3" json:"path_gap,omitempty"`
 	// Why the flows may be too few.
-	FlowGap       string `protobuf:"bytes,6,opt,name=flow_gap,json=flowGap,proto3" json:"flow_gap,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	FlowGap string       `protobuf:"bytes,6,opt,name=flow_gap,json=flowGap,proto3" json:"flow_gap,omitempty"`
+	Inside  []*PodInside `protobuf:"bytes,7,rep,name=inside,proto3" json:"inside,omitempty"`
+	// In pods' own network namespaces: those on the request's ports, and all of the pods that it looks into.
+	PodFailures []*FailedBind `protobuf:"bytes,8,rep,name=pod_failures,json=podFailures,proto3" json:"pod_failures,omitempty"`
+	// Since when those lack none. Unset where they are not watched.
+	PodBindsAgeMillis *uint64 `protobuf:"varint,9,opt,name=pod_binds_age_millis,json=podBindsAgeMillis,proto3,oneof" json:"pod_binds_age_millis,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *TraceResult) Reset() {
@@ -1619,6 +1642,89 @@ func (x *TraceResult) GetFlowGap() string {
 	return ""
 }
 
+func (x *TraceResult) GetInside() []*PodInside {
+	if x != nil {
+		return x.Inside
+	}
+	return nil
+}
+
+func (x *TraceResult) GetPodFailures() []*FailedBind {
+	if x != nil {
+		return x.PodFailures
+	}
+	return nil
+}
+
+func (x *TraceResult) GetPodBindsAgeMillis() uint64 {
+	if x != nil && x.PodBindsAgeMillis != nil {
+		return *x.PodBindsAgeMillis
+	}
+	return 0
+}
+
+// PodInside is what holds the ports in question in one pod's own network namespace.
+type PodInside struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Uid   string                 `protobuf:"bytes,1,opt,name=uid,proto3" json:"uid,omitempty"`
+	// Why the sockets may be too few.
+	Gap           string    `protobuf:"bytes,2,opt,name=gap,proto3" json:"gap,omitempty"`
+	Sockets       []*Socket `protobuf:"bytes,3,rep,name=sockets,proto3" json:"sockets,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PodInside) Reset() {
+	*x = PodInside{}
+	mi := &file_portdrift_v1_agent_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PodInside) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PodInside) ProtoMessage() {}
+
+func (x *PodInside) ProtoReflect() protoreflect.Message {
+	mi := &file_portdrift_v1_agent_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PodInside.ProtoReflect.Descriptor instead.
+func (*PodInside) Descriptor() ([]byte, []int) {
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *PodInside) GetUid() string {
+	if x != nil {
+		return x.Uid
+	}
+	return ""
+}
+
+func (x *PodInside) GetGap() string {
+	if x != nil {
+		return x.Gap
+	}
+	return ""
+}
+
+func (x *PodInside) GetSockets() []*Socket {
+	if x != nil {
+		return x.Sockets
+	}
+	return nil
+}
+
 type Destination struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Protocol      Protocol               `protobuf:"varint,1,opt,name=protocol,proto3,enum=portdrift.v1.Protocol" json:"protocol,omitempty"`
@@ -1630,7 +1736,7 @@ type Destination struct {
 
 func (x *Destination) Reset() {
 	*x = Destination{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[13]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1642,7 +1748,7 @@ func (x *Destination) String() string {
 func (*Destination) ProtoMessage() {}
 
 func (x *Destination) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[13]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1655,7 +1761,7 @@ func (x *Destination) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Destination.ProtoReflect.Descriptor instead.
 func (*Destination) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{13}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Destination) GetProtocol() Protocol {
@@ -1699,7 +1805,7 @@ type Path struct {
 
 func (x *Path) Reset() {
 	*x = Path{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[14]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1711,7 +1817,7 @@ func (x *Path) String() string {
 func (*Path) ProtoMessage() {}
 
 func (x *Path) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[14]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1724,7 +1830,7 @@ func (x *Path) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Path.ProtoReflect.Descriptor instead.
 func (*Path) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{14}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Path) GetDestination() *Destination {
@@ -1805,7 +1911,7 @@ type Branch struct {
 
 func (x *Branch) Reset() {
 	*x = Branch{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[15]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1817,7 +1923,7 @@ func (x *Branch) String() string {
 func (*Branch) ProtoMessage() {}
 
 func (x *Branch) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[15]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1830,7 +1936,7 @@ func (x *Branch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Branch.ProtoReflect.Descriptor instead.
 func (*Branch) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{15}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Branch) GetIpv4Sources() []byte {
@@ -1960,7 +2066,7 @@ type Rule struct {
 
 func (x *Rule) Reset() {
 	*x = Rule{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[16]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1972,7 +2078,7 @@ func (x *Rule) String() string {
 func (*Rule) ProtoMessage() {}
 
 func (x *Rule) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[16]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1985,7 +2091,7 @@ func (x *Rule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rule.ProtoReflect.Descriptor instead.
 func (*Rule) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{16}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Rule) GetStore() Store {
@@ -2042,7 +2148,7 @@ type Flows struct {
 
 func (x *Flows) Reset() {
 	*x = Flows{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[17]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2054,7 +2160,7 @@ func (x *Flows) String() string {
 func (*Flows) ProtoMessage() {}
 
 func (x *Flows) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[17]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2067,7 +2173,7 @@ func (x *Flows) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Flows.ProtoReflect.Descriptor instead.
 func (*Flows) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{17}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Flows) GetDestination() *Destination {
@@ -2108,7 +2214,7 @@ type PodPort struct {
 
 func (x *PodPort) Reset() {
 	*x = PodPort{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[18]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2120,7 +2226,7 @@ func (x *PodPort) String() string {
 func (*PodPort) ProtoMessage() {}
 
 func (x *PodPort) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[18]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2133,7 +2239,7 @@ func (x *PodPort) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodPort.ProtoReflect.Descriptor instead.
 func (*PodPort) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{18}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *PodPort) GetDestination() *Destination {
@@ -2179,7 +2285,7 @@ type TokenRequest struct {
 
 func (x *TokenRequest) Reset() {
 	*x = TokenRequest{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[19]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2191,7 +2297,7 @@ func (x *TokenRequest) String() string {
 func (*TokenRequest) ProtoMessage() {}
 
 func (x *TokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[19]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2204,7 +2310,7 @@ func (x *TokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenRequest.ProtoReflect.Descriptor instead.
 func (*TokenRequest) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{19}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{20}
 }
 
 type Socket struct {
@@ -2227,7 +2333,7 @@ type Socket struct {
 
 func (x *Socket) Reset() {
 	*x = Socket{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[20]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2239,7 +2345,7 @@ func (x *Socket) String() string {
 func (*Socket) ProtoMessage() {}
 
 func (x *Socket) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[20]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2252,7 +2358,7 @@ func (x *Socket) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Socket.ProtoReflect.Descriptor instead.
 func (*Socket) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{20}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Socket) GetProtocol() Protocol {
@@ -2358,7 +2464,7 @@ type Owner struct {
 
 func (x *Owner) Reset() {
 	*x = Owner{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[21]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2370,7 +2476,7 @@ func (x *Owner) String() string {
 func (*Owner) ProtoMessage() {}
 
 func (x *Owner) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[21]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2383,7 +2489,7 @@ func (x *Owner) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Owner.ProtoReflect.Descriptor instead.
 func (*Owner) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{21}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Owner) GetPid() int32 {
@@ -2490,7 +2596,7 @@ type Forward struct {
 
 func (x *Forward) Reset() {
 	*x = Forward{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[22]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2502,7 +2608,7 @@ func (x *Forward) String() string {
 func (*Forward) ProtoMessage() {}
 
 func (x *Forward) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[22]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2515,7 +2621,7 @@ func (x *Forward) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Forward.ProtoReflect.Descriptor instead.
 func (*Forward) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{22}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Forward) GetProtocol() Protocol {
@@ -2655,14 +2761,18 @@ type FailedBind struct {
 	// It passed the kernel's checks and left no socket, and another eBPF program may have refused it.
 	MaybeRefused bool `protobuf:"varint,12,opt,name=maybe_refused,json=maybeRefused,proto3" json:"maybe_refused,omitempty"`
 	// The port that it asked for and got, having moved on.
-	MovedToPort   uint32 `protobuf:"varint,13,opt,name=moved_to_port,json=movedToPort,proto3" json:"moved_to_port,omitempty"`
+	MovedToPort uint32 `protobuf:"varint,13,opt,name=moved_to_port,json=movedToPort,proto3" json:"moved_to_port,omitempty"`
+	// The process, or another of its container or unit, had bound an overlapping address itself.
+	Self bool `protobuf:"varint,14,opt,name=self,proto3" json:"self,omitempty"`
+	// The age of the oldest process that the owner's unit has now. Unset if it has none.
+	UnitAgeMillis *uint64 `protobuf:"varint,15,opt,name=unit_age_millis,json=unitAgeMillis,proto3,oneof" json:"unit_age_millis,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *FailedBind) Reset() {
 	*x = FailedBind{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[23]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2674,7 +2784,7 @@ func (x *FailedBind) String() string {
 func (*FailedBind) ProtoMessage() {}
 
 func (x *FailedBind) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[23]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2687,7 +2797,7 @@ func (x *FailedBind) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FailedBind.ProtoReflect.Descriptor instead.
 func (*FailedBind) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{23}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *FailedBind) GetProtocol() Protocol {
@@ -2781,6 +2891,20 @@ func (x *FailedBind) GetMovedToPort() uint32 {
 	return 0
 }
 
+func (x *FailedBind) GetSelf() bool {
+	if x != nil {
+		return x.Self
+	}
+	return false
+}
+
+func (x *FailedBind) GetUnitAgeMillis() uint64 {
+	if x != nil && x.UnitAgeMillis != nil {
+		return *x.UnitAgeMillis
+	}
+	return 0
+}
+
 type Network struct {
 	state             protoimpl.MessageState `protogen:"open.v1"`
 	Addresses         [][]byte               `protobuf:"bytes,1,rep,name=addresses,proto3" json:"addresses,omitempty"`
@@ -2793,7 +2917,7 @@ type Network struct {
 
 func (x *Network) Reset() {
 	*x = Network{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[24]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2805,7 +2929,7 @@ func (x *Network) String() string {
 func (*Network) ProtoMessage() {}
 
 func (x *Network) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[24]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2818,7 +2942,7 @@ func (x *Network) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Network.ProtoReflect.Descriptor instead.
 func (*Network) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{24}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Network) GetAddresses() [][]byte {
@@ -2859,7 +2983,7 @@ type Endpoint struct {
 
 func (x *Endpoint) Reset() {
 	*x = Endpoint{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[25]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2871,7 +2995,7 @@ func (x *Endpoint) String() string {
 func (*Endpoint) ProtoMessage() {}
 
 func (x *Endpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[25]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2884,7 +3008,7 @@ func (x *Endpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Endpoint.ProtoReflect.Descriptor instead.
 func (*Endpoint) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{25}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Endpoint) GetAddress() []byte {
@@ -2911,7 +3035,7 @@ type PortRange struct {
 
 func (x *PortRange) Reset() {
 	*x = PortRange{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[26]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2923,7 +3047,7 @@ func (x *PortRange) String() string {
 func (*PortRange) ProtoMessage() {}
 
 func (x *PortRange) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[26]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2936,7 +3060,7 @@ func (x *PortRange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PortRange.ProtoReflect.Descriptor instead.
 func (*PortRange) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{26}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *PortRange) GetFrom() uint32 {
@@ -2963,7 +3087,7 @@ type Gap struct {
 
 func (x *Gap) Reset() {
 	*x = Gap{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[27]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2975,7 +3099,7 @@ func (x *Gap) String() string {
 func (*Gap) ProtoMessage() {}
 
 func (x *Gap) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[27]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2988,7 +3112,7 @@ func (x *Gap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gap.ProtoReflect.Descriptor instead.
 func (*Gap) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{27}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Gap) GetSource() Source {
@@ -3067,23 +3191,33 @@ const file_portdrift_v1_agent_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12.\n" +
 	"\asockets\x18\x02 \x03(\v2\x14.portdrift.v1.SocketR\asockets\x12\x10\n" +
 	"\x03gap\x18\x03 \x01(\tR\x03gap\x12\x17\n" +
-	"\atcp_gap\x18\x04 \x01(\tR\x06tcpGap\"\xe4\x01\n" +
+	"\atcp_gap\x18\x04 \x01(\tR\x06tcpGap\"\xb2\x02\n" +
 	"\fTraceRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x123\n" +
 	"\apackets\x18\x02 \x03(\v2\x19.portdrift.v1.DestinationR\apackets\x12/\n" +
 	"\x05flows\x18\x03 \x03(\v2\x19.portdrift.v1.DestinationR\x05flows\x12-\n" +
 	"\x04pods\x18\x04 \x03(\v2\x19.portdrift.v1.DestinationR\x04pods\x12/\n" +
-	"\arelayed\x18\x05 \x03(\v2\x15.portdrift.v1.RelayedR\arelayed\"Z\n" +
+	"\arelayed\x18\x05 \x03(\v2\x15.portdrift.v1.RelayedR\arelayed\x12\x16\n" +
+	"\x06inside\x18\x06 \x03(\tR\x06inside\x124\n" +
+	"\tfailed_on\x18\a \x03(\v2\x17.portdrift.v1.PortRangeR\bfailedOn\"Z\n" +
 	"\aRelayed\x12;\n" +
 	"\vdestination\x18\x01 \x01(\v2\x19.portdrift.v1.DestinationR\vdestination\x12\x12\n" +
-	"\x04peer\x18\x02 \x01(\fR\x04peer\"\xd3\x01\n" +
+	"\x04peer\x18\x02 \x01(\fR\x04peer\"\x90\x03\n" +
 	"\vTraceResult\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12(\n" +
 	"\x05paths\x18\x02 \x03(\v2\x12.portdrift.v1.PathR\x05paths\x12)\n" +
 	"\x05flows\x18\x03 \x03(\v2\x13.portdrift.v1.FlowsR\x05flows\x12)\n" +
 	"\x04pods\x18\x04 \x03(\v2\x15.portdrift.v1.PodPortR\x04pods\x12\x19\n" +
 	"\bpath_gap\x18\x05 \x01(\tR\apathGap\x12\x19\n" +
-	"\bflow_gap\x18\x06 \x01(\tR\aflowGap\"o\n" +
+	"\bflow_gap\x18\x06 \x01(\tR\aflowGap\x12/\n" +
+	"\x06inside\x18\a \x03(\v2\x17.portdrift.v1.PodInsideR\x06inside\x12;\n" +
+	"\fpod_failures\x18\b \x03(\v2\x18.portdrift.v1.FailedBindR\vpodFailures\x124\n" +
+	"\x14pod_binds_age_millis\x18\t \x01(\x04H\x00R\x11podBindsAgeMillis\x88\x01\x01B\x17\n" +
+	"\x15_pod_binds_age_millis\"_\n" +
+	"\tPodInside\x12\x10\n" +
+	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x10\n" +
+	"\x03gap\x18\x02 \x01(\tR\x03gap\x12.\n" +
+	"\asockets\x18\x03 \x03(\v2\x14.portdrift.v1.SocketR\asockets\"o\n" +
 	"\vDestination\x122\n" +
 	"\bprotocol\x18\x01 \x01(\x0e2\x16.portdrift.v1.ProtocolR\bprotocol\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\fR\aaddress\x12\x12\n" +
@@ -3178,7 +3312,7 @@ const file_portdrift_v1_agent_proto_rawDesc = "" +
 	"\atransit\x18\x0e \x01(\bR\atransit\x12\x18\n" +
 	"\apartial\x18\x0f \x01(\bR\apartial\x12\x18\n" +
 	"\ablanket\x18\x10 \x01(\bR\ablanket\x12*\n" +
-	"\x06exempt\x18\x11 \x01(\v2\x12.portdrift.v1.RuleR\x06exempt\"\xdc\x03\n" +
+	"\x06exempt\x18\x11 \x01(\v2\x12.portdrift.v1.RuleR\x06exempt\"\xb1\x04\n" +
 	"\n" +
 	"FailedBind\x122\n" +
 	"\bprotocol\x18\x01 \x01(\x0e2\x16.portdrift.v1.ProtocolR\bprotocol\x12,\n" +
@@ -3195,7 +3329,10 @@ const file_portdrift_v1_agent_proto_rawDesc = "" +
 	" \x03(\v2\x14.portdrift.v1.SocketR\aholders\x12#\n" +
 	"\rfallback_port\x18\v \x01(\rR\ffallbackPort\x12#\n" +
 	"\rmaybe_refused\x18\f \x01(\bR\fmaybeRefused\x12\"\n" +
-	"\rmoved_to_port\x18\r \x01(\rR\vmovedToPort\"\xc2\x01\n" +
+	"\rmoved_to_port\x18\r \x01(\rR\vmovedToPort\x12\x12\n" +
+	"\x04self\x18\x0e \x01(\bR\x04self\x12+\n" +
+	"\x0funit_age_millis\x18\x0f \x01(\x04H\x00R\runitAgeMillis\x88\x01\x01B\x12\n" +
+	"\x10_unit_age_millis\"\xc2\x01\n" +
 	"\aNetwork\x12\x1c\n" +
 	"\taddresses\x18\x01 \x03(\fR\taddresses\x125\n" +
 	"\tephemeral\x18\x02 \x01(\v2\x17.portdrift.v1.PortRangeR\tephemeral\x123\n" +
@@ -3295,7 +3432,7 @@ func file_portdrift_v1_agent_proto_rawDescGZIP() []byte {
 }
 
 var file_portdrift_v1_agent_proto_enumTypes = make([]protoimpl.EnumInfo, 10)
-var file_portdrift_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_portdrift_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_portdrift_v1_agent_proto_goTypes = []any{
 	(Protocol)(0),           // 0: portdrift.v1.Protocol
 	(State)(0),              // 1: portdrift.v1.State
@@ -3320,21 +3457,22 @@ var file_portdrift_v1_agent_proto_goTypes = []any{
 	(*TraceRequest)(nil),    // 20: portdrift.v1.TraceRequest
 	(*Relayed)(nil),         // 21: portdrift.v1.Relayed
 	(*TraceResult)(nil),     // 22: portdrift.v1.TraceResult
-	(*Destination)(nil),     // 23: portdrift.v1.Destination
-	(*Path)(nil),            // 24: portdrift.v1.Path
-	(*Branch)(nil),          // 25: portdrift.v1.Branch
-	(*Rule)(nil),            // 26: portdrift.v1.Rule
-	(*Flows)(nil),           // 27: portdrift.v1.Flows
-	(*PodPort)(nil),         // 28: portdrift.v1.PodPort
-	(*TokenRequest)(nil),    // 29: portdrift.v1.TokenRequest
-	(*Socket)(nil),          // 30: portdrift.v1.Socket
-	(*Owner)(nil),           // 31: portdrift.v1.Owner
-	(*Forward)(nil),         // 32: portdrift.v1.Forward
-	(*FailedBind)(nil),      // 33: portdrift.v1.FailedBind
-	(*Network)(nil),         // 34: portdrift.v1.Network
-	(*Endpoint)(nil),        // 35: portdrift.v1.Endpoint
-	(*PortRange)(nil),       // 36: portdrift.v1.PortRange
-	(*Gap)(nil),             // 37: portdrift.v1.Gap
+	(*PodInside)(nil),       // 23: portdrift.v1.PodInside
+	(*Destination)(nil),     // 24: portdrift.v1.Destination
+	(*Path)(nil),            // 25: portdrift.v1.Path
+	(*Branch)(nil),          // 26: portdrift.v1.Branch
+	(*Rule)(nil),            // 27: portdrift.v1.Rule
+	(*Flows)(nil),           // 28: portdrift.v1.Flows
+	(*PodPort)(nil),         // 29: portdrift.v1.PodPort
+	(*TokenRequest)(nil),    // 30: portdrift.v1.TokenRequest
+	(*Socket)(nil),          // 31: portdrift.v1.Socket
+	(*Owner)(nil),           // 32: portdrift.v1.Owner
+	(*Forward)(nil),         // 33: portdrift.v1.Forward
+	(*FailedBind)(nil),      // 34: portdrift.v1.FailedBind
+	(*Network)(nil),         // 35: portdrift.v1.Network
+	(*Endpoint)(nil),        // 36: portdrift.v1.Endpoint
+	(*PortRange)(nil),       // 37: portdrift.v1.PortRange
+	(*Gap)(nil),             // 38: portdrift.v1.Gap
 }
 var file_portdrift_v1_agent_proto_depIdxs = []int32{
 	12, // 0: portdrift.v1.ReportRequest.snapshot:type_name -> portdrift.v1.Snapshot
@@ -3342,79 +3480,83 @@ var file_portdrift_v1_agent_proto_depIdxs = []int32{
 	19, // 2: portdrift.v1.ReportRequest.probe_result:type_name -> portdrift.v1.ProbeResult
 	22, // 3: portdrift.v1.ReportRequest.trace_result:type_name -> portdrift.v1.TraceResult
 	18, // 4: portdrift.v1.ReportResponse.probe_request:type_name -> portdrift.v1.ProbeRequest
-	29, // 5: portdrift.v1.ReportResponse.token_request:type_name -> portdrift.v1.TokenRequest
+	30, // 5: portdrift.v1.ReportResponse.token_request:type_name -> portdrift.v1.TokenRequest
 	15, // 6: portdrift.v1.ReportResponse.earlier_failures:type_name -> portdrift.v1.EarlierFailures
 	20, // 7: portdrift.v1.ReportResponse.trace_request:type_name -> portdrift.v1.TraceRequest
-	30, // 8: portdrift.v1.Snapshot.sockets:type_name -> portdrift.v1.Socket
-	32, // 9: portdrift.v1.Snapshot.forwards:type_name -> portdrift.v1.Forward
-	33, // 10: portdrift.v1.Snapshot.failed_binds:type_name -> portdrift.v1.FailedBind
-	34, // 11: portdrift.v1.Snapshot.network:type_name -> portdrift.v1.Network
+	31, // 8: portdrift.v1.Snapshot.sockets:type_name -> portdrift.v1.Socket
+	33, // 9: portdrift.v1.Snapshot.forwards:type_name -> portdrift.v1.Forward
+	34, // 10: portdrift.v1.Snapshot.failed_binds:type_name -> portdrift.v1.FailedBind
+	35, // 11: portdrift.v1.Snapshot.network:type_name -> portdrift.v1.Network
 	8,  // 12: portdrift.v1.Snapshot.read:type_name -> portdrift.v1.Source
-	37, // 13: portdrift.v1.Snapshot.gaps:type_name -> portdrift.v1.Gap
+	38, // 13: portdrift.v1.Snapshot.gaps:type_name -> portdrift.v1.Gap
 	16, // 14: portdrift.v1.Snapshot.proxy:type_name -> portdrift.v1.ServiceProxy
 	13, // 15: portdrift.v1.Snapshot.blocks:type_name -> portdrift.v1.Block
 	14, // 16: portdrift.v1.Snapshot.unlisted:type_name -> portdrift.v1.Unlisted
-	30, // 17: portdrift.v1.Block.socket:type_name -> portdrift.v1.Socket
+	31, // 17: portdrift.v1.Block.socket:type_name -> portdrift.v1.Socket
 	0,  // 18: portdrift.v1.Unlisted.protocol:type_name -> portdrift.v1.Protocol
-	33, // 19: portdrift.v1.EarlierFailures.failed_binds:type_name -> portdrift.v1.FailedBind
+	34, // 19: portdrift.v1.EarlierFailures.failed_binds:type_name -> portdrift.v1.FailedBind
 	9,  // 20: portdrift.v1.ServiceProxy.mode:type_name -> portdrift.v1.ProxyMode
-	36, // 21: portdrift.v1.ProbeRequest.ports:type_name -> portdrift.v1.PortRange
-	30, // 22: portdrift.v1.ProbeResult.sockets:type_name -> portdrift.v1.Socket
-	23, // 23: portdrift.v1.TraceRequest.packets:type_name -> portdrift.v1.Destination
-	23, // 24: portdrift.v1.TraceRequest.flows:type_name -> portdrift.v1.Destination
-	23, // 25: portdrift.v1.TraceRequest.pods:type_name -> portdrift.v1.Destination
+	37, // 21: portdrift.v1.ProbeRequest.ports:type_name -> portdrift.v1.PortRange
+	31, // 22: portdrift.v1.ProbeResult.sockets:type_name -> portdrift.v1.Socket
+	24, // 23: portdrift.v1.TraceRequest.packets:type_name -> portdrift.v1.Destination
+	24, // 24: portdrift.v1.TraceRequest.flows:type_name -> portdrift.v1.Destination
+	24, // 25: portdrift.v1.TraceRequest.pods:type_name -> portdrift.v1.Destination
 	21, // 26: portdrift.v1.TraceRequest.relayed:type_name -> portdrift.v1.Relayed
-	23, // 27: portdrift.v1.Relayed.destination:type_name -> portdrift.v1.Destination
-	24, // 28: portdrift.v1.TraceResult.paths:type_name -> portdrift.v1.Path
-	27, // 29: portdrift.v1.TraceResult.flows:type_name -> portdrift.v1.Flows
-	28, // 30: portdrift.v1.TraceResult.pods:type_name -> portdrift.v1.PodPort
-	0,  // 31: portdrift.v1.Destination.protocol:type_name -> portdrift.v1.Protocol
-	23, // 32: portdrift.v1.Path.destination:type_name -> portdrift.v1.Destination
-	25, // 33: portdrift.v1.Path.branches:type_name -> portdrift.v1.Branch
-	26, // 34: portdrift.v1.Branch.undecided:type_name -> portdrift.v1.Rule
-	26, // 35: portdrift.v1.Branch.nat:type_name -> portdrift.v1.Rule
-	35, // 36: portdrift.v1.Branch.target:type_name -> portdrift.v1.Endpoint
-	5,  // 37: portdrift.v1.Branch.fate:type_name -> portdrift.v1.Fate
-	26, // 38: portdrift.v1.Branch.stop:type_name -> portdrift.v1.Rule
-	6,  // 39: portdrift.v1.Branch.stage:type_name -> portdrift.v1.Stage
-	26, // 40: portdrift.v1.Branch.jump:type_name -> portdrift.v1.Rule
-	26, // 41: portdrift.v1.Branch.untrack:type_name -> portdrift.v1.Rule
-	26, // 42: portdrift.v1.Branch.exempt:type_name -> portdrift.v1.Rule
-	7,  // 43: portdrift.v1.Branch.route:type_name -> portdrift.v1.Route
-	4,  // 44: portdrift.v1.Rule.store:type_name -> portdrift.v1.Store
-	3,  // 45: portdrift.v1.Rule.writer:type_name -> portdrift.v1.Writer
-	23, // 46: portdrift.v1.Flows.destination:type_name -> portdrift.v1.Destination
-	35, // 47: portdrift.v1.Flows.target:type_name -> portdrift.v1.Endpoint
-	23, // 48: portdrift.v1.PodPort.destination:type_name -> portdrift.v1.Destination
-	30, // 49: portdrift.v1.PodPort.listeners:type_name -> portdrift.v1.Socket
-	0,  // 50: portdrift.v1.Socket.protocol:type_name -> portdrift.v1.Protocol
-	35, // 51: portdrift.v1.Socket.local:type_name -> portdrift.v1.Endpoint
-	1,  // 52: portdrift.v1.Socket.state:type_name -> portdrift.v1.State
-	2,  // 53: portdrift.v1.Socket.stack:type_name -> portdrift.v1.Stack
-	35, // 54: portdrift.v1.Socket.peer:type_name -> portdrift.v1.Endpoint
-	31, // 55: portdrift.v1.Socket.owner:type_name -> portdrift.v1.Owner
-	35, // 56: portdrift.v1.Owner.proxy_to:type_name -> portdrift.v1.Endpoint
-	0,  // 57: portdrift.v1.Forward.protocol:type_name -> portdrift.v1.Protocol
-	35, // 58: portdrift.v1.Forward.local:type_name -> portdrift.v1.Endpoint
-	35, // 59: portdrift.v1.Forward.target:type_name -> portdrift.v1.Endpoint
-	3,  // 60: portdrift.v1.Forward.writer:type_name -> portdrift.v1.Writer
-	4,  // 61: portdrift.v1.Forward.store:type_name -> portdrift.v1.Store
-	26, // 62: portdrift.v1.Forward.exempt:type_name -> portdrift.v1.Rule
-	0,  // 63: portdrift.v1.FailedBind.protocol:type_name -> portdrift.v1.Protocol
-	35, // 64: portdrift.v1.FailedBind.local:type_name -> portdrift.v1.Endpoint
-	2,  // 65: portdrift.v1.FailedBind.stack:type_name -> portdrift.v1.Stack
-	31, // 66: portdrift.v1.FailedBind.owner:type_name -> portdrift.v1.Owner
-	30, // 67: portdrift.v1.FailedBind.holders:type_name -> portdrift.v1.Socket
-	36, // 68: portdrift.v1.Network.ephemeral:type_name -> portdrift.v1.PortRange
-	36, // 69: portdrift.v1.Network.reserved:type_name -> portdrift.v1.PortRange
-	8,  // 70: portdrift.v1.Gap.source:type_name -> portdrift.v1.Source
-	10, // 71: portdrift.v1.AgentService.Report:input_type -> portdrift.v1.ReportRequest
-	11, // 72: portdrift.v1.AgentService.Report:output_type -> portdrift.v1.ReportResponse
-	72, // [72:73] is the sub-list for method output_type
-	71, // [71:72] is the sub-list for method input_type
-	71, // [71:71] is the sub-list for extension type_name
-	71, // [71:71] is the sub-list for extension extendee
-	0,  // [0:71] is the sub-list for field type_name
+	37, // 27: portdrift.v1.TraceRequest.failed_on:type_name -> portdrift.v1.PortRange
+	24, // 28: portdrift.v1.Relayed.destination:type_name -> portdrift.v1.Destination
+	25, // 29: portdrift.v1.TraceResult.paths:type_name -> portdrift.v1.Path
+	28, // 30: portdrift.v1.TraceResult.flows:type_name -> portdrift.v1.Flows
+	29, // 31: portdrift.v1.TraceResult.pods:type_name -> portdrift.v1.PodPort
+	23, // 32: portdrift.v1.TraceResult.inside:type_name -> portdrift.v1.PodInside
+	34, // 33: portdrift.v1.TraceResult.pod_failures:type_name -> portdrift.v1.FailedBind
+	31, // 34: portdrift.v1.PodInside.sockets:type_name -> portdrift.v1.Socket
+	0,  // 35: portdrift.v1.Destination.protocol:type_name -> portdrift.v1.Protocol
+	24, // 36: portdrift.v1.Path.destination:type_name -> portdrift.v1.Destination
+	26, // 37: portdrift.v1.Path.branches:type_name -> portdrift.v1.Branch
+	27, // 38: portdrift.v1.Branch.undecided:type_name -> portdrift.v1.Rule
+	27, // 39: portdrift.v1.Branch.nat:type_name -> portdrift.v1.Rule
+	36, // 40: portdrift.v1.Branch.target:type_name -> portdrift.v1.Endpoint
+	5,  // 41: portdrift.v1.Branch.fate:type_name -> portdrift.v1.Fate
+	27, // 42: portdrift.v1.Branch.stop:type_name -> portdrift.v1.Rule
+	6,  // 43: portdrift.v1.Branch.stage:type_name -> portdrift.v1.Stage
+	27, // 44: portdrift.v1.Branch.jump:type_name -> portdrift.v1.Rule
+	27, // 45: portdrift.v1.Branch.untrack:type_name -> portdrift.v1.Rule
+	27, // 46: portdrift.v1.Branch.exempt:type_name -> portdrift.v1.Rule
+	7,  // 47: portdrift.v1.Branch.route:type_name -> portdrift.v1.Route
+	4,  // 48: portdrift.v1.Rule.store:type_name -> portdrift.v1.Store
+	3,  // 49: portdrift.v1.Rule.writer:type_name -> portdrift.v1.Writer
+	24, // 50: portdrift.v1.Flows.destination:type_name -> portdrift.v1.Destination
+	36, // 51: portdrift.v1.Flows.target:type_name -> portdrift.v1.Endpoint
+	24, // 52: portdrift.v1.PodPort.destination:type_name -> portdrift.v1.Destination
+	31, // 53: portdrift.v1.PodPort.listeners:type_name -> portdrift.v1.Socket
+	0,  // 54: portdrift.v1.Socket.protocol:type_name -> portdrift.v1.Protocol
+	36, // 55: portdrift.v1.Socket.local:type_name -> portdrift.v1.Endpoint
+	1,  // 56: portdrift.v1.Socket.state:type_name -> portdrift.v1.State
+	2,  // 57: portdrift.v1.Socket.stack:type_name -> portdrift.v1.Stack
+	36, // 58: portdrift.v1.Socket.peer:type_name -> portdrift.v1.Endpoint
+	32, // 59: portdrift.v1.Socket.owner:type_name -> portdrift.v1.Owner
+	36, // 60: portdrift.v1.Owner.proxy_to:type_name -> portdrift.v1.Endpoint
+	0,  // 61: portdrift.v1.Forward.protocol:type_name -> portdrift.v1.Protocol
+	36, // 62: portdrift.v1.Forward.local:type_name -> portdrift.v1.Endpoint
+	36, // 63: portdrift.v1.Forward.target:type_name -> portdrift.v1.Endpoint
+	3,  // 64: portdrift.v1.Forward.writer:type_name -> portdrift.v1.Writer
+	4,  // 65: portdrift.v1.Forward.store:type_name -> portdrift.v1.Store
+	27, // 66: portdrift.v1.Forward.exempt:type_name -> portdrift.v1.Rule
+	0,  // 67: portdrift.v1.FailedBind.protocol:type_name -> portdrift.v1.Protocol
+	36, // 68: portdrift.v1.FailedBind.local:type_name -> portdrift.v1.Endpoint
+	2,  // 69: portdrift.v1.FailedBind.stack:type_name -> portdrift.v1.Stack
+	32, // 70: portdrift.v1.FailedBind.owner:type_name -> portdrift.v1.Owner
+	31, // 71: portdrift.v1.FailedBind.holders:type_name -> portdrift.v1.Socket
+	37, // 72: portdrift.v1.Network.ephemeral:type_name -> portdrift.v1.PortRange
+	37, // 73: portdrift.v1.Network.reserved:type_name -> portdrift.v1.PortRange
+	8,  // 74: portdrift.v1.Gap.source:type_name -> portdrift.v1.Source
+	10, // 75: portdrift.v1.AgentService.Report:input_type -> portdrift.v1.ReportRequest
+	11, // 76: portdrift.v1.AgentService.Report:output_type -> portdrift.v1.ReportResponse
+	76, // [76:77] is the sub-list for method output_type
+	75, // [75:76] is the sub-list for method input_type
+	75, // [75:75] is the sub-list for extension type_name
+	75, // [75:75] is the sub-list for extension extendee
+	0,  // [0:75] is the sub-list for field type_name
 }
 
 func init() { file_portdrift_v1_agent_proto_init() }
@@ -3437,14 +3579,16 @@ func file_portdrift_v1_agent_proto_init() {
 	}
 	file_portdrift_v1_agent_proto_msgTypes[2].OneofWrappers = []any{}
 	file_portdrift_v1_agent_proto_msgTypes[3].OneofWrappers = []any{}
-	file_portdrift_v1_agent_proto_msgTypes[20].OneofWrappers = []any{}
+	file_portdrift_v1_agent_proto_msgTypes[12].OneofWrappers = []any{}
+	file_portdrift_v1_agent_proto_msgTypes[21].OneofWrappers = []any{}
+	file_portdrift_v1_agent_proto_msgTypes[24].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_portdrift_v1_agent_proto_rawDesc), len(file_portdrift_v1_agent_proto_rawDesc)),
 			NumEnums:      10,
-			NumMessages:   28,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -33,7 +33,8 @@ type AgentServiceClient interface {
 	// Report lasts as long as the agent. The call's metadata holds "authorization" (a bearer token)
 	// and "portdrift-node". The aggregator sends its headers once it has accepted both. With
 	// "portdrift-takes: blocks" among them, a snapshot may have blocks. With "portdrift-takes: traces",
-	// it may have the forwards of Cilium and of other writers, and forwards of several ports.
+	// it may have the forwards of Cilium and of other writers, and forwards of several ports. With
+	// "portdrift-takes: self", it may have the failed binds of programs that collide with themselves.
 	Report(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ReportRequest, ReportResponse], error)
 }
 
@@ -65,7 +66,8 @@ type AgentServiceServer interface {
 	// Report lasts as long as the agent. The call's metadata holds "authorization" (a bearer token)
 	// and "portdrift-node". The aggregator sends its headers once it has accepted both. With
 	// "portdrift-takes: blocks" among them, a snapshot may have blocks. With "portdrift-takes: traces",
-	// it may have the forwards of Cilium and of other writers, and forwards of several ports.
+	// it may have the forwards of Cilium and of other writers, and forwards of several ports. With
+	// "portdrift-takes: self", it may have the failed binds of programs that collide with themselves.
 	Report(grpc.BidiStreamingServer[ReportRequest, ReportResponse]) error
 	mustEmbedUnimplementedAgentServiceServer()
 }
