@@ -75,7 +75,7 @@ func (p *logParser) target() (Target, error) {
 		scheduling, _ := query.ParseScheduling(p.scheduling)
 		return Target{Scheduling: scheduling, Pasted: true}, nil
 	case p.bindFailed:
-		return Target{}, fmt.Errorf("%w: ask about the pod that printed it, with `portdrift why pod/NAME`", ErrNoPort)
+		return Target{Portless: true, Pasted: true}, nil
 	}
 	return Target{}, errNoMessage
 }

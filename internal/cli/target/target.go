@@ -1,4 +1,4 @@
-// Package target reads what `portdrift why` is asked about: a port, an object, or the error that
+// Package target reads what `portdrift why` is asked about: a port, an object, a unit, or the error that
 // the user is looking at.
 package target
 
@@ -32,9 +32,6 @@ type Target struct {
 	Denied bool
 }
 
-// ErrNoPort is wrapped by the error for a failed bind whose message does not say which port.
-var ErrNoPort = errors.New("this bind error names no port")
-
 // Parse reads a command-line argument.
 func Parse(argument string) (Target, error) {
 	argument = strings.TrimSpace(strings.TrimPrefix(argument, "\ufeff"))
@@ -43,17 +40,25 @@ func Parse(argument string) (Target, error) {
 		return Target{}, errors.New("the target is empty: " + formsHint)
 	}
 	if kind, name, found := strings.Cut(strings.Join(words, "/"), "/"); found && len(words) <= 2 {
+		if isUnitKind(kind) {
+			unit, err := parseUnit(name)
+			return Target{Unit: unit}, err
+		}
 		if kind, known := parseKind(kind); known {
 			ref, err := parseObject(kind, name)
 			return Target{Object: ref}, err
 		}
+	}
+	if looksLikeUnit(argument) {
+		unit, err := parseUnit(argument)
+		return Target{Unit: unit}, err
 	}
 	bind, portErr := ParsePort(argument)
 	if portErr == nil {
 		return Target{Binds: []port.Bind{bind}}, nil
 	}
 	target, err := ParseLog(strings.NewReader(argument))
-	if err != nil && strings.Contains(argument, "\n") {
+	if (err != nil || target.Portless) && strings.Contains(argument, "\n") {
 		// A terminal or a chat window may have wrapped the line.
 		target, err = ParseLog(strings.NewReader(strings.Join(words, " ")))
 	}
@@ -66,12 +71,13 @@ func Parse(argument string) (Target, error) {
 		return Target{}, portErr
 	case strings.Contains(argument, "/"):
 		kind, _, _ := strings.Cut(argument, "/")
-		return Target{}, fmt.Errorf("kind %q is not one of pod, ds, deploy, sts, rs, rc, job, cronjob and svc", clip(kind))
+		return Target{}, fmt.Errorf("kind %q is not one of pod, ds, deploy, sts, rs, rc, job, cronjob, svc and unit", clip(kind))
 	}
 	return Target{}, fmt.Errorf("%q is not a target: %s", clip(argument), formsHint)
 }
 
-const formsHint = "give a port (53/udp), an address (127.0.0.1:53), an object (pod/NAME) or an error line"
+const formsHint = "give a port (53/udp), an address (127.0.0.1:53), an object (pod/NAME), a unit (unit/NAME) " +
+	"or an error line"
 
 // clip shortens text that an error repeats.
 func clip(given string) string { return text.Clip(given, 60) }

@@ -1,7 +1,6 @@
 package target
 
 import (
-	"errors"
 	"fmt"
 	"net"
 	"strings"
@@ -26,7 +25,7 @@ func describe(target Target) string {
 			parts = append(parts, fmt.Sprint(part.Nodes, " ", part.Cause))
 		}
 	}
-	return target.Object.String() + strings.Join(parts, ", ")
+	return target.Object.String() + target.Unit + target.UnixPath + strings.Join(parts, ", ")
 }
 
 var typed = map[string]string{
@@ -39,7 +38,11 @@ var typed = map[string]string{
 	"pod/a-1": "Pod/a-1", "po/a": "Pod/a", "Pods/a": "Pod/a", "pod a": "Pod/a", "pod/53": "Pod/53", "pod/a.b": "Pod/a.b",
 	"ds/a": "DaemonSet/a", "daemonset.apps/a": "DaemonSet/a", "deploy/a": "Deployment/a", "deployments.v1.apps/a": "Deployment/a",
 	"sts/a": "StatefulSet/a", "rs/a": "ReplicaSet/a", "job.batch/a": "Job/a", "jobs/a": "Job/a", "cj/a": "CronJob/a",
-	"cronjob/a": "CronJob/a", "svc/a": "Service/a", "services/a": "Service/a",
+	"cronjob/a": "CronJob/a", "svc/a": "Service/a", "services/a": "Service/a", "svc/a.service": "Service/a.service",
+
+	"unit/etcd": "etcd.service", "units/node_exporter": "node_exporter.service", "Unit NetworkManager": "NetworkManager.service",
+	"unit/a.socket": "a.socket", "unit/openvpn@a.b": "openvpn@a.b.service", "unit/snap.lxd.daemon": "snap.lxd.daemon.service",
+	`unit/a\x2db@1.service`: `a\x2db@1.service`, "etcd.service": "etcd.service", "3proxy@:1.socket": "3proxy@:1.socket",
 }
 
 var pasted = map[string]string{
@@ -119,7 +122,9 @@ func TestParseRefuses(t *testing.T) {
 		"53/icmp": `protocol "icmp"`, "icmp/53": `protocol "icmp"`, "10.0.0.1": "no port", "::1:53": "no port", "[::1]": "no port",
 		"10.0.0.256:53": "not an IP address", "example.com:53": "not an IP address",
 		"pod/": "no name", "pod/kube-system/dns": "with -n", "pod/A_b": "not the name", "ingress/a": `kind "ingress"`,
-		"service.serving.knative.dev/a": "kind", "nginx": "not a target",
+		"service.serving.knative.dev/a": "kind", "nginx": "unit/NAME",
+		"unit/": "no name", "unit/a/b": "not the name", "unit/a;b": "not the name", "unit/.service": "not the name",
+		"unit/getty@": "template", "getty@.service": "template", "unit/" + strings.Repeat("a", 250): "too long",
 		"10:11:12 main.go:80 started":                                        "no bind error",
 		"dial tcp 10.0.0.1:443: connect: cannot assign requested address":    "no bind error",
 		"open /etc/bind/named.conf: permission denied":                       "no bind error",
@@ -142,8 +147,8 @@ func TestBindErrorsThatNameNoPort(t *testing.T) {
 		"failed to bind host port for 127.0.0.1::172.17.0.15:8080/tcp: address already in use",
 		"bind: permission denied",
 	} {
-		if got, err := Parse(text); !errors.Is(err, ErrNoPort) || !strings.Contains(err.Error(), "why pod/NAME") {
-			t.Errorf("Parse(%q) = %q, %v, want ErrNoPort", text, describe(got), err)
+		if got, err := Parse(text); err != nil || !got.Portless || !got.Pasted {
+			t.Errorf("Parse(%q) = %q, %v, want no port", text, describe(got), err)
 		}
 	}
 }
@@ -168,7 +173,8 @@ func checkShape(t *testing.T, target Target, err error) {
 		return
 	}
 	set := 0
-	for _, isSet := range []bool{len(target.Binds) > 0, target.Object.Name != "", target.Scheduling != nil} {
+	for _, isSet := range []bool{len(target.Binds) > 0, target.Object.Name != "", target.Scheduling != nil,
+		target.Portless, target.UnixPath != "", target.Unit != ""} {
 		if isSet {
 			set++
 		}
