@@ -13,12 +13,13 @@ var (
 	eventOtherNodes    = define("event-other-nodes", "It is blocked on ${nodes} too.")
 	eventOtherPorts    = define("event-other-ports", "It waits for ${keys} too.")
 	eventFix           = define("event-fix", "Fix: ${part}")
-	eventPointer       = define("event-pointer", "For more, run: portdrift why ${key} --node ${shell-nodes}")
+	eventPointer       = define("event-pointer",
+		"For more, someone with the Role portdrift-query can run: portdrift why ${key} --node ${shell-nodes}")
 )
 
 // Event words the findings that share an Event, by the first of them. A fix is of no use to an audience
 // that may not know one of the parties, so it gets the command that tells more.
-func (a Audience) Event(findings []*report.Finding) string {
+func (a Audience) Event(findings []*report.Finding) (message string, told report.Told) {
 	first := findings[0]
 	summary := eventSummary
 	if first.Confidence == report.Likely {
@@ -42,8 +43,25 @@ func (a Audience) Event(findings []*report.Finding) string {
 	if len(others) > 0 {
 		event = event.With(eventOtherNodes.On(slices.Compact(others)...))
 	}
-	if fix := first.Reasons.Fix; !fix.IsZero() && !a.hidesAnyOf(event) && !a.hidesAnyOf(fix) {
-		return a.Say(event.With(eventFix.With(fix)))
+	told = report.Told{Node: first.Node, Summary: a.Say(event), Holders: a.known(first.Holders)}
+	if !a.hides(first.Subject) {
+		told.Workload = first.Subject.Workload
 	}
-	return a.Say(event.With(eventPointer.Ports(first.Key()).On(first.Node)))
+	if fix := first.Reasons.Fix; !fix.IsZero() && !a.hidesAnyOf(event) && !a.hidesAnyOf(fix) {
+		told.Fix = a.Say(fix)
+		return a.Say(event.With(eventFix.With(fix))), told
+	}
+	pointer := eventPointer.Ports(first.Key()).On(first.Node)
+	told.Pointer = a.Say(pointer)
+	return a.Say(event.With(pointer)), told
+}
+
+// known returns the owners that the audience may learn of, with no more than their names.
+func (a Audience) known(owners []report.Owner) (known []report.Owner) {
+	for _, o := range owners {
+		if !a.hides(o) && !a.hidesServiceOf(o) {
+			known = append(known, report.Owner{Kind: o.Kind, Namespace: o.Namespace, Name: o.Name, Workload: o.Workload, Engine: o.Engine})
+		}
+	}
+	return known
 }

@@ -1,4 +1,4 @@
-// Package events publishes findings as Kubernetes Events.
+// Package events publishes findings as Kubernetes Events, and reads them back.
 package events
 
 import (
@@ -20,6 +20,9 @@ import (
 
 // Recorder writes an Event for each finding of severity warning or above.
 type Recorder struct {
+	// Namespace is the aggregator's own, by which the command can find it. It may be empty, and is set before Run.
+	Namespace string
+
 	client  *kube.Client
 	uidOf   func(object.Ref) string
 	limiter *rate.Limiter
@@ -29,6 +32,8 @@ type Recorder struct {
 	groups map[string]*group
 	// groupOf finds a finding's group by its id.
 	groupOf map[string]*group
+	// ended are the groups that have lost their last finding, until their Events say so.
+	ended map[string]*group
 }
 
 // timing decides when an Event is written.
@@ -37,8 +42,7 @@ type timing struct {
 	debounce time.Duration
 	// minInterval is the minimum time between two writes, and the delay before a retry.
 	minInterval time.Duration
-	// refresh must be well below the hour for which the API server keeps an Event.
-	refresh time.Duration
+	refresh     time.Duration
 }
 
 // group is the findings that share one Event.
@@ -59,9 +63,10 @@ func NewRecorder(c *kube.Client, uidOf func(object.Ref) string) *Recorder {
 		client:  c,
 		uidOf:   uidOf,
 		limiter: rate.NewLimiter(5, 50),
-		timing:  timing{debounce: 500 * time.Millisecond, minInterval: 15 * time.Second, refresh: 15 * time.Minute},
+		timing:  timing{debounce: 500 * time.Millisecond, minInterval: 15 * time.Second, refresh: report.EventRefresh},
 		groups:  map[string]*group{},
 		groupOf: map[string]*group{},
+		ended:   map[string]*group{},
 	}
 }
 
@@ -86,6 +91,9 @@ func (r *Recorder) Record(change report.Change) {
 		delete(old.findings, finding.ID)
 		if len(old.findings) == 0 {
 			delete(r.groups, old.key)
+			if !old.written.IsZero() {
+				r.ended[old.key] = old
+			}
 		} else {
 			r.requeue(old)
 		}
@@ -123,8 +131,7 @@ func (r *Recorder) Run(ctx context.Context) {
 			case <-time.After(r.timing.debounce):
 			}
 		}
-		slices.SortFunc(findings, report.WorstFirst)
-		if err := r.write(ctx, &g.stored, r.compose(g.key, findings)); err != nil && ctx.Err() == nil {
+		if err := r.publish(ctx, g, findings); err != nil && ctx.Err() == nil {
 			logLimit.Do(func() { slog.Warn("cannot write Events", "error", err) })
 			r.mu.Lock()
 			r.requeue(g)
@@ -133,12 +140,20 @@ func (r *Recorder) Run(ctx context.Context) {
 	}
 }
 
+func (r *Recorder) publish(ctx context.Context, g *group, findings []*report.Finding) error {
+	if len(findings) == 0 {
+		return r.markResolved(ctx, &g.stored)
+	}
+	slices.SortFunc(findings, report.WorstFirst)
+	return r.write(ctx, &g.stored, r.compose(g.key, findings))
+}
+
 // before orders groups by urgency: the worst first, then one that has no Event yet, then the longest waiting.
 func (g *group) before(other *group) bool {
 	return cmp.Or(cmp.Compare(other.rank, g.rank), g.written.Compare(other.written), g.due.Compare(other.due)) < 0
 }
 
-// next returns the most urgent group that is due, and schedules its refresh.
+// next returns the most urgent group that is due, and schedules its refresh. With none due, it returns one that has ended.
 func (r *Recorder) next() (*group, []*report.Finding) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -150,8 +165,13 @@ func (r *Recorder) next() (*group, []*report.Finding) {
 		}
 	}
 	if best == nil {
+		for key, g := range r.ended {
+			delete(r.ended, key)
+			return g, nil
+		}
 		return nil, nil
 	}
+	delete(r.ended, best.key)
 	best.written = now
 	best.due = now.Add(r.timing.refresh)
 	return best, slices.Collect(maps.Values(best.findings))

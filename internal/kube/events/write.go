@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/portdrift/portdrift/internal/analysis/drift"
 	"github.com/portdrift/portdrift/internal/analysis/wording"
 	"github.com/portdrift/portdrift/internal/kube"
 	"github.com/portdrift/portdrift/internal/model/object"
@@ -24,14 +25,17 @@ const (
 	component = "portdrift"
 	// maxMessage is the limit of the Events API.
 	maxMessage = 1024
+	// toldAnnotation has a report.Told as JSON, and aggregatorAnnotation the writer's namespace.
+	toldAnnotation, aggregatorAnnotation = "portdrift/finding", "portdrift/aggregator-namespace"
+	// maxHolders and maxText keep the annotation small.
+	maxHolders, maxText = 8, 4096
 )
 
 // storedEvent is the state of a group's Event after the last successful write.
 type storedEvent struct {
-	about   corev1.ObjectReference
-	message string
-	count   int32
-	at      time.Time
+	event *corev1.Event
+	count int32
+	at    time.Time
 }
 
 // compose makes the Event for findings that are sorted worst first.
@@ -54,23 +58,36 @@ func (r *Recorder) compose(key string, findings []*report.Finding) *corev1.Event
 			break
 		}
 	}
+	message, told := wording.Namespace(about.Namespace).Event(findings)
+	if !findings[0].Reasons.Obstacle.IsZero() {
+		told.Cause = cmp.Or(drift.RuleOf(findings[0].Kind).Cause, report.CauseOther)
+	}
 	digest := sha256.Sum256([]byte(key))
 	now := metav1.Now()
 	return &corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: cmp.Or(about.Namespace, metav1.NamespaceDefault),
-			Name:      fmt.Sprintf("%s.%x", component, digest[:10]),
+			Namespace:   cmp.Or(about.Namespace, metav1.NamespaceDefault),
+			Name:        fmt.Sprintf("%s.%x", component, digest[:10]),
+			Annotations: map[string]string{toldAnnotation: encode(told), aggregatorAnnotation: r.Namespace},
 		},
 		InvolvedObject: about, Type: corev1.EventTypeWarning, Reason: string(findings[0].Kind),
-		Message: text.Clip(text.Line(wording.Namespace(about.Namespace).Event(findings)), maxMessage),
+		Message: text.Clip(text.Line(message), maxMessage),
 		Source:  corev1.EventSource{Component: component}, ReportingController: component,
 		FirstTimestamp: now, LastTimestamp: now, Count: 1,
 	}
 }
 
+func encode(told report.Told) string {
+	told.Holders = told.Holders[:min(len(told.Holders), maxHolders)]
+	told.Summary, told.Fix = text.Clip(told.Summary, maxText), text.Clip(told.Fix, maxText)
+	data, _ := json.Marshal(told) // It has no value that can fail.
+	return string(data)
+}
+
 // write creates the Event, or updates the one that this or an earlier aggregator made.
 func (r *Recorder) write(ctx context.Context, last *storedEvent, event *corev1.Event) error {
-	if last.about == event.InvolvedObject && last.message == event.Message && time.Since(last.at) < r.timing.refresh/2 {
+	same := last.event != nil && last.event.InvolvedObject == event.InvolvedObject && last.event.Message == event.Message
+	if same && time.Since(last.at) < r.timing.refresh/2 {
 		return nil
 	}
 	var stored corev1.Event
@@ -85,24 +102,37 @@ func (r *Recorder) write(ctx context.Context, last *storedEvent, event *corev1.E
 		err = r.patch(ctx, event, 0, &stored)
 	}
 	if err == nil {
-		*last = storedEvent{
-			about:   event.InvolvedObject,
-			message: event.Message,
-			count:   max(1, stored.Count),
-			at:      time.Now(),
-		}
+		*last = storedEvent{event: event, count: max(1, stored.Count), at: time.Now()}
 	}
 	return err
 }
 
+// markResolved changes only the annotation, so the Event does not show as a new one.
+func (r *Recorder) markResolved(ctx context.Context, last *storedEvent) error {
+	if last.event == nil {
+		return nil
+	}
+	told := decode(last.event).Told
+	told.ResolvedAt = report.Stamp(time.Now())
+	last.event.Annotations[toldAnnotation] = encode(told)
+	if err := r.patch(ctx, last.event, 0, &corev1.Event{}); !apierrors.IsNotFound(err) {
+		return err
+	}
+	return nil
+}
+
 // patch leaves the count alone if it is zero. The Event follows a workload from pod to pod.
 func (r *Recorder) patch(ctx context.Context, event *corev1.Event, count int32, stored *corev1.Event) error {
+	type metadata struct {
+		Annotations map[string]string `json:"annotations"`
+	}
 	body, err := json.Marshal(struct {
-		About   corev1.ObjectReference `json:"involvedObject"`
-		Message string                 `json:"message"`
-		Last    metav1.Time            `json:"lastTimestamp"`
-		Count   int32                  `json:"count,omitempty"`
-	}{event.InvolvedObject, event.Message, event.LastTimestamp, count})
+		Metadata metadata               `json:"metadata"`
+		About    corev1.ObjectReference `json:"involvedObject"`
+		Message  string                 `json:"message"`
+		Last     metav1.Time            `json:"lastTimestamp"`
+		Count    int32                  `json:"count,omitempty"`
+	}{metadata{event.Annotations}, event.InvolvedObject, event.Message, event.LastTimestamp, count})
 	if err != nil {
 		return err
 	}
