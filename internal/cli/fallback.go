@@ -5,7 +5,11 @@ import (
 	"errors"
 	"fmt"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/tools/clientcmd"
+
 	"github.com/portdrift/portdrift/internal/cli/render"
+	"github.com/portdrift/portdrift/internal/cli/tenant"
 	"github.com/portdrift/portdrift/internal/kube/tunnel"
 	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/server/state"
@@ -17,15 +21,27 @@ func (s *source) fallBack(ctx context.Context, cause error) error {
 		return cause
 	}
 	set, version, err := s.client.List(ctx)
-	if err != nil {
+	if err != nil && !apierrors.IsForbidden(err) {
 		return fmt.Errorf("%w; and without it, %w", cause, err)
 	}
 	s.bypass = render.NoAnswer
 	if errors.Is(cause, tunnel.ErrNoAggregator) {
 		s.bypass = render.NoAggregator
 	}
-	s.useClaims(ctx, set, version, cause.Error())
+	if err != nil {
+		s.answerer, s.live = tenant.New(s.client, cause), false
+	} else {
+		s.useClaims(ctx, set, version, cause.Error())
+	}
 	return nil
+}
+
+// ownNamespaces are that of -n and that of the context.
+func (o *options) ownNamespaces() []string {
+	overrides := o.overrides
+	overrides.Context.Namespace = ""
+	ofContext, _, _ := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(o.rules, &overrides).Namespace()
+	return []string{o.overrides.Context.Namespace, ofContext}
 }
 
 func (s *source) useClaims(ctx context.Context, set object.Set, version, noAgents string) {

@@ -91,7 +91,7 @@ func (o *options) open(cmd *cobra.Command) (*source, error) {
 		}
 		return s, s.openLocal(ctx, &set, version)
 	}
-	dial, err := tunnel.Dialer(ctx, s.client, o.aggregatorNamespace)
+	dial, err := tunnel.Dialer(ctx, s.client, o.aggregatorNamespace, o.ownNamespaces()...)
 	if errors.Is(err, tunnel.ErrNoAggregator) || apierrors.IsForbidden(err) {
 		return s, s.fallBack(ctx, err)
 	} else if err != nil {

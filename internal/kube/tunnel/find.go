@@ -21,34 +21,65 @@ const (
 	defaultNamespace = "portdrift"
 	aggregatorLabels = "app.kubernetes.io/name=portdrift,app.kubernetes.io/component=aggregator"
 	queryRole        = "portdrift-query"
+	orElsewhere      = "; if it is in another, give --aggregator-namespace"
 )
 
 // ErrNoAggregator is wrapped by the error for a cluster where none is installed, or none is running.
 var ErrNoAggregator = errors.New("no aggregator")
 
-// findAggregator returns the newest running aggregator pod, preferring a ready one. An unready pod may
-// still answer, because pods stay marked unready for a while after an outage of the API server.
-func findAggregator(ctx context.Context, c *kube.Client, namespace string) (object.Ref, error) {
+// AccessError is a request for the aggregator that was forbidden.
+type AccessError struct {
+	// Need says which right it takes, without the API server's own words.
+	Need string
+	err  error
+}
+
+func (e AccessError) Error() string { return e.Need + ": " + e.err.Error() }
+
+func (e AccessError) Unwrap() error { return e.err }
+
+// findAggregator looks in the namespace, or with none in "portdrift" and then wherever the caller may.
+func findAggregator(ctx context.Context, c *kube.Client, namespace string, near ...string) (object.Ref, error) {
 	first := cmp.Or(namespace, defaultNamespace)
 	found, err := listAggregators(ctx, c, first)
-	searched := "namespace " + first
-	if namespace == "" && len(found) == 0 && (err == nil || apierrors.IsForbidden(err)) {
-		if all, allErr := listAggregators(ctx, c, metav1.NamespaceAll); !apierrors.IsForbidden(allErr) {
-			found, err, searched = all, allErr, "any namespace"
-		}
+	if namespace != "" || len(found) > 0 || err != nil && !apierrors.IsForbidden(err) {
+		return choose(first, found, err)
 	}
+	remembered := recall(c)
+	all, allErr := listAggregators(ctx, c, metav1.NamespaceAll)
+	switch {
+	case apierrors.IsForbidden(allErr):
+		return guess(ctx, c, remembered, near, err)
+	case allErr == nil && len(all) == 0:
+		return object.Ref{}, fmt.Errorf("%w is installed in any namespace", ErrNoAggregator)
+	}
+	if known := slices.DeleteFunc(slices.Clone(all), func(pod corev1.Pod) bool { return pod.Namespace != remembered }); anyRuns(known) {
+		all = known
+	}
+	return choose(first, all, allErr)
+}
+
+func runs(pod *object.Pod) bool { return pod.Phase == corev1.PodRunning && !pod.Terminating() }
+
+func anyRuns(pods []corev1.Pod) bool {
+	return slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return runs(object.FromPod(&pod)) })
+}
+
+// choose returns the newest running pod of a listing, preferring a ready one. An unready pod may
+// still answer, because pods stay marked unready for a while after an outage of the API server.
+func choose(namespace string, found []corev1.Pod, err error) (object.Ref, error) {
 	if err != nil {
-		return object.Ref{}, explainAccess("looking for the aggregator", first, err)
+		return object.Ref{}, explainAccess("looking for the aggregator", namespace, err)
 	}
 	if len(found) == 0 {
-		return object.Ref{}, fmt.Errorf("%w is installed in %s", ErrNoAggregator, searched)
+		return object.Ref{}, fmt.Errorf("%w is installed in namespace %s%s", ErrNoAggregator, namespace, orElsewhere)
 	}
 	var best *object.Pod
 	namespaces := map[string]bool{}
 	for i := range found {
 		pod := object.FromPod(&found[i])
 		namespaces[pod.Namespace] = true
-		if pod.Phase == corev1.PodRunning && !pod.Terminating() && preferred(pod, best) {
+		if runs(pod) && preferred(pod, best) {
 			best = pod
 		}
 	}
@@ -58,7 +89,7 @@ func findAggregator(ctx context.Context, c *kube.Client, namespace string) (obje
 			strings.Join(slices.Sorted(maps.Keys(namespaces)), ", "))
 	}
 	if best == nil {
-		return object.Ref{}, fmt.Errorf("%w is running in namespace %s", ErrNoAggregator, found[0].Namespace)
+		return object.Ref{}, fmt.Errorf("%w is running in namespace %s%s", ErrNoAggregator, found[0].Namespace, orElsewhere)
 	}
 	return best.Ref(), nil
 }
@@ -83,7 +114,7 @@ func listAggregators(ctx context.Context, c *kube.Client, namespace string) ([]c
 
 func explainAccess(action, namespace string, err error) error {
 	if apierrors.IsForbidden(err) {
-		return fmt.Errorf("%s needs the Role %s in namespace %s: %w", action, queryRole, namespace, err)
+		return AccessError{Need: fmt.Sprintf("%s needs the Role %s in namespace %s%s", action, queryRole, namespace, orElsewhere), err: err}
 	}
 	return fmt.Errorf("%s: %w", action, err)
 }

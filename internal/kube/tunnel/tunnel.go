@@ -31,14 +31,15 @@ const (
 )
 
 // Dialer finds the aggregator, and returns a function that connects to its query port by
-// port-forward, with no local listener. With no namespace it looks in "portdrift", and then in all.
-func Dialer(ctx context.Context, c *kube.Client, namespace string) (func(context.Context) (net.Conn, error), error) {
+// port-forward, with no local listener. With no namespace it searches, and near are the caller's own namespaces.
+func Dialer(ctx context.Context, c *kube.Client, namespace string, near ...string) (func(context.Context) (net.Conn, error), error) {
 	ctx, cancel := context.WithTimeout(ctx, tunnelTimeout)
 	defer cancel()
-	first, err := findAggregator(ctx, c, namespace)
+	first, err := findAggregator(ctx, c, namespace, near...)
 	if err != nil {
 		return nil, err
 	}
+	remember(c, first.Namespace)
 	var used atomic.Bool
 	return func(ctx context.Context) (conn net.Conn, err error) {
 		// Credentials can expire during a long --watch.

@@ -51,6 +51,7 @@ func aggregatorsIn(forbidden string, namespaces ...string) *http.ServeMux {
 }
 
 func TestFindAggregator(t *testing.T) {
+	useEmptyCache(t)
 	for _, test := range []struct {
 		api             http.Handler
 		requested, want string
@@ -58,13 +59,13 @@ func TestFindAggregator(t *testing.T) {
 		{aggregatorsIn("", "a", "portdrift"), "", "portdrift"},
 		{aggregatorsIn("", "a"), "", "a"},
 		{aggregatorsIn("cluster", "a", "b"), "b", "b"},
-		{aggregatorsIn("", "a"), "b", "no aggregator is installed in namespace b"},
+		{aggregatorsIn("", "a"), "b", "no aggregator is installed in namespace b" + orElsewhere},
 		{aggregatorsIn(""), "", "no aggregator is installed in any namespace"},
-		{aggregatorsIn("cluster", "a"), "", "no aggregator is installed in namespace portdrift"},
-		{aggregatorsIn("", "starting"), "", "no aggregator is running in namespace starting"},
+		{aggregatorsIn("cluster", "a"), "", "no aggregator is installed in namespace portdrift" + orElsewhere},
+		{aggregatorsIn("", "starting"), "", "no aggregator is running in namespace starting" + orElsewhere},
 		{aggregatorsIn("", "unready"), "", "unready"},
 		{aggregatorsIn("", "b", "a"), "", "there are aggregators in the namespaces a, b: choose one with --aggregator-namespace"},
-		{aggregatorsIn("all"), "", "looking for the aggregator needs the Role portdrift-query in namespace portdrift: Forbidden by the test"},
+		{aggregatorsIn("all"), "", "looking for the aggregator needs the Role portdrift-query in namespace portdrift" + orElsewhere + ": Forbidden by the test"},
 	} {
 		pod, err := findAggregator(t.Context(), kubetest.Serve(t, test.api), test.requested)
 		got := pod.Namespace
@@ -106,6 +107,7 @@ func kubelet(forward func(errorStream, data httpstream.Stream)) http.HandlerFunc
 }
 
 func TestTunnel(t *testing.T) {
+	useEmptyCache(t)
 	const ping = "ping"
 	release := make(chan struct{})
 	for want, handler := range map[string]http.HandlerFunc{
@@ -116,7 +118,7 @@ func TestTunnel(t *testing.T) {
 		"port-forward failed: connection refused": kubelet(func(errorStream, _ httpstream.Stream) {
 			_, _ = io.WriteString(errorStream, "connection\nrefused")
 		}),
-		"port-forwarding to pod aggregator needs the Role portdrift-query in namespace portdrift: Forbidden by the test": func(w http.ResponseWriter, _ *http.Request) {
+		"port-forwarding to pod aggregator needs the Role portdrift-query in namespace portdrift" + orElsewhere + ": Forbidden by the test": func(w http.ResponseWriter, _ *http.Request) {
 			kubetest.Refuse(w, http.StatusForbidden, metav1.StatusReasonForbidden)
 		},
 		"port-forwarding to pod aggregator timed out; its node may be down": func(http.ResponseWriter, *http.Request) { <-release },
