@@ -42,6 +42,8 @@ func BenchmarkParseLog(b *testing.B) {
 		{"errors with ids", stamp + "trace=@ Bind for 0.0.0.0:80 failed: port is already allocated"},
 		{"errors with names", stamp + "pod=web-x@ Bind for 0.0.0.0:80 failed: port is already allocated"},
 		{"errors with no port", stamp + "java.net.BindException: Address already in use"},
+		{"ports nearby", stamp + "Starting server on :8080\n" + stamp + "OSError: [Errno 98] Address already in use"},
+		{"stack traces", stamp + "java.net.BindException: Address already in use" + strings.Repeat("\n\tat a.b.Server.start(Server.java:#)", 20)},
 		{"scheduling", stamp + "0/3 nodes are available: 3 node(s) didn't have free ports for the requested pod ports."},
 	} {
 		b.Run(test.name, func(b *testing.B) {

@@ -4,142 +4,204 @@ import (
 	"net/netip"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/portdrift/portdrift/internal/model/port"
-)
-
-// maxPortToInUse is the most characters between "port" and "in use", as in inUse.
-const maxPortToInUse = 30
-
-// The patterns of this file read lower-case text. What they match must pass mayBeBindError, and they must
-// not tell apart what shapeOf blanks out.
-const (
-	protocolWord = `(?:tcp|udp|sctp)(?:v?[46])?`
-	inUse        = `address (?:is )?(?:already )?in use|e?addrinuse|already allocated|` +
-		`port\b.{0,30}\bin use|connection in use|only one usage of each socket`
-	otherErrno = `permission denied|eacces|(?:cannot|can't) assign requested address|address not available|eaddrnotavail`
-	// filler is what programs put between the verb and the address.
-	filler = `(?:[:,]? +(?:to|on|for|at|the|a|host|port|socket|server|listener|addr|address|local|failed|` +
-		protocolWord + `|` + inUse + `|` + otherErrno + `|\([^()]*\)))*`
-	verb     = `\b(?:listen(?:ing)?|bind(?:ing)?|bindexception)(?:\(2?\))?`
-	literal  = `\d+\.\d+\.\d+\.\d+(?:%[\w.-]+)?|\[[0-9a-f:.]+(?:%[\w.-]+)?\]`
-	anyHost  = literal + `|[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*|\*|[a-z][a-z0-9.-]*|`
-	portTail = `(?P<port>\d+)\b(?:/` + protocolWord + `)?`
+	"github.com/portdrift/portdrift/internal/model/query"
+	"github.com/portdrift/portdrift/internal/text"
 )
 
 var (
-	inUseText = regexp.MustCompile(inUse)
-	// These errors have many causes, and count only in a line that also says "bind" or "listen".
-	otherText   = regexp.MustCompile(verb + `.*(?:` + otherErrno + `)|(?:` + otherErrno + `).*\bbind\b`)
-	failureText = regexp.MustCompile(`(?:cannot|can't|could not|couldn't|failed to|unable to|error while attempting to) ` +
-		`(?:bind|listen)|bind\(\) to .* failed|bindexception`)
-	// certainFailure matches a failed bind even if the line names no port.
-	certainFailure = regexp.MustCompile(inUse + `|bindexception|\bbind(?:\(\))?:? (?:failed: )?(?:` + otherErrno + `)`)
-
-	protocolText = regexp.MustCompile(`(?:^|[^\w./-]|\d/)(tcp|udp|sctp)(?:v?([46]))?(?:$|[^\w.-])`)
+	protocolText = regexp.MustCompile(`(?:^|[^\w./-]|\d/)(tcp|udp|sctp)(?:v?([46]))?(?:$|[^\w.-])|_(tcp|udp|sctp):`)
 	// Node's listen and asyncio's create_server make only stream sockets.
-	streamText = regexp.MustCompile(`listen e(?:addr|acces)|attempting to bind on address \(`)
-	goListen   = regexp.MustCompile(`^listen (?:tcp|udp) `)
-	deniedText = regexp.MustCompile(`permission denied|eacces`)
-	sourceFile = regexp.MustCompile(`\.(?:go|c|cc|cpp|h|py|js|ts|java|rs|rb|cfg|conf|ya?ml)$`)
+	streamText = regexp.MustCompile(`listen e(?:addr|acces)|attempting to bind on address \(|sock_stream`)
 )
 
-// addressFormat is one way in which programs print an address and port.
-type addressFormat struct {
-	*regexp.Regexp
-	// needsInUse marks a format that has no verb, and so counts only where the line says "in use".
-	needsInUse bool
+// failure is what one line says of a failed bind.
+type failure struct {
+	failed   bool
+	cause    cause
+	binds    []port.Bind
+	unixPath string
+	origin   query.Origin
+	// partial has the address and protocol of an error that names no port.
+	partial port.Bind
+	// onUnix means that it names no path, but says that it is about one.
+	onUnix bool
+	// standsAlone means that no other line can have its port: the kernel was to choose it, or the line has several.
+	standsAlone bool
+	// addresses are the spans whose digits were read. Nothing else depends on what shapeOf blanks out.
+	addresses []span
 }
 
-// addressFormats are tried in order, and the first that matches is used.
-var addressFormats = []addressFormat{
-	// Docker names the container's address and port after the host's.
-	{Regexp: regexp.MustCompile(`host port for (?P<host>` + literal + `|::):(?P<port>\d*):\S+:\d+/` + protocolWord)},
-	// Python prints a tuple.
-	{Regexp: regexp.MustCompile(`\(['"](?P<host>[^'"]*)['"], (?P<port>\d+)[,)]`)},
-	// Java prints "name/address", and HAProxy brackets the port too.
-	{Regexp: regexp.MustCompile(verb + filler +
-		`[:,]? +['"(\[]??(?:[a-z]+://|[\w.:-]*/)?(?P<host>` + anyHost + `):` + portTail)},
-	// sshd puts the port first, and Ruby the address.
-	{Regexp: regexp.MustCompile(`bind to port (?P<port>\d+) on (?P<host>\S+) failed`)},
-	{Regexp: regexp.MustCompile(verb + filler +
-		`(?: +['"]?(?P<host>` + literal + `|::)['"]?,?)? port:? ` + portTail)},
-	{Regexp: regexp.MustCompile(`(?:` + protocolWord + ` )?\bport(?:\(s\))?"?[ :=]+['"]?` + portTail), needsInUse: true},
-	// Go writes an outgoing connection as "local->remote".
-	{Regexp: regexp.MustCompile(`(?:^|[^\w.:>])(?P<host>` + literal + `|::|\*|localhost):` +
-		portTail), needsInUse: true},
-}
-
-// parseBinds finds the failed binds that a lower-case line names, and the spans that it took for addresses.
-// failed is also true for a bind error that names no port.
-func parseBinds(line string) (binds []port.Bind, addresses []span, failed bool) {
-	saysInUse := inUseText.MatchString(line)
-	if !saysInUse && !otherText.MatchString(line) && !failureText.MatchString(line) {
-		return nil, nil, false
+// parseFailure reads a line, which is also given in lower case.
+func parseFailure(line, lower string) failure {
+	_, message := cutPrefix(lower)
+	offset := len(lower) - len(message)
+	f := parseMessage(line[offset:], message)
+	for i, address := range f.addresses {
+		f.addresses[i] = span{address.from + offset, address.to + offset}
 	}
-	for _, format := range addressFormats {
-		if format.needsInUse && !saysInUse {
-			break
+	return f
+}
+
+func parseMessage(line, lower string) (f failure) {
+	if !mayBeBindError(lower) {
+		return failure{}
+	}
+	ts := tokenize(lower)
+	f.cause = causeOf(lower)
+	certain := f.cause == inUse || strings.Contains(lower, "bindexception") || f.cause != unstated && ts.verbHasError()
+	if errno := ts.errno(); f.cause == unstated && errno.kind != noToken {
+		f.addresses = append(f.addresses, errno.span)
+		f.cause = causeOfErrno[errno.text]
+		certain = certain || f.cause == inUse
+	}
+	mentions := ts.bestMentions()
+	for _, m := range mentions {
+		f.addresses = append(f.addresses, ts[m.last].span, m.host.span)
+		switch {
+		case !certain && (!m.toVerb || !m.toError):
+		case ts[m.last].kind != pathToken:
+			f.standsAlone = true
+			if bind, ok := ts.bindOf(m, lower); ok && !slices.Contains(f.binds, bind) {
+				f.binds = append(f.binds, bind)
+			}
+		case f.cause == inUse || m.score > weakScore+verbScore+errorScore:
+			f.unixPath = unixPath(line[ts[m.last].from:ts[m.last].to])
 		}
-		for _, indexes := range format.FindAllStringSubmatchIndex(line, maxBinds) {
-			addresses = append(addresses, span{indexes[0], indexes[1]})
-			if bind, ok := format.bind(line, submatches(line, indexes)); ok {
-				binds = append(binds, bind)
+	}
+	if len(f.binds) > 1 && f.binds[0].Port != f.binds[1].Port && ts.areRivals(mentions[0], mentions[1]) {
+		f.binds = nil
+	}
+	if len(f.binds) > 0 {
+		f.unixPath = ""
+		f.setOrigin(lower)
+	}
+	f.failed = certain || len(f.binds) > 0 || f.unixPath != ""
+	if certain && len(mentions) == 0 {
+		f.readPartial(ts, lower)
+	}
+	return f
+}
+
+func (f *failure) setOrigin(lower string) {
+	switch {
+	case containsAny(lower, "[error port-", "[warning port-"):
+		f.origin = query.FromKubeadm
+		for i := range f.binds {
+			f.binds[i].Protocol = port.TCP
+		}
+	case strings.Contains(lower, "provided port is already allocated"):
+		f.origin = query.FromAPIServer
+	}
+}
+
+// readPartial takes what an error with no port does say.
+func (f *failure) readPartial(ts tokens, lower string) {
+	f.partial.Protocol, _ = protocolOf(lower)
+	for i, t := range ts {
+		switch {
+		case t.kind == hostToken && !f.partial.Addr.IsValid() && ts.linksOf(i, i).toVerb:
+			f.addresses = append(f.addresses, t.span)
+			f.partial.Addr, f.partial.Device = addressOf(t)
+		case t.text == "unix":
+			f.onUnix = true
+		case t.text == "dial" || t.text == "connect":
+			f.standsAlone = true
+		}
+	}
+}
+
+// verbHasError reports whether the text of an errno is said of "bind" or "listen".
+func (ts tokens) verbHasError() bool {
+	for i, t := range ts {
+		if t.is(errorWord) {
+			if l := ts.linksOf(i, i); l.toVerb && !l.toPeer {
+				return true
 			}
 		}
-		if len(addresses) > 0 {
-			break
+	}
+	return false
+}
+
+// errno finds the number in "errno 98", "error=98" and the like.
+func (ts tokens) errno() token {
+	for i, t := range ts {
+		if word := ts.at(i - 1).text; t.kind == numberToken && (word == "errno" || word == "error" || word == "err") {
+			return t
 		}
 	}
-	return binds, addresses, len(binds) > 0 || certainFailure.MatchString(line)
+	return token{}
 }
 
-// submatches gives the text of each group, which is empty for one that took no part.
-func submatches(line string, indexes []int) (match []string) {
-	for pair := range slices.Chunk(indexes, 2) {
-		match = append(match, line[max(0, pair[0]):max(0, pair[1])])
-	}
-	return match
-}
-
-func (f addressFormat) bind(line string, match []string) (bind port.Bind, ok bool) {
-	var host string
-	if index := f.SubexpIndex("host"); index >= 0 {
-		host = match[index]
-	}
-	number, err := port.ParseNumber(match[f.SubexpIndex("port")])
-	if err != nil || sourceFile.MatchString(host) {
+func (ts tokens) bindOf(m mention, lower string) (bind port.Bind, ok bool) {
+	number, err := port.ParseNumber(ts[m.last].text)
+	if err != nil {
 		return port.Bind{}, false
 	}
 	bind.Port = number
 	// A name could have resolved to any address, which the zero Addr stands for.
-	bind.Addr, bind.Device, _ = parseHost(host)
+	bind.Addr, bind.Device = addressOf(m.host)
 
-	stated := protocolText.FindStringSubmatch(match[0])
-	if stated == nil {
-		stated = protocolText.FindStringSubmatch(line)
-	}
 	var family string
-	if stated != nil {
-		bind.Protocol = port.Protocol(strings.ToUpper(stated[1]))
-		family = stated[2]
-	} else if streamText.MatchString(line) {
-		bind.Protocol = port.TCP
+	// The protocol beside the port comes before any other in the line.
+	for _, i := range []int{m.first, m.first - 1, m.last + 1} {
+		if t := ts.at(i); t.is(protocolWord) && bind.Protocol == "" && (i < m.last || t.gap == "/") {
+			bind.Protocol, family = protocolOf(t.text)
+		}
 	}
+	if bind.Protocol == "" {
+		bind.Protocol, family = protocolOf(lower)
+	}
+	before := lower[:ts[m.first].from]
 	switch {
 	case family == "4" && !bind.Addr.IsValid():
 		bind.Addr = netip.IPv4Unspecified()
-	case family == "" && host == "0.0.0.0" && goListen.MatchString(match[0]):
+	case m.host.text == "0.0.0.0" && endsInAny(before, "listen tcp ", "listen udp "):
 		// Go makes a dual-stack socket of the IPv4 wildcard.
 		bind.Addr = netip.Addr{}
-	case family == "6" && host == "":
+	case family == "6" && m.host.kind == noToken && (m.first == m.last || ts[m.first].is(filler)):
 		bind.Addr = netip.IPv6Unspecified()
 	}
 	// Go's tcp6 and udp6 set IPV6_V6ONLY, and so does nginx unless told otherwise.
-	v6only := strings.Contains(match[0], "p6 ") || strings.HasPrefix(match[0], "bind() to [")
-	if v6only && bind.Addr == netip.IPv6Unspecified() {
+	if bind.Addr == netip.IPv6Unspecified() && endsInAny(strings.TrimSuffix(before, ":"), "p6 ", "bind() to ") {
 		bind.Stack = port.V6Only
 	}
 	return bind, true
+}
+
+func protocolOf(lower string) (protocol port.Protocol, family string) {
+	if containsAny(lower, "tcp", "udp", "sctp") {
+		if stated := protocolText.FindStringSubmatch(lower); stated != nil {
+			return port.Protocol(strings.ToUpper(stated[1] + stated[3])), stated[2]
+		}
+	}
+	if streamText.MatchString(lower) {
+		return port.TCP, ""
+	}
+	return "", ""
+}
+
+func addressOf(host token) (addr netip.Addr, device string) {
+	written := host.text
+	if tuple, isTuple := strings.CutPrefix(written, "{"); isTuple {
+		parts := strings.FieldsFunc(tuple, func(r rune) bool { return r < '0' || r > '9' })
+		written = strings.Join(parts, ".")
+		if len(parts) > 4 {
+			for i, part := range parts {
+				group, _ := strconv.ParseUint(part, 10, 32)
+				parts[i] = strconv.FormatUint(group, 16)
+			}
+			written = strings.Join(parts, ":")
+		}
+	}
+	addr, device, _ = parseHost(written)
+	return addr, device
+}
+
+// unixPath takes a path out of the rest of a URL, or of strace's quotes.
+func unixPath(written string) string {
+	return text.Clean(strings.Replace(strings.TrimPrefix(written, "//"), `@"`, "@", 1))
 }

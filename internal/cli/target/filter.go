@@ -1,49 +1,23 @@
 package target
 
 import (
+	"iter"
 	"slices"
 	"strings"
-	"unicode/utf8"
 )
 
-// A regular expression takes some fifty times as long as reading the line. The filters of this file pass
-// every line that one of them could match, and few others.
+// Parsing a line takes many times as long as reading it. The filters of this file pass every line in which
+// something could be found, and few others.
 
 // hasKeyword is the first filter, for a lower-case line that still has its escapes.
 func hasKeyword(line string) bool {
-	return containsAny(line, "bind", "listen", "in use", "addrinuse", "allocated", "only one usage",
-		"nodes are available", "nodes available", "node(s)", "predicate", "free ports")
+	return containsAny(line, "bind", "listen", "in use", "inuse", "in_use", "already", "only one usage",
+		"available", "node(s)", "predicate", "free ports")
 }
 
-// mayBeBindError passes every lower-case line that matches inUseText, otherText or failureText.
+// mayBeBindError passes every lower-case line in which parseFailure finds a failure.
 func mayBeBindError(line string) bool {
-	if containsAny(line, "addrinuse", "already allocated", "only one usage", "bindexception", "bind() to ") ||
-		occursAfter(line, "in use", endsInWhatIsInUse) {
-		return true
-	}
-	saysErrno := containsAny(line, "permission denied", "eacces", "assign requested address", "address not available", "eaddrnotavail")
-	mayPrecedeVerb := func(before string) bool {
-		return saysErrno && (before == "" || !isWordByte(before[len(before)-1])) ||
-			endsInAny(before, "not ", "n't ", "failed to ", "unable to ", "attempting to ")
-	}
-	return occursAfter(line, "bind", mayPrecedeVerb) || occursAfter(line, "listen", mayPrecedeVerb)
-}
-
-func endsInWhatIsInUse(before string) bool {
-	if endsInAny(before, "address ", "address is ", "address already ", "address is already ", "connection ") {
-		return true
-	}
-	start := len(before)
-	for range len("port") + maxPortToInUse {
-		_, size := utf8.DecodeLastRuneInString(before[:start])
-		start -= size
-	}
-	for near, found := before[start:], true; found; {
-		if _, near, found = strings.Cut(near, "port"); near != "" && !isWordByte(near[0]) {
-			return true
-		}
-	}
-	return false
+	return saysInUse(line) || saysVerb(line) && causeOf(line) != unstated || saysBindFailed(line)
 }
 
 // mayBeScheduling passes every line in which query.ParseScheduling finds a message.
@@ -52,7 +26,7 @@ func mayBeScheduling(line string) bool {
 		return false
 	}
 	line = strings.Join(strings.Fields(line), " ")
-	endsInTotal := func(before string) bool { return strings.HasSuffix(strings.TrimRight(before, "0123456789"), "/") }
+	endsInTotal := func(before string) bool { return strings.HasSuffix(strings.TrimRight(before, digits), "/") }
 	endsInPredicate := func(before string) bool {
 		return strings.HasSuffix(before[:strings.LastIndexByte(before, ' ')+1], "Predicate ")
 	}
@@ -63,15 +37,23 @@ func mayBeScheduling(line string) bool {
 
 // occursAfter reports whether the text has the word in a place where what precedes it is accepted.
 func occursAfter(text, word string, accepts func(before string) bool) bool {
-	for from := 0; ; {
-		at := strings.Index(text[from:], word)
-		if at < 0 {
-			return false
-		}
-		if accepts(text[:from+at]) {
+	for at := range occurrences(text, word) {
+		if accepts(text[:at]) {
 			return true
 		}
-		from += at + 1
+	}
+	return false
+}
+
+// occurrences yields each index of the word, with the text from there on.
+func occurrences(text, word string) iter.Seq2[int, string] {
+	return func(yield func(int, string) bool) {
+		for from := 0; ; from++ {
+			at := strings.Index(text[from:], word)
+			if from += at; at < 0 || !yield(from, text[from:]) {
+				return
+			}
+		}
 	}
 }
 
@@ -82,6 +64,16 @@ func containsAny(text string, words ...string) bool {
 func endsInAny(text string, ends ...string) bool {
 	return slices.ContainsFunc(ends, func(end string) bool { return strings.HasSuffix(text, end) })
 }
+
+func startsWithAny(text string, starts ...string) bool {
+	return slices.ContainsFunc(starts, func(start string) bool { return strings.HasPrefix(text, start) })
+}
+
+const digits = "0123456789"
+
+func isLetter(c byte) bool { return 'a' <= c && c <= 'z' }
+
+func isHex(c byte) bool { return isDigit(c) || 'a' <= c && c <= 'f' }
 
 func isDigit(c byte) bool { return '0' <= c && c <= '9' }
 

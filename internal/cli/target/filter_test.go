@@ -32,20 +32,19 @@ func plainByPatterns(line string) string {
 	return colourPattern.ReplaceAllString(line, "")
 }
 
-// parseUnfiltered is parseLine with every pattern run on every line that has a keyword.
+// parseUnfiltered is parseLine with every rule run on every line that has a keyword.
 func (p *logParser) parseUnfiltered(line string) {
 	if p.folded != "" && indent(line) > indent(p.folded) && len(p.folded) < maxLine/8 {
 		line = p.folded + line
 	}
 	p.folded = ""
-	if !hasKeyword(strings.ToLower(line)) {
+	if !hasKeyword(lowerASCII(line)) && p.sinceCall == 0 {
+		p.pass(line)
 		return
 	}
 	for part := range strings.Lines(plainByPatterns(line)) {
-		p.addBinds(strings.ToLower(part))
-		if _, ok := query.ParseScheduling(part); ok && (p.scheduling == "" || !strings.Contains(part, "trigger scale-up")) {
-			p.scheduling, p.folded = part, line
-		}
+		_, scheduling := query.ParseScheduling(part)
+		p.take(parsed{parseFailure(part, lowerASCII(part)), scheduling}, line, part, lowerASCII(part))
 	}
 }
 
@@ -56,7 +55,7 @@ func checkFilter(t *testing.T, log string) (recognised bool) {
 	}
 	want, wantErr := unfiltered.target()
 	if got, err := ParseLog(strings.NewReader(log)); !reflect.DeepEqual(got, want) || !reflect.DeepEqual(err, wantErr) {
-		t.Fatalf("%q: got %+v, %v, want %+v, %v", log, got, err, want, wantErr)
+		t.Fatalf("got %+v, %v, want %+v, %v, for %q", got, err, want, wantErr, log)
 	}
 	return wantErr == nil
 }
@@ -115,6 +114,7 @@ func randomLog(dice *rand.Rand, errors []string) string {
 func TestFilterNeverChangesTheResult(t *testing.T) {
 	const logs = 5000
 	errors := append(slices.Sorted(maps.Keys(pasted)), moreErrors...)
+	errors = append(errors, slices.Sorted(maps.Keys(casesIn(t, "lines.txt", " <= ")))...)
 	dice, recognised := rand.New(rand.NewPCG(1, 1)), 0
 	checkFilter(t, strings.Join(errors, "\n"))
 	for range logs {
@@ -144,13 +144,13 @@ func TestARepeatedErrorIsParsedOnceForEachAddress(t *testing.T) {
 	parses := 0
 	for i := range 1000 {
 		line := fmt.Sprintf("10:11:%04d id=ab%06x listen tcp :8%d: bind: address already in use", i, i*7919, i%2)
-		p.repeats.parseOnce(line, line, func() parsed {
+		p.named.add(p.repeats.parseOnce(line, func() parsed {
 			parses++
-			return parsed{addresses: p.addBinds(line)}
-		})
+			return parsed{failure: parseFailure(line, line)}
+		}).failure)
 	}
-	if parses != 2 || len(p.binds) != 2 {
-		t.Errorf("%d parses found %v", parses, p.binds)
+	if parses != 2 || len(p.named.binds) != 2 {
+		t.Errorf("%d parses found %v", parses, p.named.binds)
 	}
 }
 

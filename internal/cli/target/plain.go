@@ -2,6 +2,7 @@ package target
 
 import (
 	"encoding/hex"
+	"regexp"
 	"strings"
 	"unicode/utf8"
 )
@@ -12,6 +13,40 @@ func plainText(line string) string {
 	line = replaceFrom(line, `\`, jsonEscape)
 	return replaceFrom(line, "\x1b", colour)
 }
+
+// lowerASCII leaves every byte in its place, which strings.ToLower does not.
+func lowerASCII(line string) string {
+	var lower []byte
+	for i := range len(line) {
+		if c := line[i]; 'A' <= c && c <= 'Z' {
+			if lower == nil {
+				lower = []byte(line)
+			}
+			lower[i] = c + 'a' - 'A'
+		}
+	}
+	if lower == nil {
+		return line
+	}
+	return string(lower)
+}
+
+const isoTime = `\d{4}-\d\d-\d\dt[\d:.]+(?:z|[-+][\d:]+)`
+
+// prefixText is what kubectl, Compose, the journal, a runtime or Docker's files put before a program's own line.
+// Its groups name the program.
+var prefixText = regexp.MustCompile(`^(?:\[(pod/\S+)\] |([\w.-]+) +\| )?` +
+	`(?:(?:[a-z]{3} [ \d]\d [\d:.]+|` + isoTime + `) \S+ ([^\s\[\]]+)\[\d+\]: |` +
+	isoTime + ` (?:std(?:out|err) [fp] )?|\{"log":")?`)
+
+// cutPrefix splits a lower-case line into who wrote it, if that is said, and what they wrote.
+func cutPrefix(line string) (writer, message string) {
+	match := prefixText.FindStringSubmatch(line)
+	return match[1] + match[2] + match[3], line[len(match[0]):]
+}
+
+// endsJSONString accepts what follows the last line break of a JSON string, which is no line of its own.
+func endsJSONString(part string) bool { return startsWithAny(part, `","`, `"}`) }
 
 // replaceFrom calls replace with the text from each of the starting bytes on. That returns how many bytes it
 // has read, at least one, and what to put in their place.
@@ -59,8 +94,8 @@ func jsonEscape(text string) (length int, with string) {
 	case "r", "t":
 		return slashes + 1, " "
 	}
-	if digits, ok := strings.CutPrefix(rest, "u00"); ok && len(digits) >= 2 {
-		if code, err := hex.DecodeString(digits[:2]); err == nil && code[0] < utf8.RuneSelf {
+	if number, ok := strings.CutPrefix(rest, "u00"); ok && len(number) >= 2 {
+		if code, err := hex.DecodeString(number[:2]); err == nil && code[0] < utf8.RuneSelf {
 			return slashes + len("u0000"), string(code)
 		}
 	}

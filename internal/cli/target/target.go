@@ -58,7 +58,7 @@ func Parse(argument string) (Target, error) {
 		return Target{Binds: []port.Bind{bind}}, nil
 	}
 	target, err := ParseLog(strings.NewReader(argument))
-	if (err != nil || target.Portless) && strings.Contains(argument, "\n") {
+	if err != nil && strings.Contains(argument, "\n") {
 		// A terminal or a chat window may have wrapped the line.
 		target, err = ParseLog(strings.NewReader(strings.Join(words, " ")))
 	}

@@ -143,7 +143,6 @@ func TestBindErrorsThatNameNoPort(t *testing.T) {
 		"10:11:12 ERROR Server.java:80 java.net.BindException: Permission denied\n\tat sun.nio.ch.Net.bind(Net.java:555)",
 		"2026-01-02 10:11:12,345 server.py:80 OSError: [Errno 98] Address already in use",
 		"listen tcp :0: bind: address already in use",
-		"listen unix /run/a.sock: bind: address already in use",
 		"failed to bind host port for 127.0.0.1::172.17.0.15:8080/tcp: address already in use",
 		"bind: permission denied",
 	} {

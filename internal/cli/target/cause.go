@@ -1,0 +1,119 @@
+package target
+
+import (
+	"strings"
+	"unicode/utf8"
+)
+
+// cause is why a bind failed, as far as a line says.
+type cause uint8
+
+const (
+	unstated cause = iota
+	denied
+	noSuchAddress
+	inUse
+)
+
+// maxPortToInUse is the most characters between "port" and "in use".
+const maxPortToInUse = 40
+
+// causeOfErrno has the numbers of Linux, macOS and Windows.
+var causeOfErrno = map[string]cause{
+	"1": denied, "13": denied, "10013": denied,
+	"99": noSuchAddress, "49": noSuchAddress, "10049": noSuchAddress,
+	"98": inUse, "48": inUse, "10048": inUse,
+}
+
+// causeOf reads a lower-case line. Only inUse proves that it was a bind that failed.
+func causeOf(line string) cause {
+	switch {
+	case saysInUse(line):
+		return inUse
+	case containsAny(line, "assign requested address", "address not available", "addrnotavail"):
+		return noSuchAddress
+	case containsAny(line, "permission denied", "permissiondenied", "eacces", "operation not permitted", "eperm"):
+		return denied
+	}
+	return unstated
+}
+
+func saysInUse(line string) bool {
+	for at := range occurrences(line, "use") {
+		before := line[:at]
+		if endsInAny(before, "addrin", "addressin", "portin", "addr_in_", "address_in_", "address_already_in_") ||
+			strings.HasSuffix(before, "(in ") && saysVerb(before) ||
+			strings.HasSuffix(before, " in ") && endsInWhatIsUsed(strings.TrimSuffix(before, "in ")) {
+			return true
+		}
+	}
+	for at, rest := range occurrences(line, "already ") {
+		if startsWithAny(rest[len("already "):], "allocated", "used", "bound", "taken", "occupied", "being used") &&
+			endsInWhatIsUsed(line[:at]) && !strings.Contains(line[:at], "ip address") {
+			return true
+		}
+	}
+	return strings.Contains(line, "only one usage of each socket")
+}
+
+// endsInWhatIsUsed reports whether the subject of the "in use" that follows is an address or a port.
+func endsInWhatIsUsed(before string) bool {
+	if endsInAny(before, "not ", "n't ", "no longer ") {
+		return false
+	}
+	subject := strings.TrimSuffix(strings.TrimSuffix(before, "already "), "is ")
+	if endsInAny(subject, "address ", "connection ") {
+		return !endsInAny(subject, "mail address ", "mac address ", "ip address ")
+	}
+	start := len(before)
+	for range len("port") + maxPortToInUse {
+		_, size := utf8.DecodeLastRuneInString(before[:start])
+		start -= size
+	}
+	near := before[start:]
+	for at, rest := range occurrences(near, "port") {
+		rest = rest[len("port"):]
+		// "3 ports in use" counts them, and "ports 80, 443 are in use" names them.
+		if numbers, plural := strings.CutPrefix(rest, "s "); plural && numbers != "" && isDigit(numbers[0]) {
+			rest = rest[1:]
+		}
+		if rest != "" && !isWordByte(rest[0]) && isPortWord(lastWord(before[:start+at+len("port")])) {
+			return !strings.Contains(rest, " not ") && !endsInAny(before[:start+at], "if ", "if the ", "whether ")
+		}
+	}
+	// The subject may be the address itself.
+	number := strings.TrimRight(subject, `'") `)
+	host := strings.TrimRight(number, digits)
+	return subject != before && (host != number && strings.HasSuffix(host, ":") || strings.HasSuffix(number, ".sock"))
+}
+
+// saysBindFailed reports whether a lower-case line says that binding or listening failed, for whatever cause.
+func saysBindFailed(line string) bool {
+	for _, verb := range []string{"bind", "listen"} {
+		for at, rest := range occurrences(line, verb) {
+			rest = rest[len(verb):]
+			if endsInAny(line[:at], "not ", "n't ", "failed to ", "fail to ", "unable to ", "while attempting to ") ||
+				startsWithAny(rest, "ing ") && endsInAny(line[:at], "error ", "failed ", "problem ", "error while ") ||
+				startsWithAny(rest, "exception", "error", " error", " fail", "() fail", "(): fail") ||
+				startsWithAny(rest, "() to ", "(", " to ", " on ") && !strings.HasSuffix(line[:at], "ldap ") &&
+					strings.Contains(rest[:min(len(rest), maxPortToInUse*2)], " failed") {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// saysVerb reports whether a word of a lower-case line starts with "bind" or "listen".
+func saysVerb(line string) bool {
+	startsWord := func(before string) bool { return before == "" || !isLetter(before[len(before)-1]) }
+	return occursAfter(line, "bind", startsWord) || occursAfter(line, "listen", startsWord)
+}
+
+func lastWord(text string) string {
+	start := len(text)
+	for start > 0 && isLetter(text[start-1]) {
+		start--
+	}
+	return text[start:]
+}
