@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"os"
 	"strings"
@@ -40,12 +41,27 @@ func main() {
 		"`folder` of the bpffs with Cilium's maps (default /sys/fs/bpf, else /proc/1/root/sys/fs/bpf)")
 	flags.BoolVar(&options.BindHooks, "bind-hooks", false,
 		"trace failed binds, with eBPF hooks on the children of the root cgroup")
-	daemon.Main(about, flags, func(ctx context.Context) error { return run(ctx, &client, options) })
+	socket := flags.String("inspect-socket", "",
+		"`file` of a Unix socket on which to report to portdrift --inspect (default $"+stream.InspectSocketVariable+")")
+	once := flags.Bool("once", false, "report to the first connection to that socket and to no aggregator, and then exit")
+	asBridge := flags.Bool("bridge", false, "only join standard input and output to the socket of a running agent")
+	daemon.Main(about, flags, func(ctx context.Context) error {
+		hostname, _ := os.Hostname()
+		client.Node = cmp.Or(client.Node, os.Getenv("NODE_NAME"), strings.ToLower(hostname))
+		switch socket := cmp.Or(*socket, os.Getenv(stream.InspectSocketVariable)); {
+		case client.Interval < 10*time.Millisecond:
+			return errors.New("--interval must be at least 10ms")
+		case *asBridge:
+			return bridge(ctx, socket)
+		case *once:
+			return runOnce(ctx, &client, options, socket)
+		default:
+			return run(ctx, &client, options, socket)
+		}
+	})
 }
 
-func run(ctx context.Context, client *stream.Client, options host.Options) error {
-	hostname, _ := os.Hostname()
-	client.Node = cmp.Or(client.Node, os.Getenv("NODE_NAME"), strings.ToLower(hostname))
+func run(ctx context.Context, client *stream.Client, options host.Options, socket string) error {
 	ip := os.Getenv("PORTDRIFT_AGGREGATOR_SERVICE_HOST")
 	port := os.Getenv("PORTDRIFT_AGGREGATOR_SERVICE_PORT_AGENTS")
 	if ip != "" && port != "" {
@@ -63,6 +79,11 @@ func run(ctx context.Context, client *stream.Client, options host.Options) error
 		return err
 	}
 	client.Scanner = scanner
+	if socket != "" {
+		if client.Inspections, err = listen(socket); err != nil {
+			slog.Warn("--inspect cannot read this agent", "error", err)
+		}
+	}
 	return errors.Join(client.Run(ctx), scanner.Close())
 }
 
@@ -79,8 +100,6 @@ func validate(client *stream.Client) error {
 		return errors.New("--aggregator is needed outside the aggregator's namespace")
 	case !client.Insecure && (client.CAFile == "" || client.TokenFile == ""):
 		return errors.New("--ca-file and --token-file are needed, or on loopback --insecure")
-	case client.Interval < 10*time.Millisecond:
-		return errors.New("--interval must be at least 10ms")
 	case client.Insecure:
 		return nil
 	}

@@ -1,4 +1,3 @@
-// Package deploy_test checks the chart and the alert rules with helm and promtool.
 package deploy_test
 
 import (

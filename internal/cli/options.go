@@ -20,8 +20,10 @@ type options struct {
 	selector                        string
 	aggregator, aggregatorNamespace string
 	local, allNamespaces, allowGaps bool
+	inspect                         bool
+	image, inspectNamespace         string
 
-	// bypass is set once it is known that the answer comes from claims alone.
+	// bypass is set once it is known that the answer comes from no aggregator.
 	bypass render.Bypass
 
 	// connection holds kubectl's flags, which fill in the two fields below.
@@ -41,6 +43,9 @@ func newOptions(flags *pflag.FlagSet) *options {
 	flags.StringVar(&o.aggregatorNamespace, "aggregator-namespace", "", "look for the aggregator only in the namespace `name`")
 	flags.BoolVar(&o.local, "local", false, "read this machine; needs no cluster")
 	flags.StringArrayVar(&o.from, "from", nil, "take pods, nodes and Services from a `file` or folder")
+	flags.BoolVar(&o.inspect, "inspect", false, "with why and ports, read the nodes through the API server; needs no aggregator")
+	flags.StringVar(&o.image, "image", "", "agent's `image` for the pod that --inspect starts where no agent runs")
+	flags.StringVar(&o.inspectNamespace, "inspect-namespace", "", "start that pod only in the namespace `name`")
 	flags.BoolVar(&o.allowGaps, "allow-gaps", false, "exit 0 rather than 3 when something could not be seen")
 
 	names := clientcmd.RecommendedConfigOverrideFlags("")
@@ -74,11 +79,19 @@ func (o *options) validate(cmd *cobra.Command) error {
 		return errors.New("-o expected is only for drift")
 	case o.aggregator != "" && (o.local || len(o.from) > 0):
 		return errors.New("--aggregator cannot be combined with --local or --from: the aggregator has sources of its own")
+	case o.inspect && !canInspect(cmd):
+		return errors.New("--inspect is only for why and ports")
+	case o.inspect && (o.local || len(o.from) > 0 || o.aggregator != ""):
+		return errors.New("--inspect cannot be combined with --local, --from or --aggregator: it reads the nodes through the API server")
+	case !o.inspect && (o.image != "" || o.inspectNamespace != ""):
+		return errors.New("--image and --inspect-namespace are only for --inspect")
 	case o.local && len(o.nodes) > 1:
 		return errors.New("with --local, --node is the name of this machine, so there can be only one")
 	}
 	return nil
 }
+
+func canInspect(cmd *cobra.Command) bool { return cmd.Name() == "why" || cmd.Name() == "ports" }
 
 // claimStdin refuses a second reader of standard input.
 func (o *options) claimStdin(by string) error {

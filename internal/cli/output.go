@@ -15,6 +15,7 @@ import (
 	"github.com/portdrift/portdrift/internal/cli/render"
 	"github.com/portdrift/portdrift/internal/model/query"
 	"github.com/portdrift/portdrift/internal/model/report"
+	"github.com/portdrift/portdrift/internal/text"
 )
 
 // format is the value of -o. The zero format is text.
@@ -50,10 +51,12 @@ func encode[D document](w io.Writer, as format, value D) error {
 
 // show prints an answer in the chosen format.
 func show[A query.Answer](cmd *cobra.Command, o *options, answer A, draw func(*render.Page, A)) error {
+	answer, inspect := offerInspection(cmd, o, answer)
 	if o.output.structured() {
 		return encode(cmd.OutOrStdout(), o.output, answer)
 	}
 	page := o.page(os.Stdout)
+	page.Inspect = inspect
 	draw(page, answer)
 	return page.Flush()
 }
@@ -65,6 +68,15 @@ func (o *options) page(file *os.File) *render.Page {
 
 func isTerminal(file *os.File) bool {
 	return term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"
+}
+
+// say writes a line to standard error, over the count of progress if there is one.
+func say(message string) {
+	start := ""
+	if isTerminal(os.Stderr) {
+		start = "\r"
+	}
+	fmt.Fprintln(os.Stderr, start+"portdrift:", text.Line(message))
 }
 
 // progress counts the seconds on a terminal, from the first until the returned function is called.

@@ -15,6 +15,7 @@ func portsCommand(o *options) *cobra.Command {
 Given a port, it also finds connections, TIME_WAIT and sockets that never listen.`,
 		Example: `portdrift ports --node node1
 portdrift ports 53/udp -o wide
+portdrift ports --inspect --node node1
 sudo portdrift ports --local`,
 		Args: cobra.MaximumNArgs(1), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -30,6 +31,7 @@ sudo portdrift ports --local`,
 			if err != nil {
 				return err
 			}
+			defer s.close()
 			q.Scope = o.scope()
 			answer, err := ask(cmd.Context(), s, query.Answerer.Ports, q)
 			if err != nil {

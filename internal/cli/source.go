@@ -84,6 +84,8 @@ func (o *options) open(cmd *cobra.Command) (*source, error) {
 		return s, s.openURL()
 	case s.client == nil:
 		return nil, s.noCluster
+	case o.inspect:
+		return s, s.openInspection(cmd)
 	case o.local:
 		set, version, err := s.client.List(ctx)
 		if err != nil {
@@ -186,7 +188,7 @@ func ask[Q query.Question, A query.Answer](ctx context.Context, s *source, metho
 	}
 	defer progress("Asking")()
 	answer, err = method(s.answerer, ctx, question)
-	if _, refused := errors.AsType[query.Refusal](err); err == nil || refused {
+	if _, refused := errors.AsType[query.Refusal](err); err == nil || refused || s.inspect {
 		return answer, err
 	}
 	if err := s.fallBack(ctx, fmt.Errorf("the aggregator did not answer: %w", err)); err != nil {

@@ -57,8 +57,10 @@ type Client struct {
 	Insecure bool
 	// GiveUp, unless zero, is how long to try before the first success.
 	GiveUp time.Duration
+	// Inspections, unless nil, accepts the connections of --inspect. Run closes it.
+	Inspections net.Listener
 
-	// connect, unless nil, replaces the dialer in tests.
+	// connect, unless nil, replaces the dialer.
 	connect func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
@@ -72,6 +74,7 @@ func (c *Client) Run(ctx context.Context) error {
 	traces := newTraceQueue(c.Scanner)
 	// The caller may close the Scanner once this returns.
 	defer traces.close()
+	defer c.serveInspections(ctx, traces)()
 	started, everAccepted := time.Now(), false
 	backoff, lastFailure := minBackoff, ""
 	for {

@@ -250,6 +250,7 @@ func reinstall(t *testing.T, s *faultScenario) {
 	})
 	kubectl(t, "delete", "namespace", releaseNamespace, "--wait=false")
 	t.Run("commands answer from the claims", s.answersWithoutAggregator)
+	t.Run("--inspect starts a pod of its own", s.inspectsWithNothingInstalled)
 
 	// The lab enforces the baseline level in a namespace with no label, so the file must bring its own.
 	kubectl(t, "wait", "--for=delete", "namespace", releaseNamespace, "--timeout", waitTimeout.String())

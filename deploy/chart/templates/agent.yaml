@@ -54,6 +54,9 @@ spec:
             - name: NODE_NAME
               valueFrom:
                 fieldRef: {fieldPath: spec.nodeName}
+            # `portdrift --inspect` reaches this by an exec. The pod has a /dev/shm of its own.
+            - name: PORTDRIFT_INSPECT_SOCKET
+              value: /dev/shm/inspect.sock
             {{- include "portdrift.env" $agent | nindent 12 }}
           securityContext:
             runAsUser: 0

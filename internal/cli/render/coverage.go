@@ -25,12 +25,16 @@ const (
 	NoAggregator
 	// NoAnswer means that it is forbidden or cannot be reached.
 	NoAnswer
+	// Inspected means that the nodes were read through the API server.
+	Inspected
 )
 
 const (
 	// listPods finds the agents and the aggregator in any namespace, by the chart's fixed label.
 	listPods = "`kubectl get pods -A -o wide -l app.kubernetes.io/name=portdrift`"
 	runLocal = "run `portdrift drift --local` as root on the node."
+	// inspectPorts is for the commands that have no --inspect themselves.
+	inspectPorts = "run `portdrift ports --inspect --node NODE`, or `portdrift drift --local` as root on the node."
 )
 
 // Gaps says what was not seen, with like gaps as one, and how to see a node that has no agent.
@@ -51,6 +55,9 @@ func (p *Page) Gaps(coverage report.Coverage) {
 		p.likeGaps(gaps)
 		if how := p.howToSee(coverage); how != "" && ofAgents(gaps) && !slices.ContainsFunc(shown[i+1:], ofAgents) {
 			p.wrap("To see them: ", "  ", how)
+			if p.Inspect != "" {
+				p.line("  `" + p.Inspect + "`")
+			}
 		}
 	}
 	if len(shown) < len(groups) {
@@ -74,15 +81,20 @@ func (p *Page) likeGaps(gaps []report.Gap) {
 
 // howToSee is empty unless a node lacks its agent.
 func (p *Page) howToSee(coverage report.Coverage) string {
+	orElse := inspectPorts
+	if p.Inspect != "" {
+		orElse = "read them through the API server:"
+	}
 	switch {
+	case p.Bypass == Inspected:
 	case p.Bypass == FromFiles:
 		return "leave out --from, or " + runLocal
 	case p.Bypass == NoAggregator:
-		return "install portdrift's Helm chart or get its pods running (" + listPods + "), or " + runLocal
+		return "install portdrift's Helm chart or get its pods running (" + listPods + "), or " + orElse
 	case p.Bypass == NoAnswer:
-		return "restore access to the aggregator, or " + runLocal
+		return "restore access to the aggregator, or " + orElse
 	case coverage.Reporting+coverage.Unsupported < coverage.Nodes:
-		return "check the agent in " + listPods + ", or " + runLocal
+		return "check the agent in " + listPods + ", or " + orElse
 	}
 	return ""
 }

@@ -21,6 +21,8 @@ type Style struct {
 	Wide, Colour bool
 	Now          time.Time
 	Bypass       Bypass
+	// Inspect is the command that reads the nodes without an agent, if the question has one.
+	Inspect string
 }
 
 // Page gathers text. All of it passes through line, which makes it harmless.
