@@ -73,7 +73,8 @@ func TestATeamMemberLearnsWhyTheirPodWaits(t *testing.T) {
 	s.awaitUnschedulable("second", noFreePorts)
 
 	s.expectWhyCall(blocked(node1, report.CauseScheduling, s.qualify("Pod/ours")), editor("why", "pod/second"))
-	s.expectWhyCall(answer{verdict: report.Blocked, patterns: []string{"9062", "in another namespace", "portdrift-query"}}, editor("why", "deploy/first"))
+	byEvent := answer{verdict: report.Blocked, patterns: []string{`^Blocked, says portdrift's Event[^\n]*9062[^\n]*in another namespace`, "portdrift-query"}}
+	s.expectWhyCall(byEvent, editor("why", "deploy/first"))
 	if events := kubectl(t, "get", "events", "-n", s.namespace, "-o", "json"); strings.Contains(events, "rival") {
 		t.Errorf("an Event names another namespace or its pod:\n%s", events)
 	}

@@ -75,6 +75,7 @@ func (s selection) whoClaims(pod *object.Pod, message *query.Scheduling) outcome
 		switch {
 		case !j.has(report.CauseScheduling):
 		case !c.Exclusion(s.withKnownLabels(j.node)).Selector:
+			j.reasons = where(j.reasons, func(r report.Reason) bool { return r.Code != wording.LabelsUnseen.Code })
 			clashes = append(clashes, j)
 		default:
 			doubts.takeRemarks(remarks{notes: []report.Reason{wording.MayBeClaimed.On(j.node).With(j.headline)}})

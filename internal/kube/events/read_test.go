@@ -39,6 +39,16 @@ func TestAnEventIsReadBackWithoutOthersNames(t *testing.T) {
 	}
 }
 
+func TestOnlyAVictimsEventHasACause(t *testing.T) {
+	recorder := NewRecorder(nil, func(object.Ref) string { return "uid" })
+	for kind, want := range map[report.Kind]report.Cause{drift.SchedulingConflict: report.CauseScheduling, drift.UndeclaredBind: "", drift.OrphanedBind: ""} {
+		f := finding(kind, report.Critical, 53, podOwner("apps", "dns-1"), dnsmasq)
+		if got := decode(recorder.compose("key", []*report.Finding{f})).Cause; got != want {
+			t.Errorf("%s: got %q, want %q", kind, got, want)
+		}
+	}
+}
+
 func TestAnEventWithoutDataKeepsItsMessage(t *testing.T) {
 	for _, annotation := range []string{"", "{", "{}", `{"summary": 1, "cause": "bind"}`} {
 		event := &corev1.Event{Message: "On node1,\n\x1bheld."}

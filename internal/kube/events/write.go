@@ -59,8 +59,9 @@ func (r *Recorder) compose(key string, findings []*report.Finding) *corev1.Event
 		}
 	}
 	message, told := wording.Namespace(about.Namespace).Event(findings)
-	if !findings[0].Reasons.Obstacle.IsZero() {
-		told.Cause = cmp.Or(drift.RuleOf(findings[0].Kind).Cause, report.CauseOther)
+	// A pod that waits for a node is a victim too, though it has no Obstacle.
+	if cause := drift.RuleOf(findings[0].Kind).Cause; cause == report.CauseScheduling || !findings[0].Reasons.Obstacle.IsZero() {
+		told.Cause = cmp.Or(cause, report.CauseOther)
 	}
 	digest := sha256.Sum256([]byte(key))
 	now := metav1.Now()
