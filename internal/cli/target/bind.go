@@ -59,10 +59,14 @@ func parseMessage(line, lower string) (f failure) {
 		certain = certain || f.cause == inUse
 	}
 	mentions := ts.bestMentions()
-	for _, m := range mentions {
+	for i, m := range mentions {
+		// An error that wraps another repeats its address, and the inner one says more.
+		repeats := func(later mention) bool {
+			return later.host.text == m.host.text && ts[later.last].text == ts[m.last].text
+		}
 		f.addresses = append(f.addresses, ts[m.last].span, m.host.span)
 		switch {
-		case !certain && (!m.toVerb || !m.toError):
+		case !certain && (!m.toVerb || !m.toError), slices.ContainsFunc(mentions[i+1:], repeats):
 		case ts[m.last].kind != pathToken:
 			f.standsAlone = true
 			if bind, ok := ts.bindOf(m, lower); ok && !slices.Contains(f.binds, bind) {
@@ -129,7 +133,7 @@ func (ts tokens) verbHasError() bool {
 // errno finds the number in "errno 98", "error=98" and the like.
 func (ts tokens) errno() token {
 	for i, t := range ts {
-		if word := ts.at(i - 1).text; t.kind == numberToken && (word == "errno" || word == "error" || word == "err") {
+		if word := ts.at(i - 1).text; t.kind == numberToken && slices.Contains([]string{"errno", "error", "err", "failed"}, word) {
 			return t
 		}
 	}
@@ -138,7 +142,8 @@ func (ts tokens) errno() token {
 
 func (ts tokens) bindOf(m mention, lower string) (bind port.Bind, ok bool) {
 	number, err := port.ParseNumber(ts[m.last].text)
-	if err != nil {
+	isBare := m.first == m.last && !strings.HasSuffix(ts[m.last].gap, ":")
+	if err != nil || isBare && causeOfErrno[ts[m.last].text] != unstated {
 		return port.Bind{}, false
 	}
 	bind.Port = number

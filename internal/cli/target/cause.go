@@ -15,14 +15,18 @@ const (
 	inUse
 )
 
-// maxPortToInUse is the most characters between "port" and "in use".
-const maxPortToInUse = 40
+const (
+	// maxPortToInUse is the most characters between "port" and "in use".
+	maxPortToInUse = 40
+	// maxVerbToError is the most bytes between "bind" and a word that says that it failed.
+	maxVerbToError = 80
+)
 
-// causeOfErrno has the numbers of Linux, macOS and Windows.
+// causeOfErrno has the numbers of Linux and Windows.
 var causeOfErrno = map[string]cause{
-	"1": denied, "13": denied, "10013": denied,
-	"99": noSuchAddress, "49": noSuchAddress, "10049": noSuchAddress,
-	"98": inUse, "48": inUse, "10048": inUse,
+	"13": denied, "10013": denied,
+	"99": noSuchAddress, "10049": noSuchAddress,
+	"98": inUse, "10048": inUse,
 }
 
 // causeOf reads a lower-case line. Only inUse proves that it was a bind that failed.
@@ -50,6 +54,16 @@ func saysInUse(line string) bool {
 	for at, rest := range occurrences(line, "already ") {
 		if startsWithAny(rest[len("already "):], "allocated", "used", "bound", "taken", "occupied", "being used") &&
 			endsInWhatIsUsed(line[:at]) && !strings.Contains(line[:at], "ip address") {
+			return true
+		}
+		// As a question, it is a hint that follows the error.
+		if startsWithAny(rest, "already running on port", "already listening on port") && !strings.Contains(rest, "?") {
+			return true
+		}
+	}
+	for at, rest := range occurrences(line, " is ") {
+		isTaken := startsWithAny(rest, " is busy", " is occupied") || strings.TrimRight(rest, ". \r\n") == " is not available"
+		if isTaken && strings.HasSuffix(strings.TrimRight(line[:at], digits), "port ") {
 			return true
 		}
 	}
@@ -84,7 +98,11 @@ func endsInWhatIsUsed(before string) bool {
 	// The subject may be the address itself.
 	number := strings.TrimRight(subject, `'") `)
 	host := strings.TrimRight(number, digits)
-	return subject != before && (host != number && strings.HasSuffix(host, ":") || strings.HasSuffix(number, ".sock"))
+	if host == number {
+		return endsInAny(number, ".sock", "/tcp", "/udp")
+	}
+	return endsInAny(host, "tcp ", "udp ", "tcp/", "udp/") ||
+		strings.HasSuffix(host, ":") && (subject != before || strings.Contains(near, "address "))
 }
 
 // saysBindFailed reports whether a lower-case line says that binding or listening failed, for whatever cause.
@@ -92,11 +110,14 @@ func saysBindFailed(line string) bool {
 	for _, verb := range []string{"bind", "listen"} {
 		for at, rest := range occurrences(line, verb) {
 			rest = rest[len(verb):]
-			if endsInAny(line[:at], "not ", "n't ", "failed to ", "fail to ", "unable to ", "while attempting to ") ||
-				startsWithAny(rest, "ing ") && endsInAny(line[:at], "error ", "failed ", "problem ", "error while ") ||
+			phrase := line[max(0, at-maxVerbToError):at]
+			phrase = phrase[strings.LastIndexAny(phrase, ":,.")+1:]
+			if containsAny(phrase, "not ", "n't ", "failed to ", "fail to ", "unable to ", "while attempting to ") ||
+				startsWithAny(rest, "ing ") && containsAny(phrase, "error ", "failed ", "problem ") ||
 				startsWithAny(rest, "exception", "error", " error", " fail", "() fail", "(): fail") ||
+				strings.Contains(rest[:min(len(rest), maxVerbToError)], "errno") ||
 				startsWithAny(rest, "() to ", "(", " to ", " on ") && !strings.HasSuffix(line[:at], "ldap ") &&
-					strings.Contains(rest[:min(len(rest), maxPortToInUse*2)], " failed") {
+					strings.Contains(rest[:min(len(rest), maxVerbToError)], " failed") {
 				return true
 			}
 		}

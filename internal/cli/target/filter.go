@@ -11,8 +11,9 @@ import (
 
 // hasKeyword is the first filter, for a lower-case line that still has its escapes.
 func hasKeyword(line string) bool {
-	return containsAny(line, "bind", "listen", "in use", "inuse", "in_use", "already", "only one usage",
-		"available", "node(s)", "predicate", "free ports")
+	return containsAny(line, "bind", "listen", "already", "usage", "busy", "occupied",
+		"available", "node(s)", "predicate", "free ports") ||
+		occursAfter(line, "use", func(before string) bool { return endsInAny(before, "in ", "in", "in_") })
 }
 
 // mayBeBindError passes every lower-case line in which parseFailure finds a failure.

@@ -38,7 +38,7 @@ func (p *logParser) parseUnfiltered(line string) {
 		line = p.folded + line
 	}
 	p.folded = ""
-	if !hasKeyword(lowerASCII(line)) && p.sinceCall == 0 {
+	if lower := lowerASCII(line); !hasKeyword(lower) && !mayBeBindError(lower) && p.sinceCall == 0 {
 		p.pass(line)
 		return
 	}

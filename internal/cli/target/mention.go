@@ -8,7 +8,7 @@ import (
 
 // The score of a mention is the sum of what its notation is worth and of what it is linked to.
 const (
-	// A weak notation, such as a bare number, may be anything, and counts only as the object of a verb.
+	// A weak notation, such as a bare number, may be anything, and counts only right after what speaks of it.
 	weakScore    = 1
 	socketScore  = 3
 	labelScore   = 4
@@ -23,6 +23,8 @@ const (
 	maxLink = 14
 	// maxLabel is the most tokens from "port" to its number.
 	maxLabel = 5
+	// maxName is the most tokens in the name of a host.
+	maxName = 32
 	// maxStrangers is the most unknown words in "bind the metrics exporter to".
 	maxStrangers = 3
 )
@@ -43,6 +45,8 @@ type mention struct {
 type links struct {
 	// toVerb means that it is the object of "bind" or "listen", and toError that it is the subject of the error.
 	toVerb, toError bool
+	// toServer means that it follows "server on" or "server at".
+	toServer bool
 	// toPeer means that it is the other end of a connection.
 	toPeer bool
 }
@@ -97,9 +101,8 @@ func (ts tokens) portAt(i int) mention {
 	// A field such as "node=10.0.0.1:7946" says itself what it is.
 	isOtherField := before.kind == wordToken && !before.is(filler|verb) && containsAny(ts[m.first].gap, "=", `":`, "://")
 	switch {
-	case m.score == labelScore && m.toPeer && !m.toError,
-		m.score != labelScore && m.toPeer,
-		m.score == weakScore && !m.toVerb,
+	case m.toPeer && (!m.toError || m.score != labelScore && !hasNoHost(ts[i].gap)),
+		m.score == weakScore && !m.toVerb && !m.toServer && !before.is(errorWord),
 		isOtherField && !m.toVerb && m.score != labelScore:
 		return mention{}
 	}
@@ -168,8 +171,9 @@ func (ts tokens) notationAt(i int) mention {
 		(before.kind != wordToken || startsWithAny(before.text, "http", "nio", "bio", "apr")):
 		// A connector is named for its protocol and port.
 		return mention{first: name, last: i, score: labelScore}
-	case (before.is(preposition) && before.text != "for" || before.is(verb) || before.text == "address") && strings.Trim(gap, ` '"[`) == "" &&
-		gap[0] == ' ' && (after.gap != " " || after.is(filler)):
+	case before.is(errorWord) && len(number.text) > len("125") && strings.Trim(gap, ": ") == "" && after.kind == noToken,
+		(before.is(preposition) && before.text != "for" || before.is(verb) || before.text == "address") && strings.Trim(gap, ` '"[`) == "" &&
+			gap[0] == ' ' && (after.gap != " " || after.is(filler)):
 		return mention{first: i, last: i, score: weakScore}
 	}
 	return mention{}
@@ -187,7 +191,7 @@ func endsHost(host token, gap string) bool {
 // hasNoHost accepts the gap of ":80", but not that of `"pid":80`.
 func hasNoHost(gap string) bool {
 	rest, found := strings.CutSuffix(gap, ":")
-	return found && (endsInAny(rest, " ", "=", "(", "[", "//") || len(rest) > 1 && endsInAny(rest, `"`, "'"))
+	return found && (endsInAny(rest, " ", "=", "(", "[", "//") || len(rest) > 1 && endsInAny(rest, `"`, "'", "-]"))
 }
 
 // labelOf finds the word that calls a number a port: "port" in any punctuation, a protocol, or htons.
@@ -212,7 +216,10 @@ func (ts tokens) labelOf(i int) (label int, found bool) {
 
 // nameStart goes back to the start of a name such as "broker-0.kafka".
 func (ts tokens) nameStart(i int) int {
-	for i > 0 && len(ts[i].gap) == 1 && (strings.Contains(".-_", ts[i].gap) || ts[i].gap == "/" && ts[i].kind == numberToken) {
+	for range min(i, maxName) {
+		if gap := ts[i].gap; gap != "." && gap != "-" && gap != "_" && (gap != "/" || ts[i].kind != numberToken) {
+			break
+		}
 		i--
 	}
 	return i
@@ -263,41 +270,10 @@ func (ts tokens) pathAt(i int) mention {
 }
 
 // linksOf reads outwards from some tokens for as long as the words are filler.
-func (ts tokens) linksOf(first, last int) (l links) {
-	l.toPeer = containsAny(ts[first].gap, "->")
-	strangers := 0
-	if ts.at(first-1).is(filler) || ts[first].is(filler) {
-		strangers = maxStrangers
-	}
-	// direct holds until an unknown word is passed.
-	for i, direct := first-1, true; i >= max(0, first-maxLink) && !l.toVerb && !endsSentence(ts[i+1].gap); i-- {
-		t := ts[i]
-		if t.is(peerWord) && direct {
-			// The local end of a connection comes before an arrow.
-			l.toPeer = l.toPeer || !strings.HasPrefix(ts.at(last+1).gap, "->")
-			break
-		}
-		switch {
-		case t.is(verb):
-			negation := ts.at(i - 1)
-			if negation.is(preposition) {
-				negation = ts.at(i - 2)
-			}
-			l.toVerb, l.toPeer = true, l.toPeer || negation.text == "ldap"
-			l.toError = l.toError || negation.is(failWord) || negation.text == "not" || negation.text == "t"
-		case t.is(filler):
-			l.toError = l.toError || direct && t.is(errorWord|failWord) && !isLevel(t)
-		case ts.isAside(i), i == first-1 && endsInAny(ts[first].gap, "/") && t.kind == wordToken:
-			// A scheme, or the name in Java's "name/address".
-			if ts.at(i+1).gap == "/" {
-				i = ts.nameStart(i)
-			}
-		case strangers > 0 && t.kind == wordToken && !strings.ContainsAny(ts[i+1].gap, `,:'"`):
-			strangers, direct = strangers-1, false
-		default:
-			i = 0
-		}
-	}
+func (ts tokens) linksOf(first, last int) links {
+	l := ts.linksBefore(first)
+	// A connection is written as "local->remote".
+	l.toPeer = l.toPeer && !strings.HasPrefix(ts.at(last+1).gap, "->") || strings.Contains(ts[first].gap, "->")
 	for i := last + 1; i < min(len(ts), last+maxLink) && !l.toError && !endsSentence(ts[i].gap); i++ {
 		if !ts[i].is(filler|verb) && !ts.isAside(i) {
 			break
@@ -305,6 +281,46 @@ func (ts tokens) linksOf(first, last int) (l links) {
 		l.toError = ts[i].is(errorWord) || ts[i].text == "failed"
 	}
 	return l
+}
+
+func (ts tokens) linksBefore(first int) (l links) {
+	strangers, direct := 0, true
+	if ts.at(first-1).is(filler) || ts[first].is(filler) {
+		strangers = maxStrangers
+	}
+	for i := first - 1; i >= max(0, first-maxLink) && !endsSentence(ts[i+1].gap); i-- {
+		switch t, next := ts[i], ts[i+1]; {
+		case t.is(peerWord) && direct:
+			return links{toPeer: true, toError: l.toError}
+		case t.is(verb):
+			// One listens for something that is elsewhere, and binds to a directory to log in.
+			l.toVerb, l.toPeer = direct || next.text != "for", ts.at(i-1).text == "ldap"
+			l.toError = l.toError || next.text == "failed" || ts.isNegated(i)
+			return l
+		case t.is(filler):
+			l.toError = l.toError || direct && t.is(errorWord|failWord) && !isLevel(t)
+			l.toServer = l.toServer || t.text == "server" && (next.text == "on" || next.text == "at")
+		case ts.isAside(i):
+		case i == first-1 && t.kind == wordToken && strings.HasSuffix(next.gap, "/"):
+			// This is a scheme, or the name in Java's "name/address".
+			i = ts.nameStart(i)
+		case strangers > 0 && t.kind == wordToken && !strings.ContainsAny(next.gap, `,:'"`):
+			strangers, direct = strangers-1, false
+		default:
+			return l
+		}
+	}
+	return l
+}
+
+// isNegated reports whether a verb ends a phrase such as "cannot bind" or "failed to open a listening".
+func (ts tokens) isNegated(verbAt int) bool {
+	for i := verbAt - 1; ts.at(i).is(filler|verb) && !strings.ContainsAny(ts[i+1].gap, ":,."); i-- {
+		if ts[i].is(failWord) || ts[i].text == "not" {
+			return true
+		}
+	}
+	return false
 }
 
 // isAside accepts what a link passes over though it is no word: an address, a descriptor or an errno.

@@ -2,6 +2,7 @@ package target
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -162,14 +163,25 @@ func (near neighbour) hint(f failure, after bool) hint {
 	}
 	h.bind, _ = ts.bindOf(m, near.lower)
 	isOther := func(other mention) bool { return ts[other.last].text != ts[m.last].text }
-	// Any other address may be one that the program connects to.
-	isLocal := m.toVerb || ts.at(m.first-1).text == "on" || h.bind.Addr.IsUnspecified() ||
-		m.first == m.last || ts[m.first].is(filler) && !strings.HasSuffix(ts[m.first].gap, "//") || strings.HasSuffix(ts[m.first].gap, `("`) ||
-		ts.at(m.first-1).is(filler) && (h.bind.Addr.IsLoopback() || ts.at(m.first-2).text == "on")
-	if h.bind.Port == 0 || f.onUnix || !isLocal || slices.ContainsFunc(mentions, isOther) {
+	if h.bind.Port == 0 || f.onUnix || !ts.isOwn(m, h.bind.Addr) || slices.ContainsFunc(mentions, isOther) {
 		return hint{}
 	}
 	return h
+}
+
+// isOwn reports whether a mention is of where the program listens, and not of what it connects to.
+func (ts tokens) isOwn(m mention, addr netip.Addr) bool {
+	first, before := ts[m.first], ts.at(m.first-1)
+	switch {
+	case first.kind == wordToken && isPortWord(first.text):
+		// "REDIS_PORT" is that of something else.
+		return before.is(filler|verb) || !slices.Contains([]string{"_", ".", "-"}, first.gap)
+	case m.toVerb, m.toServer, addr.IsUnspecified(), m.first == m.last, endsInAny(first.gap, `("`, `('`):
+		return true
+	case first.is(filler) && !strings.HasSuffix(first.gap, "//"):
+		return true
+	}
+	return before.text == "on" || before.is(filler) && (addr.IsLoopback() || ts.at(m.first-2).text == "on")
 }
 
 // rankOf judges a line by what its words say that it is about.

@@ -34,16 +34,16 @@ var roles = rolesOf(map[role]string{
 		"host hostname socket sockets sock server service addr address addresses local localaddress endpoint interface " +
 		"url uri ip ipv inet af sa sin family pton flowinfo htonl htons reason cause msg errmsg message " +
 		"http https ws wss grpc tls ssl stream dgram info warn warning debug level os errno err code unix path sun file " +
-		"create open start by",
+		"create open start while by",
 	filler | preposition: "to on for at",
-	verb:                 "bind binding listen listening listener bindexception binderror",
-	filler | errorWord: "use bound used allocated eaddrinuse addrinuse wsaeaddrinuse taken occupied permission denied permitted " +
+	verb:                 "bind binding listen listening listener bindexception binderror serversocket",
+	filler | errorWord: "use bound used allocated eaddrinuse addrinuse wsaeaddrinuse taken occupied busy permission denied permitted " +
 		"eacces eperm permissiondenied assign available eaddrnotavail addrnotavailable",
 	filler | failWord:     "failed fail failure error cannot can could couldn unable problem exception fatal another",
 	filler | protocolWord: "tcp udp sctp tcpv udpv",
 	filler | afterLabel:   "s number no is invalid value already in use bound",
 	peerWord: "from by via peer client remote upstream backend target destination dst dest dial dialing connect " +
-		"connecting connected ldap ldaps get post put",
+		"connecting connected ldap ldaps get post put request reach",
 	counter: "errno err error code status pid tid uid gid fd line backlog thread worker id attempt retry version rc ret",
 	startWord: "start starting bind binding launching opening creating initializing initialized initialize " +
 		"attempting trying run serve listen",
@@ -51,7 +51,7 @@ var roles = rolesOf(map[role]string{
 	sideWord: "metrics health healthz debugger dt pprof prometheus jmx admin inspector",
 	trafficWord: "get post put head connect connecting connected dial dialing request response accepted peer client " +
 		"upstream backend remote database db refused timeout sending forwarding successfully bound instead fallback " +
-		"falling getenv environ stopped stopping closed closing",
+		"falling waiting reach getenv environ stopped stopping closed closing",
 })
 
 func rolesOf(lists map[role]string) map[string]role {
