@@ -3,12 +3,14 @@ package cli
 import (
 	"errors"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/portdrift/portdrift/internal/analysis/explain"
 	"github.com/portdrift/portdrift/internal/cli/render"
 	"github.com/portdrift/portdrift/internal/cli/target"
-	"github.com/portdrift/portdrift/internal/model/query"
+	"github.com/portdrift/portdrift/internal/model/report"
 )
 
 func whyCommand(o *options) *cobra.Command {
@@ -19,10 +21,14 @@ func whyCommand(o *options) *cobra.Command {
 TARGET is one of:
   a port or address   53, 53/udp, 169.254.25.10:53, [::1]:53
   an object           pod/NAME, ds/NAME, deploy/NAME, sts/NAME, job/NAME, svc/NAME
+  a systemd unit      unit/NAME
   an error line       a bind error or a FailedScheduling message, in quotes
-  -                   a log on standard input`,
+  -                   a log on standard input
+
+Where no agent saw a failing pod's bind, its log is read with your own rights.`,
 		Example: `portdrift why 53/udp --node node1
 portdrift why ds/node-exporter -n monitoring
+portdrift why unit/etcd
 portdrift why 'listen tcp :9100: bind: address already in use'
 kubectl logs --previous web-0 | portdrift why -`,
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -31,34 +37,40 @@ kubectl logs --previous web-0 | portdrift why -`,
 			if err != nil {
 				return err
 			}
-			if len(subject.Binds) == 0 && o.offline() && len(o.from) == 0 {
-				return errors.New("--local alone knows no pods: add --kubeconfig or --from")
-			}
-			s, err := o.open(cmd)
-			if err != nil {
-				return err
-			}
-			defer s.close()
-			q := query.Why{Scope: o.scope(), Pasted: subject.Pasted, Denied: subject.Denied, Object: subject.Object, Scheduling: subject.Scheduling}
-			for _, bind := range subject.Binds {
-				q.Places = append(q.Places, query.PlaceOf(bind))
-			}
-			var noTemplate error
-			if q.Object.Name != "" {
-				q.Object.Namespace = o.objectNamespace()
-				q.Workload, noTemplate = s.template(cmd.Context(), q.Object)
-			}
-			answer, err := ask(cmd.Context(), s, query.Answerer.Why, q)
-			if err != nil {
-				return err
-			}
-			if noTemplate != nil {
-				answer.Notes = append(answer.Notes, "Only its pods were judged, and not its template: "+noTemplate.Error()+".")
-			}
-			answer.Coverage.Gaps = append(answer.Coverage.Gaps, s.minorGaps...)
-			return show(cmd, o, answer, (*render.Page).Why)
+			return o.why(cmd, subject)
 		},
 	}
+}
+
+func (o *options) why(cmd *cobra.Command, subject target.Target) error {
+	if subject.UnixPath != "" {
+		nothingAsked := report.Coverage{Since: report.Stamp(time.Now()), Gaps: []report.Gap{}}
+		return show(cmd, o, report.Why{Answer: explain.UnixSocket(subject.UnixPath, subject.Denied), Coverage: nothingAsked}, (*render.Page).Why)
+	}
+	if (subject.Object.Name != "" || subject.Scheduling != nil) && o.offline() && len(o.from) == 0 {
+		return errors.New("--local alone knows no pods: add --kubeconfig or --from")
+	}
+	s, err := o.open(cmd)
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	q := subject.Question()
+	q.Scope = o.scope()
+	var noTemplate error
+	if q.Object.Name != "" {
+		q.Object.Namespace = o.objectNamespace()
+		q.Workload, noTemplate = s.template(cmd.Context(), q.Object)
+	}
+	answer, err := s.askWithLogs(cmd.Context(), q)
+	if err != nil {
+		return err
+	}
+	if noTemplate != nil {
+		answer.Notes = append(answer.Notes, "Only its pods were judged, and not its template: "+noTemplate.Error()+".")
+	}
+	answer.Coverage.Gaps = append(answer.Coverage.Gaps, s.minorGaps...)
+	return show(cmd, o, answer, (*render.Page).Why)
 }
 
 func (o *options) target(cmd *cobra.Command, argument string) (target.Target, error) {

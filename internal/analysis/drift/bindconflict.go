@@ -2,7 +2,6 @@ package drift
 
 import (
 	"slices"
-	"time"
 
 	"github.com/portdrift/portdrift/internal/analysis/advice"
 	"github.com/portdrift/portdrift/internal/analysis/ledger"
@@ -12,7 +11,7 @@ import (
 	"github.com/portdrift/portdrift/internal/model/report"
 )
 
-// BindConflict is a pod that cannot bind a port because someone else holds it.
+// BindConflict is a pod or host daemon that cannot bind a port because someone else holds it.
 const BindConflict report.Kind = "BindConflict"
 
 func init() {
@@ -25,22 +24,7 @@ func init() {
 
 func bindConflict(n *Node, p *ledger.Port) (findings []*report.Finding) {
 	for _, v := range victims(n, p) {
-		f := finding(report.Critical, v.bind.Addr, v.who, ledger.Owners(v.holders)...)
-		f.Confidence, f.Until = v.confidence, until(v.pod)
-		holder, holds := v.holders[0], wording.AllHold(v.holders)
-		summary, obstacle, fix := wording.CannotBind, holds, advice.ForHolder(n.Node, holder, v.side())
-		if v.confidence == report.Likely {
-			summary = wording.LikelyCannotBind
-		}
-		otherPodListens := holder.Pod != nil && holder.Pod != v.pod && holder.State == port.Listen
-		if v.released {
-			summary, obstacle = wording.CouldNotBind, wording.WhenItLastTried.With(holds)
-			fix = wording.RestartPod.With(advice.Recreate(v.pod), fix)
-		} else if otherPodListens && (!p.Declares(v.pod) || !p.Declares(holder.Pod)) {
-			fix = wording.Sentences.With(fix, wording.DeclaringIsNoCure)
-		}
-		f.Reasons = &report.FindingReasons{Summary: summary.Of(v.who).At(p.Key, v.bind.Addr).With(holds), Obstacle: obstacle, Fix: fix}
-		findings = append(findings, f)
+		findings = append(findings, v.conflict(n.Node, p))
 	}
 	findings = append(findings, refusedForService(n, p)...)
 	// Of a workload's pods, only the first gets a finding. That should be a live one, or else the last to have ended.
@@ -53,11 +37,61 @@ func bindConflict(n *Node, p *ledger.Port) (findings []*report.Finding) {
 	return findings
 }
 
-func until(pod *object.Pod) time.Time {
-	if !pod.Finished() {
-		return time.Time{}
+// ConflictOf is the BindConflict that a failed bind would be, whoever made it. It is nil if nothing was in the way.
+// released says that the port has come free since.
+func ConflictOf(n *ledger.Node, p *ledger.Port, failure ledger.Failure) (f *report.Finding, released bool) {
+	v := victimOf(n, p, failure)
+	if len(v.holders) == 0 {
+		return nil, false
 	}
-	return pod.Ended().Add(aftermath)
+	return v.conflict(n, p), v.released
+}
+
+func (v victim) conflict(n *ledger.Node, p *ledger.Port) *report.Finding {
+	f := finding(report.Critical, v.bind.Addr, v.who, ledger.Owners(v.holders)...)
+	f.Confidence, f.Until = v.confidence, v.until
+	holds := wording.AllHold(v.holders)
+	summary, obstacle := wording.CannotBind, holds
+	switch {
+	case v.self:
+		holds = wording.CollidesWithItself.At(p.Key, v.holders[0].Addr)
+		obstacle = summary.Of(v.who).At(p.Key, v.bind.Addr).With(holds)
+	case v.released:
+		summary, obstacle = wording.CouldNotBind, wording.WhenItLastTried.With(holds)
+	case v.confidence == report.Likely:
+		summary = wording.LikelyCannotBind
+	}
+	f.Reasons = &report.FindingReasons{Summary: summary.Of(v.who).At(p.Key, v.bind.Addr).With(holds), Obstacle: obstacle, Fix: v.fix(n, p)}
+	return f
+}
+
+func (v victim) fix(n *ledger.Node, p *ledger.Port) report.Reason {
+	holder := v.holders[0]
+	var fix report.Reason
+	switch {
+	case v.self:
+		fix = advice.ForItself(v.who, v.bind, holder.Socket)
+	case v.who.Kind == report.OwnerUnit && holder.Same(ledger.Identity{Who: v.who}) && !holder.Owner.Activated:
+		fix = wording.OwnUnitHolds.Of(holder.Who).Ports(p.Key)
+	default:
+		fix = advice.ForHolder(n, holder, v.side)
+	}
+	otherPodListens := holder.Pod != nil && holder.Pod != v.pod && holder.State == port.Listen
+	switch {
+	case v.daemon && v.released:
+		fix = advice.AndRestart(wording.PortIsFreeNow, v.who).With(wording.IfItRecurs.With(fix))
+	case v.daemon:
+		fix = advice.AndRestart(fix, v.who)
+	case v.pod == nil:
+	case v.released:
+		fix = wording.RestartPod.With(advice.Recreate(v.pod), fix)
+	case otherPodListens && (!p.Declares(v.pod) || !p.Declares(holder.Pod)):
+		fix = wording.Sentences.With(fix, wording.DeclaringIsNoCure)
+	}
+	if v.gaveUp {
+		return wording.Sentences.With(fix, wording.StaysAVictim.For(port.FailureTTL))
+	}
+	return fix
 }
 
 // refusedForService finds the binds that an eBPF program is likely to have refused, since a Service has the port.
@@ -70,7 +104,7 @@ func refusedForService(n *Node, p *ledger.Port) (findings []*report.Finding) {
 		e, who := p.Exposures[at], failure.Who
 		who.PID = 0
 		f := finding(report.Critical, failure.Addr, who, e.Who())
-		f.Confidence, f.Until = report.Likely, until(failure.Pod)
+		f.Confidence, f.Until = report.Likely, until(failure)
 		refused := wording.RefusedForService.At(p.Key, failure.Addr).Of(e.Who()).With(wording.Via(e.Via))
 		f.Reasons = &report.FindingReasons{Summary: wording.CannotBindBecause.Of(who).With(refused), Obstacle: refused, Fix: advice.ForExposure(e, p.Key)}
 		findings = append(findings, f)

@@ -63,8 +63,15 @@ func byRank(a, b option) int {
 		}
 		return 0
 	}
+	// Of two victims, the pod is the one whose owner looks at its Events.
+	hostVictim := func(f option) int {
+		if f.Kind == BindConflict && f.Subject.Kind != report.OwnerPod {
+			return 1
+		}
+		return 0
+	}
 	return cmp.Or(b.Severity.Rank()-a.Severity.Rank(), RuleOf(a.Kind).precedence-RuleOf(b.Kind).precedence,
-		single(a)-single(b), cmp.Compare(a.ID, b.ID))
+		single(a)-single(b), hostVictim(a)-hostVictim(b), cmp.Compare(a.ID, b.ID))
 }
 
 // option is a candidate with its Acceptance.

@@ -36,10 +36,13 @@ func orphanedBind(n *Node, p *ledger.Port) []*report.Finding {
 	}
 	f.Reasons.Summary, f.Reasons.Fix = holds, fix
 	for _, victim := range victims(n, p) {
-		if !victim.pod.Finished() && slices.ContainsFunc(victim.holders, func(s ledger.Socket) bool { return s.Socket == orphan.Socket }) {
+		if (victim.pod == nil || !victim.pod.Finished()) && slices.ContainsFunc(victim.holders, func(s ledger.Socket) bool { return s.Socket == orphan.Socket }) {
 			f.Severity, f.Confidence = report.Critical, victim.confidence
 			f.Subject, f.Holders = victim.who, []report.Owner{orphan.Who}
 			f.Reasons.Summary, f.Reasons.Obstacle = wording.BlockedByOrphan.Of(victim.who).With(holds), holds
+			if victim.daemon {
+				f.Reasons.Fix = advice.AndRestart(fix, victim.who)
+			}
 			break
 		}
 	}

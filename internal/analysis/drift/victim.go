@@ -3,8 +3,7 @@ package drift
 import (
 	"cmp"
 	"slices"
-
-	corev1 "k8s.io/api/core/v1"
+	"time"
 
 	"github.com/portdrift/portdrift/internal/analysis/advice"
 	"github.com/portdrift/portdrift/internal/analysis/ledger"
@@ -13,43 +12,31 @@ import (
 	"github.com/portdrift/portdrift/internal/model/report"
 )
 
-// victim is a pod that cannot bind the port.
+// victim is a pod or host daemon that cannot bind the port.
 type victim struct {
+	// pod is nil for a host process.
 	pod        *object.Pod
 	who        report.Owner
+	side       advice.Side
 	bind       port.Bind
 	confidence report.Confidence
 	holders    []ledger.Socket
-	// released means that the holders have gone since the bind failed.
-	released bool
+	// until is that of its finding.
+	until time.Time
+	// released means that the holders have gone since the bind failed, and self that they were its own sockets.
+	released, self bool
+	// daemon marks a host process that systemd is to start again, and gaveUp one whose unit has no process.
+	daemon, gaveUp bool
 }
 
-func (v victim) side() advice.Side {
-	side := advice.PodSide(v.pod, port.Owner{Process: v.who.Process})
-	side.Addr = v.bind.Addr
-	return side
-}
-
-// victims lists the pods that were seen to fail, and then those that are likely to have.
+// victims lists those that were seen to fail, and then the pods that are likely to have.
 func victims(n *Node, p *ledger.Port) []victim {
 	var found []victim
 	for _, failure := range p.Failures {
 		if !Unrecovered(n.Node, p, failure) {
 			continue
 		}
-		v := victim{pod: failure.Pod, who: failure.Who, bind: failure.Bind, confidence: report.Confirmed}
-		v.who.PID = 0
-		inTheWay := func(s ledger.Socket) bool {
-			return failure.Against(s.Socket) != port.Apart && (s.Owner.ContainerID == "" || s.Owner.ContainerID != failure.Owner.ContainerID)
-		}
-		// With no holder at the time, the bind failed for another reason, whoever has come since.
-		if then := filter(failure.Held, inTheWay); len(then) > 0 {
-			v.holders = filter(p.Sockets, inTheWay)
-			if len(v.holders) == 0 {
-				// A snapshot shows that a listener has gone. For any other socket, that takes a probe.
-				v.holders = then
-				v.released = slices.ContainsFunc(then, listens) || n.Probed(port.SetOfKeys(p.Key))
-			}
+		if v := victimOf(n.Node, p, failure); len(v.holders) > 0 {
 			found = append(found, v)
 		}
 	}
@@ -64,10 +51,54 @@ func victims(n *Node, p *ledger.Port) []victim {
 			return bind.Against(s.Socket) != port.Apart && (s.State != port.TimeWait || !s.Accepted)
 		})
 		if len(holders) > 0 {
-			found = append(found, victim{pod: claim.Pod, who: claim.Who(), bind: bind, confidence: report.Likely, holders: holders})
+			side := advice.PodSide(claim.Pod, port.Owner{})
+			side.Addr = bind.Addr
+			found = append(found, victim{
+				pod: claim.Pod, who: claim.Who(), side: side, bind: bind, confidence: report.Likely, holders: holders, until: podUntil(claim.Pod),
+			})
 		}
 	}
 	return found
+}
+
+// victimOf has no holders if there was none at the time. The bind then failed for another reason, whoever has come since.
+func victimOf(n *ledger.Node, p *ledger.Port, f ledger.Failure) victim {
+	v := victim{pod: f.Pod, who: f.Who, side: advice.FailureSide(n, f), bind: f.Bind, confidence: report.Confirmed, until: until(f)}
+	v.who.PID = 0
+	v.daemon = f.Pod == nil && (ForSocketUnit(f) || !n.Party(ledger.Socket{Socket: &port.Socket{Owner: f.Owner}}).IsOneOff())
+	v.gaveUp = v.daemon && v.until.Equal(f.Last.Add(port.FailureTTL))
+	inTheWay := func(s ledger.Socket) bool {
+		return f.Against(s.Socket) != port.Apart && (s.Owner.ContainerID == "" || s.Owner.ContainerID != f.Owner.ContainerID)
+	}
+	if f.MetItself() {
+		v.self, v.holders = true, []ledger.Socket{{Socket: f.Held[0].Socket, Identity: ledger.Identity{Who: v.who, Pod: f.Pod}}}
+		if advice.AcrossFamilies(f.Bind, f.Held[0].Socket) {
+			// Programs that bind both wildcards mostly expect this, and it may have ended for another reason.
+			v.confidence = report.Likely
+		}
+	} else if then := filter(f.Held, inTheWay); len(then) > 0 {
+		v.holders = filter(p.Sockets, inTheWay)
+		if len(v.holders) == 0 {
+			// A snapshot shows that a listener has gone. For any other socket, that takes a probe.
+			v.holders = then
+			v.released = slices.ContainsFunc(then, listens) || n.Probed(port.SetOfKeys(p.Key))
+		}
+	}
+	return v
+}
+
+func until(f ledger.Failure) time.Time {
+	if f.Pod == nil {
+		return daemonUntil(f)
+	}
+	return podUntil(f.Pod)
+}
+
+func podUntil(pod *object.Pod) time.Time {
+	if !pod.Finished() {
+		return time.Time{}
+	}
+	return pod.Ended().Add(aftermath)
 }
 
 func failingWithout(n *ledger.Node, claim ledger.Claim) bool {
@@ -89,38 +120,4 @@ func (n *Node) failedOnMany(claim ledger.Claim) bool {
 		}
 	}
 	return n.failures[cmp.Or(claim.Pod.StaticUID, claim.Pod.UID)] > report.ManyPorts
-}
-
-// foundAnother reports whether the process took another port in place of the one that it missed. A declared port has
-// no stand-in but in its own range, and stands in for an undeclared one only at the end of a search.
-func foundAnother(n *ledger.Node, p *ledger.Port, f ledger.Failure) bool {
-	if p.Declares(f.Pod) {
-		return f.MovedOn && n.InDeclaredRange(f.Pod, p.Key)
-	}
-	next := port.Key{Protocol: p.Protocol, Port: f.MovedTo}
-	isNext := func(c port.Claim) bool { return c.Key == next }
-	endsSearch := func(last port.FailedBind) bool {
-		return last.Owner.ContainerID == f.Owner.ContainerID && last.MovedTo == f.MovedTo && last.LikeSearch()
-	}
-	return f.MovedOn &&
-		(f.Fallback != 0 || !slices.ContainsFunc(f.Pod.Claims, isNext) || slices.ContainsFunc(n.Snapshot.FailedBinds, endsSearch))
-}
-
-// Unrecovered reports whether a failed bind is that of a pod which still suffers from it, or has failed for good.
-func Unrecovered(n *ledger.Node, p *ledger.Port, f ledger.Failure) bool {
-	pod := f.Pod
-	if pod == nil || pod.Terminating() || pod.Phase == corev1.PodSucceeded {
-		return false
-	}
-	bound := func(s ledger.Socket) bool { return s.Is(pod) && s.Who.Container == f.Who.Container }
-	failing := pod.Failing(n.Now) != nil
-	switch {
-	case slices.ContainsFunc(p.Sockets, bound), foundAnother(n, p, f):
-		return false
-	case failing || p.Declares(pod):
-		return true
-	default:
-		// A process that failed once and ended, in a pod that runs on, was no server.
-		return f.Owner.PID != 0 || n.Now.Sub(f.Last) < object.StableAfter
-	}
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/portdrift/portdrift/internal/analysis/wording"
+	"github.com/portdrift/portdrift/internal/model/query"
 	"github.com/portdrift/portdrift/internal/model/report"
 )
 
@@ -46,6 +47,7 @@ func (o outcome) answer() report.Answer {
 		}
 		n.Group = groups[key]
 		answer.Nodes[i], answer.Gaps = n, append(answer.Gaps, j.gaps...)
+		answer.LogsWanted = append(answer.LogsWanted, j.logsWanted[:min(len(j.logsWanted), query.MaxLogs-len(answer.LogsWanted))]...)
 	}
 	answer.Gaps = distinct(answer.Gaps)
 	return answer

@@ -16,7 +16,7 @@ import (
 
 // PlanCheck gives the probes that Check needs.
 func PlanCheck(selected view.Selection, q query.Check) (Plan, error) {
-	f := selection{selected}.newForecast(q.Workloads, q.Services)
+	f := selection{Selection: selected}.newForecast(q.Workloads, q.Services)
 	var ports port.Ranges
 	judgements := 0
 	for _, workload := range q.Workloads {
@@ -56,7 +56,7 @@ func (s selection) noEligibleNode(workload *object.Workload) bool {
 // and makes each only then: all of them together can be larger than the View.
 func Check(selected view.Selection, q query.Check) iter.Seq[report.Result] {
 	return func(yield func(report.Result) bool) {
-		f := selection{selected}.newForecast(q.Workloads, q.Services)
+		f := selection{Selection: selected}.newForecast(q.Workloads, q.Services)
 		pods := f.planAll(q.Workloads)
 		for _, workload := range q.Workloads {
 			if !yield(result(workload.Ref, f.checkWorkload(workload, pods[workload]))) {

@@ -14,7 +14,11 @@ import (
 )
 
 // selection is what a question is answered from.
-type selection struct{ view.Selection }
+type selection struct {
+	view.Selection
+	// logged is what the caller has read in containers' logs.
+	logged []query.Logged
+}
 
 func (s selection) join(node *object.Node, ports port.Set) *ledger.Node {
 	return ledger.JoinPorts(s.Node(node), ports)

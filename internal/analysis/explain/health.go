@@ -14,19 +14,14 @@ import (
 
 // judgeHealth judges a pod in whose way nothing was found.
 func (j *judgement) judgeHealth(n *ledger.Node, pod *object.Pod) {
-	failing := pod.Failing(n.Now)
-	if failing != nil && failing.State == object.Running && failing.Ready && len(j.unserved(pod.Ref())) == 0 {
-		failing = nil
-	}
+	failing := j.failingIn(n, pod)
 	switch {
 	case pod.Stuck != nil && pod.Finished():
 		j.markNotPorts(report.CauseOther, wording.KubeletSays.Named(pod.Stuck.Message), noFix)
 	case pod.NoSandbox:
 		j.markNotPorts(report.CauseOther, wording.NoSandbox, noFix)
 	case failing != nil && !pod.HostNetwork:
-		who := ledger.PodOwner(pod, failing.Name)
-		j.markNotPorts(report.CauseOther, wording.FailingOffHost.Of(who), wording.ReadLog.Of(who))
-		j.addNote(wording.HolderInsidePod)
+		j.judgeFailingOffHost(n, pod, failing)
 	case failing != nil:
 		j.markUnknown(n, allLedgers...)
 		j.judgeFailing(n, pod, failing)
@@ -36,6 +31,78 @@ func (j *judgement) judgeHealth(n *ledger.Node, pod *object.Pod) {
 		j.markNotPorts(report.CauseOther, notStarted(pod), noFix)
 	default:
 		j.judgeRunning(n, pod)
+	}
+	if failing != nil && failing.State == object.Running {
+		j.addNote(wording.UpBetweenCrashes.Of(ledger.PodOwner(pod, failing.Name)).For(n.Now.Sub(failing.Started)))
+	}
+}
+
+// failingIn returns the first failing container, less those that are up again and show that they will stay so.
+func (j *judgement) failingIn(n *ledger.Node, pod *object.Pod) *object.Container {
+	for i := range pod.Containers {
+		c := &pod.Containers[i]
+		serves := c.State == object.Running && c.Ready && pod.HostNetwork && listensOnHost(n, c)
+		if c.Failing(n.Now) && (!serves && !c.Recovered(n.Now) || len(j.unserved(pod.Ref())) > 0) {
+			return c
+		}
+	}
+	return nil
+}
+
+// listensOnHost reports whether a container's present run has a listener in the node's network.
+func listensOnHost(n *ledger.Node, c *object.Container) bool {
+	if !n.Sees(port.SourceSockets) {
+		return false
+	}
+	for s := range n.Snapshot.Listeners() {
+		if s.Owner.ContainerID == c.ID {
+			return true
+		}
+	}
+	return false
+}
+
+func stateOf(pod *object.Pod, c *object.Container, r report.Reason) report.Reason {
+	return r.Of(ledger.PodOwner(pod, c.Name)).Named(cmp.Or(c.Reason, "restarting")).Count(int(c.ExitCode))
+}
+
+// judgeKilled reports whether the runtime gives a cause of its own for a container's end.
+func (j *judgement) judgeKilled(pod *object.Pod, c *object.Container) bool {
+	switch who := ledger.PodOwner(pod, c.Name); {
+	case c.LastRun == nil:
+		return false
+	case c.LastRun.Reason == "StartError":
+		j.markNotPorts(report.CauseOther, wording.NeverStarted.Of(who), wording.SeeStartError.Of(who))
+	case c.LastRun.Reason == "OOMKilled":
+		j.markNotPorts(report.CauseOther, wording.OutOfMemory.Of(who), noFix)
+	default:
+		return false
+	}
+	return true
+}
+
+func (j *judgement) judgeFailingOffHost(n *ledger.Node, pod *object.Pod, failing *object.Container) {
+	if j.judgeKilled(pod, failing) {
+		return
+	}
+	who := ledger.PodOwner(pod, failing.Name)
+	switch log, read := j.wantLog(pod, failing); {
+	case sawPodBinds(n, failing):
+		j.markNotPorts(report.CauseOther, wording.FailingOffHost.Of(who), readLog(pod, failing))
+		j.addNote(wording.NoBindFailedInPod)
+	case read && len(log.Places) == 0 && !log.Portless:
+		j.markNotPorts(report.CauseOther, wording.FailingOffHost.Of(who), readLog(pod, failing))
+		j.addNote(wording.LogIsClean.Of(who))
+	case log.Portless:
+		j.decide(report.Unknown, wording.BindsUnseen.With(wording.LoggedPortless.Of(who), wording.PodBindsUnseen))
+		j.addNote(wording.HolderInsidePod)
+		j.addFix(readLog(pod, failing))
+	default:
+		j.markNotPorts(report.CauseOther, wording.FailingOffHost.Of(who), readLog(pod, failing))
+		j.addNote(wording.HolderInsidePod)
+		if n.Snapshot != nil {
+			j.gaps = append(j.gaps, wording.Gap(j.node, port.SourceBinds, wording.PodBindsUnseen))
+		}
 	}
 }
 
@@ -76,44 +143,30 @@ func (j *judgement) blockRetry(n *ledger.Node, pod *object.Pod) {
 
 // judgeFailing says that nothing holds the pod's ports only if all that could was seen.
 func (j *judgement) judgeFailing(n *ledger.Node, pod *object.Pod, failing *object.Container) {
-	who := ledger.PodOwner(pod, failing.Name)
-	withState := func(r report.Reason) report.Reason {
-		return r.Of(who).Named(cmp.Or(failing.Reason, "restarting")).Count(int(failing.ExitCode))
-	}
-	pipeLog := wording.PipeLog.Of(who)
-	if pod.Finished() {
-		pipeLog = wording.PipeCurrentLog.Of(who)
-	}
+	state := stateOf(pod, failing, wording.IsFailing)
 	switch {
 	case j.verdict == report.Unknown || n.Object.Unsupported:
 		if n.Object.Unsupported {
 			j.decide(report.Unknown, wording.OnlyClaims)
 		}
-		j.headline = wording.UnseenAndFailing.With(j.headline, withState(wording.IsFailing))
+		j.headline = wording.UnseenAndFailing.With(j.headline, state)
 		j.hasVictim = true
-		j.addFix(pipeLog)
+		j.addFix(j.pipeLog(pod, failing, hasPreviousLog(pod, failing)))
 		return
-	case failing.LastRun != nil && failing.LastRun.Reason == "StartError":
-		j.markNotPorts(report.CauseOther, wording.NeverStarted.Of(who), wording.SeeStartError.Of(who))
+	case j.judgeKilled(pod, failing):
 		return
-	case n.SawBinds(failing):
-	case failing.LastRun != nil && failing.LastRun.Reason == "OOMKilled":
-		j.markNotPorts(report.CauseOther, wording.OutOfMemory.Of(who), noFix)
-		return
-	default:
+	case !n.SawBinds(failing):
 		if pod.Finished() {
 			j.blockRetry(n, pod)
 		}
 		if j.verdict != report.Blocked {
-			j.markBindsUnseen(n, pod, withState(wording.IsFailing), pipeLog)
+			j.markBindsUnseen(n, pod, state, j.pipeLog(pod, failing, hasPreviousLog(pod, failing)))
 		}
 		return
 	}
-	readLog := wording.ReadLog
-	if pod.Finished() {
-		readLog = wording.ReadCurrentLog
-	}
-	j.markNotPorts(report.CauseOther, withState(wording.FailingUnheld), readLog.Of(who))
+	// The hooks do not see a listen() that fails, nor a bind of SCTP.
+	j.wantLog(pod, failing)
+	j.markNotPorts(report.CauseOther, stateOf(pod, failing, wording.FailingUnheld), readLog(pod, failing))
 	j.addNote(wording.Checked)
 	for _, claim := range pod.Claims {
 		if claim.Port < n.Snapshot.Network.UnprivilegedStart {

@@ -6,6 +6,7 @@ import (
 	"github.com/portdrift/portdrift/internal/analysis/ledger"
 	"github.com/portdrift/portdrift/internal/analysis/wording"
 	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/query"
 	"github.com/portdrift/portdrift/internal/model/report"
 )
 
@@ -28,6 +29,9 @@ type judgement struct {
 	hasVictim, sawFailure bool
 	// leads means that the summary begins with this node, whatever its verdict.
 	leads bool
+	// logsRead are those of the pod that the question has, and logsWanted those that could tell more.
+	logsRead   []query.Logged
+	logsWanted []report.Log
 	remarks
 	followed
 	// excluded means that something other than ports keeps the pod off the node.
@@ -115,6 +119,7 @@ func (j *judgement) absorb(other *judgement) {
 	j.holders = append(j.holders, other.holders...)
 	j.entries = append(j.entries, other.entries...)
 	j.gaps = append(j.gaps, other.gaps...)
+	j.logsWanted = append(j.logsWanted, other.logsWanted...)
 	j.silent, j.hasVictim = j.silent || other.silent, j.hasVictim || other.hasVictim
 	j.followed.absorb(other.followed)
 	j.notes = append(j.notes, other.notes...)

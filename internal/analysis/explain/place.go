@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/portdrift/portdrift/internal/analysis/advice"
+	"github.com/portdrift/portdrift/internal/analysis/drift"
 	"github.com/portdrift/portdrift/internal/analysis/ledger"
 	"github.com/portdrift/portdrift/internal/analysis/traffic"
 	"github.com/portdrift/portdrift/internal/analysis/wording"
@@ -48,7 +49,7 @@ func (s selection) whyPlaces(q query.Why) outcome {
 			continue
 		}
 		for _, place := range q.Places {
-			j.judgePlace(n, place, q.Pasted)
+			j.judgePlace(n, place, q)
 		}
 		for _, place := range trafficPlaces(q) {
 			j.judgePlaceTraffic(n, place)
@@ -144,14 +145,19 @@ func (s selection) failedWithoutHolder(q query.Why, free outcome) outcome {
 	return o
 }
 
-func (j *judgement) judgePlace(n *ledger.Node, place query.Place, pasted bool) {
+func (j *judgement) judgePlace(n *ledger.Node, place query.Place, q query.Why) {
 	var holders []ledger.Socket
+	pasted := q.Pasted
 	ports := where(n.Ports, func(p *ledger.Port) bool { return place.Covers(p.Key) })
 	for _, p := range ports {
 		j.addEntries(n, p)
 		holders = append(holders, j.inTheWay(p, place.Bind(p.Key))...)
 	}
-	j.blockBind(n, holders, advice.WanterSide(n, holders, place.Address))
+	wanter := advice.WanterSide(n, holders, place.Address)
+	if q.Origin == query.FromKubeadm {
+		wanter = kubeadm
+	}
+	j.blockBind(n, holders, wanter)
 	for _, p := range ports {
 		bind := place.Bind(p.Key)
 		if !pasted && n.Snapshot != nil && lacksAddr(&n.Snapshot.Network, place.Address) {
@@ -169,6 +175,8 @@ func (j *judgement) judgePlace(n *ledger.Node, place query.Place, pasted bool) {
 				j.judgeRefusal(f)
 			} else if f.MaybeRefused {
 				j.mention(wording.MaybeRefused.Of(f.Who).At(f.Key, f.Addr))
+			} else if f.MetItself() && !drift.Unrecovered(n, p, f) {
+				continue
 			} else if !f.MovedOn {
 				j.mention(failedToBind(n, f))
 				j.sawFailure = true

@@ -19,7 +19,7 @@ const maxTracedNodes, maxTracedPorts, maxBackends = 100, 8, 8
 
 // PlanBackends names the Services whose endpoints Why needs.
 func PlanBackends(selected view.Selection, q query.Why) (refs []object.Ref) {
-	s := selection{selected}
+	s := selection{selected, q.Logged}
 	if service := s.Objects.Service(q.Object); service != nil && service.Type != corev1.ServiceTypeExternalName {
 		return []object.Ref{q.Object}
 	}
@@ -75,7 +75,7 @@ type tracePlan struct {
 
 // PlanTraces gives what Why needs to ask of each node, beyond its probe.
 func PlanTraces(selected view.Selection, q query.Why) map[string]port.TraceRequest {
-	plan := tracePlan{selection{selected}, map[string]port.TraceRequest{}}
+	plan := tracePlan{selection{selected, q.Logged}, map[string]port.TraceRequest{}}
 	if service := plan.serviceWithAddress(q); service != nil {
 		plan.addClusterIPFlows(service)
 	} else {
@@ -93,7 +93,16 @@ func PlanTraces(selected view.Selection, q query.Why) map[string]port.TraceReque
 				plan.addPackets(&n, served.Key, served.Addr)
 			}
 			plan.addOwnAddress(&n, pod)
+			if mayFailInside(&n, pod) || !pod.HostNetwork && q.Object.Kind == object.KindPod {
+				plan.addInside(&n, pod)
+			}
 		}
+	}
+	if q.Pasted && q.Origin == "" && (q.Portless || len(q.Places) > 0) {
+		plan.addPodFailures(portsOf(q))
+	}
+	if q.Unit != "" {
+		plan.addUnit(unit(q.Unit))
 	}
 	for ref, backends := range plan.Backends {
 		plan.addEndpoints(ref, backends)
@@ -114,7 +123,7 @@ func (p tracePlan) change(n *view.Node, room int, edit func(*port.TraceRequest))
 	}
 	request.Relayed = distinct(request.Relayed)
 	request.Relayed = request.Relayed[:min(len(request.Relayed), port.MaxTraced)]
-	if len(request.Packets)+len(request.Flows)+len(request.Pods)+len(request.Relayed) > 0 {
+	if len(request.Packets)+len(request.Flows)+len(request.Pods)+len(request.Relayed)+len(request.Inside)+len(request.FailedOn) > 0 {
 		p.requests[n.Object.Name] = request
 	}
 }
@@ -264,6 +273,15 @@ func (p tracePlan) addOwnAddress(n *view.Node, pod *object.Pod) {
 				r.Packets = append(r.Packets, to)
 			}
 		})
+	}
+}
+
+func (p tracePlan) addUnit(u unit) {
+	for _, node := range p.Nodes {
+		n := p.Node(node)
+		for _, key := range u.served(&n) {
+			p.addPackets(&n, key, netip.Addr{})
+		}
 	}
 }
 

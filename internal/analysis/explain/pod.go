@@ -43,6 +43,9 @@ func (s selection) judgeRejected(pod *object.Pod, node *object.Node) *judgement 
 // those of its other sockets on which there is a rule or a Service.
 func (s selection) keysOn(pod *object.Pod, node *object.Node) []port.Key {
 	keys := port.KeysOf(pod.Claims)
+	if pod.HostNetwork {
+		keys = distinct(append(keys, s.loggedKeys(pod)...))
+	}
 	snapshot := s.Node(node).Snapshot
 	if snapshot == nil {
 		return keys
@@ -79,16 +82,26 @@ func (s selection) keysOn(pod *object.Pod, node *object.Node) []port.Key {
 func (s selection) judgeBound(pod *object.Pod, node *object.Node) *judgement {
 	j, keys := judge(node.Name), s.keysOn(pod, node)
 	n := s.join(node, port.SetOfKeys(keys...))
-	j.judgeFindings(n, pod)
+	// Replicas share a finding, which names the first of them.
+	n.Pods = append([]*object.Pod{pod}, where(n.Pods, func(other *object.Pod) bool { return other != pod })...)
+	j.judgeFindings(n, func(o report.Owner) bool { return o.IsPod(pod.Namespace, pod.Name) }, pod)
 	for _, key := range keys {
-		j.addEntries(n, n.Port(key))
-		j.judgeFailures(n, n.Port(key), pod)
-		if p := n.Port(key); !pod.HostNetwork && p.Declares(pod) {
+		p := n.Port(key)
+		j.addEntries(n, p)
+		for _, f := range where(p.Failures, func(f ledger.Failure) bool { return f.Pod == pod }) {
+			j.judgeFailure(n, p, f)
+		}
+		if !pod.HostNetwork && p.Declares(pod) {
 			j.noteClients(p)
 		}
 	}
 	for _, claim := range pod.Claims {
 		j.noteWideClaim(n, pod, claim)
+	}
+	in := insideOf(n, pod)
+	j.judgeInside(n, in)
+	if j.logsRead = s.logsOf(pod); j.verdict == report.VerdictFree {
+		j.judgeLogs(n, in)
 	}
 	if j.verdict == report.VerdictFree {
 		j.judgeHealth(n, pod)
@@ -98,23 +111,20 @@ func (s selection) judgeBound(pod *object.Pod, node *object.Node) *judgement {
 	return j
 }
 
-// judgeFindings applies the rules of drift, with no grace, so that the two always agree.
-func (j *judgement) judgeFindings(n *ledger.Node, pod *object.Pod) {
-	isPod := func(o report.Owner) bool { return o.IsPod(pod.Namespace, pod.Name) }
+// judgeFindings applies the rules of drift, with no grace, so that the two always agree. The pod is nil for a unit.
+func (j *judgement) judgeFindings(n *ledger.Node, isAsked func(report.Owner) bool, pod *object.Pod) {
 	blocked := map[port.Key]bool{}
-	// Replicas share a finding, which names the first of them.
-	n.Pods = append([]*object.Pod{pod}, where(n.Pods, func(other *object.Pod) bool { return other != pod })...)
 	for _, f := range drift.Fold(drift.Candidates(n, nil), drift.Folding{}) {
-		cause, subject := causeOf(f), isPod(f.Subject)
+		cause, subject := causeOf(f), isAsked(f.Subject)
 		switch {
-		case !subject && !slices.ContainsFunc(f.Holders, isPod), f.Severity == report.Info, blocked[f.Key()]:
+		case !subject && !slices.ContainsFunc(f.Holders, isAsked), f.Severity == report.Info, blocked[f.Key()]:
 		case subject && !f.Reasons.Obstacle.IsZero():
 			j.markBlocked(cause, f.Reasons.Obstacle, f.Reasons.Fix, f.Holders...)
 			blocked[f.Key()] = true
-			if cause == report.CauseBind {
+			if cause == report.CauseBind && pod != nil {
 				j.noteHolders(n, n.Port(f.Key()), pod)
 			}
-		case cause == report.CauseCapture && f.Severity == report.Critical:
+		case cause == report.CauseCapture && f.Severity == report.Critical && pod != nil:
 			// The pod takes someone else's traffic.
 			j.markBlocked(cause, f.Reasons.Summary, f.Reasons.Fix, f.Subject)
 		default:
@@ -137,52 +147,4 @@ func (j *judgement) noteHolders(n *ledger.Node, p *ledger.Port, victim *object.P
 		j.addNote(wording.HolderUndeclared)
 	}
 	j.noteLoopback(n, holders)
-}
-
-// judgeFailures reports the pod's failed binds, and the cause of those that met no holder.
-func (j *judgement) judgeFailures(n *ledger.Node, p *ledger.Port, pod *object.Pod) {
-	for _, f := range p.Failures {
-		if f.Pod != pod {
-			continue
-		}
-		if !drift.Unrecovered(n, p, f) {
-			j.mentionMovedOn(n, f)
-			continue
-		}
-		failed, network := failedToBind(n, f), &n.Snapshot.Network
-		if len(f.Held) > 0 {
-			j.mention(failed)
-			continue
-		}
-		if f.MaybeRefused {
-			j.judgeRefusal(f)
-			continue
-		}
-		reason, fix := wording.FailedUnheld, wording.ReadBindError
-		if lacksAddr(network, f.Addr) {
-			reason, fix = wording.FailedOnAddr.At(f.Key, f.Addr), wording.AddNodeAddr
-		} else if f.Port < network.UnprivilegedStart {
-			reason, fix = wording.FailedAsUser.Count(int(f.UID)), wording.Sentences.With(privileged(f.Key, network), wording.GrantOrRaise)
-		}
-		j.markNotPorts(report.CauseOther, reason.With(failed), fix)
-		if n.Sees(allLedgers...) && n.SeesEverySocket() {
-			j.addNote(wording.Checked)
-		}
-	}
-}
-
-// mentionMovedOn shows a failed bind that is taken for harmless, where that may be wrong.
-func (j *judgement) mentionMovedOn(n *ledger.Node, f ledger.Failure) {
-	if f.MovedOn && !f.LikeSearch() {
-		j.mention(wording.MovedOnTo.With(failedToBind(n, f)).Ports(port.Key{Port: f.MovedTo}))
-	}
-}
-
-// judgeRefusal says what is not known of a bind that left no socket.
-func (j *judgement) judgeRefusal(f ledger.Failure) {
-	if j.verdict != report.Blocked {
-		j.decide(report.Unknown, wording.MaybeRefused.Of(f.Who).At(f.Key, f.Addr))
-		j.addFix(wording.FindRefuser)
-		j.gaps = append(j.gaps, wording.Gap(j.node, port.SourceBinds, wording.VerdictUnseen))
-	}
 }

@@ -50,7 +50,7 @@ func (j *judgement) judgePodTraffic(n *ledger.Node, pod *object.Pod) {
 // judgeOwnAddress follows connections to the containerPorts of a pod that has no port on its node.
 func (j *judgement) judgeOwnAddress(n *ledger.Node, pod *object.Pod) {
 	places, trace := ownPlaces(&n.Node, pod), n.Traces[j.node]
-	if len(places) == 0 || trace == nil || j.verdict == report.NotPorts {
+	if len(places) == 0 || trace == nil || j.verdict == report.NotPorts || j.has(report.CauseBind) {
 		return
 	}
 	j.aboutTraffic, j.explained = true, j.verdict == report.Blocked

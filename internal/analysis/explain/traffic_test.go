@@ -612,8 +612,8 @@ func TestOneQuestionTracesAHundredNodesAndThoseWithThePortFirst(t *testing.T) {
 	if plan := explain.PlanTraces(c.Selection(), question(t, "22")); len(plan) != 100 || len(plan["n149"].Packets) == 0 {
 		t.Errorf("%d nodes are asked, and the last for %v", len(plan), plan["n149"])
 	}
-	if plan := explain.PlanTraces(c.Selection(), question(t, "listen tcp :22: bind: address already in use")); len(plan) != 0 {
-		t.Errorf("%d nodes are asked about a bind", len(plan))
+	if plan := explain.PlanTraces(c.Selection(), question(t, "listen tcp :22: bind: address already in use")); len(plan) != 100 || len(plan["n000"].Packets) > 0 {
+		t.Errorf("%d nodes are asked about a bind, and the first for %v", len(plan), plan["n000"])
 	}
 	for _, name := range names {
 		c.Listen(name, "0.0.0.0:23", stage.Unit("telnet"))

@@ -25,8 +25,8 @@ func (j *judgement) judgeUnseenStart(n *ledger.Node, pod *object.Pod) {
 		j.addBindsGap(n, pod)
 		return
 	}
-	who := ledger.PodOwner(pod, pod.Containers[at].Name)
-	j.markBindsUnseen(n, pod, wording.MayHaveFailed.Of(who), wording.PipeCurrentLog.Of(who))
+	c := &pod.Containers[at]
+	j.markBindsUnseen(n, pod, wording.MayHaveFailed.Of(ledger.PodOwner(pod, c.Name)), j.pipeLog(pod, c, false))
 }
 
 // unseenBinds says which failed binds the agent does not know of.

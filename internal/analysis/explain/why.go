@@ -13,7 +13,10 @@ import (
 
 // PlanWhy gives the probes that Why needs.
 func PlanWhy(selected view.Selection, q query.Why) (Plan, error) {
-	s := selection{selected}
+	s := selection{selected, q.Logged}
+	if q.Portless || q.Unit != "" {
+		return s.planByNode(q), nil
+	}
 	plan := Plan{SkipsTCP: len(q.Places) > 0}
 	var keys []port.Key
 	for _, place := range q.Places {
@@ -48,10 +51,27 @@ func PlanWhy(selected view.Selection, q query.Why) (Plan, error) {
 	return plan, limitWork(plan.Judgements)
 }
 
-// Why explains a port, an object or a scheduler's message.
+// planByNode is for a question whose ports each node's report gives, and that is judged on those alone.
+func (s selection) planByNode(q query.Why) Plan {
+	var keys []port.Key
+	for _, node := range s.Nodes {
+		if n := s.Node(node); q.Portless {
+			keys = append(keys, failedKeys(&n)...)
+		} else {
+			keys = append(keys, unit(q.Unit).keysOn(&n)...)
+		}
+	}
+	return Plan{Nodes: s.Nodes, Ports: port.SetOfKeys(keys...), Judgements: len(s.Nodes)}
+}
+
+// Why explains a port, an error, a unit, an object or a scheduler's message.
 func Why(selected view.Selection, q query.Why) (report.Answer, error) {
-	s := selection{selected}
+	s := selection{selected, q.Logged}
 	switch pods, service := s.podsOf(q.Object), s.Objects.Service(q.Object); {
+	case q.Portless, q.Pasted && len(q.Places) > 0:
+		return s.whyPasted(q).answer(), nil
+	case q.Unit != "":
+		return s.whyUnit(unit(q.Unit)).answer(), nil
 	case len(q.Places) > 0:
 		return s.whyPlaces(q).leadWithSilent().answer(), nil
 	case q.Scheduling != nil:

@@ -32,11 +32,8 @@ func question(t *testing.T, text string) query.Why {
 	if err != nil {
 		t.Fatal(err)
 	}
-	q := query.Why{Object: subject.Object, Scheduling: subject.Scheduling, Pasted: subject.Pasted, Denied: subject.Denied}
+	q := subject.Question()
 	q.Object.Namespace = stage.Namespace
-	for _, bind := range subject.Binds {
-		q.Places = append(q.Places, query.PlaceOf(bind))
-	}
 	return q
 }
 

@@ -36,6 +36,19 @@ func (n *Node) identifySocket(s *port.Socket) Socket {
 	return named
 }
 
+// NameFailure names the owner and the holders of a failed bind.
+func (n *Node) NameFailure(f *port.FailedBind) Failure {
+	return Failure{FailedBind: f, Identity: n.identify(f.Owner), Held: n.NameSockets(f.Holders)}
+}
+
+// NameSockets names the owners of sockets that are in no ledger.
+func (n *Node) NameSockets(sockets []port.Socket) (named []Socket) {
+	for i := range sockets {
+		named = append(named, Socket{Socket: &sockets[i], Identity: n.identify(sockets[i].Owner)})
+	}
+	return named
+}
+
 // blockedItsPod reports whether a later container of the socket's pod was seen to fail on it.
 func (n *Node) blockedItsPod(s *port.Socket) bool {
 	return slices.ContainsFunc(n.Snapshot.FailedBinds, func(f port.FailedBind) bool {

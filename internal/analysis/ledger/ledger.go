@@ -121,12 +121,8 @@ func (j joiner) addSnapshot() {
 	j.addForwardedPorts()
 	for i := range j.Snapshot.FailedBinds {
 		if f := &j.Snapshot.FailedBinds[i]; j.wants(f.Key) {
-			failure := Failure{FailedBind: f, Identity: j.identify(f.Owner)}
-			for h := range f.Holders {
-				failure.Held = append(failure.Held, Socket{Socket: &f.Holders[h], Identity: j.identify(f.Holders[h].Owner)})
-			}
 			p := j.at(f.Key)
-			p.Failures = append(p.Failures, failure)
+			p.Failures = append(p.Failures, j.NameFailure(f))
 		}
 	}
 }

@@ -28,6 +28,16 @@ type Failure struct {
 	Held []Socket
 }
 
+// MetItself reports whether all that was in the way were sockets of the failing program's own run.
+func (f Failure) MetItself() bool {
+	stranger := func(s Socket) bool {
+		sameProcess := f.Owner.PID != 0 && s.Owner.PID == f.Owner.PID
+		sameRun := f.Owner.ContainerID != "" && s.Owner.ContainerID == f.Owner.ContainerID
+		return !sameProcess && !sameRun && (!f.Self || !s.Same(f.Identity))
+	}
+	return len(f.Held) > 0 && !slices.ContainsFunc(f.Held, stranger)
+}
+
 // Listeners returns the listening sockets that are no placeholders. The slice may be the port's own.
 func (p *Port) Listeners() []Socket {
 	passive := func(s Socket) bool { return s.State != port.Listen || s.Placeholder }

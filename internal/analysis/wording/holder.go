@@ -53,6 +53,11 @@ func SocketOwner(id ledger.Identity) report.Reason {
 
 // Holds says how one owner's sockets hold their port.
 func Holds(sockets ...ledger.Socket) report.Reason {
+	return HoldsAs(SocketOwner(sockets[0].Identity), sockets...)
+}
+
+// HoldsAs is Holds, with another name for the owner.
+func HoldsAs(owner report.Reason, sockets ...ledger.Socket) report.Reason {
 	first := sockets[0]
 	places := make([]report.Place, len(sockets))
 	count, longest := 0, time.Duration(0)
@@ -62,7 +67,7 @@ func Holds(sockets ...ledger.Socket) report.Reason {
 		longest = max(longest, s.Expires)
 	}
 	var r report.Reason
-	switch owner := SocketOwner(first.Identity); {
+	switch {
 	case first.State == port.TimeWait && first.Accepted:
 		r = serverTimeWait.Count(count).For(longest)
 	case first.State == port.TimeWait:

@@ -1,6 +1,6 @@
 package wording
 
-const logs, currentLogs = "kubectl logs --previous ${shell-pod}", "kubectl logs ${shell-pod} -c ${shell-container}"
+const logs, currentLogs = "kubectl logs --previous ${shell-pod} -c ${shell-container}", "kubectl logs ${shell-pod} -c ${shell-container}"
 
 // Answers about a pod that has its node.
 var (
@@ -34,7 +34,7 @@ var (
 	GrantOrRaise  = define("grant-or-raise", "Grant that, or use a higher port.")
 	FailedUnheld  = define("failed-unheld", "${part}, and nothing held the port just afterwards")
 	ReadBindError = define("read-bind-error",
-		"Read the error in the container's log. The program may collide with a socket of its own, or a security policy may deny the bind.")
+		"Read the error in the program's log. The holder may have let go at once, or a security policy may deny the bind.")
 	FailingOffHost = define("failing-off-host",
 		"container ${container} is failing, but the pod is not on the host network, so nothing on the node can make its bind fail")
 	HolderInsidePod = define("holder-inside-pod", `If it reports "address already in use", `+

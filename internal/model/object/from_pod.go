@@ -50,7 +50,7 @@ func FromPod(in *corev1.Pod) *Pod {
 		pod.ContainerPorts = containerPortsOf(&in.Spec)
 	}
 	usesHost := pod.HostNetwork || len(pod.Claims) > 0
-	if usesHost || !pod.Ready {
+	if usesHost || !pod.Ready || mayBeLooping(in) {
 		pod.Containers = containersOf(in)
 	}
 	if usesHost || pod.Node == "" {
@@ -61,6 +61,17 @@ func FromPod(in *corev1.Pod) *Pod {
 		pod.Endpoint = endpointOf(in)
 	}
 	return pod
+}
+
+// mayBeLooping reports whether a container's last run was short and failed, so that it may be up only for a moment.
+func mayBeLooping(pod *corev1.Pod) bool {
+	// After a longer run, the kubelet starts its back-off anew.
+	const shortRun = 10 * time.Minute
+	crashed := func(status corev1.ContainerStatus) bool {
+		last := status.LastTerminationState.Terminated
+		return last != nil && last.ExitCode != 0 && last.FinishedAt.Sub(last.StartedAt.Time) < shortRun
+	}
+	return slices.ContainsFunc(pod.Status.ContainerStatuses, crashed) || slices.ContainsFunc(pod.Status.InitContainerStatuses, crashed)
 }
 
 func latestStep(pod *Pod, in *corev1.Pod) time.Time {

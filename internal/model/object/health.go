@@ -7,6 +7,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/portdrift/portdrift/internal/model/port"
 )
 
 // StableAfter is how long a restarted container must run before its crash loop counts as over.
@@ -51,6 +53,25 @@ func (c *Container) Failing(now time.Time) bool {
 	default:
 		return c.Reason == crashLoop || c.Restarts > 0
 	}
+}
+
+// Recovered reports whether a restarted container is ready, and has clearly outlasted its last run.
+func (c *Container) Recovered(now time.Time) bool {
+	const margin = 10 * time.Second
+	return c.State == Running && c.Ready && (c.LastRun == nil || now.Sub(c.Started) > c.LastRun.Ended.Sub(c.LastRun.Started)+margin)
+}
+
+// RanSince reports whether an agent that has watched since then would remember the container's failed binds: those of its
+// last run if it is failing, and otherwise those of its present one. The container may be nil.
+func (c *Container) RanSince(since, now time.Time) bool {
+	var run Run
+	if c != nil && c.LastRun != nil && (c.State != Running || c.Failing(now)) {
+		run = *c.LastRun
+	} else if c != nil {
+		run.Started = c.Started
+	}
+	forgotten := !run.Ended.IsZero() && now.Sub(run.Ended) >= port.FailureTTL
+	return !forgotten && !run.Started.Before(since)
 }
 
 const crashLoop = "CrashLoopBackOff"

@@ -42,7 +42,7 @@ type Pod struct {
 	Claims []port.Claim
 	// ContainerPorts is empty for a pod on the host network, whose containerPorts are claims.
 	ContainerPorts port.KeyList
-	// Containers is nil for a ready pod that is off the host network and claims nothing.
+	// Containers is nil for a ready pod that is off the host network and claims nothing, unless one has crashed soon after it started.
 	Containers []Container
 	// Placement is nil for a bound pod that is off the host network and claims nothing.
 	Placement *Placement

@@ -13,6 +13,8 @@ import (
 // Limits on one question.
 const (
 	maxPlaces = 64
+	// MaxLogs is the limit on the logs that are read for one question.
+	MaxLogs = 8
 	// maxPorts is for one workload or Service.
 	maxPorts = 2048
 )
@@ -66,7 +68,13 @@ func (q Ports) Validate() error {
 // Validate implements Question.
 func (q Why) Validate() error {
 	err := refuseIf(len(q.Places) > maxPlaces, fmt.Sprintf("the question has more than %d ports", maxPlaces))
-	for _, place := range q.Places {
+	err = cmp.Or(err, refuseIf(len(q.Logged) > MaxLogs, fmt.Sprintf("the question has more than %d logs", MaxLogs)))
+	places := slices.Clone(q.Places)
+	for _, log := range q.Logged {
+		err = cmp.Or(err, refuseIf(len(log.Places) > maxPlaces, fmt.Sprintf("a log has more than %d ports", maxPlaces)))
+		places = append(places, log.Places...)
+	}
+	for _, place := range places {
 		err = cmp.Or(err, place.validate())
 	}
 	if q.Workload != nil {

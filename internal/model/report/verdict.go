@@ -70,8 +70,19 @@ type Answer struct {
 	Nodes []NodeVerdict `json:"nodes"`
 	// NotExamined says what else could lose the traffic. It is empty unless the answer is about traffic.
 	NotExamined string `json:"notExamined,omitempty"`
+	// LogsWanted may tell more. The command reads them, and asks again with what it found.
+	LogsWanted []Log `json:"logsWanted,omitempty"`
 	// Gaps bear on this answer alone. They are sent as part of its coverage.
 	Gaps []Gap `json:"-"`
+}
+
+// Log is that of one container.
+type Log struct {
+	Namespace string `json:"namespace"`
+	Pod       string `json:"pod"`
+	Container string `json:"container"`
+	// Previous means that the log of its previous run counts too.
+	Previous bool `json:"previous,omitempty"`
 }
 
 // Why is the answer of `portdrift why`.

@@ -75,18 +75,7 @@ func (n *Node) IsEphemeral(number uint16) bool {
 	return n.Snapshot != nil && n.Snapshot.Network.IsEphemeral(number)
 }
 
-// SawBinds reports whether the agent would know of a failed bind by the container: in its last run if it is failing, and
-// otherwise in its present one.
+// SawBinds reports whether the agent would know of a failed bind by the container, in the node's own network.
 func (n *Node) SawBinds(c *object.Container) bool {
-	if !n.Sees(port.SourceBinds) {
-		return false
-	}
-	var run object.Run
-	if c != nil && c.LastRun != nil && (c.State != object.Running || c.Failing(n.Now)) {
-		run = *c.LastRun
-	} else if c != nil {
-		run.Started = c.Started
-	}
-	forgotten := !run.Ended.IsZero() && n.Now.Sub(run.Ended) >= port.FailureTTL
-	return !forgotten && !run.Started.Before(n.Snapshot.BindsSince)
+	return n.Sees(port.SourceBinds) && c.RanSince(n.Snapshot.BindsSince, n.Now)
 }

@@ -1,0 +1,42 @@
+package advice
+
+import (
+	"github.com/portdrift/portdrift/internal/analysis/ledger"
+	"github.com/portdrift/portdrift/internal/analysis/wording"
+	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/report"
+)
+
+// FailureSide is whoever failed to bind.
+func FailureSide(n *ledger.Node, f ledger.Failure) Side {
+	if f.Pod != nil {
+		side := PodSide(f.Pod, port.Owner{Process: f.Owner.Process})
+		side.Addr = f.Addr
+		return side
+	}
+	side := SocketSide(n, ledger.Socket{Socket: &port.Socket{Key: f.Key, Addr: f.Addr, Owner: f.Owner}, Identity: f.Identity})
+	side.Who.PID = 0
+	return side
+}
+
+// ForItself is for a program that met a socket of its own, when it bound an address.
+func ForItself(who report.Owner, bind port.Bind, own *port.Socket) report.Reason {
+	fix := wording.BindOnce.Of(who).Ports(bind.Key)
+	if AcrossFamilies(bind, own) {
+		return wording.Sentences.With(fix, wording.DualStackIsBoth)
+	}
+	return fix
+}
+
+// AcrossFamilies reports whether a bind overlaps a socket only because one of the two is dual-stack.
+func AcrossFamilies(bind port.Bind, holder *port.Socket) bool {
+	return bind.Addr.IsValid() && bind.Addr.Is4() != holder.Addr.Is4()
+}
+
+// AndRestart adds to a fix what a host daemon needs once its port is free. It may have given up, or run on without the port.
+func AndRestart(fix report.Reason, who report.Owner) report.Reason {
+	if who.Kind != report.OwnerUnit {
+		return wording.Sentences.With(fix, wording.ThenRestartSocket)
+	}
+	return wording.Sentences.With(fix, wording.ThenRestartUnit.Of(who))
+}

@@ -1,0 +1,274 @@
+package explain
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/portdrift/portdrift/internal/analysis/advice"
+	"github.com/portdrift/portdrift/internal/analysis/drift"
+	"github.com/portdrift/portdrift/internal/analysis/ledger"
+	"github.com/portdrift/portdrift/internal/analysis/wording"
+	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/query"
+	"github.com/portdrift/portdrift/internal/model/report"
+	"github.com/portdrift/portdrift/internal/model/view"
+)
+
+// maxFits is how many failed binds are named for one error.
+const maxFits = 10
+
+// fit is a failed bind that could have printed a pasted error.
+type fit struct {
+	ledger.Failure
+	node *ledger.Node
+	// inPod means that it was in its pod's own network.
+	inPod bool
+	// doubt is lower for a closer fit, and current means that its owner still suffers from it.
+	doubt   doubt
+	current bool
+}
+
+// doubt is the ways in which a failed bind fits an error badly. Each outweighs all those before it.
+type doubt uint8
+
+const (
+	addressUnstated doubt = 1 << iota
+	otherCause
+	carriedOn
+	otherNamespace
+)
+
+// whyPasted leads with whoever was seen to fail as the error says.
+func (s selection) whyPasted(q query.Why) outcome {
+	if q.Origin == query.FromAPIServer && !q.Portless {
+		return s.whyNodePortTaken(q)
+	}
+	fits := s.fits(q)
+	switch {
+	case len(fits) > 0 && q.Portless:
+		return s.whyPortless(fits)
+	case len(fits) > 0:
+		return s.explainFits(where(fits, func(f fit) bool { return f.doubt == fits[0].doubt }))
+	case q.Portless:
+		return because(report.Unknown, wording.NoneCouldBe, s.silentNodes(), wording.AskAboutVictim)
+	}
+	o := s.whyPlaces(q).leadWithSilent()
+	if o.verdict == report.Blocked && q.Origin == "" {
+		o.notes = slices.Insert(o.notes, 0, wording.AssumesHost)
+	}
+	return o
+}
+
+// failedKeys lists the ports of the failed binds in a node's own network.
+func failedKeys(n *view.Node) (keys []port.Key) {
+	if n.Snapshot != nil {
+		for i := range n.Snapshot.FailedBinds {
+			keys = append(keys, n.Snapshot.FailedBinds[i].Key)
+		}
+	}
+	return keys
+}
+
+// portsOf is those that a pasted error may be about.
+func portsOf(q query.Why) port.Set {
+	if q.Portless {
+		return port.SetOf(port.All)
+	}
+	var keys []port.Key
+	for _, place := range q.Places {
+		keys = append(keys, keyOf(place))
+	}
+	return port.SetOfKeys(keys...)
+}
+
+// fits lists the failed binds that could be the error, the likeliest first.
+func (s selection) fits(q query.Why) (fits []fit) {
+	ports := portsOf(q)
+	for _, node := range s.Nodes {
+		keys := failedKeys(new(s.Node(node)))
+		if len(keys) == 0 && s.Traces[node.Name] == nil {
+			continue
+		}
+		n := s.join(node, port.SetOfKeys(keys...).Intersect(ports))
+		add := func(f ledger.Failure, inPod, current bool) {
+			if doubt, ok := doubtOf(q, f); ok {
+				fits = append(fits, fit{Failure: f, node: n, inPod: inPod, doubt: doubt, current: current})
+			}
+		}
+		for _, p := range n.Ports {
+			for _, f := range p.Failures {
+				add(f, false, drift.Unrecovered(n, p, f))
+			}
+		}
+		for _, f := range podFailures(n) {
+			add(f, true, inside{pod: f.Pod}.suffers(n, f))
+		}
+	}
+	slices.SortStableFunc(fits, func(a, b fit) int {
+		return cmp.Or(cmp.Compare(a.doubt, b.doubt), trueFirst(a.current, b.current), b.Last.Compare(a.Last))
+	})
+	return fits
+}
+
+func trueFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	default:
+		return 1
+	}
+}
+
+func doubtOf(q query.Why, f ledger.Failure) (d doubt, fits bool) {
+	deleted := f.Who.Kind == report.OwnerPod && f.Pod == nil && f.Orphaned
+	if deleted || q.Denied && len(f.Held) > 0 {
+		return 0, false
+	}
+	if !q.Denied && len(f.Held) == 0 {
+		d |= otherCause
+	}
+	if f.LikeSearch() || f.MetItself() && f.Owner.PID != 0 || f.MaybeRefused {
+		d |= carriedOn
+	}
+	if q.Namespace != "" && !f.Who.In(q.Namespace) {
+		d |= otherNamespace
+	}
+	if q.Origin == query.FromKubeadm && f.Owner.Process != kubeadm.Who.Process {
+		return 0, false
+	}
+	if q.Portless {
+		return d, d&(carriedOn|otherNamespace) == 0
+	}
+	// Programs print the wildcard of one family, and bind that of the other.
+	exact := func(place query.Place) bool {
+		return place.Covers(f.Key) && (place.Address == f.Addr || !isSpecific(place.Address) && !isSpecific(f.Addr))
+	}
+	if slices.ContainsFunc(q.Places, exact) {
+		return d, true
+	}
+	// An error may give no address, or a name. One for localhost reads as 127.0.0.1.
+	return d | addressUnstated, slices.ContainsFunc(q.Places, func(place query.Place) bool {
+		return place.Covers(f.Key) && (!place.Address.IsValid() || place.Address.IsLoopback() && f.Addr.IsLoopback())
+	})
+}
+
+// kubeadm is who wants the port in a check of its preflight.
+var kubeadm = advice.Side{Who: report.Owner{Kind: report.OwnerProcess, Name: "kubeadm", Process: "kubeadm"}}
+
+// explainFits answers for the victim of the first, and names the others.
+func (s selection) explainFits(fits []fit) outcome {
+	var judgements []*judgement
+	var others []fit
+	for _, f := range fits {
+		if f.Who.Stable() != fits[0].Who.Stable() {
+			others = append(others, f)
+			continue
+		}
+		j := judgeFit(f)
+		if at := slices.IndexFunc(judgements, func(other *judgement) bool { return other.node == j.node }); at >= 0 {
+			judgements[at].absorb(j)
+		} else {
+			judgements = append(judgements, j)
+		}
+	}
+	o := conclude(judgements, judgements, judgements[0].headlineOnNode())
+	o.nodes = append(o.nodes, s.silentNodes()...)
+	o.noteFits(others)
+	return o
+}
+
+func (o *outcome) noteFits(fits []fit) {
+	for _, f := range fits[:min(len(fits), maxFits)] {
+		o.addNote(wording.AlsoFits.On(f.node.Object.Name).With(judgeFit(f).headline))
+	}
+	if len(fits) > maxFits {
+		o.addNote(wording.MoreFit.Count(len(fits) - maxFits))
+	}
+}
+
+func judgeFit(f fit) *judgement {
+	n := f.node
+	j := judge(n.Object.Name)
+	if f.inPod {
+		j.judgeFailureInside(n, insideOf(n, f.Pod), f.Failure)
+		return j
+	}
+	p := n.Port(f.Key)
+	j.addEntries(n, p)
+	switch conflict, released := drift.ConflictOf(n, p, f.Failure); {
+	case conflict == nil && f.MaybeRefused:
+		j.judgePlace(n, query.PlaceOf(f.Bind), query.Why{Pasted: true})
+	case conflict == nil:
+		j.judgeUnheld(n, f.Failure)
+	case released && !f.current:
+		j.decide(report.VerdictFree, wording.FailedEarlier.With(failedToBind(n, f.Failure), wording.AllHold(f.Held)))
+		j.markUnknown(n, allLedgers...)
+	default:
+		j.markBlocked(report.CauseBind, conflict.Reasons.Summary, conflict.Reasons.Fix, conflict.Holders...)
+		j.mention(failedToBind(n, f.Failure))
+	}
+	return j
+}
+
+// whyPortless lists the failed binds, unless they are all of one victim.
+func (s selection) whyPortless(fits []fit) outcome {
+	if !slices.ContainsFunc(fits, func(f fit) bool { return f.Who.Stable() != fits[0].Who.Stable() }) {
+		o := s.explainFits(fits)
+		o.notes = slices.Insert(o.notes, 0, wording.AssumesOnlyOne)
+		return o
+	}
+	o := because(report.Unknown, wording.CouldBeAny.Count(len(fits)), nil, wording.AskAboutVictim)
+	for _, f := range fits[:min(len(fits), maxFits)] {
+		at := slices.IndexFunc(o.nodes, func(j *judgement) bool { return j.node == f.node.Object.Name })
+		if at < 0 {
+			at, o.nodes = len(o.nodes), append(o.nodes, judge(f.node.Object.Name))
+		}
+		j, one := o.nodes[at], judgeFit(f)
+		j.decide(one.verdict, wording.AndLastFailed.With(one.headline).For(s.Now.Sub(f.Last)))
+		j.holders, j.causes = append(j.holders, one.holders...), append(j.causes, one.causes...)
+	}
+	if len(fits) > maxFits {
+		o.addNote(wording.MoreFit.Count(len(fits) - maxFits))
+	}
+	o.nodes = append(o.nodes, s.silentNodes()...)
+	return o
+}
+
+// silentNodes judges those on which no agent reports.
+func (s selection) silentNodes() (judgements []*judgement) {
+	for _, node := range s.Nodes {
+		if n := (&ledger.Node{Node: s.Node(node)}); n.State() == report.Silent {
+			j := judge(node.Name)
+			j.markUnknown(n, allLedgers...)
+			judgements = append(judgements, j)
+		}
+	}
+	return judgements
+}
+
+// whyNodePortTaken names the Service for which the API server refused another. No node bears on that.
+func (s selection) whyNodePortTaken(q query.Why) outcome {
+	number := q.Places[0].Port
+	for _, key := range s.Objects.ServiceKeys(port.One(number)) {
+		for _, service := range s.Objects.ServicesOn(key) {
+			if !slices.Contains(nodePortsOf(service), number) {
+				continue
+			}
+			who := ledger.ServiceOwner(service)
+			reason := wording.NodePortTaken.Ports(key).Of(who)
+			var judgements []*judgement
+			for _, node := range s.Nodes {
+				j := judge(node.Name)
+				j.markBlocked(report.CauseCapture, reason, noFix, who)
+				judgements = append(judgements, j)
+			}
+			return because(report.Blocked, reason, judgements, wording.ChooseNodePort)
+		}
+	}
+	if s.Stale != "" {
+		return because(report.Unknown, wording.ServicesUnseen, nil)
+	}
+	return because(report.VerdictFree, wording.NodePortIsFree.Ports(port.Key{Port: number}), nil)
+}

@@ -1,0 +1,189 @@
+package explain
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/portdrift/portdrift/internal/analysis/drift"
+	"github.com/portdrift/portdrift/internal/analysis/ledger"
+	"github.com/portdrift/portdrift/internal/analysis/traffic"
+	"github.com/portdrift/portdrift/internal/analysis/wording"
+	"github.com/portdrift/portdrift/internal/model/object"
+	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/report"
+	"github.com/portdrift/portdrift/internal/model/view"
+)
+
+// unit is the full name of a systemd unit. That of a service stands for its .socket unit too.
+type unit string
+
+func (u unit) owner() report.Owner {
+	return report.Owner{Kind: report.OwnerUnit, Name: string(u), Unit: string(u)}
+}
+
+func (u unit) is(name string) bool {
+	return name != "" && (name == string(u) || name == strings.TrimSuffix(string(u), ".service")+".socket")
+}
+
+// owns reports whether an owner is the unit. systemd itself binds for a .socket unit, and does not say for which.
+func (u unit) owns(who report.Owner) bool {
+	isInit := who.Kind == report.OwnerProcess && who.Name == "systemd"
+	return who.Kind == report.OwnerUnit && u.is(who.Name) || isInit && strings.HasSuffix(string(u), ".socket")
+}
+
+// failed reports whether a failed bind may be the unit's.
+func (u unit) failed(f *port.FailedBind) bool {
+	return u.is(f.Owner.Unit) || f.Owner.PID == 1 && strings.HasSuffix(string(u), ".socket")
+}
+
+// maxUnitPorts is how many of a unit's listeners are looked at on one node.
+const maxUnitPorts = 64
+
+// keysOn lists the ports that the unit failed to bind on a node, and then those on which it listens.
+func (u unit) keysOn(n *view.Node) (keys []port.Key) {
+	if n.Snapshot == nil {
+		return nil
+	}
+	for i := range n.Snapshot.FailedBinds {
+		if f := &n.Snapshot.FailedBinds[i]; u.failed(f) {
+			keys = append(keys, f.Key)
+		}
+	}
+	for _, s := range u.listeners(n) {
+		keys = append(keys, s.Key)
+	}
+	return distinct(keys)
+}
+
+// listeners leaves out its UDP clients.
+func (u unit) listeners(n *view.Node) (sockets []*port.Socket) {
+	if n.Snapshot == nil {
+		return nil
+	}
+	for i := range n.Snapshot.Sockets {
+		s := &n.Snapshot.Sockets[i]
+		if u.is(s.Owner.Unit) && (s.Protocol != port.UDP || !n.IsEphemeral(s.Port)) && len(sockets) < maxUnitPorts {
+			sockets = append(sockets, s)
+		}
+	}
+	return sockets
+}
+
+// served lists the first few ports on which the unit is there for traffic from outside.
+func (u unit) served(n *view.Node) (keys []port.Key) {
+	for _, s := range u.listeners(n) {
+		if !s.Addr.IsLoopback() {
+			keys = append(keys, s.Key)
+		}
+	}
+	keys = distinct(keys)
+	return keys[:min(len(keys), maxTracedPorts)]
+}
+
+// whyUnit says why a unit cannot bind or gets no traffic, on the nodes where it is seen.
+func (s selection) whyUnit(u unit) outcome {
+	var judgements []*judgement
+	var held []port.Key
+	for _, node := range s.Nodes {
+		if keys := u.keysOn(new(s.Node(node))); len(keys) > 0 {
+			n := s.join(node, port.SetOfKeys(keys...))
+			judgements = append(judgements, judgeUnit(n, u, keys))
+			for _, socket := range u.listeners(&n.Node) {
+				held = append(held, socket.Key)
+			}
+		}
+	}
+	if len(judgements) == 0 {
+		return s.unitNotSeen(u)
+	}
+	whenFree := wording.UnitIsWell
+	if len(held) > 0 {
+		whenFree = wording.UnitHolds.Ports(distinct(held)...)
+	}
+	whenFree = whenFree.Of(u.owner()).On(nodeNames(judgements)...)
+	judgements = append(judgements, s.silentNodes()...)
+	return conclude(judgements, judgements, whenFree)
+}
+
+func judgeUnit(n *ledger.Node, u unit, keys []port.Key) *judgement {
+	j := judge(n.Object.Name)
+	j.judgeFindings(n, u.owns, nil)
+	for _, key := range keys {
+		p := n.Port(key)
+		j.addEntries(n, p)
+		for _, f := range where(p.Failures, func(f ledger.Failure) bool { return u.failed(f.FailedBind) }) {
+			j.judgeFailure(n, p, f)
+			if !drift.Unrecovered(n, p, f) && !f.MovedOn && !f.MetItself() && !f.MaybeRefused {
+				j.mention(failedToBind(n, f))
+			}
+		}
+	}
+	if j.verdict != report.NotPorts && !j.has(report.CauseBind) {
+		j.judgeUnitTraffic(n, u)
+	}
+	j.markUnknown(n, port.SourceSockets, port.SourceForwards)
+	return j
+}
+
+func (j *judgement) judgeUnitTraffic(n *ledger.Node, u unit) {
+	served := u.served(&n.Node)
+	if len(served) == 0 {
+		if len(u.listeners(&n.Node)) > 0 {
+			j.caveats = append(j.caveats, wording.OnlyLoopback)
+		}
+		return
+	}
+	j.explained = j.verdict == report.Blocked
+	paths, listeners := j.beginTraffic(&n.Node), u.listeners(&n.Node)
+	wanted := func(to port.Destination) bool {
+		return slices.ContainsFunc(listeners, func(s *port.Socket) bool { return port.Bind{Key: to.Key, Addr: to.Addr}.Against(s) == port.Overlaps })
+	}
+	gets := func(e traffic.End) bool {
+		return slices.ContainsFunc(e.Sockets, func(s ledger.Socket) bool { return u.is(s.Owner.Unit) })
+	}
+	for _, p := range where(paths, func(p traffic.Path) bool { return wanted(p.Destination) }) {
+		j.judgePath(p)
+		// Docker's daemon listens only to keep others off the ports that its rules take.
+		if !slices.ContainsFunc(n.Port(p.Key).Sockets, func(s ledger.Socket) bool { return s.Placeholder && u.is(s.Owner.Unit) }) {
+			j.judgeTaken(p, u.owner(), gets)
+		}
+	}
+	j.judgeFlows(&n.Node, paths, wanted)
+	j.doubtUntraced(&n.Node)
+}
+
+func (s selection) unitNotSeen(u unit) outcome {
+	o := because(report.Unknown, wording.UnitNotSeen.Of(u.owner()), s.silentNodes(), wording.PipeJournal.Of(u.owner()))
+	if similar := similarUnits(s.View, s.Nodes, u); len(similar) > 0 {
+		o.addNote(wording.SimilarUnits.Named(similar...))
+	}
+	o.addNote(wording.UnitMayHaveFailed.For(port.FailureTTL))
+	return o
+}
+
+// similarUnits lists the units with a port or a failed bind whose names contain the one that was asked for, or the reverse.
+func similarUnits(v *view.View, nodes []*object.Node, u unit) (names []string) {
+	plain := strings.NewReplacer(".service", "", ".socket", "", "-", "", "_", "")
+	asked, seen := plain.Replace(strings.ToLower(string(u))), map[string]bool{"": true}
+	consider := func(name string) {
+		if seen[name] {
+			return
+		}
+		seen[name] = true
+		if other := plain.Replace(strings.ToLower(name)); strings.Contains(other, asked) || strings.Contains(asked, other) {
+			names = append(names, name)
+		}
+	}
+	for _, node := range nodes {
+		if snapshot := v.Node(node).Snapshot; snapshot != nil {
+			for s := range snapshot.Listeners() {
+				consider(s.Owner.Unit)
+			}
+			for i := range snapshot.FailedBinds {
+				consider(snapshot.FailedBinds[i].Owner.Unit)
+			}
+		}
+	}
+	slices.Sort(names)
+	return names
+}

@@ -1,0 +1,198 @@
+package explain_test
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/portdrift/portdrift/internal/analysis/explain"
+	"github.com/portdrift/portdrift/internal/model/object"
+	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/query"
+	"github.com/portdrift/portdrift/internal/model/report"
+	"github.com/portdrift/portdrift/internal/testenv/stage"
+)
+
+// sidecarConflict is a pod on n1 whose main container has died of its sidecar's port.
+func sidecarConflict(c *stage.Cluster) *object.Pod {
+	pod := stage.Crash(c.Pod("web", "n1"))
+	c.FailInside(pod, "0.0.0.0:8080", stage.Socket("0.0.0.0:8080", stage.Sidecar(pod, "proxy")))
+	return pod
+}
+
+func upFor(pod *object.Pod, age time.Duration) {
+	main := &pod.Containers[0]
+	pod.Ready, main.Ready, main.State, main.Reason, main.ID, main.Started = true, true, object.Running, "", "new-run", stage.Now.Add(-age)
+	main.LastRun = &object.Run{Started: main.Started.Add(-12 * time.Second), Ended: main.Started.Add(-10 * time.Second), Reason: "Error"}
+}
+
+func TestWhyInsideAPod(t *testing.T) {
+	const pod, blocked = "pod/web-n1", "blocked, n1 blocked[bind]"
+	both := says("container main of pod apps/web-n1 cannot bind TCP 0.0.0.0:8080", "container proxy holds", "share one network")
+	runWhy(t, []whyRow{
+		{"a sidecar has the port", pod, func(c *stage.Cluster) { sidecarConflict(c) }, blocked, both},
+		{"asked by its workload", "deploy/web", func(c *stage.Cluster) { sidecarConflict(c) }, blocked, both},
+		{"up between crashes", pod, func(c *stage.Cluster) { upFor(sidecarConflict(c), time.Second) }, blocked, both},
+		{"up for good, on another port", pod, func(c *stage.Cluster) { upFor(sidecarConflict(c), 40*time.Second) }, "free, n1 free", nil},
+		{"the sidecar has let go", pod, func(c *stage.Cluster) {
+			sidecarConflict(c)
+			c.Traces["n1"].Inside[0].Sockets = nil
+		}, blocked, says("when it last tried, container proxy holds")},
+		{"its container was not named", pod, func(c *stage.Cluster) {
+			sidecarConflict(c)
+			c.Traces["n1"].PodFailures[0].Owner.ContainerID = ""
+		}, blocked, both},
+		{"it collides with itself", pod, func(c *stage.Cluster) {
+			web := stage.Crash(c.Pod("web", "n1"))
+			c.FailInside(web, "0.0.0.0:8080", stage.Socket("127.0.0.1:8080", stage.Of(web))).Self = true
+			c.Traces["n1"].Inside[0].Sockets = nil
+		}, blocked, says("collides with itself, having bound TCP 127.0.0.1:8080")},
+		{"an address that it lacks", pod, func(c *stage.Cluster) { c.FailInside(stage.Crash(c.Pod("web", "n1")), "192.0.2.1:8080") },
+			"not-ports, n1 not-ports[other]", says("no address of the pod")},
+		{"a search for a free port", pod, func(c *stage.Cluster) {
+			web := c.Pod("web", "n1")
+			f := c.FailInside(web, "0.0.0.0:8080", stage.Socket("0.0.0.0:8080", stage.Sidecar(web, "proxy")))
+			f.Owner.PID, f.MovedOn, f.MovedTo = 7, true, 8081
+		}, "free, n1 free", nil},
+		{"no bind failed", pod, func(c *stage.Cluster) { c.LookInside(stage.Crash(c.Pod("web", "n1"))) },
+			"not-ports, n1 not-ports[other]", says("None of its binds", "kubectl logs --previous -n apps web-n1 -c main")},
+		{"up for a moment, for a cause not seen", pod, func(c *stage.Cluster) { upFor(stage.Crash(c.Pod("web", "n1")), time.Second) },
+			"not-ports, n1 not-ports[other]", says("up for only 1s")},
+	})
+}
+
+func TestWhyUnit(t *testing.T) {
+	runWhy(t, []whyRow{
+		{"against a pod", "unit/etcd", func(c *stage.Cluster) {
+			c.Serve(c.HostPod("squatter", "n2", 2379))
+			c.FailAs("n2", "127.0.0.1:2379", stage.Unit("etcd"))
+			c.Listen("n1", "127.0.0.1:2379", stage.Unit("etcd"))
+		}, "blocked, n1 free, n2 blocked[bind]", says("pod apps/squatter-n2", "systemctl restart etcd.service", "for 15m")},
+		{"behind a hostPort", "unit/nginx.service", func(c *stage.Cluster) {
+			c.Listen("n1", "0.0.0.0:80", stage.Unit("nginx"))
+			c.Serve(c.Pod("web", "n1", 80))
+		}, "blocked, n1 blocked[capture]", says("pod apps/web-n1")},
+		{"on an address that the node lacks", "unit/etcd", func(c *stage.Cluster) { c.FailAs("n1", "198.51.100.1:2379", stage.Unit("etcd")) },
+			"not-ports, n1 not-ports[other]", says("no address of the node")},
+		{"well", "unit/etcd", func(c *stage.Cluster) { c.Listen("n1", "0.0.0.0:2379", stage.Unit("etcd")) }, "free, n1 free", says("2379/TCP")},
+		{"well, beside a silent node", "unit/etcd", func(c *stage.Cluster) {
+			c.Listen("n1", "0.0.0.0:2379", stage.Unit("etcd"))
+			delete(c.Snapshots, "n2")
+		}, "unknown, n1 free, n2 unknown", nil},
+		{"under another name", "unit/node_exporter", func(c *stage.Cluster) { c.Listen("n1", "0.0.0.0:9100", stage.Unit("prometheus-node-exporter")) },
+			"unknown", says("like name: prometheus-node-exporter.service", "journalctl")},
+	})
+}
+
+func TestAPastedErrorLeadsWithItsVictim(t *testing.T) {
+	const line, portless = "listen tcp :8080: bind: address already in use", "OSError: [Errno 98] Address already in use"
+	onHost := func(c *stage.Cluster) {
+		c.Serve(c.HostPod("api", "n1", 8080))
+		c.Listen("n2", "0.0.0.0:8080", stage.Unit("jenkins"))
+		c.Fail(stage.Crash(c.HostPod("api", "n2", 8080)), "[::]:8080")
+	}
+	runWhy(t, []whyRow{
+		{"not a healthy copy", line, onHost, "blocked, n2 blocked[bind]", says("Blocked on n2: pod apps/api-n2", "jenkins.service")},
+		{"not a daemon outside the pod", line, func(c *stage.Cluster) {
+			c.Listen("n1", "0.0.0.0:8080", stage.Unit("jenkins"))
+			sidecarConflict(c)
+		}, "blocked, n1 blocked[bind]", says("Blocked on n1: container main of pod apps/web-n1", "container proxy holds")},
+		{"by its address", "listen tcp 127.0.0.1:8080: bind: address already in use", func(c *stage.Cluster) {
+			onHost(c)
+			c.FailAs("n1", "127.0.0.1:8080", stage.Unit("admin"))
+		}, "blocked, n1 blocked[bind]", says("admin.service cannot bind")},
+		{"a victim before someone's command", line, func(c *stage.Cluster) {
+			onHost(c)
+			c.FailAs("n1", "0.0.0.0:8080", port.Owner{Process: "nc"}).Last = stage.Now
+		}, "blocked, n2 blocked[bind]", says("also fits: on n1, process nc cannot bind")},
+		{"a command whose holder has gone", line, func(c *stage.Cluster) {
+			c.Listen("n1", "0.0.0.0:8080", stage.Unit("jenkins"))
+			c.FailAs("n1", "0.0.0.0:8080", port.Owner{Process: "nc"})
+			c.Snapshots["n1"].Sockets = nil
+		}, "free, n1 free", says("the port is free now", "jenkins.service")},
+		{"no match", line, func(c *stage.Cluster) { c.Listen("n1", "0.0.0.0:8080", stage.Unit("jenkins")) },
+			"blocked, n1 blocked[bind], n2 free", says("this assumes")},
+		{"no port, and one victim", portless, onHost, "blocked, n2 blocked[bind]", says("names no port", "jenkins.service")},
+		{"no port, and two", portless, func(c *stage.Cluster) {
+			onHost(c)
+			sidecarConflict(c)
+		}, "unknown, n1 blocked[bind], n2 blocked[bind]", says("any of 2 recent failed binds", "container proxy", "jenkins.service", "12s ago")},
+		{"no port, and none", portless, func(*stage.Cluster) {}, "unknown", says("no agent remembers")},
+	})
+}
+
+func TestANodePortThatIsAllocatedNamesItsService(t *testing.T) {
+	c := stage.New("n1")
+	c.NodePort("shop", 30443)
+	answer, err := explain.Why(c.Selection(), query.Why{Pasted: true, Origin: query.FromAPIServer, Places: []query.Place{{Port: 30443}}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	expect(t, answer, "blocked, n1 blocked[capture]", says("belongs to Service apps/shop", "Choose another nodePort"))
+}
+
+func TestWhyTakesThePortFromTheLog(t *testing.T) {
+	onHost := func(c *stage.Cluster) *object.Pod {
+		c.Unread("n1", port.SourceBinds, "off")
+		return stage.Crash(c.HostPod("web", "n1"))
+	}
+	offHost := func(c *stage.Cluster) {
+		pod := stage.Crash(c.Pod("web", "n1"))
+		c.LookInside(pod, stage.Socket("0.0.0.0:8080", stage.Sidecar(pod, "proxy"))).PodBindsSince = time.Time{}
+	}
+	named := query.Logged{Places: []query.Place{{Protocol: port.TCP, Port: 8080}}}
+	for name, test := range map[string]struct {
+		stage  func(*stage.Cluster)
+		logged query.Logged
+		want   string
+		says   []string
+	}{
+		"a daemon has it": {func(c *stage.Cluster) {
+			onHost(c)
+			c.Listen("n1", "0.0.0.0:8080", stage.Unit("jenkins"))
+		}, named, "blocked, n1 blocked[bind]", says("jenkins.service holds", "taken from the container's log")},
+		"on another address": {func(c *stage.Cluster) {
+			onHost(c)
+			c.Listen("n1", "127.0.0.1:8080", stage.Unit("jenkins"))
+		}, query.Logged{Places: []query.Place{{Address: netip.MustParseAddr("192.0.2.1"), Port: 8080}}}, "unknown, n1 unknown", says("nothing holds that port now")},
+		"no agent": {func(c *stage.Cluster) {
+			onHost(c)
+			delete(c.Snapshots, "n1")
+		}, named, "unknown, n1 unknown", says("could not be seen", "failed to bind 8080/TCP")},
+		"denied":           {func(c *stage.Cluster) { onHost(c) }, query.Logged{Places: named.Places, Denied: true}, "not-ports, n1 not-ports[other]", says("not permitted")},
+		"no port":          {func(c *stage.Cluster) { onHost(c) }, query.Logged{Portless: true}, "unknown, n1 unknown", says("names no port")},
+		"no error":         {func(c *stage.Cluster) { onHost(c) }, query.Logged{}, "unknown, n1 unknown", says("has no bind error")},
+		"a sidecar has it": {offHost, named, "blocked, n1 blocked[bind]", says("container main", "container proxy holds")},
+		"nobody looked inside": {func(c *stage.Cluster) {
+			offHost(c)
+			clear(c.Traces)
+		}, named, "blocked, n1 blocked[bind]", says("the holder is container proxy, or the program itself")},
+		"it is alone in its pod": {func(c *stage.Cluster) { stage.Crash(c.Pod("web", "n1")) }, named, "blocked, n1 blocked[bind]", says("collides with itself")},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c, q := stage.New("n1"), question(t, "pod/web-n1")
+			test.stage(c)
+			first, err := explain.Why(c.Selection(), q)
+			if want := (report.Log{Namespace: stage.Namespace, Pod: "web-n1", Container: "main", Previous: true}); err != nil || !slices.Equal(first.LogsWanted, []report.Log{want}) {
+				t.Fatalf("%v, and it wants the logs %v", err, first.LogsWanted)
+			}
+			test.logged.Pod, test.logged.Container = q.Object, "main"
+			q.Logged = []query.Logged{test.logged}
+			answer, _ := explain.Why(c.Selection(), q)
+			expect(t, answer, test.want, test.says)
+			if fixes := strings.Join(answer.Fixes, " "); strings.Contains(fixes, "why -") {
+				t.Errorf("it offers to pipe in the log that it has read: %s", fixes)
+			}
+		})
+	}
+}
+
+func TestNoLogIsWantedWhereTheBindWasSeen(t *testing.T) {
+	c := stage.New("n1")
+	sidecarConflict(c)
+	if answer, err := explain.Why(c.Selection(), question(t, "pod/web-n1")); err != nil || len(answer.LogsWanted) > 0 {
+		t.Errorf("%v, and it wants %v", err, answer.LogsWanted)
+	}
+}

@@ -1,0 +1,27 @@
+package platform
+
+import (
+	"regexp"
+	"strings"
+)
+
+// unnamedUnit matches the names that systemd-run makes up.
+var unnamedUnit = regexp.MustCompile(`^run-(?:u\d+|r[0-9a-f]{32}|p\d+-i\d+)$`)
+
+// launchers are the units in which other people's commands run, each with the name of its own daemon.
+var launchers = map[string]string{
+	"ssh": "sshd", "sshd": "sshd", "dropbear": "dropbear", "teleport": "teleport", "tailscaled": "tailscaled",
+	"getty": "", "serial-getty": "", "console-getty": "", "container-getty": "", "debug-shell": "", "rescue": "", "emergency": "",
+	"cron": "", "crond": "", "cronie": "", "anacron": "", "atd": "", "rc-local": "",
+	"cloud-init": "", "cloud-config": "", "cloud-final": "", "google-startup-scripts": "", "google-guest-agent": "",
+	"amazon-ssm-agent": "", "snap.amazon-ssm-agent.amazon-ssm-agent": "", "walinuxagent": "", "waagent": "",
+	"qemu-guest-agent": "", "salt-minion": "", "puppet": "", "chef-client": "",
+}
+
+// IsOneOff reports whether the party is someone's command, and no daemon that the node is meant to run. Such a command
+// is in no unit, in the one that systemd-run made for it, or in that of whatever started it.
+func (p Party) IsOneOff() bool {
+	name, _, _ := strings.Cut(strings.TrimSuffix(p.Owner.Unit, ".service"), "@")
+	daemon, launches := launchers[name]
+	return name == "" || unnamedUnit.MatchString(name) || launches && p.Owner.Process != daemon
+}

@@ -1,0 +1,87 @@
+package wording
+
+// A program that collides with itself.
+var (
+	CollidesWithItself = define("collides-with-itself", "it collides with itself, having bound ${places} already")
+	DualStackIsBoth    = define("dual-stack-is-both", "A socket on [::] takes IPv4 too, unless it sets IPV6_V6ONLY.")
+	OwnUnitHolds       = define("own-unit-holds", "Another process of ${party} has port ${port}. If an earlier run left it behind, "+
+		"end it on the node (kill ${pid}). Otherwise have the unit bind the port once.")
+)
+
+const restartUnit = "`systemctl reset-failed ${shell-unit}; systemctl restart ${shell-unit}`"
+
+// A host daemon that cannot bind.
+var (
+	ThenRestartUnit   = define("then-restart-unit", "Then, on the node: "+restartUnit+".")
+	ThenRestartSocket = define("then-restart-socket",
+		"systemd made that bind for a .socket unit, which `systemctl list-units --failed --type=socket` names. Restart it afterwards.")
+	PortIsFreeNow = define("port-is-free-now", "The port is free now.")
+	IfItRecurs    = define("if-it-recurs", "If it happens again: ${part}")
+	StaysAVictim  = define("stays-a-victim", "If it does not try again, it counts as a victim for ${age} after its last try.")
+)
+
+// Answers about a unit.
+var (
+	UnitHolds         = define("unit-holds", "${party} holds its ports (${keys}) on ${nodes}")
+	UnitIsWell        = define("unit-is-well", "${party} suffers from no failed bind on ${nodes}, and holds no port")
+	UnitNotSeen       = define("unit-not-seen", "no agent sees a port or a failed bind of ${party}")
+	UnitMayHaveFailed = define("unit-may-have-failed", "A failed bind is known only if the node's agent was watching, and for ${age} "+
+		"once the process has ended.")
+	SimilarUnits = define("similar-units", "Units with a like name: ${names}.")
+	PipeJournal  = define("pipe-journal", "If it fails, pipe its log in, which may name the port. On its node: "+
+		"`journalctl -n 200 -u ${shell-unit} | portdrift why - --local`")
+)
+
+// A conflict in a pod's own network.
+var (
+	InContainer        = define("in-container", "container ${container}")
+	InProcess          = define("in-process", "process ${process}")
+	InOwnContainer     = define("in-own-container", "process ${process} of the same container")
+	InSomeProcess      = define("in-some-process", "another process")
+	CannotBindInside   = define("cannot-bind-inside", "${part} of ${party} cannot bind ${at} in the pod's own network: ${part 1}")
+	HolderSomewhereIn  = define("holder-somewhere-in", "the holder is container ${alternatives}, or the program itself")
+	HolderIsItself     = define("holder-is-itself", "the pod has no other container, so it collides with itself")
+	SeparateContainers = define("separate-containers", "A pod's containers share one network. In ${workload}, have ${part} or ${part 1} "+
+		"listen on another port than ${port}. That is a setting of the program: changing a containerPort alone does nothing.")
+	OnePortEach = define("one-port-each", "A pod's containers share one network. In ${workload}, have only one program listen on "+
+		"port ${port}, and only once.")
+	FailedInside      = define("failed-inside", "${part}, and nothing in the pod's own network held the port just afterwards")
+	ForeignToPod      = define("foreign-to-pod", "${part}: ${addr} is no address of the pod")
+	BindPodAddr       = define("bind-pod-address", "Bind the wildcard, loopback or the pod's own address.")
+	NoBindFailedInPod = define("no-bind-failed-in-pod", "None of its binds in the pod's own network failed.")
+	PodBindsUnseen    = define("pod-binds-unseen", "failed binds in the pod's own network were not seen")
+	InsideUnseen      = define("inside-unseen", "no agent looked into the pod's own network")
+	UpBetweenCrashes  = define("up-between-crashes", "Container ${container} has been up for only ${age}, and its last run failed.")
+)
+
+// What a container's log says.
+var (
+	LoggedFailure      = define("logged-failure", "the log of container ${container} says that it failed to bind ${places}")
+	FromTheLog         = define("from-the-log", "No agent saw the bind fail, so the port was taken from the container's log.")
+	LoggedDenied       = define("logged-denied", "${part}, since that was not permitted")
+	LoggedUnheld       = define("logged-unheld", "${part}, and nothing holds that port now")
+	HolderGoneOrItself = define("holder-gone-or-itself", "The holder has gone, or the program binds the port twice. Its next run will tell.")
+	LoggedPortless     = define("logged-portless", "the log of container ${container} has a bind error that names no port")
+	AskAboutItsPort    = define("ask-about-its-port", "Find the port in the program's settings, and ask about it: portdrift why PORT --node ${shell-nodes}")
+	LogIsClean         = define("log-is-clean", "The end of the log of container ${container} has no bind error.")
+)
+
+// A pasted error.
+var (
+	FailedEarlier = define("failed-earlier", "${part}, and the port is free now. At that time, ${part 1}")
+	AlsoFits      = define("also-fits", "The error also fits: on ${nodes}, ${part}.")
+	MoreFit       = define("more-fit", "It fits ${count:more-failed-bind}.")
+	AssumesHost   = define("assumes-host", "No agent remembers a failed bind that fits this error. So this assumes that it came from a host "+
+		"process or a pod on the host network, on any node shown. For an ordinary pod the holder is inside that pod: ask `portdrift why pod/NAME`.")
+	AssumesOnlyOne = define("assumes-only-one", "The error names no port. This assumes that it is the one failure that the agents saw lately.")
+	CouldBeAny     = define("could-be-any", "the error names no port, and it could be any of ${count:recent-failed-bind}")
+	NoneCouldBe    = define("none-could-be", "the error names no port, and no agent remembers a failed bind that could be it")
+	AskAboutVictim = define("ask-about-victim", "Ask about whoever printed it, as pod/NAME or unit/NAME, or about its port.")
+	AndLastFailed  = define("and-last-failed", "${part} (${age} ago)")
+	ServicesUnseen = define("services-unseen", "the cluster's Services could not be seen")
+	NodePortIsFree = define("node-port-is-free", "no Service has the node port ${port} now")
+	IsUnixSocket   = define("is-unix-socket", "${quoted} is the path of a Unix socket, and no port")
+	FreeUnixSocket = define("free-unix-socket", "Where the program runs, `ss -xlp src ${shell-names}` names who listens there. "+
+		"If nobody does, the file is left from an earlier run: remove it.")
+	GrantUnixSocket = define("grant-unix-socket", "Let the program's user write to the folder of that path.")
+)
