@@ -17,7 +17,7 @@ import (
 
 // PodsAsked returns the pods that a question about an object rests on.
 func PodsAsked(selected view.Selection, ref object.Ref) []*object.Pod {
-	s := selection{selected}
+	s := selection{Selection: selected}
 	if ref.Kind == object.KindPod {
 		return s.podsOf(ref)
 	}
@@ -47,7 +47,7 @@ func WhyWaiting(selected view.Selection, pod *object.Pod) report.Answer {
 	}
 	o := because(report.NotPorts, says, nil)
 	if message.Has(report.CauseScheduling) {
-		claimed := selection{selected}.whoClaims(pod, message)
+		claimed := selection{Selection: selected}.whoClaims(pod, message)
 		if !message.Has(report.CauseOther) {
 			o = claimed
 		} else {

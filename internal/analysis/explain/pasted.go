@@ -91,7 +91,7 @@ func (s selection) fits(q query.Why) (fits []fit) {
 		}
 		n := s.join(node, port.SetOfKeys(keys...).Intersect(ports))
 		add := func(f ledger.Failure, inPod, current bool) {
-			if doubt, ok := doubtOf(q, f); ok {
+			if doubt, ok := misfit(q, f); ok {
 				fits = append(fits, fit{Failure: f, node: n, inPod: inPod, doubt: doubt, current: current})
 			}
 		}
@@ -121,7 +121,7 @@ func trueFirst(a, b bool) int {
 	}
 }
 
-func doubtOf(q query.Why, f ledger.Failure) (d doubt, fits bool) {
+func misfit(q query.Why, f ledger.Failure) (d doubt, fits bool) {
 	deleted := f.Who.Kind == report.OwnerPod && f.Pod == nil && f.Orphaned
 	if deleted || q.Denied && len(f.Held) > 0 {
 		return 0, false

@@ -31,7 +31,7 @@ type Failure struct {
 // MetItself reports whether all that was in the way were sockets of the failing program's own run.
 func (f Failure) MetItself() bool {
 	stranger := func(s Socket) bool {
-		sameProcess := f.Owner.PID != 0 && s.Owner.PID == f.Owner.PID
+		sameProcess := f.Owner.PID != 0 && s.Owner == f.Owner
 		sameRun := f.Owner.ContainerID != "" && s.Owner.ContainerID == f.Owner.ContainerID
 		return !sameProcess && !sameRun && (!f.Self || !s.Same(f.Identity))
 	}
