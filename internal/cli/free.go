@@ -3,9 +3,11 @@ package cli
 import (
 	"errors"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
+	"github.com/portdrift/portdrift/internal/analysis/platform"
 	"github.com/portdrift/portdrift/internal/cli/render"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/query"
@@ -58,6 +60,9 @@ func (o *options) free(cmd *cobra.Command, q query.Free) error {
 	err = show(cmd, o, answer, func(page *render.Page, answer report.Free) { page.Free(answer, stderr) })
 	if err := errors.Join(err, stderr.Flush()); err != nil {
 		return err
+	}
+	if slices.ContainsFunc(answer.Ports, func(p report.FreePort) bool { return platform.NodePorts.Contains(p.Port) }) {
+		cmd.PrintErrf("%s is the default node port range, so a new Service can take a port in it at any time.\n", platform.NodePorts)
 	}
 	return o.gapExit(unseen)
 }

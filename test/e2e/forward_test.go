@@ -120,7 +120,7 @@ func TestRuleOfADeadSandbox(t *testing.T) {
 		s.awaitResponse(node, 8014, "ip-reuser")
 		s.awaitResponse(node, 8015, "ip-reuser")
 
-		s.awaitFindings(
+		stale := s.awaitFindings(
 			finding{
 				kind: drift.StaleForward, severity: report.Critical, node: node, port: 8014,
 				subject: s.qualify("Deployment/web"), patterns: []string{ahead, reusedIP},
@@ -134,6 +134,13 @@ func TestRuleOfADeadSandbox(t *testing.T) {
 		s.expectWhy(captured, "8014", "--node", node)
 		s.expectWhyObject(captured, "deploy/web")
 		s.expectWhyObject(free, "pod/ip-reuser")
+
+		for _, f := range stale {
+			s.follow(node, f.Fix)
+		}
+		s.awaitResponse(node, 8014, "web")
+		s.awaitResponse(node, 8015, "ip-reuser")
+		s.awaitFindings()
 	})
 }
 

@@ -61,6 +61,21 @@ func TestRealMachine(t *testing.T) {
 					})
 				}
 			})
+			if mode == "privileged" {
+				t.Run("fixes", func(t *testing.T) {
+					for name, test := range map[string]func(*testing.T){
+						"chosen":    func(t *testing.T) { unitOnAChosenPort(onMachine(t, "chosen")) },
+						"activated": func(t *testing.T) { activatedService(onMachine(t, "activated", 9420)) },
+						"transient": func(t *testing.T) { transientUnit(onMachine(t, "transient", 9421)) },
+						"nfs":       func(t *testing.T) { nfsClient(onMachine(t, "nfs")) },
+					} {
+						t.Run(name, func(t *testing.T) {
+							t.Parallel()
+							test(t)
+						})
+					}
+				})
+			}
 			t.Run("firewalld", func(t *testing.T) {
 				firewalldStarts(onMachine(t, "firewalld", 8089))
 				// firewall-cmd is slow on an emulated CPU, so only the agent with fewer rights gets these.
@@ -180,6 +195,11 @@ func resolvedThenDnsmasq(s *scenario) {
 		conflict.Holders[0].Unit))
 	s.awaitConflictResolved("cache", conflict)
 	runOn(t, vm, "systemctl is-active dnsmasq systemd-resolved")
+	kubectl(t, "delete", "pod", "-n", s.namespace, "cache")
+
+	// However it is limited, dnsmasq is in the way of a wildcard.
+	s.followAgainst(vm, 53, "dnsmasq.service", "port=0")
+	kubectl(t, "delete", "pod", "-n", s.namespace, "victim-53")
 }
 
 func rpcbindSocket(s *scenario) {

@@ -159,16 +159,20 @@ func TestProcessOfAnEarlierContainerStillListens(t *testing.T) {
 	}
 	runOn(t, node2, "echo "+child+" >/sys/fs/cgroup/cpuset/cgroup.procs")
 	moveTo("/")
-	s.cleanUpOn(node2, "kill "+child)
+	s.cleanUpOn(node2, "kill "+child+" || true")
 	lab(t, "on", node2, "ctr", "-n", "k8s.io", "task", "kill", "-s", "KILL", first)
 	s.awaitCrash("server", node2, addressInUse)
 	moveTo(group)
 
-	s.awaitFindings(finding{
+	orphaned := s.awaitFindings(finding{
 		kind: drift.OrphanedBind, severity: report.Critical, node: node2, port: 9009,
 		subject: s.qualify("Pod/server"), patterns: []string{"earlier|previous|old", child},
-	})
+	})[0]
 	s.expectWhyObject(blocked(node2, report.CauseBind, s.qualify("Pod/server"), "earlier|previous|old"), "pod/server")
+
+	s.follow(node2, orphaned.Fix)
+	s.awaitRunning("server", node2)
+	s.awaitFindings()
 }
 
 func TestTwoPodsShareAPortWithReuseport(t *testing.T) {

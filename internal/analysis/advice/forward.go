@@ -1,10 +1,13 @@
 package advice
 
 import (
+	"fmt"
+
 	"github.com/portdrift/portdrift/internal/analysis/ledger"
 	"github.com/portdrift/portdrift/internal/analysis/wording"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
+	"github.com/portdrift/portdrift/internal/text"
 )
 
 // forLeftover adds a caution to the fix for what a pod has left behind, if that pod may only be new.
@@ -36,14 +39,29 @@ func removeRule(f ledger.Forward) report.Reason {
 	case !nameable(f.Rule()):
 		return wording.RemoveOddRule
 	case f.Store == port.NFTables && f.Writer == port.CRIO:
-		return wording.DeleteElement.Ports(f.Key).Named(family)
+		return wording.DeleteElement.Named(family, elementKey(f))
 	case f.Store == port.NFTables:
-		return wording.DeleteRule.To(f.Target).Named(family)
+		return wording.DeleteRule.To(f.Target).Named(family, findHandle(f, family))
 	case f.Store == port.IPTablesLegacy:
 		return wording.FlushChain.Named(tool + "-legacy")
 	default:
 		return wording.FlushChain.Named(tool + "-nft")
 	}
+}
+
+// elementKey is the key of a forward in one of CRI-O's maps.
+func elementKey(f ledger.Forward) string {
+	key := fmt.Sprintf("%s . %d", lower(f.Protocol), f.Port)
+	if f.Addr.IsValid() && !f.Addr.IsUnspecified() {
+		return f.Addr.String() + " . " + key
+	}
+	return key
+}
+
+// findHandle has the shell look up the handle of a rule of portmap's, which no snapshot has.
+func findHandle(f ledger.Forward, family string) string {
+	return fmt.Sprintf(`$(nft -a list chain %s cni_hostport %s | awk '/%s dport %d / && index($0, " %s ") {print $NF; exit}')`,
+		family, text.Quote(f.Chain), lower(f.Protocol), f.Port, f.Target)
 }
 
 // ForExposure says how to stop a Service from taking a port.

@@ -1,6 +1,7 @@
 package advice
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
 	"github.com/portdrift/portdrift/internal/model/view"
+	"github.com/portdrift/portdrift/internal/text"
 )
 
 // Recreate says how to replace a pod with a new one. Deleting it does that only if it has a controller.
@@ -24,6 +26,33 @@ func Recreate(pod *object.Pod) report.Reason {
 	default:
 		return wording.DeletePod.Of(who)
 	}
+}
+
+// RecreateOn is Recreate, but keeps the pod on its node if another would take its ports meanwhile.
+func RecreateOn(n *ledger.Node, pod *object.Pod) report.Reason {
+	heir, key := heirOf(n, pod)
+	if heir == nil {
+		return Recreate(pod)
+	}
+	label := text.Quote("io.kubernetes.pod.uid=" + cmp.Or(pod.StaticUID, pod.UID))
+	return wording.RestartSandbox.Of(ledger.PodOwner(heir, "")).Ports(key).Named("$(crictl pods -q --state ready --label " + label + ")")
+}
+
+// heirOf returns a Pending pod of another workload that only this pod's claims keep off the node, and a port that it waits for.
+func heirOf(n *ledger.Node, pod *object.Pod) (*object.Pod, port.Key) {
+	stays := func(c schedule.Clash) bool { return c.Holder != pod && !c.Holder.Terminating() }
+	held := func(c schedule.Clash) bool { return c.Holder == pod }
+	for other := range n.Objects.Unbound() {
+		if pinned := schedule.PinnedNode(other); pinned != "" && pinned != pod.Node || !schedule.Waits(other) || other.Group() == pod.Group() {
+			continue
+		}
+		request := schedule.NewRequest(n.Objects, other)
+		clashes := request.Clashes(n.Objects, pod.Node)
+		if at := slices.IndexFunc(clashes, held); at >= 0 && !slices.ContainsFunc(clashes, stays) && request.Exclusion(n.Object).None() {
+			return other, clashes[at].Wanted.Key
+		}
+	}
+	return nil, port.Key{}
 }
 
 // bundledTraefik is the LoadBalancer Service that k3s installs by itself.
@@ -92,7 +121,9 @@ func forClashes(pod *object.Pod, clashes []schedule.Clash, outlook schedule.Outl
 		return wording.OnePodPerNode.Of(side.Who).Ports(key)
 	case side.Standing > platform.Ordinary:
 		return Separate(side, PodSide(pod, port.Owner{}), key)
+	case platform.KnownByNumber(key.Port):
+		return wording.KeepApartOrRemove.Of(managed(side.Who)).Ports(key)
 	default:
-		return wording.MoveOrRemove.Of(side.Who).Ports(key)
+		return wording.MoveOrRemove.Of(managed(side.Who)).Ports(key)
 	}
 }

@@ -15,7 +15,7 @@ import (
 type Side struct {
 	Who      report.Owner
 	Standing platform.Standing
-	// Addr is the address that it binds, where that is known.
+	// Addr is the address that it binds. It is zero where that may be the wildcard or any one address.
 	Addr netip.Addr
 }
 
@@ -57,20 +57,42 @@ func WanterSide(n *ledger.Node, holders []ledger.Socket, addr netip.Addr) Side {
 	return wanter
 }
 
-func (s Side) giveWay() report.Reason {
-	if s.Who.Kind == "" {
+// is reports whether the side is that owner, or another pod of its workload.
+func (s Side) is(who report.Owner) bool {
+	return s.Who.Kind == who.Kind && s.Who.Stable() == who.Stable()
+}
+
+// giveWay starts a sentence with how the side can do without the port on this node.
+func (s Side) giveWay(key port.Key) report.Reason {
+	switch asker, fixed := s.Who.Kind == "", platform.KnownByNumber(key.Port); {
+	case asker && fixed:
+		return wording.UseAnotherPlace.Ports(key)
+	case fixed:
+		return wording.MovePlace.Of(s.Who).Ports(key)
+	case asker:
 		return wording.UseAnotherPort
+	default:
+		return wording.MovePort.Of(s.Who)
 	}
-	return wording.MovePort.Of(s.Who)
+}
+
+// managed is what a person changes: a pod's workload with its namespace, or any other owner itself.
+func managed(who report.Owner) report.Owner {
+	if who.Workload == "" {
+		return who
+	}
+	return report.Owner{Kind: report.OwnerPod, Namespace: who.Namespace, Workload: who.Workload}
 }
 
 // Separate stops neither of two parties, and moves the one that the cluster can better spare.
 func Separate(holder, wanter Side, key port.Key) report.Reason {
 	switch {
 	case holder.Standing > wanter.Standing:
-		return wording.PlatformStays.With(wanter.giveWay()).Of(holder.Who).Ports(key)
+		return wording.PlatformStays.With(wanter.giveWay(key)).Of(holder.Who).Ports(key)
 	case holder.Standing < wanter.Standing:
-		return wording.PlatformStays.With(holder.giveWay()).Of(wanter.Who).Ports(key)
+		return wording.PlatformStays.With(holder.giveWay(key)).Of(wanter.Who).Ports(key)
+	case platform.KnownByNumber(key.Port):
+		return wording.KeepApart.Ports(key)
 	default:
 		return wording.MoveEither.Ports(key)
 	}
@@ -78,8 +100,12 @@ func Separate(holder, wanter Side, key port.Key) report.Reason {
 
 // ForTaken says how to get a port whose traffic goes to someone else.
 func ForTaken(holder Side, key port.Key) report.Reason {
-	if holder.Standing > platform.Ordinary {
+	switch {
+	case holder.Standing > platform.Ordinary:
 		return Separate(holder, Side{}, key)
+	case platform.KnownByNumber(key.Port):
+		return wording.MoveOff.Of(managed(holder.Who)).Ports(key)
+	default:
+		return wording.AvoidOrMove.Of(managed(holder.Who)).Ports(key)
 	}
-	return wording.AvoidOrMove.Of(holder.Who).Ports(key)
 }

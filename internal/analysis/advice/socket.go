@@ -2,6 +2,7 @@
 package advice
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -10,45 +11,59 @@ import (
 	"github.com/portdrift/portdrift/internal/analysis/wording"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
+	"github.com/portdrift/portdrift/internal/text"
 )
 
 // ForHolder says how to get the port from the socket's owner. The wanter is zero where it is not known.
 func ForHolder(n *ledger.Node, s ledger.Socket, wanter Side) report.Reason {
-	holder, network := SocketSide(n, s), &n.Snapshot.Network
-	fix := forAnyHolder(s, wanter, network)
+	if wanter.isKubeadm() {
+		if fix := forKubeadm(n, s); !fix.IsZero() {
+			return fix
+		}
+		// Its ports are those of the platform that it sets up.
+		wanter.Standing = platform.Core
+	}
+	holder := SocketSide(n, s)
+	fix := forAnyHolder(n, s, wanter)
 	if fix.IsZero() && holder.Standing == platform.Ordinary && s.Who.Kind != report.OwnerPod {
 		fix = forStoppableHolder(n, s, wanter)
 	}
-	if fix.IsZero() {
-		fix = Separate(holder, wanter, s.Key)
-		if holder.Standing > wanter.Standing && network.IsEphemeral(s.Port) {
-			return wording.Sentences.With(fix, wording.AvoidEphemeral.Named(network.Ephemeral.String()))
-		}
-		return fix
+	switch {
+	case fix.IsZero() && s.Pod != nil:
+		return forPodHolder(n, s, wanter)
+	case fix.IsZero():
+		return separateSockets(n, s, wanter)
+	case s.Orphaned:
+		return forLeftover(n, fix.Of(s.Who).Ports(s.Key))
+	default:
+		return fix.Of(s.Who).At(s.Key, wanter.Addr)
 	}
-	fix = fix.Of(s.Who).Ports(s.Key)
-	if s.Orphaned {
-		return forLeftover(n, fix)
+}
+
+func separateSockets(n *ledger.Node, s ledger.Socket, wanter Side) report.Reason {
+	holder := SocketSide(n, s)
+	fix := Separate(holder, wanter, s.Key)
+	if holder.Standing > wanter.Standing && n.IsEphemeral(s.Port) {
+		return wording.Sentences.With(fix, wording.AvoidEphemeral.Named(n.Snapshot.Network.Ephemeral.String()))
 	}
 	return fix
 }
 
 // forAnyHolder chooses among the fixes that stop no part of the platform.
-func forAnyHolder(s ledger.Socket, wanter Side, network *port.Network) report.Reason {
-	outgoing := (s.State == port.Connected || s.State == port.TimeWait) && !s.Accepted
+func forAnyHolder(n *ledger.Node, s ledger.Socket, wanter Side) report.Reason {
+	if s.Orphaned && s.State != port.TimeWait {
+		return wording.KillLeftover
+	}
+	if fix := forChanceHolder(n, s, wanter); !fix.IsZero() {
+		return fix
+	}
 	switch {
-	case outgoing && network.Ephemeral.Contains(s.Port):
-		return wording.ReservePort
 	case s.State == port.TimeWait:
 		return wording.WaitForTimeWait
-	case s.Orphaned:
-		return wording.KillLeftover
-	case isDaemon(s, "dnsmasq") && wanter.Addr.IsUnspecified():
-		return wording.AvoidDnsmasq
-	case isDaemon(s, "dnsmasq"):
-		return wording.LimitDnsmasq
-	case isDaemon(s, "systemd-resolve") && s.Port == 53:
-		return wording.AvoidResolved
+	case isDaemon(s, "dnsmasq") && !slices.Contains(bootPorts, s.Port):
+		return forDnsmasq(n, s, wanter)
+	case isDaemon(s, "systemd-resolve"):
+		return forResolved(s, wanter)
 	case s.Placeholder && s.Who.Engine != "":
 		return wording.StopContainer
 	case s.StandsForContainer():
@@ -56,11 +71,11 @@ func forAnyHolder(s ledger.Socket, wanter Side, network *port.Network) report.Re
 	case isDaemon(s, "dockerd", "docker.") && (s.Port == 2377 || s.Port == 7946):
 		return wording.LeaveSwarm
 	case s.Owner.Link != "":
-		return wording.AvoidDevice.With(wanter.giveWay())
+		return wording.AvoidDevice.With(wanter.giveWay(s.Key))
 	case s.Who.Kind == report.OwnerKernel:
-		return wording.AvoidKernel.With(wanter.giveWay())
+		return wording.AvoidKernel.With(wanter.giveWay(s.Key))
 	case s.Who.Kind == report.OwnerUnknown:
-		return wording.FindHolder.With(wanter.giveWay())
+		return wording.FindHolder.With(wanter.giveWay(s.Key))
 	default:
 		return report.Reason{}
 	}
@@ -68,26 +83,51 @@ func forAnyHolder(s ledger.Socket, wanter Side, network *port.Network) report.Re
 
 // forStoppableHolder chooses among the fixes that may stop the holder.
 func forStoppableHolder(n *ledger.Node, s ledger.Socket, wanter Side) report.Reason {
-	isUnit, platformWaits := s.Who.Kind == report.OwnerUnit, wanter.Standing > platform.Ordinary
+	isUnit, wanterStays := s.Who.Kind == report.OwnerUnit, wanter.Standing > platform.Ordinary || platform.KnownByNumber(s.Port)
 	isHolder := func(f ledger.Failure) bool { return f.Same(s.Identity) }
+	stop := wording.AvoidHolder
+	if wanterStays {
+		stop = wording.MoveHolder
+	}
 	switch {
-	case isUnit && slices.ContainsFunc(n.Port(s.Key).BlockedBy(s.Identity), isHolder):
+	case isUnit && (wanter.is(s.Who) || slices.ContainsFunc(n.Port(s.Key).BlockedBy(s.Identity), isHolder)):
 		return wording.BindOnce
 	case isDaemon(s, "rpcbind"):
 		return wording.DisableRpcbind
 	case s.Owner.Activated && strings.HasSuffix(s.Owner.Unit, ".socket"):
 		return wording.DisableSocket
+	case s.Owner.Activated && isUnit:
+		return wording.DisableTriggers.Named("$(systemctl show --value -p TriggeredBy " + text.Quote(s.Owner.Unit) + ")")
 	case s.Owner.Activated:
 		return wording.FindSocketUnit
-	case isUnit && platformWaits:
-		return wording.MoveUnit
+	case isUnit && isLauncher(s.Owner.Unit) && s.Who.PID != 0:
+		return wording.KillJob
+	case isUnit && wanterStays:
+		return wording.MoveUnit.Named(stopUnit(s.Owner.Unit))
 	case isUnit:
-		return wording.AvoidUnit
-	case platformWaits:
-		return wording.MoveHolder
+		return wording.AvoidUnit.Named(stopUnit(s.Owner.Unit))
+	case s.Who.Kind == report.OwnerProcess && s.Who.PID != 0:
+		return wording.KillProcess.With(stop.Of(s.Who).Ports(s.Key))
 	default:
-		return wording.AvoidHolder
+		return stop
 	}
+}
+
+// transientName matches the names that systemd-run makes up. Such a unit has no file to disable.
+var transientName = regexp.MustCompile(`^run-(u\d+|r[0-9a-f]{32}|p\d+-i\d+)\.service$`)
+
+// stopUnit is the command that ends a unit for good. Its restart policy would undo a kill, and a reboot a stop.
+func stopUnit(unit string) string {
+	if transientName.MatchString(unit) {
+		return "systemctl stop " + unit
+	}
+	return "systemctl disable --now " + text.Quote(unit)
+}
+
+// isLauncher reports whether the unit only starts other people's commands, so that it says nothing of what they are.
+func isLauncher(unit string) bool {
+	name, _, _ := strings.Cut(strings.TrimSuffix(unit, ".service"), "@")
+	return slices.Contains([]string{"cron", "crond", "anacron", "atd", "rc-local", "cloud-final", "getty", "serial-getty"}, name)
 }
 
 // isDaemon reports whether the owner is a host daemon whose process or unit starts with one of the prefixes.

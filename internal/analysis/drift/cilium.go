@@ -19,7 +19,7 @@ func whyNoEntry(n *Node, p *ledger.Port, claim ledger.Claim, vanished report.Rea
 	taken := slices.IndexFunc(lost, func(d traffic.Diversion) bool {
 		return d.Rule != nil && d.Rule.Writer == port.Cilium && d.Rule.State == report.Live
 	})
-	enable := wording.EnableCiliumHostPorts.With(advice.Recreate(claim.Pod))
+	enable := wording.EnableCiliumHostPorts.With(advice.RecreateOn(n.Node, claim.Pod))
 	if claim.Sidecar {
 		enable = wording.Sentences.With(enable, wording.PortmapSkipsSidecars)
 	}
@@ -27,7 +27,7 @@ func whyNoEntry(n *Node, p *ledger.Port, claim ledger.Claim, vanished report.Rea
 	case taken >= 0:
 		return wording.CiliumEntryTaken.Of(lost[taken].Taker()), wording.OneCiliumEntry
 	case hadForward && unproven:
-		return wording.ForwardVanished.With(vanished), wording.RewriteEntryOrRule.With(advice.Recreate(claim.Pod))
+		return wording.ForwardVanished.With(vanished), wording.RewriteEntryOrRule.With(advice.RecreateOn(n.Node, claim.Pod))
 	case hadForward:
 		return wording.CiliumEntryVanished.With(vanished), wording.RewriteCiliumEntry
 	case advice.CiliumIgnores(n.Node, p.Port):

@@ -54,7 +54,7 @@ func notForwarded(n *Node, p *ledger.Port, claim ledger.Claim) *report.Finding {
 
 func whyNoForward(n *Node, p *ledger.Port, claim ledger.Claim) (cause, fix report.Reason) {
 	pod := claim.Pod
-	recreate := wording.RewriteRules.With(advice.Recreate(pod))
+	recreate := wording.RewriteRules.With(advice.RecreateOn(n.Node, pod))
 	last, hadForward := n.Past.LastForward(p.Key, pod)
 	var when report.Reason
 	if last.LeftUnseen {

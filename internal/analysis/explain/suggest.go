@@ -3,6 +3,7 @@ package explain
 import (
 	"slices"
 
+	"github.com/portdrift/portdrift/internal/analysis/platform"
 	"github.com/portdrift/portdrift/internal/analysis/wording"
 	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/port"
@@ -23,8 +24,11 @@ func (f *forecast) suggestPort(o outcome, workload *object.Workload) report.Reas
 	}
 	nodes := withoutCause(o.nodes, report.CauseSelector)
 	wanted, found := f.firstContested(workload, withVerdict(nodes, report.Blocked))
-	if !found {
+	switch {
+	case !found:
 		return noFix
+	case wanted.Port < defaultRange.From:
+		return wording.AskFree
 	}
 	suggestion, nearby := wording.Suggestion, andAbove(wanted.Port)
 	taken := map[port.Key]bool{}
@@ -33,12 +37,17 @@ func (f *forecast) suggestPort(o outcome, workload *object.Workload) report.Reas
 		if seen := n.Sees(allLedgers...) && n.SeesEverySocket(); !seen && !n.Object.Unsupported {
 			suggestion = wording.UnseenSuggestion
 		}
+		for number := range port.SetOf(nearby).Numbers() {
+			if key := (port.Key{Protocol: wanted.Protocol, Port: number}); n.IsEphemeral(number) {
+				taken[key] = true
+			}
+		}
 		for _, p := range n.Ports {
 			taken[p.Key] = taken[p.Key] || p.Taken()
 		}
 	}
 	for number := int(nearby.From) + 1; number <= int(nearby.To); number++ {
-		if key := (port.Key{Protocol: wanted.Protocol, Port: uint16(number)}); !taken[key] && !f.declared[key] {
+		if key := (port.Key{Protocol: wanted.Protocol, Port: uint16(number)}); !taken[key] && !f.declared[key] && canStandIn(key.Port) {
 			f.declared[key] = true
 			return suggestion.Ports(wanted, key)
 		}
@@ -46,7 +55,13 @@ func (f *forecast) suggestPort(o outcome, workload *object.Workload) report.Reas
 	return wording.AskFree
 }
 
+// canStandIn reports whether neither a Service nor a server that clients know by its port may come to want the port.
+func canStandIn(number uint16) bool {
+	return !platform.NodePorts.Contains(number) && !platform.KnownByNumber(number)
+}
+
 // firstContested returns the first port of the workload that anyone else has, on a blocked node or in a manifest.
+// It passes over those for which no other can stand in.
 func (f *forecast) firstContested(workload *object.Workload, blocked []*judgement) (key port.Key, found bool) {
 	held := map[port.Key]bool{}
 	for _, j := range blocked {
@@ -58,6 +73,9 @@ func (f *forecast) firstContested(workload *object.Workload, blocked []*judgemen
 	}
 	ofAnother := func(planned plannedClaim) bool { return planned.pod.Group() != workload.Ref && len(planned.nodes) > 0 }
 	for _, claim := range workload.Claims {
+		if platform.KnownByNumber(claim.Port) {
+			continue
+		}
 		if held[claim.Key] || len(blocked) > 0 && slices.ContainsFunc(f.planned[claim.Key], ofAnother) {
 			return claim.Key, true
 		}

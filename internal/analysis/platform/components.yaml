@@ -1,7 +1,12 @@
 # What is known of the usual parts of a node.
 
-# No fix offers to remove a system pod: one of these, a static pod, or one with a system priority class.
+# No fix offers to remove a system pod: one of these, or one with a system priority class. Any other static pod
+# keeps its port against an ordinary pod, but may be removed.
 systemPods: [kube-system/*, openshift-*/*, calico-system/*, tigera-operator/*, kube-flannel/*, gke-managed-*/*]
+
+# Clients look for these ports by their number, so no fix offers another in their place.
+knownByNumber: [25, 53, 67, 68, 69, 80, 88, 111, 123, 137, 138, 139, 161, 162, 179, 389, 443, 445, 465, 500, 546, 547, 587, 636,
+  853, 993, 995, 1900, 2049, 4500, 5353, 5355]
 
 # Of several entries that match a socket, the first is named.
 #   name          as it reads in a sentence
@@ -14,6 +19,7 @@ systemPods: [kube-system/*, openshift-*/*, calico-system/*, tigera-operator/*, k
 #   optional      a node works without it. No fix offers to stop any of the others
 #   healthChecks  it serves the health-check node ports of Services, and may hold their node ports
 #   static        OpenShift runs it in a static pod whose UID looks like an ordinary pod's
+#   distribution  it sets up a node without kubeadm
 components:
   # Kubernetes
   - {name: kubelet, programs: [kubelet*], tcp: [4194, 10248, 10250, 10255], assumed: [10250]}
@@ -39,8 +45,9 @@ components:
     programs: [k3s*, rke2*, k0s*, kubelite]
     tcp: [2379, 2380, 5001, 6443, 9345, 9443, 10249, 10250, 10256, 10257, 10259, 16443]
     healthChecks: true
-  - {name: MicroK8s, programs: [snap.microk8s.*, k8s-dqlite], tcp: [16443, 19001, 25000]}
-  - {name: Talos, programs: [apid, trustd], cgroups: [/system/*, /podruntime/*], tcp: [50000, 50001]}
+    distribution: true
+  - {name: MicroK8s, programs: [snap.microk8s.*, k8s-dqlite], tcp: [16443, 19001, 25000], distribution: true}
+  - {name: Talos, programs: [apid, trustd], cgroups: [/system/*, /podruntime/*], tcp: [50000, 50001], distribution: true}
   - {name: the DNS cache of Talos, programs: [init, machined], common: true, tcp: [53], udp: [53]}
   - {name: the API server's local proxy, pods: [kube-system/nginx-proxy*, kube-system/haproxy*], tcp: [8081]}
   - {name: OpenShift's node DNS, pods: [openshift-*-infra/coredns*], tcp: [53, 18080], udp: [53]}
@@ -59,8 +66,8 @@ components:
   - {name: Open vSwitch, programs: [ovs-vswitchd, ovsdb-server, ovn-controller]}
 
   # Clouds
-  - {name: the AWS VPC CNI, programs: [aws-k8s-agent], tcp: [61678]}
-  - {name: the AWS network policy agent, pods: [kube-system/aws-node*], tcp: [8162, 8163, 61680]}
+  - {name: the AWS VPC CNI, programs: [aws-k8s-agent], tcp: [50051, 61678]}
+  - {name: the AWS network policy agent, pods: [kube-system/aws-node*], tcp: [8162, 8163, 50052, 61680]}
   - {name: the EKS pod identity agent, programs: [eks-pod-identit*], tcp: [80, 2703, 2705]}
   - {name: Azure CNI, programs: [azure-cns, azure-npm], tcp: [10090-10092]}
   - {name: the Azure storage drivers, programs: [azurediskplugin, azurefileplugin], tcp: [29604, 29605, 29614, 29615]}

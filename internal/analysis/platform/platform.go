@@ -25,12 +25,14 @@ type component struct {
 	TCP, UDP                 port.Spans
 	Assumed                  []uint16
 	Common, Optional, Static bool
+	Distribution             bool
 	HealthChecks             bool `yaml:"healthChecks"`
 }
 
 type catalogue struct {
-	SystemPods []string `yaml:"systemPods"`
-	Components []component
+	SystemPods    []string `yaml:"systemPods"`
+	KnownByNumber []uint16 `yaml:"knownByNumber"`
+	Components    []component
 }
 
 var known = sync.OnceValue(func() (all catalogue) {
@@ -41,6 +43,12 @@ var known = sync.OnceValue(func() (all catalogue) {
 	}
 	return all
 })
+
+// NodePorts is the API server's default range of node ports. No object says which is in use.
+var NodePorts = port.Range{From: 30000, To: 32767}
+
+// KnownByNumber reports whether a server's clients look for it on that port, so that no other can stand in.
+func KnownByNumber(number uint16) bool { return slices.Contains(known().KnownByNumber, number) }
 
 // Party is the holder of a port, or someone who wants one.
 type Party struct {
@@ -97,6 +105,16 @@ func (p Party) ServesHealthChecks() bool {
 // MayBeStatic reports whether the party may be a static pod, which runs whether or not the API has it.
 func (p Party) MayBeStatic() bool { return p.is(0, func(c *component) bool { return c.Static }) }
 
+// IsDistribution reports whether the party installs and runs Kubernetes in a way of its own.
+func (p Party) IsDistribution() bool {
+	return p.is(0, func(c *component) bool { return c.Distribution })
+}
+
+// OnlyStatic reports whether the party is a static pod, and nothing else marks it as part of the platform.
+func (p Party) OnlyStatic() bool {
+	return p.Pod != nil && p.Pod.StaticUID != "" && !p.isMarkedSystem() && p.Standing(0) == System
+}
+
 func (p Party) is(number uint16, trait func(*component) bool) bool {
 	return p.find(number, trait) != nil
 }
@@ -135,7 +153,11 @@ func (p Party) workload() string {
 const systemPriority = 2_000_000_000
 
 func (p Party) isSystemPod() bool {
-	return p.Pod != nil && (p.Pod.StaticUID != "" || p.Pod.Priority >= systemPriority || matches(known().SystemPods, p.workload()))
+	return p.Pod != nil && (p.Pod.StaticUID != "" || p.isMarkedSystem())
+}
+
+func (p Party) isMarkedSystem() bool {
+	return p.Pod.Priority >= systemPriority || matches(known().SystemPods, p.workload())
 }
 
 func matches(patterns []string, name string) bool {

@@ -43,6 +43,9 @@ func fixesOfWhy(t *testing.T, c *stage.Cluster, key port.Key) string {
 	return strings.Join(answer.Fixes, "\n")
 }
 
+// spares matches a fix that moves the planted pod, or has the holder pick another of its random ports.
+var spares = regexp.MustCompile(`^Move Deployment/planted to another port|^Clients .* give Deployment/planted another node|probably (chose|picked) port`)
+
 var stops = regexp.MustCompile(`(?i)\b(stop|disable|kill|remove|delete|recreate)\b`)
 
 func TestStockNodesAreQuiet(t *testing.T) {
@@ -106,7 +109,7 @@ func TestAPodPlantedOnAnyPortIsCriticalAndIsWhatMoves(t *testing.T) {
 				}
 				// Each of these has a cure of its own, which leaves the node whole.
 				optional := r.process == "rpcbind" || r.Port == 53 && slices.ContainsFunc(rows, func(r row) bool { return r.process == "systemd-resolve" })
-				if fix := found[0].Fix; !optional && (stops.MatchString(fix) || !strings.HasPrefix(fix, "Move Deployment/planted to another port")) {
+				if fix := found[0].Fix; !optional && (stops.MatchString(fix) || !spares.MatchString(fix)) {
 					t.Errorf("%s of %s, %s: the fix is %q", r.Key, r.process, way, fix)
 				}
 			}

@@ -1,8 +1,11 @@
 package wording
 
 const (
-	limitDnsmasq = "set interface=NAME together with bind-interfaces (either alone does not help), then restart it. " +
-		"If only its DHCP is used, set port=0."
+	limitDnsmasq   = "set interface=NAME together with bind-interfaces (either alone does not help), then restart it."
+	silenceDnsmasq = "If only its DHCP is used, set port=0 in its configuration and restart it. " +
+		"If it is not needed, run: `systemctl disable --now ${shell-unit}`"
+	silenceResolved = "set DNSStubListener=no in /etc/systemd/resolved.conf, point /etc/resolv.conf at " +
+		"/run/systemd/resolve/resolv.conf, and restart it."
 	activation = "Stopping the service alone leaves the port held, since systemd opens it through socket activation."
 	accept     = "pods off this port, and accept it in the chart value `expected` (`portdrift drift -o expected` prints the entry)."
 	oldFlows   = " Flows that are already tracked keep the old target until they expire."
@@ -12,17 +15,9 @@ const (
 
 // Fixes for a socket that is in the way. The party is its owner, and the part moves whoever wants the port.
 var (
-	ReservePort = define("reserve-port", "Port ${port} lies in the node's ephemeral range, so any outgoing connection can take it. "+
-		"Add it to the sysctl net.ipv4.ip_local_reserved_ports, keeping what is listed there. It comes free when the connection has ended.")
 	WaitForTimeWait = define("wait-for-time-wait", "Wait for TIME_WAIT to end, which takes at most a minute.")
-	KillLeftover    = define("kill-leftover", "End the leftover process on the node (kill ${pid}). "+
+	KillLeftover    = define("kill-leftover", "End the leftover process on the node: `kill ${pid}`. "+
 		"If it keeps coming back, its container starts processes that outlive it.")
-	AvoidDnsmasq = define("avoid-dnsmasq", "A wildcard bind overlaps every address of dnsmasq. Bind one address of its own instead, "+
-		"and limit dnsmasq to the interface that it serves: "+limitDnsmasq)
-	LimitDnsmasq  = define("limit-dnsmasq", "Limit dnsmasq to the interface that it serves: "+limitDnsmasq)
-	AvoidResolved = define("avoid-resolved", "Bind a specific address instead of the wildcard: systemd-resolved holds only its "+
-		"loopback addresses. Or set DNSStubListener=no in /etc/systemd/resolved.conf, point /etc/resolv.conf at "+
-		"/run/systemd/resolve/resolv.conf, and restart it.")
 	StopContainer       = define("stop-container", "Stop ${party}, or publish it on another port.")
 	StopDockerContainer = define("stop-docker-container", "Stop the Docker container or publish it on another port. "+
 		"On the node, this names it: `docker ps --filter publish=${port}/${lower}`")
@@ -37,23 +32,113 @@ var (
 		"If the node mounts no NFSv3, run `systemctl disable --now rpcbind.socket rpcbind.service`. "+activation)
 	DisableSocket = define("disable-socket",
 		"Move ${party} off port ${port}, or if it is not needed, run `systemctl disable --now ${shell-unit}`. "+activation)
+	DisableTriggers = define("disable-triggers", "Move ${party} off port ${port}, or if it is not needed, run "+
+		"`systemctl disable --now ${name} ${shell-unit}`. "+activation)
 	FindSocketUnit = define("find-socket-unit",
 		"Stop and disable the .socket unit that listens on port ${port} (systemctl list-sockets names it). "+activation)
-	MoveUnit = define("move-unit",
-		"Move ${party} off port ${port}, or if it is not needed run: `systemctl disable --now ${shell-unit}`")
-	AvoidUnit = define("avoid-unit",
-		"Use another port, or move ${party} off port ${port}, or if it is not needed run: `systemctl disable --now ${shell-unit}`")
+	MoveUnit    = define("move-unit", "Move ${party} off port ${port}, or if it is not needed run: `${name}`")
+	AvoidUnit   = define("avoid-unit", "Use another port, or move ${party} off port ${port}, or if it is not needed run: `${name}`")
 	MoveHolder  = define("move-holder", "Move ${party} off port ${port}, or stop it.")
 	AvoidHolder = define("avoid-holder", "Use another port, or stop ${party}.")
+	KillProcess = define("kill-process", "${part} On the node, `kill ${pid}` ends it, until whatever started it does so again.")
+	KillJob     = define("kill-job", "Move process ${process} off port ${port}, or if it is not needed, run `kill ${pid}` on the node. "+
+		"Also take it out of what ${party} starts, or it comes back.")
+)
+
+// Fixes for a host's resolver. The party is the resolver, and the place is what is wanted.
+var (
+	SilenceDnsmasq        = define("silence-dnsmasq", "A wildcard bind needs port ${port} on every address, so dnsmasq must give it up. "+silenceDnsmasq)
+	SilenceOrLimitDnsmasq = define("silence-or-limit-dnsmasq", "Have dnsmasq give up port ${port}. "+silenceDnsmasq+
+		". If the program binds just one address, and not the wildcard, it is enough to keep dnsmasq to another interface: "+limitDnsmasq)
+	LimitDnsmasq = define("limit-dnsmasq", "Limit dnsmasq to an interface that does not have ${addr}: "+limitDnsmasq+
+		" If only its DHCP is used, set port=0.")
+	ExceptLoopback = define("except-loopback", "Keep dnsmasq off ${addr}: set except-interface=lo together with bind-interfaces, "+
+		"take that address out of any listen-address, then restart it. If only its DHCP is used, set port=0.")
+	ExceptInterface = define("except-interface", "Keep dnsmasq off ${addr}: name the interface that has it in except-interface, "+
+		"take that address out of any listen-address, then restart it. If only its DHCP is used, set port=0.")
+	ConfigureParent = define("configure-parent", "${party} starts this dnsmasq and writes its configuration, so turn off its DNS there. "+
+		"Killing dnsmasq does not last.")
+	StopDnsmasqDNS = define("stop-dnsmasq-dns", "To have dnsmasq give up port ${port}, set port=0 in its configuration and restart it.")
+	OrBindApart    = define("or-bind-apart", "Bind a specific address that dnsmasq does not have, if one will do.")
+	AvoidResolved  = define("avoid-resolved", "Bind a specific address of the node instead of the wildcard: systemd-resolved holds only its "+
+		"loopback addresses. Or "+silenceResolved)
+	SilenceResolved = define("silence-resolved", "${addr} is the address of systemd-resolved's own stub. To have it, "+silenceResolved)
+	DropExtraStub   = define("drop-extra-stub",
+		"Take the DNSStubListenerExtra line for port ${port} out of /etc/systemd/resolved.conf, and restart systemd-resolved.")
+	SilenceMulticast = define("silence-multicast",
+		"Set ${name}=no in /etc/systemd/resolved.conf, and restart systemd-resolved. It goes on resolving by DNS.")
+)
+
+// Fixes for a port that its holder got by chance. The first part keeps that from happening again, and the second frees the port.
+var (
+	TakenByConnection = define("taken-by-connection",
+		"Port ${port} lies in the node's ephemeral range, so any outgoing connection can take it. ${part} ${part 1}")
+	TakenByListener = define("taken-by-listener", "The kernel probably chose port ${port} for ${party}, since it lies in the ephemeral range "+
+		"and nothing declares it. ${part} ${part 1} If it takes the same port again, its configuration sets it: change that, or the other's.")
+	TakenByRPC = define("taken-by-rpc", "${party} probably picked port ${port} at random, as RPC daemons do below 1024. "+
+		"Add a line with ${port} to /etc/bindresvport.blacklist on the node. ${part}")
+	TakenByNFS = define("taken-by-nfs", "This looks like the kernel's NFS client, which picks its source ports below 1024 and ignores "+
+		"ip_local_reserved_ports. On the node, run `sysctl -w sunrpc.min_resvport=${number} sunrpc.max_resvport=${number 1}`, and to make that last, "+
+		`put "options sunrpc min_resvport=${number} max_resvport=${number 1}" in a file in /etc/modprobe.d. ${part}`)
+	ReservePort = define("reserve-port", "Reserve it on the node with `sysctl -w net.ipv4.ip_local_reserved_ports=${name}`, "+
+		"and put that setting in a file in /etc/sysctl.d, so that it lasts.")
+	AlreadyReserved = define("already-reserved", "It is in ip_local_reserved_ports already, which takes no port from a socket that has it.")
+	UnlessItEnds    = define("unless-it-ends", "It comes free when the connection ends, which may be soon. ${part}")
+	RestartUnit     = define("restart-unit", "To have it let go, run `systemctl restart ${shell-unit}`.")
+	RecreateHolder  = define("recreate-holder", "To have it let go, recreate ${party}: ${part}.")
+	RestartHolder   = define("restart-holder", "To have it let go, restart ${party}.")
+	FindOwner       = define("find-owner", "To find whose it is, run as root on the node: `ss -anp 'sport = :${port}'`")
+	AtAQuietTime    = define("at-a-quiet-time", "It is part of the platform, so choose a quiet time, or use another port.")
+	ReleaseInKernel = define("release-in-kernel", "The kernel lets go when what uses the socket has ended, or at a reboot. "+
+		"For NFS's lockd and callbacks, that is every NFS mount and the NFS server.")
+	Remount = define("remount", "A mount keeps its port even when it reconnects, so then unmount every share of that server, and mount them again.")
+)
+
+// Fixes for a pod's socket, by what manages the pod. The party is the workload.
+var (
+	MoveWorkload    = define("move-workload", "Give one of the two another port than ${port}, or keep ${party} off this node.")
+	KeepWorkloadOff = define("keep-workload-off", "Clients look for port ${port} by its number, so keep ${party} off this node, "+
+		"or have each bind an address of its own.")
+	RemoveWorkload = define("remove-workload", "Deleting its pod does not help, since ${party} makes another. "+
+		"If it is needed on no node, run: `kubectl delete ${shell-workload}`")
+	ScaleToZero = define("scale-to-zero", "Deleting its pod does not help, since ${party} makes another. "+
+		"If it is needed on no node, run: `kubectl scale ${shell-workload} --replicas=0`")
+	ChangeController = define("change-controller", "Make the change in ${party}, which would replace a deleted pod.")
+	RemovePod        = define("remove-pod", "If it is not needed, run: `kubectl delete pod ${shell-pod}`")
+	EditManifest     = define("edit-manifest", "The kubelet runs ${party} from a file on the node, usually in /etc/kubernetes/manifests, "+
+		"so kubectl cannot change it.")
+	RemoveManifest = define("remove-manifest", "Change the port in that file, or if the pod is not needed, move the file out of that folder.")
+	HeirWaits      = define("heir-waits", "First give ${party-and-workload} another port or node: it is Pending for port ${port}, and would take it.")
+	SpreadReplicas = define("spread-replicas", "Each node can run one pod of ${workload} on port ${port}. "+
+		"Keep them on different nodes with a pod anti-affinity, and have no more replicas than nodes.")
+)
+
+// Fixes for the checks that kubeadm makes before it sets up a node.
+var (
+	ResetKubeadm = define("reset-kubeadm", "The node already runs Kubernetes, as after an earlier kubeadm init or join. "+
+		"If it is meant to stay in that cluster, do not run kubeadm again. To start over, run `kubeadm reset` on the node. "+
+		"That destroys its pods, its certificates and its kubeconfigs. On a control plane it destroys etcd's data too, "+
+		"and so the whole cluster if there is no other.")
+	OtherKubernetes = define("other-kubernetes", "${party} belongs to a Kubernetes that kubeadm did not set up, and cannot undo. "+
+		"Use another machine, or if that cluster is not needed, uninstall it with its own tools.")
+	ExternalEtcd = define("external-etcd", "kubeadm would start an etcd of its own. To use ${party} instead, "+
+		"name it under etcd.external in the ClusterConfiguration. Otherwise use another machine.")
 )
 
 // Fixes that separate two parties and stop neither.
 var (
-	UseAnotherPort = define("use-another-port", "Use another port")
-	MovePort       = define("move-port", "Move ${workload} to another port")
+	UseAnotherPort  = define("use-another-port", "Use another port")
+	MovePort        = define("move-port", "Move ${workload} to another port")
+	UseAnotherPlace = define("use-another-place",
+		"Clients look for port ${port} by its number, so use another node, or an address of its own as a LoadBalancer Service has")
+	MovePlace = define("move-place",
+		"Clients look for port ${port} by its number, so give ${workload} another node, or an address of its own as a LoadBalancer Service has")
+	KeepApart = define("keep-apart",
+		"Clients look for port ${port} by its number, so keep the two on different nodes, or give each an address of its own.")
+	MoveOff        = define("move-off", "Clients look for port ${port} by its number, so use another node, or move ${party} off this one.")
 	PlatformStays  = define("platform-stays", "${part}, since ${workload} is part of the platform and keeps port ${port}.")
 	MoveEither     = define("move-either", "Give one of the two another port than ${port}, or keep them on different nodes.")
-	AvoidOrMove    = define("avoid-or-move", "Use another port, or move ${workload} off port ${port}.")
+	AvoidOrMove    = define("avoid-or-move", "Use another port, or move ${party} off port ${port}.")
 	AvoidEphemeral = define("avoid-ephemeral",
 		"Choose one outside the ephemeral range ${name}, from which daemons get ports at random.")
 	SpareLoopback = define("spare-loopback",
@@ -93,7 +178,9 @@ var (
 	OnePodPerNode = define("one-pod-per-node", "Each node can run one pod with port ${port}. "+
 		"Lower the replicas of ${workload}, add nodes, or use a Service in place of the host port.")
 	MoveOrRemove = define("move-or-remove",
-		"Give one of the two another port than ${port}, or keep them on different nodes, or remove ${workload}.")
+		"Give one of the two another port than ${port}, or keep them on different nodes, or remove ${party}.")
+	KeepApartOrRemove = define("keep-apart-or-remove",
+		"Clients look for port ${port} by its number, so keep the two on different nodes, or remove ${party}.")
 )
 
 // Fixes that replace a pod.
@@ -105,6 +192,9 @@ var (
 	ReplacePod = define("replace-pod", "nothing else has its spec, so save it with `kubectl get pod ${shell-pod} -o yaml | "+
 		"kubectl patch --local -f - --type merge -p 'spec: {ephemeralContainers: []}' -o yaml >${shell-file}`, "+
 		"then run `kubectl replace --force -f ${shell-file}`")
+	RestartSandbox = define("restart-sandbox", "do so in place, since deleting it would hand port ${port} to ${party-and-workload}, "+
+		"which is Pending for it. On the node, `crictl stopp ${name}` kills the pod's containers, "+
+		"and the kubelet starts them in a new sandbox, unless the restartPolicy is Never")
 	RestartPod   = define("restart-pod", "The port is free now, so restart the pod: ${part}. If it happens again: ${part 1}")
 	RewriteRules = define("rewrite-rules", "Recreate the pod, which writes its rules again: ${part}.")
 )
@@ -120,10 +210,9 @@ var (
 	DeclareOnContainer = define("declare-on-container",
 		"Declare the port on a regular container of the pod; they share one network. Recreating the pod will not help.")
 	DeleteElement = define("delete-element",
-		"On the node, delete the element for port ${port} from: `nft list map ${name} crio-hostports ${shell-chain}`")
-	DeleteRule = define("delete-rule", "On the node, find the handle of the rule to ${end} with "+
-		"`nft -a list chain ${name} cni_hostport ${shell-chain}`, "+
-		"then run `nft delete rule ${name} cni_hostport ${shell-chain} handle N`."+oldFlows)
+		"On the node, run `nft delete element ${name} crio-hostports ${shell-chain} '{ ${name 1} }'`."+oldFlows)
+	DeleteRule = define("delete-rule", "On the node, delete the rule to ${end} with "+
+		"`nft delete rule ${name} cni_hostport ${shell-chain} handle ${name 1}`."+oldFlows)
 	FlushChain = define("flush-chain", "On the node, empty the dead sandbox's chain with `${name} -t nat -F ${shell-chain}`."+oldFlows)
 	RereadPods = define("reread-pods", "First read the cluster's pods again: a healthy container that has started since "+
 		"they were read looks just like this. Go on only if this still shows. ${part}")

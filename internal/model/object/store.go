@@ -19,11 +19,11 @@ type Store struct {
 
 	nodes cow.Map[string, *Node]
 	// A pod is its own key, which takes a fraction of the memory that its names would.
-	pods, podsByWorkload cow.Map[*Pod, *Pod]
-	bound, nominated     index[string, *Pod]
-	services             cow.Map[Ref, *Service]
-	servicesByPort       index[port.Key, *Service]
-	rollouts             cow.Map[Ref, Rollout]
+	pods, podsByWorkload, unbound cow.Map[*Pod, *Pod]
+	bound, nominated              index[string, *Pod]
+	services                      cow.Map[Ref, *Service]
+	servicesByPort                index[port.Key, *Service]
+	rollouts                      cow.Map[Ref, Rollout]
 }
 
 // NewStore returns a store of the set's nodes, pods and Services.
@@ -32,6 +32,7 @@ func NewStore(set Set) *Store {
 		nodes:          cow.New[string, *Node](strings.Compare),
 		pods:           cow.New[*Pod, *Pod](ByName),
 		podsByWorkload: cow.New[*Pod, *Pod](byWorkload),
+		unbound:        cow.New[*Pod, *Pod](ByName),
 		bound:          index[string, *Pod]{cow.New[string, []*Pod](strings.Compare)},
 		nominated:      index[string, *Pod]{cow.New[string, []*Pod](strings.Compare)},
 		services:       cow.New[Ref, *Service](compareRefs),
@@ -68,7 +69,7 @@ func byWorkload(a, b *Pod) int {
 func (s *Store) Clone() *Store {
 	return &Store{
 		Version: s.Version, nodes: s.nodes.Clone(), pods: s.pods.Clone(), podsByWorkload: s.podsByWorkload.Clone(),
-		bound: s.bound.clone(), nominated: s.nominated.clone(),
+		unbound: s.unbound.Clone(), bound: s.bound.clone(), nominated: s.nominated.clone(),
 		services: s.services.Clone(), servicesByPort: s.servicesByPort.clone(), rollouts: s.rollouts.Clone(),
 	}
 }
@@ -95,6 +96,9 @@ func (s *Store) SetPod(pod *Pod) {
 	if pod.Workload.Name != "" {
 		s.podsByWorkload.Set(pod, pod)
 	}
+	if pod.Node == "" && len(pod.Claims) > 0 {
+		s.unbound.Set(pod, pod)
+	}
 	if pod.Node != "" {
 		s.bound.add(pod.Node, pod)
 	} else if pod.Nominated != "" {
@@ -109,6 +113,7 @@ func (s *Store) deletePod(pod *Pod) {
 	if pod != nil {
 		s.pods.Delete(pod)
 		s.podsByWorkload.Delete(pod)
+		s.unbound.Delete(pod)
 		s.bound.remove(pod.Node, pod)
 		s.nominated.remove(pod.Nominated, pod)
 	}
@@ -125,6 +130,9 @@ func (s *Store) PodsOn(node string) []*Pod { return s.bound.Get(node) }
 
 // NominatedTo returns the unbound pods for which the scheduler keeps room on a node.
 func (s *Store) NominatedTo(node string) []*Pod { return s.nominated.Get(node) }
+
+// Unbound yields the pods that claim a port and have no node, by name.
+func (s *Store) Unbound() iter.Seq[*Pod] { return s.unbound.Values() }
 
 // PodsOf returns the pods of a workload by name, or the pod itself.
 func (s *Store) PodsOf(ref Ref) (pods []*Pod) {
