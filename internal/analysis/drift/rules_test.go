@@ -85,7 +85,7 @@ func TestBindConflict(t *testing.T) {
 		{"a wildcard bind, which limiting dnsmasq does not help", func(c *stage.Cluster) {
 			c.Listen(node, "0.0.0.0:53", stage.Unit("dnsmasq"))
 			c.Fail(stage.Crash(c.HostPod("dns", node, 53)), "0.0.0.0:53")
-		}, is("critical BindConflict 53/TCP dns < dnsmasq.service"), is("Bind one address of its own")},
+		}, is("critical BindConflict 53/TCP dns < dnsmasq.service"), is("dnsmasq must give it up")},
 		{"undeclared on both sides", func(c *stage.Cluster) {
 			c.Listen(node, "0.0.0.0:9808", stage.Of(c.HostPod("plugin", node)))
 			c.Fail(stage.Crash(c.HostPod("controller", node)), "0.0.0.0:9808")
@@ -191,7 +191,7 @@ func TestRulesOfOtherEngines(t *testing.T) {
 		{"before a pod's rule", func(c *stage.Cluster) {
 			rule(c, "podman", id)
 			c.Serve(c.Pod("web", node, 80))
-		}, is("critical MissingForward 80/TCP web < container/Podman"), is("whose rule comes first", "another port")},
+		}, is("critical MissingForward 80/TCP web < container/Podman"), is("whose rule comes first", "different nodes")},
 		{"after a pod's rule", func(c *stage.Cluster) {
 			c.Serve(c.Pod("web", node, 80))
 			rule(c, "podman", id)

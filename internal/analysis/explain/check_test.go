@@ -53,7 +53,7 @@ func TestCheck(t *testing.T) {
 		want  string
 		says  []string
 	}{
-		{"Pending on one node", claimed, apply(deployment("new", 0, 80, everywhere)), "blocked, n1 blocked[scheduling], n2 free", says("port 81/TCP is free")},
+		{"Pending on one node", claimed, apply(deployment("new", 0, 80, everywhere)), "blocked, n1 blocked[scheduling], n2 free", says("keep the two on different nodes")},
 		{"one replica has room", claimed, apply(deployment("new", 1, 80)), "free, n1 blocked[scheduling], n2 free", nil},
 		{"two have not", claimed, apply(deployment("new", 2, 80)), "blocked, n1 blocked[scheduling], n2 free", says("fits on only 1")},
 		{"more replicas than nodes", empty, apply(deployment("new", 3, 80)), "blocked, n1 free, n2 free", says("a node of its own")},
