@@ -135,7 +135,7 @@ var (
 		"Clients look for port ${port} by its number, so give ${workload} another node, or an address of its own as a LoadBalancer Service has")
 	KeepApart = define("keep-apart",
 		"Clients look for port ${port} by its number, so keep the two on different nodes, or give each an address of its own.")
-	MoveOff        = define("move-off", "Clients look for port ${port} by its number, so use another node, or move ${party} off this one.")
+	MoveOff        = define("move-off", "Clients look for port ${port} by its number, so use another node, or have ${party} give it up.")
 	PlatformStays  = define("platform-stays", "${part}, since ${workload} is part of the platform and keeps port ${port}.")
 	MoveEither     = define("move-either", "Give one of the two another port than ${port}, or keep them on different nodes.")
 	AvoidOrMove    = define("avoid-or-move", "Use another port, or move ${party} off port ${port}.")
