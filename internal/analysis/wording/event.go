@@ -12,14 +12,23 @@ var (
 	eventLikelySummary = define("event-likely-summary", "Likely: on ${nodes}, ${part}.")
 	eventOtherNodes    = define("event-other-nodes", "It is blocked on ${nodes} too.")
 	eventOtherPorts    = define("event-other-ports", "It waits for ${keys} too.")
-	eventFix           = define("event-fix", "Fix: ${part}")
+	eventFix           = define("event-fix", "Fix: ${name}")
 	eventPointer       = define("event-pointer",
 		"For more, someone with the Role portdrift-query can run: portdrift why ${key} --node ${shell-nodes}")
 )
 
-// Event words the findings that share an Event, by the first of them. A fix is of no use to an audience
+// Event is the message of the findings that share an Event.
+func (a Audience) Event(findings []*report.Finding) string {
+	told := a.Tell(findings)
+	if told.Fix == "" {
+		return told.Summary + " " + told.Pointer
+	}
+	return told.Summary + " " + a.Say(eventFix.Named(told.Fix))
+}
+
+// Tell words the findings that share an Event, by the first of them. A fix is of no use to an audience
 // that may not know one of the parties, so it gets the command that tells more.
-func (a Audience) Event(findings []*report.Finding) (message string, told report.Told) {
+func (a Audience) Tell(findings []*report.Finding) report.Told {
 	first := findings[0]
 	summary := eventSummary
 	if first.Confidence == report.Likely {
@@ -43,17 +52,16 @@ func (a Audience) Event(findings []*report.Finding) (message string, told report
 	if len(others) > 0 {
 		event = event.With(eventOtherNodes.On(slices.Compact(others)...))
 	}
-	told = report.Told{Node: first.Node, Summary: a.Say(event), Holders: a.known(first.Holders)}
+	told := report.Told{Node: first.Node, Summary: a.Say(event), Holders: a.known(first.Holders)}
 	if !a.hides(first.Subject) {
 		told.Workload = first.Subject.Workload
 	}
 	if fix := first.Reasons.Fix; !fix.IsZero() && !a.hidesAnyOf(event) && !a.hidesAnyOf(fix) {
 		told.Fix = a.Say(fix)
-		return a.Say(event.With(eventFix.With(fix))), told
+	} else {
+		told.Pointer = a.Say(eventPointer.Ports(first.Key()).On(first.Node))
 	}
-	pointer := eventPointer.Ports(first.Key()).On(first.Node)
-	told.Pointer = a.Say(pointer)
-	return a.Say(event.With(pointer)), told
+	return told
 }
 
 // known returns the owners that the audience may learn of, with no more than their names.

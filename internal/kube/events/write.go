@@ -58,7 +58,8 @@ func (r *Recorder) compose(key string, findings []*report.Finding) *corev1.Event
 			break
 		}
 	}
-	message, told := wording.Namespace(about.Namespace).Event(findings)
+	audience := wording.Namespace(about.Namespace)
+	told := audience.Tell(findings)
 	// A pod that waits for a node is a victim too, though it has no Obstacle.
 	if cause := drift.RuleOf(findings[0].Kind).Cause; cause == report.CauseScheduling || !findings[0].Reasons.Obstacle.IsZero() {
 		told.Cause = cmp.Or(cause, report.CauseOther)
@@ -72,7 +73,7 @@ func (r *Recorder) compose(key string, findings []*report.Finding) *corev1.Event
 			Annotations: map[string]string{toldAnnotation: encode(told), aggregatorAnnotation: r.Namespace},
 		},
 		InvolvedObject: about, Type: corev1.EventTypeWarning, Reason: string(findings[0].Kind),
-		Message: text.Clip(text.Line(message), maxMessage),
+		Message: text.Clip(text.Line(audience.Event(findings)), maxMessage),
 		Source:  corev1.EventSource{Component: component}, ReportingController: component,
 		FirstTimestamp: now, LastTimestamp: now, Count: 1,
 	}
