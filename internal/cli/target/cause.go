@@ -31,9 +31,14 @@ var causeOfErrno = map[string]cause{
 
 // causeOf reads a lower-case line. Only inUse proves that it was a bind that failed.
 func causeOf(line string) cause {
-	switch {
-	case saysInUse(line):
+	if saysInUse(line) {
 		return inUse
+	}
+	return otherCauseOf(line)
+}
+
+func otherCauseOf(line string) cause {
+	switch {
 	case containsAny(line, "assign requested address", "address not available", "addrnotavail"):
 		return noSuchAddress
 	case containsAny(line, "permission denied", "permissiondenied", "eacces", "operation not permitted", "eperm"):

@@ -175,7 +175,8 @@ func (ts tokens) isOwn(m mention, addr netip.Addr) bool {
 	switch {
 	case first.kind == wordToken && isPortWord(first.text):
 		// "REDIS_PORT" is that of something else.
-		return before.is(filler|verb) || !slices.Contains([]string{"_", ".", "-"}, first.gap)
+		isQualified := !before.is(filler|verb) && slices.Contains([]string{"_", ".", "-"}, first.gap)
+		return !isQualified && (m.toVerb || m.toServer || !addr.IsGlobalUnicast())
 	case m.toVerb, m.toServer, addr.IsUnspecified(), m.first == m.last, endsInAny(first.gap, `("`, `('`):
 		return true
 	case first.is(filler) && !strings.HasSuffix(first.gap, "//"):
@@ -203,11 +204,13 @@ func (ts tokens) rankOf(m mention, inTrace, after bool) rank {
 	isField := onlyFiller && ts[m.last].kind == numberToken
 	says := func(roles role) bool { return all&roles != 0 }
 	switch {
-	case says(trafficWord):
+	case says(trafficWord), after && says(retryWord) && !says(failWord):
 		return unrelated
-	case says(failWord) && says(startWord|runWord|verb), inTrace && says(startWord) && !says(sideWord) && !after, isField && after:
+	case says(failWord|holderWord) && (says(startWord|runWord|verb) || isPortWord(ts[m.first].text)),
+		inTrace && says(startWord) && !says(sideWord) && !after,
+		isField && after:
 		return explains
-	case after && says(startWord) && !says(sideWord) && !slices.ContainsFunc(ts, func(t token) bool { return t.text == "trying" }):
+	case after && says(startWord) && !says(sideWord):
 		return startsLater
 	case after:
 		return unrelated

@@ -129,7 +129,8 @@ func hostLength(text string, joined bool) int {
 	if !strings.HasSuffix(address, "::") {
 		address = strings.TrimRight(address, ":.")
 	}
-	if host, found := strings.CutSuffix(strings.TrimRight(address, digits), ":"); found && isIPv6(host) && address[len(address)-1] != ':' {
+	host, hasPort := strings.CutSuffix(strings.TrimRight(address, digits), ":")
+	if hasPort && isIPv6(host) && !strings.HasSuffix(address, ":") {
 		return len(host)
 	}
 	if isIPv6(address) {

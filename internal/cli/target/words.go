@@ -20,11 +20,15 @@ const (
 	peerWord
 	// counter comes before a number that is no port.
 	counter
-	// The rest tell what a line near an error is about: something to be started, something that runs,
-	// a part beside the main server, and other things than this program's listeners.
+
+	// The rest tell what a line near an error is about.
 	startWord
 	runWord
+	retryWord
+	// sideWord names a listener beside the main one, and holderWord whoever has the port.
 	sideWord
+	holderWord
+	// trafficWord shows that a line is about something else than a listener that is being opened.
 	trafficWord
 )
 
@@ -37,21 +41,23 @@ var roles = rolesOf(map[role]string{
 		"create open start while by",
 	filler | preposition: "to on for at",
 	verb:                 "bind binding listen listening listener bindexception binderror serversocket",
-	filler | errorWord: "use bound used allocated eaddrinuse addrinuse wsaeaddrinuse taken occupied busy permission denied permitted " +
-		"eacces eperm permissiondenied assign available eaddrnotavail addrnotavailable",
-	filler | failWord:     "failed fail failure error cannot can could couldn unable problem exception fatal another",
+	filler | errorWord: "use bound used allocated eaddrinuse addrinuse wsaeaddrinuse taken occupied busy permission " +
+		"denied permitted eacces eperm permissiondenied assign available eaddrnotavail addrnotavailable",
+	filler | failWord:     "failed fail failure error cannot can could couldn unable problem exception fatal",
 	filler | protocolWord: "tcp udp sctp tcpv udpv",
-	filler | afterLabel:   "s number no is invalid value already in use bound",
+	filler | afterLabel:   "s number no range is invalid value already in use bound",
 	peerWord: "from by via peer client remote upstream backend target destination dst dest dial dialing connect " +
 		"connecting connected ldap ldaps get post put request reach",
 	counter: "errno err error code status pid tid uid gid fd line backlog thread worker id attempt retry version rc ret",
 	startWord: "start starting bind binding launching opening creating initializing initialized initialize " +
 		"attempting trying run serve listen",
-	runWord:  "listening serving running started",
-	sideWord: "metrics health healthz debugger dt pprof prometheus jmx admin inspector",
+	runWord:    "listening serving running started",
+	holderWord: "another other already",
+	retryWord:  "trying attempting retrying",
+	sideWord:   "metrics health healthz debugger dt pprof prometheus jmx admin inspector",
 	trafficWord: "get post put head connect connecting connected dial dialing request response accepted peer client " +
 		"upstream backend remote database db refused timeout sending forwarding successfully bound instead fallback " +
-		"falling waiting reach getenv environ stopped stopping closed closing",
+		"falling volume mount cache waiting reach getenv environ stopped stopping closed closing",
 })
 
 func rolesOf(lists map[role]string) map[string]role {
