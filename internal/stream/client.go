@@ -87,6 +87,10 @@ func (c *Client) Run(ctx context.Context) error {
 			lastFailure = failure
 			slog.Warn("not reporting, and trying again", "error", failure)
 		}
+		// An inspection may come at any time, and wants to know how long each socket has been there.
+		if c.Inspections != nil {
+			c.Scanner.Scan()
+		}
 		everAccepted = everAccepted || accepted
 		if !everAccepted && c.GiveUp > 0 && time.Since(started) > c.GiveUp {
 			return fmt.Errorf("no aggregator was reached in %s: %s", c.GiveUp, lastFailure)
@@ -138,7 +142,7 @@ func (c *Client) attempt(ctx context.Context, traces *traceQueue) (accepted bool
 		return false, err
 	}
 	acceptTimer.Stop()
-	slog.Info("reporting", "node", c.Node)
+	slog.Info("reporting", "node", c.Node, "to", c.Addresses)
 	return true, c.report(ctx, stream, header.Get(takesHeader), traces)
 }
 

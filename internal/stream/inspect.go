@@ -70,9 +70,8 @@ func (c *Client) RunOneInspection(ctx context.Context) error {
 
 func (c *Client) reportOn(ctx context.Context, conn net.Conn, traces *traceQueue) {
 	defer conn.Close()
-	slog.Info("an inspection has begun")
 	inspection := Client{
-		Node: c.Node, Scanner: inspectedScanner{c.Scanner}, Interval: c.Interval, Insecure: true, Addresses: []string{"inspection"},
+		Node: c.Node, Scanner: inspectedScanner{c.Scanner}, Interval: c.Interval, Insecure: true, Addresses: []string{"an inspection"},
 		connect: func(context.Context, string, string) (net.Conn, error) { return conn, nil },
 	}
 	_, err := inspection.attempt(ctx, traces)

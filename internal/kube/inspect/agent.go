@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/portdrift/portdrift/internal/kube"
+	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/stream"
 	"github.com/portdrift/portdrift/internal/text"
 )
@@ -37,7 +38,7 @@ type installation struct {
 func (i *Inspector) findInstallation(ctx context.Context) (installation, error) {
 	first := cmp.Or(i.AgentNamespace, defaultNamespace)
 	agents, err := i.listAgents(ctx, first, metav1.ListOptions{Limit: sampleSize})
-	absent := errors.New("no agent is installed in namespace " + first)
+	absent := errors.New("no agent is installed in namespace " + first + " (--aggregator-namespace names another)")
 	if i.AgentNamespace == "" && len(agents) == 0 && (err == nil || apierrors.IsForbidden(err)) {
 		if all, allErr := i.listAgents(ctx, metav1.NamespaceAll, metav1.ListOptions{Limit: sampleSize}); !apierrors.IsForbidden(allErr) {
 			agents, err, absent = all, allErr, errors.New("no agent is installed")
@@ -101,12 +102,12 @@ func hasSocket(pod *corev1.Pod) bool {
 }
 
 // readAgent reads the node's running agent, or says why it cannot.
-func (i *Inspector) readAgent(ctx context.Context, node string) error {
+func (i *Inspector) readAgent(ctx context.Context, node *object.Node) error {
 	installed, _ := i.installed()
 	if installed.sample == nil {
 		return installed.absent
 	}
-	agents, err := i.listAgents(ctx, installed.sample.Namespace, metav1.ListOptions{FieldSelector: "spec.nodeName=" + node})
+	agents, err := i.listAgents(ctx, installed.sample.Namespace, metav1.ListOptions{FieldSelector: "spec.nodeName=" + node.Name})
 	if err != nil {
 		return fmt.Errorf("its agent was not found (%w)", err)
 	} else if len(agents) == 0 {
@@ -121,7 +122,11 @@ func (i *Inspector) readAgent(ctx context.Context, node string) error {
 	case !hasSocket(pod):
 		return fmt.Errorf("its agent %s is too old for --inspect", pod.Name)
 	}
-	if err := i.read(ctx, pod); err != nil {
+	timeout := snapshotTimeout
+	if node.KubeletSilent {
+		timeout = silentNodeTimeout
+	}
+	if err := i.read(ctx, pod, timeout); err != nil {
 		return fmt.Errorf("its agent %s cannot be read (%w)", pod.Name, cmp.Or(i.checkRights(ctx, pod.Namespace, pod.Name, execInPods), err))
 	}
 	return nil

@@ -21,13 +21,13 @@ import (
 
 const (
 	agentProgram = "/portdrift-agent"
-	// snapshotTimeout is how long an exec may take to bring the first snapshot.
-	snapshotTimeout = 15 * time.Second
-	maxStderr       = 500
+	maxStderr    = 500
+	// snapshotTimeout is how long an exec may take to bring the first snapshot. A node that seems to be down gets less.
+	snapshotTimeout, silentNodeTimeout = 15 * time.Second, 5 * time.Second
 )
 
 // read returns once the agent in the pod has sent a snapshot, and leaves its stream open.
-func (i *Inspector) read(ctx context.Context, pod *corev1.Pod) error {
+func (i *Inspector) read(ctx context.Context, pod *corev1.Pod, timeout time.Duration) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	local, remote := net.Pipe()
 	reported := make(chan struct{})
@@ -38,8 +38,8 @@ func (i *Inspector) read(ctx context.Context, pod *corev1.Pod) error {
 	select {
 	case <-reported:
 		return nil
-	case <-time.After(snapshotTimeout):
-		stop(fmt.Errorf("nothing came from it in %s", snapshotTimeout))
+	case <-time.After(timeout):
+		stop(fmt.Errorf("nothing came from it in %s", timeout))
 	case <-ctx.Done():
 	}
 	return context.Cause(ctx)

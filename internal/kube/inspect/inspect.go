@@ -58,7 +58,7 @@ func (i *Inspector) Read(ctx context.Context, node *object.Node) error {
 	if _, err := i.installed(); err != nil {
 		return err
 	}
-	noAgent := i.readAgent(ctx, node.Name)
+	noAgent := i.readAgent(ctx, node)
 	switch {
 	case noAgent == nil:
 		return nil

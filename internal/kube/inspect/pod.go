@@ -20,7 +20,7 @@ import (
 
 const (
 	// A kubelet has acceptTimeout to take a pod up, and startTimeout to run it, which allows for a slow pull.
-	acceptTimeout, startTimeout = 30 * time.Second, 2 * time.Minute
+	acceptTimeout, startTimeout = 20 * time.Second, 2 * time.Minute
 	pollInterval                = 250 * time.Millisecond
 	// writeTimeout bounds a pod's creation and its removal, which an interrupt does not cut short.
 	writeTimeout = 15 * time.Second
@@ -46,7 +46,7 @@ func (i *Inspector) readByPod(ctx context.Context, node string, noAgent error) e
 	if err := i.awaitRunning(ctx, pod); err != nil {
 		return fmt.Errorf("pod %s did not start: %w", pod.Name, err)
 	}
-	if err := i.read(ctx, pod); err != nil {
+	if err := i.read(ctx, pod, snapshotTimeout); err != nil {
 		// Its container may have failed since.
 		_, failure := i.isRunning(ctx, pod)
 		return fmt.Errorf("pod %s cannot be read: %w", pod.Name, cmp.Or(failure, err))
