@@ -245,3 +245,23 @@ func TestAskingAgainReadsNothingMore(t *testing.T) {
 		t.Errorf("got %d requests, want one for pods and one for Events", s.requests)
 	}
 }
+
+func TestTheLogIsWantedUnlessAnEventExplains(t *testing.T) {
+	for _, hostNetwork := range []bool{true, false} {
+		pod := crashing("web-0", "node1")
+		pod.Spec.HostNetwork, pod.Status.PodIP = hostNetwork, "192.0.2.1"
+		s, q := &team{pods: []corev1.Pod{pod}}, query.Why{Object: web0}
+		if got := kubetest.Must(ask(t, s, q)); len(got.LogsWanted) != 1 {
+			t.Errorf("host network %t: no log is wanted in %+v", hostNetwork, got)
+		}
+		q.Logged = []query.Logged{{Pod: web0, Container: "app", Places: []query.Place{{Port: 8123}}}}
+		got := kubetest.Must(ask(t, s, q))
+		if !strings.Contains(got.Summary, "8123") || got.Verdict == report.VerdictFree {
+			t.Errorf("host network %t: the log's port does not lead %+v", hostNetwork, got)
+		}
+		s.events = []corev1.Event{open(drift.BindConflict, "web-0", time.Minute)}
+		if got := kubetest.Must(ask(t, s, query.Why{Object: web0})); len(got.LogsWanted) > 0 {
+			t.Errorf("host network %t: a log is wanted beside an Event", hostNetwork)
+		}
+	}
+}
