@@ -3,8 +3,10 @@
 package host
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 
 	"github.com/portdrift/portdrift/internal/host/bindtrace"
 	"github.com/portdrift/portdrift/internal/host/owner"
@@ -39,6 +41,12 @@ func (n tracedNode) LinkName(index uint32) string {
 	return text.Clean(n.prober.links.Table().Name(index))
 }
 
+func (n tracedNode) Addrs() []netip.Addr { return n.prober.links.Table().Addrs }
+
+func (n tracedNode) InPod(ctx context.Context, uid string, ranges port.Ranges) bindtrace.PodNetwork {
+	return readPod(ctx, n.Namer, uid, ranges)
+}
+
 func (n tracedNode) Holders(ranges port.Ranges) []port.Socket { return n.prober.probe(ranges).Sockets }
 
 // startTracer attaches the hooks, or says why not. cgroupErr is the error from opening cgroups, if any.
@@ -54,8 +62,12 @@ func startTracer(options Options, node tracedNode, cgroups *owner.Cgroups, cgrou
 	case cgroups.RootHasPods():
 		return nil, errors.New("pods run in the root of the cgroup v2 hierarchy, where hooks could break other programs")
 	}
+	if err := node.WatchCgroups(); err != nil {
+		return nil, fmt.Errorf(notLoaded, err)
+	}
 	tracer, err := bindtrace.Start(cgroups.Dir(), node)
 	if err != nil {
+		node.StopWatching()
 		return nil, fmt.Errorf(notLoaded, err)
 	}
 	return tracer, nil

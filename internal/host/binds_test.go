@@ -108,10 +108,10 @@ func TestHarmlessFailures(t *testing.T) {
 		return
 	}
 	h := newHookedScanner(t)
-	if h.unit("both").Do(t, "tcp4 :80; tcp :80") || h.unit("anyport").Do(t, "tcp4 192.0.2.1:0") {
+	if h.unit("both").Do(t, "tcp4 :80; tcp4 192.0.2.1:80; tcp6 [2001:db8::1]:80") || h.unit("anyport").Do(t, "tcp4 192.0.2.1:0") {
 		t.Fatal("a bind that should fail has worked")
 	}
-	equal(t, "own socket and port 0", h.failures(), nil)
+	equal(t, "missing addresses and port 0", h.failures(), nil)
 
 	h.unit("searcher").Do(t, "tcp :80; tcp :81")
 	equal(t, "moved on", h.onlyFailure().MovedOn, true)

@@ -65,7 +65,7 @@ func (p *prober) probe(ranges port.Ranges) port.Probe {
 	if overflow || len(entries) > port.MaxSockets {
 		gaps.addGap(fmt.Sprintf("truncated to %d sockets: ask about fewer ports", port.MaxSockets))
 	}
-	entries = truncateEntries(entries, ephemeral)
+	entries = truncateEntries(entries, ephemeral, port.MaxSockets)
 
 	var sockets []port.Socket
 	for i, result := range p.owners.Resolve(entries, list) {

@@ -20,6 +20,7 @@ import (
 // Scanner reads the node whose network namespace it was made in. It is safe for concurrent use.
 type Scanner struct {
 	cgroups          *owner.Cgroups
+	namer            *owner.Namer
 	links            *links.Watcher
 	prober           *prober
 	binds            bindSource
@@ -44,6 +45,7 @@ func open(options Options, procOnly bool) *Scanner {
 	owners := owner.NewResolver(namer, func(number uint16) string { return watcher.Table().Tunnel(number) })
 	s := &Scanner{
 		cgroups: cgroups,
+		namer:   namer,
 		links:   watcher,
 		prober: &prober{
 			reader: socket.Open(procOnly), owners: owners, links: watcher, sysctls: openSysctls(),
@@ -128,6 +130,7 @@ func (s *Scanner) Wake() <-chan struct{} {
 func (s *Scanner) Close() error {
 	if s.binds.tracer != nil {
 		s.binds.tracer.Close()
+		s.namer.StopWatching()
 	}
 	s.forwards.Close()
 	s.sysctls.close()

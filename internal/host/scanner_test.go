@@ -21,7 +21,13 @@ import (
 	"github.com/portdrift/portdrift/internal/testenv"
 )
 
-func TestMain(m *testing.M) { hosttest.Main(m) }
+func TestMain(m *testing.M) {
+	if root := os.Getenv(traceVariable); root != "" {
+		traceOnce(root)
+		return
+	}
+	hosttest.Main(m)
+}
 
 func newScanner(t *testing.T, options Options) *Scanner {
 	t.Helper()

@@ -58,10 +58,10 @@ func stateRank(state port.State) int {
 	return slices.Index([]port.State{port.Listen, port.Bound, port.Connected, port.TimeWait}, state)
 }
 
-// truncateEntries keeps the entries that someone is most likely to ask about, up to the limit of a
-// probe: listeners before connections, TCP before UDP, and chosen ports before ephemeral ones.
-func truncateEntries(entries []socket.Entry, ephemeral port.Range) []socket.Entry {
-	if len(entries) <= port.MaxSockets {
+// truncateEntries keeps the entries that someone is most likely to ask about, up to a
+// limit: listeners before connections, TCP before UDP, and chosen ports before ephemeral ones.
+func truncateEntries(entries []socket.Entry, ephemeral port.Range, limit int) []socket.Entry {
+	if len(entries) <= limit {
 		return entries
 	}
 	rank := func(entry *socket.Entry) int {
@@ -77,7 +77,7 @@ func truncateEntries(entries []socket.Entry, ephemeral port.Range) []socket.Entr
 	slices.SortFunc(entries, func(a, b socket.Entry) int {
 		return cmp.Or(cmp.Compare(rank(&a), rank(&b)), cmp.Compare(a.Inode, b.Inode))
 	})
-	return entries[:port.MaxSockets]
+	return entries[:limit]
 }
 
 // cleanOwner removes control characters from the names, which any user of the node may have chosen.

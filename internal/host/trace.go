@@ -21,6 +21,20 @@ import (
 
 // Trace reads what a question needs and no scan does. It stops with a gap when the context ends.
 func (s *Scanner) Trace(ctx context.Context, request port.TraceRequest) (trace port.Trace) {
+	var inside port.Trace
+	var looking sync.WaitGroup
+	if len(request.Inside)+len(request.FailedOn) > 0 {
+		looking.Go(func() { inside = s.traceInside(ctx, request) })
+	}
+	if len(request.Packets)+len(request.Flows)+len(request.Pods)+len(request.Relayed) > 0 {
+		trace = s.traceTraffic(ctx, request)
+	}
+	looking.Wait()
+	trace.Inside, trace.PodFailures, trace.PodBindsSince = inside.Inside, inside.PodFailures, inside.PodBindsSince
+	return trace
+}
+
+func (s *Scanner) traceTraffic(ctx context.Context, request port.TraceRequest) (trace port.Trace) {
 	table := s.links.Table()
 	// Counting flows is mostly the kernel's work, and on a full table takes nearly all of the time.
 	counter := flowCounter{links: table, wanted: request.Flows, tracer: netfilter.NewTracer(ctx, table)}

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -51,6 +52,7 @@ func (c *classifier) run(ctx context.Context, queue <-chan bindCall) {
 		select {
 		case <-ticker.C:
 			c.collect(ctx)
+			signal(c.pods.due)
 		case first, open := <-queue:
 			if !open || !sleep(ctx, bindDelay) {
 				return
@@ -85,18 +87,19 @@ func (c *classifier) classify(ctx context.Context, batch []bindCall) {
 			ports = append(ports, port.One(call.Port))
 		}
 	}
-	sockets, now := c.probe(ctx, ports), time.Now()
+	sockets, addrs := c.probe(ctx, ports)
+	now := time.Now()
 	c.edit(func(table *failureTable) {
 		for i, call := range batch {
-			met := socketsMet(call.bind, sockets)
-			call.maybeRefused = call.maybeRefused && len(met) == 0
+			call.maybeRefused = call.maybeRefused && len(socketsMet(call.bind, sockets)) == 0
 			switch {
 			case call.Stage == gotAnyPort:
 				table.addAnyPort(call)
 			case call.Stage == succeeded && !call.maybeRefused:
+				table.remember(call)
 				table.addSuccess(call, now)
 			case call.maybeRefused || failed(i):
-				call.holders = met
+				call.meet(sockets, addrs)
 				table.addFailure(call, now)
 			}
 		}
@@ -118,15 +121,15 @@ func (c *classifier) mayBeOverruled(success event) bool {
 	return true
 }
 
-// probe lists the sockets on some ports, as soon as its share of the CPU allows.
-func (c *classifier) probe(ctx context.Context, ports port.Ranges) []port.Socket {
+// probe lists the sockets on some ports and the node's addresses, as soon as its share of the CPU allows.
+func (c *classifier) probe(ctx context.Context, ports port.Ranges) ([]port.Socket, []netip.Addr) {
 	if len(ports) == 0 || !sleep(ctx, c.probes.Wait(time.Now())) {
-		return nil
+		return nil, nil
 	}
 	start := time.Now()
 	sockets := c.node.Holders(ports)
 	c.probes.Spend(start, time.Now())
-	return sockets
+	return sockets, c.node.Addrs()
 }
 
 func socketsMet(bind port.Bind, sockets []port.Socket) (met []port.Socket) {
@@ -161,10 +164,11 @@ func (c *classifier) collect(ctx context.Context) {
 	for i, call := range calls {
 		ports[i] = port.One(call.Port)
 	}
-	sockets, now := c.probe(ctx, ports), time.Now()
+	sockets, addrs := c.probe(ctx, ports)
+	now := time.Now()
 	c.edit(func(table *failureTable) {
 		for _, call := range calls {
-			call.holders = socketsMet(call.bind, sockets)
+			call.meet(sockets, addrs)
 			table.addFailure(call, now.Add(call.Time-kernelTime()))
 		}
 	})

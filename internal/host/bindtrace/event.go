@@ -4,6 +4,7 @@ package bindtrace
 
 import (
 	"net/netip"
+	"slices"
 	"structs"
 	"time"
 
@@ -60,6 +61,28 @@ type bindCall struct {
 	holders []port.Socket
 	// maybeRefused marks a success that another program could overrule, and that left no socket.
 	maybeRefused bool
+	// missingAddr marks a failure for an address that the namespace is known to lack.
+	missingAddr bool
+	// self marks a collision of a program with itself, and selfAfter is how long after its first bind, if that is known.
+	self      bool
+	selfAfter time.Duration
+	// lineage is set only in a pod's own namespace. It is the same for each run of a container.
+	lineage string
+}
+
+func (c *bindCall) key() failureKey {
+	if c.lineage != "" {
+		return failureKey{key: c.bind.Key, container: c.lineage}
+	}
+	return newFailureKey(c.bind.Key, c.process.Owner)
+}
+
+// meet notes what may have been in the way of a failure, given the sockets and addresses of its namespace.
+func (c *bindCall) meet(sockets []port.Socket, addrs []netip.Addr) {
+	c.holders = socketsMet(c.bind, sockets)
+	addr := c.bind.Addr
+	always := addr.IsUnspecified() || addr.IsMulticast() || addr.IsLinkLocalUnicast() || addr.Is4() && addr.IsLoopback()
+	c.missingAddr = !always && len(addrs) > 0 && !slices.Contains(addrs, addr)
 }
 
 // record mirrors struct record of bpf/hooks.c: what one process has bound of one protocol.

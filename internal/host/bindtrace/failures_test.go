@@ -5,6 +5,7 @@ package bindtrace
 import (
 	"net/netip"
 	"os"
+	"slices"
 	"testing"
 	"time"
 
@@ -15,7 +16,7 @@ import (
 var epoch = time.Unix(1e9, 0)
 
 // call is a bind by one pod. It succeeds if holder is empty. Otherwise it fails, against a socket of that unit,
-// of the same pod with "self", or against none with "-".
+// of the same pod with "pod", or against none with "-".
 type call struct {
 	ms      time.Duration
 	pid     int32
@@ -24,11 +25,11 @@ type call struct {
 }
 
 func replay(calls []call) *failureTable {
-	table := &failureTable{byKey: map[failureKey]*failure{}}
-	for _, c := range calls {
+	table := new(newFailureTable(port.MaxFailedBinds))
+	for i, c := range calls {
 		address := netip.MustParseAddrPort(c.address)
 		next := bindCall{
-			event:   event{Time: c.ms * time.Millisecond, PID: c.pid},
+			event:   event{Time: c.ms * time.Millisecond, PID: c.pid, Cgroup: uint64(c.pid), Socket: uint64(i)},
 			bind:    port.Bind{Key: port.Key{Protocol: port.TCP, Port: address.Port()}, Addr: address.Addr()},
 			process: owner.Process{Owner: port.Owner{PodUID: "pod"}},
 		}
@@ -36,9 +37,10 @@ func replay(calls []call) *failureTable {
 		table.update(&port.Snapshot{}, now)
 		switch c.holder {
 		case "":
+			table.remember(next)
 			table.addSuccess(next, now)
 			continue
-		case "self":
+		case "pod":
 			next.holders = []port.Socket{{Key: next.bind.Key, Owner: next.process.Owner}}
 		case "-":
 		default:
@@ -64,8 +66,7 @@ func TestFailureTable(t *testing.T) {
 		"falling back to one address":    {calls: []call{{0, 1, v4, "a"}, {1, 1, "127.0.0.1:53", ""}}},
 		"a missing family, tried first":  {calls: []call{{0, 1, v6, "-"}, {1, 1, v4, ""}}},
 		"a missing family, tried second": {calls: []call{{0, 1, v4, ""}, {1, 1, v6, "-"}}},
-		"its own socket":                 {calls: []call{{0, 1, v4, ""}, {1, 1, "[::]:53", "self"}}},
-		"a leftover of the same pod":     {calls: []call{{0, 1, v4, ""}, {500, 2, v4, "self"}}, count: 1},
+		"a leftover of the same pod":     {calls: []call{{0, 1, v4, ""}, {500, 2, v4, "pod"}}, count: 1},
 		"one of two addresses is taken":  {calls: []call{{0, 1, v4, "a"}, {1, 1, v6, ""}}, count: 1},
 		"trying the next port":           {calls: []call{{0, 1, v4, "a"}, {1, 1, other, ""}}, count: 1, movedOn: true},
 		"a slow search": {
@@ -84,6 +85,62 @@ func TestFailureTable(t *testing.T) {
 		if got.Count != test.count || got.MovedOn != test.movedOn {
 			t.Errorf("%s: count %d, moved on %t", name, got.Count, got.MovedOn)
 		}
+	}
+}
+
+func TestCollisionWithItself(t *testing.T) {
+	const v4, dual = "0.0.0.0:53", "[::]:53"
+	run := func(ms time.Duration, pid int32, pause time.Duration) []call {
+		return []call{{ms, pid, v4, ""}, {ms + pause, pid, v4, "-"}}
+	}
+	for name, test := range map[string]struct {
+		calls []call
+		// after is the time from the last call until the table is read.
+		after time.Duration
+		count uint32
+		self  bool
+	}{
+		"at once":                    {calls: run(0, 1, 1), count: 1, self: true},
+		"much later":                 {calls: run(0, 1, 90_000), count: 1, self: true},
+		"dual-stack first":           {calls: []call{{0, 1, dual, ""}, {1, 1, v4, "-"}}, count: 1, self: true},
+		"dual-stack second":          {calls: []call{{0, 1, v4, ""}, {1, 1, dual, "-"}}, count: 1, self: true},
+		"somebody else came between": {calls: []call{{0, 1, v4, ""}, {1, 1, v4, "a"}}, count: 1},
+		"an earlier run had it":      {calls: []call{{0, 1, v4, ""}, {500, 2, v4, "-"}}, count: 1},
+		"another address is taken":   {calls: []call{{0, 1, v4, ""}, {1, 1, "[::1]:53", "a"}, {2, 1, v4, "-"}}, count: 1},
+		"the next run is under way":  {calls: append(run(0, 1, 8000), call{20_000, 2, v4, ""}), after: 9 * time.Second, count: 1, self: true},
+		"the next run serves":        {calls: append(run(0, 1, 1), call{20_000, 2, v4, ""}), after: 6 * time.Second},
+		"each run fails":             {calls: slices.Concat(run(0, 1, 3000), run(20_000, 2, 3000), run(60_000, 3, 3000)), count: 3, self: true},
+		"a run outlasts its trial": {
+			calls: append(run(0, 1, 1), call{9000, 2, v4, ""}, call{20_000, 3, "[::1]:54", ""}, call{90_000, 2, v4, "-"}), count: 2, self: true,
+		},
+	} {
+		table := replay(test.calls)
+		table.update(&port.Snapshot{}, epoch.Add(test.calls[len(test.calls)-1].ms*time.Millisecond+test.after))
+		var got port.FailedBind
+		if failures := table.list(); len(failures) > 0 {
+			got = failures[0]
+		}
+		if got.Count != test.count || got.Self != test.self || got.Self && len(got.Holders) != 1 {
+			t.Errorf("%s: got %+v", name, got)
+		}
+	}
+}
+
+func TestFailureOfAnUnnamedOwnerSplitsNoCount(t *testing.T) {
+	const systemSlice, userSlice = 1, 2
+	table := newFailureTable(port.MaxFailedBinds)
+	for i, run := range []struct {
+		unit   string
+		parent uint64
+	}{{"", systemSlice}, {"etcd.service", systemSlice}, {"", systemSlice}, {"", userSlice}} {
+		table.addFailure(bindCall{
+			event:   event{Time: time.Duration(i) * time.Second, PID: int32(i), ParentCgroup: run.parent},
+			bind:    port.Bind{Key: port.Key{Protocol: port.TCP, Port: 2379}, Addr: netip.IPv4Unspecified()},
+			process: owner.Process{Owner: port.Owner{Process: "etcd", Unit: run.unit}},
+		}, epoch)
+	}
+	if got := table.list(); len(got) != 2 || got[0].Count != 1 || got[1].Count != 3 || got[1].Owner.Unit != "etcd.service" {
+		t.Errorf("got %+v", got)
 	}
 }
 

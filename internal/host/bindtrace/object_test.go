@@ -35,6 +35,12 @@ func TestEventMirrorsTheObject(t *testing.T) {
 	if got, want := binary.Size(event{}), int(spec.Maps["pending"].ValueSize); got != want {
 		t.Errorf("an event has %d bytes in Go, and %d in C", got, want)
 	}
+	if got, want := binary.Size(podLog{}), int(spec.Maps["logs"].ValueSize); got != want {
+		t.Errorf("a log has %d bytes in Go, and %d in C", got, want)
+	}
+	if got, want := binary.Size(logIndex{}), int(spec.Maps["log_index"].ValueSize); got != want {
+		t.Errorf("the index has %d bytes in Go, and %d in C", got, want)
+	}
 	if got, want := binary.Size(record{}), int(spec.Maps["records"].ValueSize); got != want {
 		t.Errorf("a record has %d bytes in Go, and %d in C", got, want)
 	}

@@ -7,6 +7,7 @@ package bindtrace
 import (
 	"context"
 	"encoding/binary"
+	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -27,8 +28,16 @@ type Node interface {
 	// DirOf is a cgroup's directory, or empty if it has gone.
 	DirOf(cgroup uint64) string
 	LinkName(index uint32) string
+	Addrs() []netip.Addr
 	// Holders lists the sockets on some ports, in every state.
 	Holders(port.Ranges) []port.Socket
+	OfCgroup(id, parent uint64) port.Owner
+	// OldestOfUnit is the longest running process of a unit with its start, or zero.
+	OldestOfUnit(unit string) (owner.Process, time.Time)
+	// ContainerNames has the name in its pod of each container, by id, as far as they are known.
+	ContainerNames() map[string]string
+	// InPod reads some ports in a pod's own network namespace.
+	InPod(ctx context.Context, uid string, ports port.Ranges) PodNetwork
 }
 
 const (
@@ -41,7 +50,8 @@ const (
 	lossWarningTTL = time.Minute
 )
 
-// Tracer records the failed binds in the caller's network namespace. It is safe for concurrent use.
+// Tracer records the failed binds in the caller's network namespace, and apart from them those in pods' own. It is
+// safe for concurrent use.
 type Tracer struct {
 	hooks   *hooks
 	node    Node
@@ -52,9 +62,11 @@ type Tracer struct {
 	activity, wake chan struct{}
 	// overflowed counts the times that attempts were lost.
 	overflowed atomic.Uint64
+	pods       *podTracer
 
 	mutex    sync.Mutex
 	failures failureTable
+	units    unitStarts
 	changed  bool
 	adopted  bool
 	lost     uint64
@@ -72,11 +84,12 @@ func Start(root string, node Node) (*Tracer, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	t := &Tracer{
 		hooks: attached, node: node, since: time.Now(), stop: stop, activity: make(chan struct{}, 1), wake: make(chan struct{}, 1),
-		failures: failureTable{byKey: map[failureKey]*failure{}},
+		failures: newFailureTable(port.MaxFailedBinds), units: unitStarts{}, pods: newPodTracer(attached, node),
 	}
 	queue := make(chan bindCall, queueSize)
 	t.running.Go(func() { t.readEvents(ctx, queue) })
 	t.running.Go(func() { newClassifier(t).run(ctx, queue) })
+	t.running.Go(func() { t.pods.run(ctx) })
 	t.running.Go(func() { t.sendWakeups(ctx) })
 	return t, nil
 }
@@ -131,6 +144,7 @@ func (t *Tracer) Refresh(listeners *port.Snapshot) bool {
 	lossy := now.Sub(t.lostAt) < lossWarningTTL || now.Sub(t.failures.evictedAt) < lossWarningTTL
 	gap := t.hooks.cgroups.gap()
 	changed := t.failures.update(listeners, now) || t.changed || lossy != t.lossy || gap != t.gap
+	changed = t.units.refresh(&t.failures, t.node) || changed
 	t.changed, t.lossy, t.gap = false, lossy, gap
 	return changed
 }
@@ -140,7 +154,17 @@ func (t *Tracer) Refresh(listeners *port.Snapshot) bool {
 func (t *Tracer) Failures() (failures []port.FailedBind, lossy bool) {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
-	return t.failures.list(), t.lossy
+	failures = t.failures.list()
+	for i := range failures {
+		failures[i].UnitSince = t.units.of(failures[i].Owner.Unit, t.node)
+	}
+	return failures, t.lossy
+}
+
+// PodFailures lists the failed binds in pods' own network namespaces: all of some pods, and those of any on some ports.
+// Those pods have had no others since the time given, which is zero while some cgroups have no hooks.
+func (t *Tracer) PodFailures(ctx context.Context, uids []string, ports port.Ranges) ([]port.FailedBind, time.Time) {
+	return t.pods.list(ctx, uids, ports)
 }
 
 // Gap says which cgroups had no hooks at the last Refresh, and why. It is empty if all had them.

@@ -66,6 +66,10 @@ func runRequest(request string) (io.Closer, error) {
 			err = socket.Close()
 		}
 		return nil, err
+	case "exit":
+		// Like a server that gives up. It does not answer.
+		os.Exit(1)
+		return nil, nil
 	case "media":
 		return nil, media.Serve(argument)
 	case "dial":
@@ -142,6 +146,14 @@ func (c *Child) Do(t *testing.T, requests string) bool {
 	answer, err := c.stdout.ReadString('\n')
 	Must(t, err)
 	return answer == "true\n"
+}
+
+// Crash has the child carry out requests and exit at once, and waits for that.
+func (c *Child) Crash(t *testing.T, requests string) {
+	t.Helper()
+	_, err := fmt.Fprintln(c.stdin, requests+"; exit")
+	Must(t, err)
+	_ = c.command.Wait() // Its status is 1.
 }
 
 // PID is the child's pid.

@@ -118,6 +118,19 @@ func (c *Cgroups) pids(path string) []int32 {
 	return parsePIDs(strings.Fields(readFile(c.dir + path + "/cgroup.procs")))
 }
 
+// walk visits a cgroup and those beneath it, for as long as visit returns true. The root's path is empty.
+func (c *Cgroups) walk(path string, visit func(path string) (descend bool)) {
+	if c == nil || !visit(path) {
+		return
+	}
+	entries, _ := os.ReadDir(c.dir + path) // A cgroup may be removed at any moment.
+	for _, entry := range entries {
+		if entry.IsDir() {
+			c.walk(path+"/"+entry.Name(), visit)
+		}
+	}
+}
+
 // parsePIDs leaves out 0, which stands for a process outside the reader's pid namespace.
 func parsePIDs(names []string) []int32 {
 	var pids []int32

@@ -18,7 +18,7 @@ func (n *Namer) ownerFromSocketCgroup(entry socket.Entry) Result {
 		return kernel
 	}
 	cgroup, location := n.cgroups.lookup(entry.Cgroup)
-	owner := n.normalize(parseCgroupPath(cgroup))
+	owner := n.ofPath(cgroup)
 	switch {
 	case location == unknownLocation, location != belowRoot && entry.UID != 0:
 		return unowned(NoProcess)

@@ -19,6 +19,8 @@ type Namer struct {
 	nodeContainerID string
 	// inInitialPIDNamespace says that this process sees the pids that the kernel's hooks report.
 	inInitialPIDNamespace bool
+	// tree is nil unless WatchCgroups has been called.
+	tree *cgroupTree
 }
 
 // NewNamer returns a Namer. The hierarchy may be nil.
@@ -110,11 +112,24 @@ func (n *Namer) OfTask(task Task) Process {
 			return Process{n.ownerOf(pid, stat, cgroup), stat.started}
 		}
 	}
-	if cgroup == "" {
-		// A pod's cgroup outlives those of its containers.
-		cgroup = n.cgroups.path(task.ParentCgroup)
-	}
-	owner := n.normalize(parseCgroupPath(cgroup))
+	owner := n.OfCgroup(task.Cgroup, task.ParentCgroup)
 	owner.Process = task.Name
 	return Process{Owner: owner}
 }
+
+// OfCgroup names the unit, container or pod of a cgroup that may have been removed already.
+func (n *Namer) OfCgroup(id, parent uint64) port.Owner {
+	// A pod's cgroup outlives those of its containers.
+	for _, id := range []uint64{id, parent} {
+		path, location := n.cgroups.lookup(id)
+		if location == removed {
+			path = n.tree.pathOf(id)
+		}
+		if path != "" {
+			return n.ofPath(path)
+		}
+	}
+	return port.Owner{}
+}
+
+func (n *Namer) ofPath(cgroup string) port.Owner { return n.normalize(parseCgroupPath(cgroup)) }

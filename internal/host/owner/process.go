@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -67,6 +68,13 @@ type procStat struct {
 	name    string
 	parent  int32
 	started uint64
+}
+
+// startTime turns a process's start, in hundredths of a second since the boot, into a time.
+func startTime(started uint64) time.Time {
+	var uptime unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &uptime) // Linux always has this clock.
+	return time.Now().Add(time.Duration(started)*10*time.Millisecond - time.Duration(uptime.Nano()))
 }
 
 // readProcStat returns false for a process that has exited.

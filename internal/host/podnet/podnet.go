@@ -40,7 +40,7 @@ func Inspect(ctx context.Context, wanted []port.Destination, hasNAT func() (bool
 		case holder != nil:
 			inside[holder] = append(inside[holder], pod)
 		case err != nil || searchErr != nil:
-			pod.Gap = gap(cmp.Or(err, searchErr))
+			pod.Gap = Gap(cmp.Or(err, searchErr))
 		default:
 			absent[pod] = true
 		}
@@ -74,16 +74,17 @@ func describe(ctx context.Context, ns *namespace, pods []*port.PodPort, hasNAT f
 	for i, pod := range pods {
 		switch {
 		case err != nil:
-			pod.Gap = gap(err)
+			pod.Gap = Gap(err)
 		case seen.failures[pod.Protocol] != nil:
-			pod.Gap = gap(fmt.Errorf("listing the pod's %s sockets: %w", pod.Protocol, seen.failures[pod.Protocol]))
+			pod.Gap = Gap(fmt.Errorf("listing the pod's %s sockets: %w", pod.Protocol, seen.failures[pod.Protocol]))
 		default:
 			pod.Listeners, pod.Relays, pod.RulesUnseen = seen.listeners[i].sockets, seen.relays, seen.rulesUnseen
 		}
 	}
 }
 
-func gap(err error) string {
+// Gap words an error that came of reading a namespace.
+func Gap(err error) string {
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
 		return "time ran out before the pod's network namespace was read"

@@ -71,19 +71,19 @@ func viewFromOutside(ctx context.Context, process string, id namespaceID, pods [
 
 func (v view) add(entry socket.Entry) {
 	listener := port.Socket{
-		Key: entry.Key, Addr: entry.Addr, State: port.Listen, Stack: entry.Stack, Count: 1, Device: v.linkName(entry.Link),
+		Key: entry.Key, Addr: entry.Addr, State: port.Listen, Stack: entry.Stack, Count: 1, Device: linkName(v.links, entry.Link),
 	}
 	for i := range v.listeners {
 		v.listeners[i].add(listener)
 	}
 }
 
-func (v view) linkName(index uint32) string {
+func linkName(links []link, index uint32) string {
 	if index == 0 {
 		return ""
 	}
-	if i := slices.IndexFunc(v.links, func(l link) bool { return l.index == index }); i >= 0 {
-		return v.links[i].name
+	if i := slices.IndexFunc(links, func(l link) bool { return l.index == index }); i >= 0 {
+		return links[i].name
 	}
 	return fmt.Sprintf("if%d", index)
 }

@@ -15,6 +15,23 @@ import (
 // ThreadListeners visits one protocol's listeners in the network namespace of the calling thread. Unlike a Reader it
 // never falls back on /proc/net, which shows the namespace of the main thread.
 func ThreadListeners(ctx context.Context, protocol port.Protocol, visit func(Entry)) error {
+	return dumpOnThread(ctx, listenerQueries(), protocol, func(entry Entry) {
+		if entry.State == port.Listen {
+			visit(entry)
+		}
+	})
+}
+
+// ThreadOnPorts is like ThreadListeners for the sockets on some ports, in every state.
+func ThreadOnPorts(ctx context.Context, protocol port.Protocol, ranges port.Ranges, visit func(Entry)) error {
+	return dumpOnThread(ctx, portQueries(ranges), protocol, func(entry Entry) {
+		if ranges.Contains(entry.Port) {
+			visit(entry)
+		}
+	})
+}
+
+func dumpOnThread(ctx context.Context, queries []query, protocol port.Protocol, visit func(Entry)) error {
 	if protocol == port.SCTP && unix.Access(sctpEndpoints, unix.F_OK) != nil {
 		return nil // Asking would load SCTP.
 	}
@@ -23,15 +40,15 @@ func ThreadListeners(ctx context.Context, protocol port.Protocol, visit func(Ent
 		return err
 	}
 	defer conn.Close()
-	for _, q := range listenerQueries() {
+	for _, q := range queries {
 		if q.protocol == protocol {
-			return q.dumpListeners(ctx, conn, visit)
+			return q.dumpWithin(ctx, conn, visit)
 		}
 	}
 	return nil
 }
 
-func (q query) dumpListeners(ctx context.Context, conn *wire.Conn, visit func(Entry)) error {
+func (q query) dumpWithin(ctx context.Context, conn *wire.Conn, visit func(Entry)) error {
 	for _, request := range q.requests {
 		var failure error
 		err := conn.ExchangeWhile(request, func(message []byte) bool {
@@ -40,9 +57,7 @@ func (q query) dumpListeners(ctx context.Context, conn *wire.Conn, visit func(En
 				failure = wire.ErrMalformed
 				return false
 			}
-			if entry.State == port.Listen {
-				eachAddress(entry, message[messageSize:], visit)
-			}
+			eachAddress(entry, message[messageSize:], visit)
 			failure = ctx.Err()
 			return failure == nil
 		})

@@ -54,6 +54,12 @@ func FuzzReadTable(f *testing.F) {
 					t.Errorf("got the address %v", entry.Addr)
 				}
 			})
+			_ = eachRow(t.Context(), strings.NewReader("heading\n"+rows), protocol, func(r row) bool {
+				if peer := r.entry(protocol).Peer; peer.Addr().Is4In6() {
+					t.Errorf("got the peer %v", peer)
+				}
+				return true
+			})
 		}
 	})
 }

@@ -6,6 +6,9 @@
 // A cgroup that binds very often is busy. It sends no events, and so costs the agent nothing and crowds out no
 // other cgroup. Its failed attempts stay in `unreported`, which the agent collects once a second.
 //
+// A bind in any other network namespace sends no event, and touches no hash map. It is written to its cgroup's
+// log, which the agent reads once a second.
+//
 // Every program returns ALLOW. The file includes no header, so that its object depends on clang alone.
 
 typedef unsigned char u8;
@@ -47,6 +50,8 @@ enum { IPPROTO_TCP = 6, IPPROTO_UDP = 17, IPPROTO_MPTCP = 262 };
 enum { MAX_CGROUP_DEPTH = 16, ATTEMPTS_A_SECOND = 32 };
 // A bind to port 0 is reported only as one of the first few within so many nanoseconds of a reported attempt.
 enum { MAX_FALLBACKS = 8, FALLBACK_WINDOW = 3000000000 };
+// A cgroup's log is one of the WAYS in the set that its id chooses. podlog.go mirrors these.
+enum { SET_BITS = 7, WAYS = 4, LOG_SIZE = 16, MAX_LOGGED_FALLBACKS = 4 };
 enum { ATTEMPTED, SUCCEEDED, GOT_ANY_PORT };
 
 // event.go mirrors this.
@@ -70,6 +75,25 @@ struct record {
 	u64 last_unreported;
 	u32 count;
 	u16 lowest, highest;
+};
+
+// log_head says whose a log is, and when it was last written. podlog.go mirrors it, and the log.
+struct log_head {
+	u64 cgroup, time;
+};
+
+struct log_index {
+	struct log_head sets[1 << SET_BITS][WAYS];
+};
+
+// log has two rings. An attempt that succeeds moves from the first to the second, and gives its place back.
+struct log {
+	u64 parent_cgroup;
+	u16 attempts, successes;
+	u32 fallbacks;
+	// The socket of each attempt that has not succeeded.
+	u64 unbound[LOG_SIZE];
+	struct event attempted[LOG_SIZE], succeeded[LOG_SIZE];
 };
 
 struct {
@@ -116,7 +140,128 @@ struct {
 	u64 *value;
 } unreported_count SECTION(".maps");
 
+struct {
+	NUMBER(type, MAP_ARRAY);
+	NUMBER(max_entries, 1);
+	u32 *key;
+	struct log_index *value;
+} log_index SECTION(".maps");
+
+struct {
+	NUMBER(type, MAP_ARRAY);
+	NUMBER(max_entries, WAYS << SET_BITS);
+	u32 *key;
+	struct log *value;
+} logs SECTION(".maps");
+
 volatile const u64 netns_cookie = 0;
+
+INLINE u64 parent_of(u64 cgroup)
+{
+	u64 parent = 0;
+#pragma unroll
+	for (int level = 0; level < MAX_CGROUP_DEPTH; level++) {
+		u64 ancestor = get_current_ancestor_cgroup_id(level);
+		if (ancestor == cgroup)
+			break;
+		parent = ancestor;
+	}
+	return parent;
+}
+
+INLINE void describe_caller(struct bpf_sock_addr *context, struct event *event)
+{
+	event->udp = context->protocol == IPPROTO_UDP;
+	event->link = context->sk->bound_dev_if;
+	event->pid = get_current_pid_tgid() >> 32;
+	event->uid = get_current_uid_gid();
+	get_current_comm(event->comm, sizeof event->comm);
+}
+
+// log_of finds a cgroup's log. With take, a cgroup that has none gets the one in its set that has rested longest.
+// What that still holds has the id of its earlier cgroup.
+INLINE struct log *log_of(u64 cgroup, int take, struct log_head **head)
+{
+	u32 only = 0, set = cgroup * 0x9e3779b97f4a7c15 >> (64 - SET_BITS), key = 0;
+	struct log_index *index = map_lookup_elem(&log_index, &only);
+	if (!index)
+		return 0;
+	struct log_head *heads = index->sets[set];
+	u64 oldest = -1;
+	int found = 0;
+#pragma unroll
+	for (u32 way = 0; way < WAYS; way++) {
+		found = heads[way].cgroup == cgroup;
+		if (found || heads[way].time < oldest) {
+			oldest = heads[way].time;
+			key = set * WAYS + way;
+		}
+		if (found)
+			break;
+	}
+	if (!found && !take)
+		return 0;
+	struct log *log = map_lookup_elem(&logs, &key);
+	if (!log)
+		return 0;
+	*head = &heads[*(volatile u32 *)&key % WAYS];
+	if (!found) {
+		(*head)->cgroup = cgroup;
+		log->parent_cgroup = parent_of(cgroup);
+	}
+	return log;
+}
+
+// Threads that race may take the same place, which loses an attempt and invents none.
+INLINE void log_attempt(struct bpf_sock_addr *context, struct event *event)
+{
+	struct log_head *head;
+	event->cgroup = get_current_cgroup_id();
+	struct log *log = log_of(event->cgroup, event->port != 0, &head);
+	if (!log)
+		return;
+	event->time = ktime_get_ns();
+	if (event->port != 0) {
+		log->fallbacks = 0;
+	} else {
+		u32 last = (log->attempts - 1u) % LOG_SIZE;
+		if (!log->unbound[last] || event->time - log->attempted[last].time >= FALLBACK_WINDOW ||
+		    log->fallbacks++ >= MAX_LOGGED_FALLBACKS)
+			return;
+	}
+	event->socket = get_socket_cookie(context);
+	event->parent_cgroup = log->parent_cgroup;
+	describe_caller(context, event);
+	u32 place = log->attempts++ % LOG_SIZE;
+	log->attempted[place] = *event;
+	log->unbound[place] = event->socket;
+	head->time = event->time;
+}
+
+INLINE void log_success(struct bpf_sock *context)
+{
+	struct log_head *head;
+	struct log *log = log_of(get_current_cgroup_id(), 0, &head);
+	if (!log)
+		return;
+	u64 socket = get_socket_cookie(context);
+	u32 attempts = log->attempts, age;
+#pragma unroll
+	for (age = 1; age <= LOG_SIZE; age++)
+		if (log->unbound[(attempts - age) % LOG_SIZE] == socket)
+			break;
+	if (age > LOG_SIZE)
+		return;
+	u32 place = (attempts - age) % LOG_SIZE;
+	struct event *event = &log->succeeded[log->successes++ % LOG_SIZE];
+	*event = log->attempted[place];
+	log->unbound[place] = 0;
+	if (age == 1)
+		log->attempts = attempts - 1;
+	event->stage = event->port == context->src_port ? SUCCEEDED : GOT_ANY_PORT;
+	event->port = context->src_port;
+	head->time = event->time = ktime_get_ns();
+}
 
 // The counts may be a little off when CPUs race, which does no harm.
 INLINE int may_report(struct event *event)
@@ -156,30 +301,22 @@ INLINE int may_end_search(struct event *event)
 INLINE void attempt(struct bpf_sock_addr *context, struct event *event)
 {
 	u32 protocol = context->protocol;
-	if (get_netns_cookie(context) != netns_cookie)
-		return;
 	if (protocol != IPPROTO_TCP && protocol != IPPROTO_MPTCP && protocol != IPPROTO_UDP)
 		return;
-	event->socket = get_socket_cookie(context);
 	event->port = __builtin_bswap16(context->user_port);
+	if (get_netns_cookie(context) != netns_cookie) {
+		log_attempt(context, event);
+		return;
+	}
+	event->socket = get_socket_cookie(context);
 	event->time = ktime_get_ns();
 	event->cgroup = get_current_cgroup_id();
 	map_delete_elem(&pending, &event->socket);
 	map_delete_elem(&unreported, &event->socket);
 	if (event->port == 0 && !may_be_fallback(event))
 		return;
-	event->udp = protocol == IPPROTO_UDP;
-	event->link = context->sk->bound_dev_if;
-	event->pid = get_current_pid_tgid() >> 32;
-	event->uid = get_current_uid_gid();
-	get_current_comm(event->comm, sizeof event->comm);
-#pragma unroll
-	for (int level = 0; level < MAX_CGROUP_DEPTH; level++) {
-		u64 ancestor = get_current_ancestor_cgroup_id(level);
-		if (ancestor == event->cgroup)
-			break;
-		event->parent_cgroup = ancestor;
-	}
+	describe_caller(context, event);
+	event->parent_cgroup = parent_of(event->cgroup);
 	if (event->port == 0 || may_report(event)) {
 		map_update_elem(&pending, &event->socket, event, 0);
 		if (event->port == 0 || ringbuf_output(&events, event, sizeof *event, 0) == 0)
@@ -213,6 +350,10 @@ INLINE void add_to_record(struct event *event, int reported)
 
 INLINE void success(struct bpf_sock *context)
 {
+	if (get_netns_cookie(context) != netns_cookie) {
+		log_success(context);
+		return;
+	}
 	u64 socket = get_socket_cookie(context);
 	struct event *attempted = map_lookup_elem(&pending, &socket);
 	int reported = attempted != 0;

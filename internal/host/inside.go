@@ -1,0 +1,70 @@
+//go:build linux
+
+package host
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/portdrift/portdrift/internal/host/bindtrace"
+	"github.com/portdrift/portdrift/internal/host/links"
+	"github.com/portdrift/portdrift/internal/host/owner"
+	"github.com/portdrift/portdrift/internal/host/podnet"
+	"github.com/portdrift/portdrift/internal/host/socket"
+	"github.com/portdrift/portdrift/internal/model/port"
+)
+
+// podEphemeral is the range with which every new network namespace starts.
+var podEphemeral = port.Range{From: 32768, To: 60999}
+
+// traceInside answers the part of a request that is about pods' own network namespaces.
+func (s *Scanner) traceInside(ctx context.Context, request port.TraceRequest) (trace port.Trace) {
+	uids := request.Inside[:min(len(request.Inside), port.MaxTraced)]
+	if s.binds.tracer != nil {
+		trace.PodFailures, trace.PodBindsSince = s.binds.tracer.PodFailures(ctx, uids, request.FailedOn)
+	}
+	for _, uid := range uids {
+		ranges := slices.Clone(request.FailedOn)
+		for _, f := range trace.PodFailures {
+			if f.Owner.PodUID == uid {
+				ranges = append(ranges, port.One(f.Port))
+			}
+		}
+		network := readPod(ctx, s.namer, uid, ranges)
+		inside := port.PodInside{UID: uid, Sockets: network.Sockets}
+		if network.Err != nil {
+			inside.Gap = podnet.Gap(network.Err)
+		}
+		trace.Inside = append(trace.Inside, inside)
+	}
+	return trace
+}
+
+// readPod is a probe of one pod's own network namespace.
+func readPod(ctx context.Context, namer *owner.Namer, uid string, ranges port.Ranges) bindtrace.PodNetwork {
+	if err := ctx.Err(); err != nil {
+		return bindtrace.PodNetwork{Err: err}
+	}
+	pod := namer.OfPod(uid)
+	network, err := podnet.Of(pod.PIDs())
+	if err != nil || len(ranges) == 0 {
+		return bindtrace.PodNetwork{Err: err}
+	}
+	list := func(visit func(socket.Entry)) error { return network.OnPorts(ctx, ranges.Merged(), visit) }
+	groups, overflow, err := groupSockets(list, func(socket.Entry) bool { return false })
+	entries := withoutAccepted(groups)
+	if err == nil && (overflow || len(entries) > port.MaxInsideSockets) {
+		err = fmt.Errorf("truncated to %d sockets: ask about fewer ports", port.MaxInsideSockets)
+	}
+	entries = truncateEntries(entries, podEphemeral, port.MaxInsideSockets)
+
+	var sockets []port.Socket
+	for i, holder := range pod.Owners(ctx, entries) {
+		group, next := groups[groupKey(entries[i])], newSocket(entries[i], holder, &links.Table{})
+		next.Count, next.Expires, next.Device = group.count, group.expires, network.LinkName(entries[i].Link)
+		next.Accepted = looksAccepted(entries[i], podEphemeral, &recentListeners{})
+		sockets = append(sockets, next)
+	}
+	return bindtrace.PodNetwork{Sockets: mergeSockets(sockets), Addrs: network.Addrs(ctx), LinkName: network.LinkName, Err: err}
+}
