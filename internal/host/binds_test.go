@@ -272,7 +272,7 @@ func TestNextAgentAdoptsWhatStillHolds(t *testing.T) {
 	}
 	next.Adopt(earlier)
 	want := earlier[:2]
-	want[0].Owner.PID = 0
+	want[0].Owner.PID, want[0].UnitSince = 0, time.Time{}
 	equal(t, "adopted", await(t, next, "two failures", func(s *port.Snapshot) bool { return len(s.FailedBinds) == 2 }).FailedBinds, want)
 	runsOn.Do(t, "tcp4 :82")
 	await(t, next, "the server's recovery", func(s *port.Snapshot) bool { return len(s.FailedBinds) == 1 })

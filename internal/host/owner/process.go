@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -70,11 +71,16 @@ type procStat struct {
 	started uint64
 }
 
-// startTime turns a process's start, in hundredths of a second since the boot, into a time.
-func startTime(started uint64) time.Time {
+// bootTime is read once, so that a process always has the same start.
+var bootTime = sync.OnceValue(func() time.Time {
 	var uptime unix.Timespec
 	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &uptime) // Linux always has this clock.
-	return time.Now().Add(time.Duration(started)*10*time.Millisecond - time.Duration(uptime.Nano()))
+	return time.Now().Add(-time.Duration(uptime.Nano()))
+})
+
+// startTime turns a process's start, in hundredths of a second since the boot, into a time.
+func startTime(started uint64) time.Time {
+	return bootTime().Add(time.Duration(started) * 10 * time.Millisecond)
 }
 
 // readProcStat returns false for a process that has exited.
