@@ -279,3 +279,16 @@ func nfsClient(s *scenario) {
 	}
 	eventually(t, "the port to come free", func() error { return mentions(runOn(t, vm, bind), fixtureReady) })
 }
+
+func socketUnit(s *scenario) {
+	runOn(s.t, vm, fmt.Sprintf(`cd /run/systemd/system; printf '[Socket]\nListenStream=0.0.0.0:%d\n' >knocker.socket
+		printf '[Service]\nExecStart=/bin/sleep infinity\n' >knocker.service; systemctl start knocker.socket`, s.ports[0]))
+	s.cleanUpOn(vm, "systemctl stop knocker.socket knocker.service")
+	s.followAgainst(vm, s.ports[0], "knocker.socket", "socket activation")
+}
+
+func dockerSwarm(s *scenario) {
+	runOn(s.t, vm, "systemctl start docker; docker swarm init --advertise-addr "+nodeIP[vm])
+	s.cleanUpOn(vm, "docker swarm leave --force || true; systemctl stop docker.socket docker")
+	s.followAgainst(vm, s.ports[0], "docker.service", "swarm")
+}
