@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os/exec"
 	"regexp"
 	"strconv"
 	"strings"
@@ -291,4 +292,27 @@ func dockerSwarm(s *scenario) {
 	runOn(s.t, vm, "systemctl start docker; docker swarm init --advertise-addr "+nodeIP[vm])
 	s.cleanUpOn(vm, "docker swarm leave --force || true; systemctl stop docker.socket docker")
 	s.followAgainst(vm, s.ports[0], "docker.service", "swarm")
+}
+
+func unitBehindAUnit(s *scenario) {
+	number := int32(s.ports[0])
+	s.startService("first", "/root/fixture -name first "+anyIPv4(number))
+	s.awaitResponse(vm, number, "first")
+	s.startService("second", "/root/fixture -name second "+anyIPv4(number))
+	s.follow(vm, s.awaitFindings(confirmedConflict(vm, s.ports[0], "second.service", "first.service"))[0].Fix)
+	s.awaitResponse(vm, number, "second")
+}
+
+// kubeadmPreflight comes last, because its fix takes the machine out of the cluster.
+func kubeadmPreflight(t *testing.T) {
+	s := newScenario(t, "kubeadm")
+	kubeadm, err := exec.LookPath("kubeadm")
+	must(t, err)
+	run(t, inRepo("test/lab/vm"), "put", kubeadm, "/usr/local/bin/kubeadm")
+	refusal := runOn(t, vm, "! kubeadm init phase preflight 2>&1")
+	must(t, mentions(refusal, "Port 10250 is in use"))
+	got := s.expectWhyCall(blocked(vm, report.CauseBind, "kubelet.service", "destroys"), call{args: []string{"why", "-", "--node", vm}, input: refusal})
+	// It asks whether to go on.
+	runOn(t, vm, "echo y | "+s.commandsOf(got)[0])
+	must(t, mentions(runOn(t, vm, "/root/fixture -for 2s tcp/:10250"), fixtureReady))
 }

@@ -67,6 +67,9 @@ func TestRealMachine(t *testing.T) {
 						"chosen":    func(t *testing.T) { unitOnAChosenPort(onMachine(t, "chosen")) },
 						"activated": func(t *testing.T) { activatedService(onMachine(t, "activated", 9420)) },
 						"transient": func(t *testing.T) { transientUnit(onMachine(t, "transient", 9421)) },
+						"socket":    func(t *testing.T) { socketUnit(onMachine(t, "socket", 9422)) },
+						"unit":      func(t *testing.T) { unitBehindAUnit(onMachine(t, "unit", 9423)) },
+						"swarm":     func(t *testing.T) { dockerSwarm(onMachine(t, "swarm", 2377)) },
 						"nfs":       func(t *testing.T) { nfsClient(onMachine(t, "nfs")) },
 					} {
 						t.Run(name, func(t *testing.T) {
@@ -86,6 +89,7 @@ func TestRealMachine(t *testing.T) {
 		})
 	}
 	t.Run("ipvs", hostPortBeatsIPVS)
+	t.Run("kubeadm", kubeadmPreflight)
 }
 
 // stockMachine checks a default installation. It starts only the kernel's NFS server, which starts lockd.

@@ -69,7 +69,7 @@ func forAnyHolder(n *ledger.Node, s ledger.Socket, wanter Side) report.Reason {
 	case s.StandsForContainer():
 		return wording.StopDockerContainer
 	case isDaemon(s, "dockerd", "docker.") && (s.Port == 2377 || s.Port == 7946):
-		return wording.LeaveSwarm
+		return wording.LeaveSwarm.With(wanter.giveWay(s.Key))
 	case s.Owner.Link != "":
 		return wording.AvoidDevice.With(wanter.giveWay(s.Key))
 	case s.Who.Kind == report.OwnerKernel:

@@ -25,6 +25,8 @@ var followedBy = map[report.Code]string{
 	"kill-leftover":         "TestProcessOfAnEarlierContainerStillListens",
 	"kill-process":          "TestFixRemovesAHolderForGood",
 	"label-node":            "TestFixOpensANodeToAPod",
+	"leave-swarm":           "dockerSwarm",
+	"reset-kubeadm":         "kubeadmPreflight",
 	"narrow-rule":           "TestHostPortAndTrafficThatPassesThrough",
 	"open-by-command":       "TestFirewallStopsANodePort",
 	"open-in-firewalld":     "firewalldRules",
@@ -37,6 +39,7 @@ var followedBy = map[report.Code]string{
 	"replace-pod":           "TestFixKeepsAPodThatHasNoController",
 	"reserve-port":          "TestFixReservesAPortThatTheKernelChose",
 	"restart-sandbox":       "TestFixKeepsThePortFromAPendingPod",
+	"then-restart-unit":     "unitBehindAUnit",
 	"restart-unit":          "unitOnAChosenPort",
 	"resume-rollout":        "TestFixResumesAPausedRollout",
 	"scale-to-zero":         "TestFixRemovesAHolderForGood",
@@ -74,6 +77,8 @@ var notFollowed = map[report.Code]string{
 	"ask-about-workload": onlyShows, "find-holder": onlyShows, "find-owner": onlyShows, "find-refuser": onlyShows,
 	"mend-crash": onlyShows, "mend-new-pod": onlyShows, "read-log": onlyShows, "read-current-log": onlyShows,
 	"see-endpoints": onlyShows, "see-firewalld": onlyShows, "see-selected-pods": onlyShows, "see-start-error": onlyShows,
+	"ask-who-claims": onlyShows, "no-conflict-now": onlyShows, "pipe-journal": onlyShows, "assumes-host": onlyShows,
+	"remove-cilium-entry": onlyShows, "then-restart-socket": onlyShows, "ask-with-cluster": onlyShows, "free-unix-socket": onlyShows,
 	"stop-podman": onlyShows, "rewrite-cilium-entry": onlyShows, "enable-cilium-host-ports": onlyShows,
 }
 

@@ -21,8 +21,8 @@ var (
 	StopContainer       = define("stop-container", "Stop ${party}, or publish it on another port.")
 	StopDockerContainer = define("stop-docker-container", "Stop the Docker container or publish it on another port. "+
 		"On the node, this names it: `docker ps --filter publish=${port}/${lower}`")
-	LeaveSwarm = define("leave-swarm", "Docker's swarm mode uses port ${port}. Move the pod to another port, "+
-		"or if swarm is not needed, run: `docker swarm leave`")
+	LeaveSwarm = define("leave-swarm", "${part}, since Docker's swarm mode uses port ${port}. "+
+		"Or if swarm is not needed, run `docker swarm leave --force`, which on its last manager ends the swarm.")
 	AvoidDevice = define("avoid-device", "${part}. No process holds port ${port}: the kernel does, for the device ${bare-name}.")
 	AvoidKernel = define("avoid-kernel", "${part}. No process holds port ${port}: the kernel does, as for NFS.")
 	FindHolder  = define("find-holder", "${part}, or find the holder as root on the node: `ss -anp 'sport = :${port}'`")
