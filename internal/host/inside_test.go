@@ -209,6 +209,15 @@ func TestWhatElseFailsInAPod(t *testing.T) {
 	busy.start("app").Do(t, "tcp :80"+strings.Repeat("; try udp :5000; try udp :0", 100))
 	equal(t, "a failure before many successes", busy.onlyFailure(h.Scanner).Port, 80)
 
+	retrying := startPod(t, h.root, 5)
+	holder, app := retrying.start("holder"), retrying.start("app")
+	holder.Do(t, "tcp :80")
+	app.Do(t, "tcp :80")
+	retrying.onlyFailure(h.Scanner)
+	holder.crash("")
+	app.Do(t, "tcp :80"+strings.Repeat("; try udp :5000", 100))
+	equal(t, "after a success before many others", retrying.trace(h.Scanner).PodFailures, nil)
+
 	outside := hosttest.Child{Name: "docker", Cgroup: hosttest.Cgroup(t, h.root, "system.slice/docker-"+containerID("d")+".scope"), OwnNetwork: true}
 	equal(t, "the second bind works", outside.Start(t).Do(t, "tcp :99; tcp :99"), false)
 	equal(t, "outside Kubernetes", h.Trace(t.Context(), port.TraceRequest{FailedOn: port.Ranges{port.One(99)}}).PodFailures, nil)

@@ -75,7 +75,7 @@ func TestBindInAPod(t *testing.T) {
 		results.add(name, fmt.Sprintf("%d ns", with))
 		results.add(name, fmt.Sprintf("%d ns (%.2fx)", with-without, float64(with)/float64(without)))
 	}
-	results.print("Times are medians of single calls.")
+	results.print("Times are medians of single calls. A container's first bind finds the CPU's caches cold.")
 }
 
 // timeBind times the system call alone.

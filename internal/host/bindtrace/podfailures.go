@@ -65,7 +65,7 @@ func (p *podFailures) add(batch *podBatch, calls []bindCall, network PodNetwork,
 	}
 }
 
-// compareWith notes the fallbacks that are served, and the successes that the logs did not keep.
+// compareWith notes the fallbacks that are served, and the successes that were lost or not recognized.
 func (p *podFailures) compareWith(sockets []port.Socket, names func() map[string]string, now time.Time) {
 	p.listeners.Sockets = nil
 	for id, f := range p.byKey {
@@ -89,14 +89,15 @@ func (p *podFailures) compareWith(sockets []port.Socket, names func() map[string
 	}
 }
 
-// lineageOf is that of an earlier failure of the call's container, or else a new one.
+// lineageOf is that of an earlier failure of the call's container on its port, or else a new one.
 func (p *podFailures) lineageOf(call *bindCall, names func() map[string]string) string {
 	var earlier string
 	for id, f := range p.byKey {
-		if f.last.Cgroup == call.Cgroup {
+		switch {
+		case id.key != call.bind.Key:
+		case f.last.Cgroup == call.Cgroup:
 			return id.container
-		}
-		if id.key == call.bind.Key && p.continues(id, f, call.process.Owner, call.Stage != attempted, names) {
+		case p.continues(id, f, call.process.Owner, call.Stage != attempted, names):
 			earlier = id.container
 		}
 	}

@@ -112,8 +112,10 @@ func (p *podTracer) tick(ctx context.Context) {
 	}
 	if now = time.Now(); now.Sub(p.expiredAt) >= podExpiryInterval {
 		p.expiredAt = now
-		for uid := range p.pods {
-			p.checkFallbacks(ctx, uid)
+		for uid, pod := range p.pods {
+			if len(pod.listeners.Sockets) > 0 {
+				p.recheck(ctx, uid)
+			}
 			p.update(uid)
 		}
 		p.budget.Spend(now, time.Now())
@@ -136,7 +138,7 @@ func (p *podTracer) list(ctx context.Context, uids []string, ports port.Ranges) 
 	for _, uid := range slices.Sorted(maps.Keys(p.pods)) {
 		pod, whole := p.pods[uid], slices.Contains(uids, uid)
 		if whole {
-			p.checkFallbacks(ctx, uid)
+			p.recheck(ctx, uid)
 		}
 		p.update(uid)
 		for _, f := range pod.list() {
@@ -259,12 +261,11 @@ func (p *podTracer) callsOf(batch *podBatch, network PodNetwork) (calls []bindCa
 	return calls
 }
 
-// checkFallbacks looks again into a pod that served a port in place of one that it failed to bind.
-func (p *podTracer) checkFallbacks(ctx context.Context, uid string) {
-	if pod := p.pods[uid]; len(pod.listeners.Sockets) > 0 {
-		if network := p.node.InPod(ctx, uid, pod.ports()); ctx.Err() == nil {
-			pod.compareWith(network.Sockets, sync.OnceValue(p.node.ContainerNames), time.Now())
-		}
+// recheck compares a pod's failures with what it serves now.
+func (p *podTracer) recheck(ctx context.Context, uid string) {
+	pod := p.pods[uid]
+	if network := p.node.InPod(ctx, uid, pod.ports()); ctx.Err() == nil {
+		pod.compareWith(network.Sockets, sync.OnceValue(p.node.ContainerNames), time.Now())
 	}
 }
 

@@ -207,6 +207,7 @@ INLINE struct log *log_of(u64 cgroup, int take, struct log_head **head)
 	*head = &heads[*(volatile u32 *)&key % WAYS];
 	if (!found) {
 		(*head)->cgroup = cgroup;
+		log->attempts = log->successes = 0;
 		log->parent_cgroup = parent_of(cgroup);
 	}
 	return log;
