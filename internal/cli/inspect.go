@@ -63,7 +63,7 @@ func (s *source) openInspection(cmd *cobra.Command) error {
 	signal.Ignore(syscall.SIGPIPE)
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
 	i.inspector, ctx = inspect.New(ctx, s.client, i.Core, inspect.Options{
-		AgentNamespace: s.aggregatorNamespace, PodNamespace: s.inspectNamespace, OwnNamespace: s.objectNamespace(),
+		AgentNamespace: s.aggregatorNamespace, PodNamespace: s.inspectNamespace, OwnNamespaces: s.ownNamespaces(),
 		Image: s.image, Say: say,
 	})
 	cmd.SetContext(ctx)

@@ -40,7 +40,7 @@ func TestInspectReadsANodeWithoutKubeProxy(t *testing.T) {
 	eventually(t, "the agent to be cut off", func() error {
 		return errors.Join(hasAgentGap(node2), mentions(kubectl(t, "logs", "-n", releaseNamespace, agent.Name), "not reporting"))
 	})
-	// The pod declares no port and its log is not asked about, so only the agent's hooks can name the victim.
+	// The pod declares no port, so for a question about the port only the agent's hooks can name it.
 	s.startDaemon(node2, "squatter", anyIPv4(9070))
 	s.apply(hostNetworkApp("victim", node2, 9070).undeclared().pod())
 	s.awaitCrash("victim", node2, addressInUse)
@@ -92,14 +92,15 @@ func (s *faultScenario) inspectsWithNothingInstalled(t *testing.T) {
 		noPodIsLeft()
 	}
 
-	refused(inspect("-n", s.namespace, "--image", "lab.invalid/none:1"), "lab.invalid/none:1 cannot be pulled", "with --image")
-	refused(inspect(), "Pod Security level of namespace default", "--inspect-namespace")
+	refused(inspect("-n", s.namespace, "--image", fixtureImage), "/portdrift-agent: no such file", "with --image")
+	refused(inspect("--inspect-namespace", "default"), "Pod Security level of namespace default", "--inspect-namespace")
 	sub.apply(&corev1.ServiceAccount{ObjectMeta: app{name: "debugger"}.meta()})
 	account := s.namespace + ":debugger"
 	kubectl(t, "create", "clusterrole", "debugger", "--verb=get,list,create", "--resource=nodes,services,pods,pods/exec")
 	kubectl(t, "create", "clusterrolebinding", "debugger", "--clusterrole=debugger", "--serviceaccount="+account)
 	defer kubectl(t, "delete", "clusterrole,clusterrolebinding", "debugger")
-	refused(inspect("-n", s.namespace, "--as=system:serviceaccount:"+account), "the right to delete pods in namespace "+s.namespace+" is missing")
+	refused(inspect("--inspect-namespace", s.namespace, "--as=system:serviceaccount:"+account),
+		"the right to delete pods in namespace "+s.namespace+" is missing")
 	noPodIsLeft()
 }
 

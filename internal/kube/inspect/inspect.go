@@ -18,8 +18,10 @@ import (
 type Options struct {
 	// AgentNamespace is the only one in which to look for agents, unless it is empty.
 	AgentNamespace string
-	// PodNamespace is the only one for short-lived pods, unless it is empty. OwnNamespace is the caller's.
-	PodNamespace, OwnNamespace string
+	// PodNamespace is the only one for short-lived pods, unless it is empty.
+	PodNamespace string
+	// OwnNamespaces are the caller's. An empty one is passed over.
+	OwnNamespaces []string
 	// Image is that of short-lived pods. Empty means that of the installed agents, or else the chart's.
 	Image string
 	// Say tells the user what is done to the cluster.

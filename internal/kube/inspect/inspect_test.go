@@ -110,8 +110,11 @@ func TestEveryFailureNamesItsCauseAndLeavesNoPod(t *testing.T) {
 		"a full node": {
 			cluster: &cluster{status: corev1.PodStatus{Phase: corev1.PodFailed, Reason: "OutOfpods"}}, pod: "team " + chartImage, cause: "OutOfpods",
 		},
-		"a lost reply":       {cluster: &cluster{loseReply: true}, pod: "team " + chartImage, cause: "was not created"},
-		"no right to delete": {cluster: &cluster{denied: right{verb: "delete"}}, cause: "right to delete pods in namespace team is missing"},
+		"a lost reply": {cluster: &cluster{loseReply: true}, pod: "team " + chartImage, cause: "was not created"},
+		"no right to delete": {
+			cluster: &cluster{denied: right{verb: "delete"}},
+			cause:   "the right to delete pods in the namespaces team, portdrift and kube-system is missing",
+		},
 		"no right to exec": {
 			cluster: &cluster{denied: execInPods, agents: agentWith(func(*corev1.Pod) {})},
 			cause:   "agent-1 cannot be read (the right to create pods/exec in namespace ops is missing)",
@@ -121,7 +124,7 @@ func TestEveryFailureNamesItsCauseAndLeavesNoPod(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			c := test.cluster
-			inspector, ctx := New(t.Context(), kubetest.Serve(t, c), nil, Options{OwnNamespace: "team", Say: func(string) {}})
+			inspector, ctx := New(t.Context(), kubetest.Serve(t, c), nil, Options{OwnNamespaces: []string{"", "team"}, Say: func(string) {}})
 			err := inspector.Read(ctx, &test.node)
 			inspector.Close()
 			if err == nil || !strings.Contains(err.Error(), test.cause) {

@@ -101,7 +101,8 @@ func (i *Inspector) isRunning(ctx context.Context, pod *corev1.Pod) (bool, error
 	case state.Waiting == nil:
 		return state.Running != nil, nil
 	case slices.Contains(pullFailures, state.Waiting.Reason):
-		return false, fmt.Errorf("the image %s cannot be pulled (%s); %s", agentContainer(pod).Image, lastCause(state.Waiting), imageAdvice)
+		return false, fmt.Errorf("the image %s cannot be pulled (%s); %s. `make push` publishes one",
+			agentContainer(pod).Image, lastCause(state.Waiting), imageAdvice)
 	case strings.HasSuffix(state.Waiting.Reason, "Error"):
 		return false, errors.New(brief(state.Waiting.Reason + ": " + state.Waiting.Message))
 	}

@@ -2,7 +2,9 @@ package inspect
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -23,15 +25,42 @@ var (
 
 func (r right) String() string { return strings.TrimSuffix(r.verb+" pods/"+r.subresource, "/") }
 
+// rightsError is the rights that the caller lacks in each of some namespaces.
+type rightsError struct {
+	rights     []right
+	namespaces []string
+}
+
 func missingRights(namespace string, rights ...right) error {
-	names := make([]string, len(rights))
-	for at, r := range rights {
+	return &rightsError{rights: rights, namespaces: []string{namespace}}
+}
+
+func (e *rightsError) Error() string {
+	names := make([]string, len(e.rights))
+	for at, r := range e.rights {
 		names[at] = r.String()
 	}
-	if len(rights) == 1 {
-		return fmt.Errorf("the right to %s in namespace %s is missing", names[0], namespace)
+	where := "namespace " + e.namespaces[0]
+	if len(e.namespaces) > 1 {
+		where = "the namespaces " + text.List(e.namespaces, len(e.namespaces))
 	}
-	return fmt.Errorf("the rights to %s in namespace %s are missing", text.List(names, len(names)), namespace)
+	if len(names) == 1 {
+		return fmt.Sprintf("the right to %s in %s is missing", names[0], where)
+	}
+	return fmt.Sprintf("the rights to %s in %s are missing", text.List(names, len(names)), where)
+}
+
+// addRefusal lists the same missing rights only once, with all their namespaces.
+func addRefusal(refusals []error, err error) []error {
+	if next, ok := errors.AsType[*rightsError](err); ok {
+		for _, refusal := range refusals {
+			if earlier, ok := errors.AsType[*rightsError](refusal); ok && slices.Equal(earlier.rights, next.rights) {
+				earlier.namespaces = append(earlier.namespaces, next.namespaces...)
+				return refusals
+			}
+		}
+	}
+	return append(refusals, err)
 }
 
 // checkRights names those that the caller lacks on a pod, or with no name on all pods. One that cannot be reviewed is

@@ -1,7 +1,6 @@
 package inspect
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -71,13 +70,12 @@ func (i *Inspector) namespaces(agent *corev1.Pod) (names []string) {
 	if i.PodNamespace != "" {
 		return []string{i.PodNamespace}
 	}
-	own := cmp.Or(i.AgentNamespace, defaultNamespace)
-	candidates := []string{i.OwnNamespace, own, metav1.NamespaceSystem}
+	first, last := i.AgentNamespace, []string{defaultNamespace, metav1.NamespaceSystem}
 	if agent != nil {
-		candidates = []string{agent.Namespace, i.OwnNamespace, metav1.NamespaceSystem}
+		first = agent.Namespace
 	}
-	for _, name := range candidates {
-		if !slices.Contains(names, name) {
+	for _, name := range slices.Concat([]string{first}, i.OwnNamespaces, last) {
+		if name != "" && !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 	}
@@ -93,7 +91,7 @@ func (i *Inspector) admittedPod(ctx context.Context) (*corev1.Pod, error) {
 	if err != nil {
 		return nil, err
 	}
-	var refusals []string
+	var refusals []error
 	for _, namespace := range i.namespaces(agent) {
 		pod := newPod(namespace, image)
 		if agent != nil && namespace == agent.Namespace {
@@ -106,10 +104,10 @@ func (i *Inspector) admittedPod(ctx context.Context) (*corev1.Pod, error) {
 		if err == nil {
 			return pod, nil
 		}
-		refusals = append(refusals, err.Error())
+		refusals = addRefusal(refusals, err)
 	}
 	return nil, fmt.Errorf("no pod can be started: %s. Name a namespace that allows you privileged pods with --inspect-namespace",
-		strings.Join(refusals, "; "))
+		strings.ReplaceAll(errors.Join(refusals...).Error(), "\n", "; "))
 }
 
 func (i *Inspector) dryRun(ctx context.Context, pod *corev1.Pod) error {
