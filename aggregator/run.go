@@ -140,6 +140,7 @@ func (a *aggregator) watchCluster(ctx context.Context) error {
 	a.keepFailedBinds(ctx, client)
 	if a.events {
 		a.recorder = events.NewRecorder(client, a.core.PodUID)
+		a.recorder.Namespace = a.namespace
 		a.spawn(ctx, a.recorder.Run)
 	}
 	a.spawn(ctx, func(ctx context.Context) { client.Watch(ctx, a.core, a.becomeReady) })

@@ -10,6 +10,7 @@ import (
 	"github.com/portdrift/portdrift/internal/analysis/explain"
 	"github.com/portdrift/portdrift/internal/cli/render"
 	"github.com/portdrift/portdrift/internal/cli/target"
+	"github.com/portdrift/portdrift/internal/model/query"
 	"github.com/portdrift/portdrift/internal/model/report"
 )
 
@@ -63,7 +64,9 @@ func (o *options) why(cmd *cobra.Command, subject target.Target) error {
 		q.Workload, noTemplate = s.template(cmd.Context(), q.Object)
 	}
 	answer, err := s.askWithLogs(cmd.Context(), q)
-	if err != nil {
+	if errors.Is(err, query.NoTarget) {
+		return errors.New("the aggregator is too old for this question: upgrade it, or add --inspect")
+	} else if err != nil {
 		return err
 	}
 	if noTemplate != nil {

@@ -76,7 +76,7 @@ func TestAHostDaemonIsAVictimAndACommandIsNot(t *testing.T) {
 		"OSError: [Errno 98] Address already in use", "--node", node2)
 
 	kubectl(t, "delete", "daemonset", "-n", s.namespace, "holder", "--cascade=foreground")
-	s.expectWhy(answer{verdict: report.Blocked, patterns: []string{"port is free now"}}, "unit/store")
+	s.expectWhy(answer{verdict: report.Blocked, patterns: []string{"At that time, pod daemon-victim/holder-", "Nothing holds the port now"}}, "unit/store")
 	s.startDaemon(node2, "store", anyIPv4(9501))
 	s.startDaemon(node2, "twice", anyIPv4(9503))
 	s.awaitFindings(undeclaredBind(node2, 9501, "store.service"), undeclaredBind(node2, 9503, "twice.service"))

@@ -35,8 +35,9 @@ func AcrossFamilies(bind port.Bind, holder *port.Socket) bool {
 
 // AndRestart adds to a fix what a host daemon needs once its port is free. It may have given up, or run on without the port.
 func AndRestart(fix report.Reason, who report.Owner) report.Reason {
+	restart := wording.ThenRestartUnit.Of(who)
 	if who.Kind != report.OwnerUnit {
-		return wording.Sentences.With(fix, wording.ThenRestartSocket)
+		restart = wording.ThenRestartSocket
 	}
-	return wording.Sentences.With(fix, wording.ThenRestartUnit.Of(who))
+	return wording.Sentences.With(fix, restart, wording.StaysAVictim.For(port.FailureTTL))
 }

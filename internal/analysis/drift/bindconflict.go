@@ -55,43 +55,50 @@ func (v victim) conflict(n *ledger.Node, p *ledger.Port) *report.Finding {
 	switch {
 	case v.self:
 		holds = wording.CollidesWithItself.At(p.Key, v.holders[0].Addr)
-		obstacle = summary.Of(v.who).At(p.Key, v.bind.Addr).With(holds)
 	case v.released:
 		summary, obstacle = wording.CouldNotBind, wording.WhenItLastTried.With(holds)
 	case v.confidence == report.Likely:
 		summary = wording.LikelyCannotBind
 	}
-	f.Reasons = &report.FindingReasons{Summary: summary.Of(v.who).At(p.Key, v.bind.Addr).With(holds), Obstacle: obstacle, Fix: v.fix(n, p)}
+	summary = summary.Of(v.who).At(p.Key, v.bind.Addr).With(holds)
+	if v.self || v.pod == nil {
+		obstacle = summary
+	}
+	f.Reasons = &report.FindingReasons{Summary: summary, Obstacle: obstacle, Fix: v.fix(n, p)}
 	return f
 }
 
 func (v victim) fix(n *ledger.Node, p *ledger.Port) report.Reason {
-	holder := v.holders[0]
-	var fix report.Reason
-	switch {
-	case v.self:
-		fix = advice.ForItself(v.who, v.bind, holder.Socket)
-	case v.who.Kind == report.OwnerUnit && holder.Same(ledger.Identity{Who: v.who}) && !holder.Owner.Activated:
-		fix = wording.OwnUnitHolds.Of(holder.Who).Ports(p.Key)
-	default:
-		fix = advice.ForHolder(n, holder, v.side)
-	}
+	holder, fix := v.holders[0], v.separate(n, p)
 	otherPodListens := holder.Pod != nil && holder.Pod != v.pod && holder.State == port.Listen
 	switch {
 	case v.daemon && v.released:
-		fix = advice.AndRestart(wording.PortIsFreeNow, v.who).With(wording.IfItRecurs.With(fix))
+		return advice.AndRestart(wording.PortIsFreeNow, v.who)
 	case v.daemon:
-		fix = advice.AndRestart(fix, v.who)
+		return advice.AndRestart(fix, v.who)
 	case v.pod == nil:
+		return fix
+	case v.released && holder.Who.Kind == report.OwnerPod && holder.Pod == nil:
+		return wording.RestartFreedPod.With(advice.Recreate(v.pod))
 	case v.released:
-		fix = wording.RestartPod.With(advice.Recreate(v.pod), fix)
+		return wording.RestartPod.With(advice.Recreate(v.pod), fix)
 	case otherPodListens && (!p.Declares(v.pod) || !p.Declares(holder.Pod)):
-		fix = wording.Sentences.With(fix, wording.DeclaringIsNoCure)
+		return wording.Sentences.With(fix, wording.DeclaringIsNoCure)
+	default:
+		return fix
 	}
-	if v.gaveUp {
-		return wording.Sentences.With(fix, wording.StaysAVictim.For(port.FailureTTL))
+}
+
+// separate says how to get the first holder out of the victim's way.
+func (v victim) separate(n *ledger.Node, p *ledger.Port) report.Reason {
+	switch holder := v.holders[0]; {
+	case v.self:
+		return advice.ForItself(v.who, v.bind, holder.Socket)
+	case v.who.Kind == report.OwnerUnit && holder.Same(ledger.Identity{Who: v.who}) && !holder.Owner.Activated:
+		return wording.OwnUnitHolds.Of(holder.Who).Ports(p.Key)
+	default:
+		return advice.ForHolder(n, holder, v.side)
 	}
-	return fix
 }
 
 // refusedForService finds the binds that an eBPF program is likely to have refused, since a Service has the port.

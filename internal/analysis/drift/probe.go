@@ -17,7 +17,7 @@ func NeedProbe(n *ledger.Node) (ports port.Set, urgent bool) {
 		}
 		failing := slices.ContainsFunc(p.Claims, func(c ledger.Claim) bool { return failingWithout(n, c) }) ||
 			slices.ContainsFunc(p.Failures, func(f ledger.Failure) bool {
-				return len(f.Held) > 0 && !f.MetItself() && Unrecovered(n, p, f) && (f.Pod == nil || !f.Pod.Finished())
+				return len(f.Held) > 0 && !f.MetItself() && Unrecovered(n, p, f) && (f.Pod == nil && n.Now.Before(until(f)) || f.Pod != nil && !f.Pod.Finished())
 			})
 		unserved := func(c ledger.Claim) bool {
 			return c.Pod.HostNetwork && shouldServe(n, c) && !n.InDeclaredRange(c.Pod, p.Key)

@@ -74,12 +74,12 @@ func daemonSuffers(n *ledger.Node, p *ledger.Port, f ledger.Failure) bool {
 	gotThePort := func(s ledger.Socket) bool {
 		return s.Same(f.Identity) && !slices.ContainsFunc(f.Held, func(held ledger.Socket) bool { return held.Owner == s.Owner })
 	}
-	end := daemonUntil(f)
+	current := n.Now.Before(daemonUntil(f))
 	switch {
-	case !end.IsZero() && !n.Now.Before(end):
-		return false
 	case ForSocketUnit(f):
-		return true
+		return current
+	case !running && !current:
+		return false
 	case f.Who.Kind != report.OwnerUnit, platform.Party{Owner: f.Owner}.IsOneOff():
 		return false
 	case f.MovedOn && (running || f.LikeSearch()):
@@ -94,14 +94,11 @@ func daemonSuffers(n *ledger.Node, p *ledger.Port, f ledger.Failure) bool {
 // retries is how often a process must fail, in a unit that runs on, to pass for the daemon that the unit supervises.
 const retries = 3
 
-// daemonUntil is when a host daemon ceases to be a victim, unless it fails again. It is zero for one that runs on
-// without its port.
+// daemonUntil is when a host daemon ceases to have a finding, unless it fails again.
 func daemonUntil(f ledger.Failure) time.Time {
 	switch {
-	case ForSocketUnit(f), f.Owner.PID == 0 && f.UnitSince.IsZero():
+	case f.Owner.PID != 0, f.UnitSince.IsZero():
 		return f.Last.Add(port.FailureTTL)
-	case f.Owner.PID != 0:
-		return time.Time{}
 	case f.UnitSince.After(f.Last):
 		return f.UnitSince.Add(object.StableAfter)
 	case f.Count >= retries:

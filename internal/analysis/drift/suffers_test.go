@@ -20,24 +20,26 @@ func TestWhichHostProcessesAreVictims(t *testing.T) {
 		change  func(*port.FailedBind)
 		subject string
 	}{
-		"between restarts":               {func(*port.FailedBind) {}, "etcd.service"},
-		"gave up":                        {func(f *port.FailedBind) { f.Last = ago(14 * time.Minute) }, "etcd.service"},
-		"gave up long ago":               {func(f *port.FailedBind) { f.Last = ago(16 * time.Minute) }, ""},
-		"runs on without the port":       {func(f *port.FailedBind) { f.Owner.PID, f.Last = 9, ago(time.Hour) }, "etcd.service"},
-		"starts again":                   {func(f *port.FailedBind) { f.UnitSince = ago(time.Second) }, "etcd.service"},
-		"runs well since":                {func(f *port.FailedBind) { f.Last, f.UnitSince = ago(3*time.Minute), ago(2*time.Minute) }, ""},
-		"a child of a unit that runs on": {func(f *port.FailedBind) { f.Count, f.UnitSince = 1, ago(time.Hour) }, ""},
-		"restarted by a supervisor":      {func(f *port.FailedBind) { f.UnitSince = ago(time.Hour) }, "etcd.service"},
-		"found another port":             {func(f *port.FailedBind) { f.MovedOn, f.MovedTo = true, 2380 }, ""},
-		"met no holder":                  {func(f *port.FailedBind) { f.Holders = nil }, ""},
-		"in a login session":             {in("", "nc"), ""},
-		"under sshd":                     {in("ssh.service", "ssh"), ""},
-		"sshd itself":                    {in("ssh.service", "sshd"), "ssh.service"},
-		"under cron":                     {in("cron.service", "backup"), ""},
-		"on a console":                   {in("serial-getty@ttyS0.service", "nc"), ""},
-		"under systemd-run":              {in("run-u17.service", "nc"), ""},
-		"a unit with a like name":        {in("run-agent.service", "agent"), "run-agent.service"},
-		"systemd, for a socket unit":     {func(f *port.FailedBind) { f.Owner = port.Owner{Process: "systemd", PID: 1} }, "process/systemd"},
+		"between restarts":                {func(*port.FailedBind) {}, "etcd.service"},
+		"gave up":                         {func(f *port.FailedBind) { f.Last = ago(14 * time.Minute) }, "etcd.service"},
+		"gave up long ago":                {func(f *port.FailedBind) { f.Last = ago(16 * time.Minute) }, ""},
+		"runs on without the port":        {func(f *port.FailedBind) { f.Owner.PID = 9 }, "etcd.service"},
+		"has long done without it":        {func(f *port.FailedBind) { f.Owner.PID, f.Last = 9, ago(time.Hour) }, ""},
+		"Docker, for someone's container": {in("docker.service", "dockerd"), ""},
+		"starts again":                    {func(f *port.FailedBind) { f.UnitSince = ago(time.Second) }, "etcd.service"},
+		"runs well since":                 {func(f *port.FailedBind) { f.Last, f.UnitSince = ago(3*time.Minute), ago(2*time.Minute) }, ""},
+		"a child of a unit that runs on":  {func(f *port.FailedBind) { f.Count, f.UnitSince = 1, ago(time.Hour) }, ""},
+		"restarted by a supervisor":       {func(f *port.FailedBind) { f.UnitSince = ago(time.Hour) }, "etcd.service"},
+		"found another port":              {func(f *port.FailedBind) { f.MovedOn, f.MovedTo = true, 2380 }, ""},
+		"met no holder":                   {func(f *port.FailedBind) { f.Holders = nil }, ""},
+		"in a login session":              {in("", "nc"), ""},
+		"under sshd":                      {in("ssh.service", "ssh"), ""},
+		"sshd itself":                     {func(f *port.FailedBind) { f.Owner = port.Owner{Unit: "ssh.service", Process: "sshd"} }, "ssh.service"},
+		"under cron":                      {in("cron.service", "backup"), ""},
+		"on a console":                    {in("serial-getty@ttyS0.service", "nc"), ""},
+		"under systemd-run":               {in("run-u17.service", "nc"), ""},
+		"a unit with a like name":         {in("run-agent.service", "agent"), "run-agent.service"},
+		"systemd, for a socket unit":      {func(f *port.FailedBind) { f.Owner = port.Owner{Process: "systemd", PID: 1} }, "process/systemd"},
 	} {
 		c := stage.New("n1")
 		c.Serve(c.HostPod("squatter", "n1", 2379))
@@ -57,12 +59,13 @@ func TestWhichHostProcessesAreVictims(t *testing.T) {
 
 func TestAUnitWhoseHolderHasGoneIsToBeRestarted(t *testing.T) {
 	c := stage.New("n1")
-	c.Listen("n1", "0.0.0.0:9100", stage.Unit("other"))
+	c.Listen("n1", "0.0.0.0:9100", port.Owner{PID: 7, Process: "other", PodUID: "0d3f-deleted"})
 	c.FailAs("n1", "0.0.0.0:9100", stage.Unit("exporter"))
 	c.Snapshots["n1"].Sockets = nil
 	got := c.Findings()
-	if len(got) != 1 || !strings.HasPrefix(got[0].Fix, "The port is free now.") ||
-		!strings.Contains(got[0].Fix, "systemctl restart exporter.service") || !strings.Contains(got[0].Fix, "for 15m") {
+	if len(got) != 1 || !strings.HasPrefix(got[0].Fix, "Nothing holds the port now.") ||
+		!strings.Contains(got[0].Fix, "systemctl restart exporter.service") || !strings.Contains(got[0].Fix, "for 15m") ||
+		strings.Contains(got[0].Summary, "left by") {
 		t.Fatalf("%+v", got)
 	}
 	c.Listen("n1", "0.0.0.0:9100", stage.Unit("exporter"))
@@ -106,5 +109,15 @@ func TestAProgramThatMeetsItselfIsAVictimOnlyIfItEnds(t *testing.T) {
 		if got != test.want {
 			t.Errorf("%s: confidence %q, want %q", name, got, test.want)
 		}
+	}
+}
+
+func TestAProcessLeftByAUnitsEarlierRunIsNamed(t *testing.T) {
+	c := stage.New("n1")
+	c.Listen("n1", "0.0.0.0:80", stage.Unit("web"))
+	f := c.FailAs("n1", "0.0.0.0:80", stage.Unit("web"))
+	f.Self, f.UnitSince = true, stage.Now.Add(-time.Hour)
+	if got := c.Findings(); len(got) != 1 || got[0].Kind != drift.BindConflict || !strings.Contains(got[0].Fix, "kill 812") {
+		t.Errorf("%+v", got)
 	}
 }

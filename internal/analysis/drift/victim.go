@@ -25,8 +25,8 @@ type victim struct {
 	until time.Time
 	// released means that the holders have gone since the bind failed, and self that they were its own sockets.
 	released, self bool
-	// daemon marks a host process that systemd is to start again, and gaveUp one whose unit has no process.
-	daemon, gaveUp bool
+	// daemon marks a host process that systemd is to start again.
+	daemon bool
 }
 
 // victims lists those that were seen to fail, and then the pods that are likely to have.
@@ -66,11 +66,14 @@ func victimOf(n *ledger.Node, p *ledger.Port, f ledger.Failure) victim {
 	v := victim{pod: f.Pod, who: f.Who, side: advice.FailureSide(n, f), bind: f.Bind, confidence: report.Confirmed, until: until(f)}
 	v.who.PID = 0
 	v.daemon = f.Pod == nil && (ForSocketUnit(f) || !n.Party(ledger.Socket{Socket: &port.Socket{Owner: f.Owner}}).IsOneOff())
-	v.gaveUp = v.daemon && v.until.Equal(f.Last.Add(port.FailureTTL))
 	inTheWay := func(s ledger.Socket) bool {
 		return f.Against(s.Socket) != port.Apart && (s.Owner.ContainerID == "" || s.Owner.ContainerID != f.Owner.ContainerID)
 	}
-	if f.MetItself() {
+	// A socket that outlasts the process which met it is another's, such as one left by an earlier run of the unit.
+	outlasts := func(s ledger.Socket) bool {
+		return f.Pod == nil && f.Owner.PID == 0 && s.Same(f.Identity) && s.Since.Before(f.Last.Add(-time.Second))
+	}
+	if f.MetItself() && !slices.ContainsFunc(filter(p.Sockets, listens), outlasts) {
 		v.self, v.holders = true, []ledger.Socket{{Socket: f.Held[0].Socket, Identity: ledger.Identity{Who: v.who, Pod: f.Pod}}}
 		if advice.AcrossFamilies(f.Bind, f.Held[0].Socket) {
 			// Programs that bind both wildcards mostly expect this, and it may have ended for another reason.
@@ -81,7 +84,9 @@ func victimOf(n *ledger.Node, p *ledger.Port, f ledger.Failure) victim {
 		if len(v.holders) == 0 {
 			// A snapshot shows that a listener has gone. For any other socket, that takes a probe.
 			v.holders = then
-			v.released = slices.ContainsFunc(then, listens) || n.Probed(port.SetOfKeys(p.Key))
+			if v.released = slices.ContainsFunc(then, listens) || n.Probed(port.SetOfKeys(p.Key)); v.released {
+				v.holders = n.AsTheyWere(then)
+			}
 		}
 	}
 	return v

@@ -203,7 +203,7 @@ func judgeFit(f fit) *judgement {
 	case conflict == nil:
 		j.judgeUnheld(n, f.Failure)
 	case released && !f.current:
-		j.decide(report.VerdictFree, wording.FailedEarlier.With(failedToBind(n, f.Failure), wording.AllHold(f.Held)))
+		j.decide(report.VerdictFree, wording.FailedEarlier.With(failedToBind(n, f.Failure), wording.AllHold(n.AsTheyWere(f.Held))))
 		j.markUnknown(n, allLedgers...)
 	default:
 		j.markBlocked(report.CauseBind, conflict.Reasons.Summary, conflict.Reasons.Fix, conflict.Holders...)

@@ -77,7 +77,7 @@ func Why(selected view.Selection, q query.Why) (report.Answer, error) {
 	case q.Scheduling != nil:
 		return s.whyMessage(q).answer(), nil
 	case q.Object.Name == "":
-		return report.Answer{}, query.Refusal("the question names no port, object or message")
+		return report.Answer{}, query.NoTarget
 	case service != nil:
 		return s.whyService(service, pods).answer(), nil
 	case q.Object.Kind == object.KindPod && len(pods) == 1:

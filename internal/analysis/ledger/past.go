@@ -55,6 +55,19 @@ func (n *Node) NextPast(afterGap bool) *view.Past {
 	return next
 }
 
+// AsTheyWere names the owners of sockets that have gone as they were known then. Their pids may be others' by now.
+func (n *Node) AsTheyWere(sockets []Socket) []Socket {
+	sockets = slices.Clone(sockets)
+	for i := range sockets {
+		s := &sockets[i]
+		if last, known := n.Past.Last(s.Key); known && s.Who.Kind == report.OwnerPod && s.Pod == nil && last.Who.Value().Kind == report.OwnerPod {
+			s.Who = last.Who.Value()
+		}
+		s.Orphaned, s.Who.PID = false, 0
+	}
+	return sockets
+}
+
 func withHolder(holders []view.Holder, holder view.Holder, who report.Owner) []view.Holder {
 	who.PID = 0
 	at := slices.IndexFunc(holders, samePlaceAs(holder))

@@ -8,9 +8,11 @@ import (
 // unnamedUnit matches the names that systemd-run makes up.
 var unnamedUnit = regexp.MustCompile(`^run-(?:u\d+|r[0-9a-f]{32}|p\d+-i\d+)$`)
 
-// launchers are the units in which other people's commands run, each with the name of its own daemon.
+// launchers are the units that run other people's commands or bind ports for them, each with the name of its own daemon.
 var launchers = map[string]string{
 	"ssh": "sshd", "sshd": "sshd", "dropbear": "dropbear", "teleport": "teleport", "tailscaled": "tailscaled",
+	"docker": "dockerd", "snap.docker.dockerd": "dockerd", "cri-docker": "cri-dockerd", "crio": "crio", "containerd": "containerd",
+	"podman": "", "libvirtd": "libvirtd", "nomad": "nomad",
 	"getty": "", "serial-getty": "", "console-getty": "", "container-getty": "", "debug-shell": "", "rescue": "", "emergency": "",
 	"cron": "", "crond": "", "cronie": "", "anacron": "", "atd": "", "rc-local": "",
 	"cloud-init": "", "cloud-config": "", "cloud-final": "", "google-startup-scripts": "", "google-guest-agent": "",
@@ -19,9 +21,10 @@ var launchers = map[string]string{
 }
 
 // IsOneOff reports whether the party is someone's command, and no daemon that the node is meant to run. Such a command
-// is in no unit, in the one that systemd-run made for it, or in that of whatever started it.
+// is in no unit, in the one that systemd-run made for it, or in that of whatever started it. A launcher that runs on
+// has failed on such a command's behalf.
 func (p Party) IsOneOff() bool {
 	name, _, _ := strings.Cut(strings.TrimSuffix(p.Owner.Unit, ".service"), "@")
 	daemon, launches := launchers[name]
-	return name == "" || unnamedUnit.MatchString(name) || launches && p.Owner.Process != daemon
+	return name == "" || unnamedUnit.MatchString(name) || launches && (p.Owner.Process != daemon || p.Owner.PID != 0)
 }

@@ -5,19 +5,19 @@ var (
 	CollidesWithItself = define("collides-with-itself", "it collides with itself, having bound ${places} already")
 	DualStackIsBoth    = define("dual-stack-is-both", "A socket on [::] takes IPv4 too, unless it sets IPV6_V6ONLY.")
 	OwnUnitHolds       = define("own-unit-holds", "Another process of ${party} has port ${port}. If an earlier run left it behind, "+
-		"end it on the node (kill ${pid}). Otherwise have the unit bind the port once.")
+		"end it on the node: `kill ${pid}`. Otherwise have the unit bind the port once.")
 )
 
 const restartUnit = "`systemctl reset-failed ${shell-unit}; systemctl restart ${shell-unit}`"
 
 // A host daemon that cannot bind.
 var (
-	ThenRestartUnit   = define("then-restart-unit", "Then, on the node: "+restartUnit+".")
+	ThenRestartUnit   = define("then-restart-unit", "Once the port is free, run on the node: "+restartUnit+".")
 	ThenRestartSocket = define("then-restart-socket",
 		"systemd made that bind for a .socket unit, which `systemctl list-units --failed --type=socket` names. Restart it afterwards.")
-	PortIsFreeNow = define("port-is-free-now", "The port is free now.")
-	IfItRecurs    = define("if-it-recurs", "If it happens again: ${part}")
-	StaysAVictim  = define("stays-a-victim", "If it does not try again, it counts as a victim for ${age} after its last try.")
+	PortIsFreeNow   = define("port-is-free-now", "Nothing holds the port now.")
+	RestartFreedPod = define("restart-freed-pod", "The port is free now, so restart the pod: ${part}.")
+	StaysAVictim    = define("stays-a-victim", "If it does not try again, this is a finding for ${age} after its last try.")
 )
 
 // Answers about a unit.

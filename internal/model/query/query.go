@@ -26,6 +26,9 @@ type Refusal string
 
 func (r Refusal) Error() string { return string(r) }
 
+// NoTarget is also how an older aggregator refuses a Why that has only fields which it does not know.
+const NoTarget Refusal = "the question names no port, object or message"
+
 // Scope narrows a question. The zero Scope is the whole cluster.
 type Scope struct {
 	Nodes []string `json:"nodes,omitempty"`
