@@ -215,7 +215,7 @@ func TestAnEventNamesNothingOfAnotherNamespace(t *testing.T) {
 		}
 		for _, f := range c.Findings() {
 			for _, namespace := range []string{stage.Namespace, ""} {
-				message, _ := wording.Namespace(namespace).Event([]*report.Finding{f})
+				message := wording.Namespace(namespace).Event([]*report.Finding{f})
 				if strings.Contains(message, "secret") || strings.Contains(message, wording.Missing) || !strings.Contains(message, f.Node) {
 					t.Fatalf("%s for %q: %s", f.Kind, namespace, message)
 				}

@@ -55,6 +55,7 @@ var followedBy = map[report.Code]string{
 var sameCommand = map[report.Code]report.Code{
 	"move-unit":                "avoid-unit",
 	"pipe-current-log":         "pipe-log",
+	"own-unit-holds":           "kill-process",
 	"silence-or-limit-dnsmasq": "silence-dnsmasq",
 }
 

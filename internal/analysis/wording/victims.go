@@ -45,7 +45,7 @@ var (
 		"listen on another port than ${port}. That is a setting of the program: changing a containerPort alone does nothing.")
 	OnePortEach = define("one-port-each", "A pod's containers share one network. In ${workload}, have only one program listen on "+
 		"port ${port}, and only once.")
-	FailedInside      = define("failed-inside", "${part}, and nothing in the pod's own network held the port just afterwards")
+	FailedInside      = define("failed-inside", "${part}, and no holder was found in the pod's own network just afterwards")
 	ForeignToPod      = define("foreign-to-pod", "${part}: ${addr} is no address of the pod")
 	BindPodAddr       = define("bind-pod-address", "Bind the wildcard, loopback or the pod's own address.")
 	NoBindFailedInPod = define("no-bind-failed-in-pod", "None of its binds in the pod's own network failed.")
