@@ -34,13 +34,30 @@ func (s *scenario) follow(node, fix string) {
 	}
 }
 
-// followAgainst starts a pod that keeps trying to bind the port, follows the fix of its conflict, and wants it to get the port.
+// startVictim starts what keeps trying to bind the port, and waits for it to fail. On the machine that is a unit, since
+// starting a pod is slow on an emulated CPU.
+func (s *scenario) startVictim(node, name string, number int32) (subject string) {
+	s.t.Helper()
+	subject, log := s.qualify("Pod/"+name), []string{"kubectl", "logs", "-n", s.namespace, name}
+	if node == vm {
+		s.startService(name, fmt.Sprintf("/root/fixture -retry -name %s %s", name, anyIPv4(number)))
+		subject, log = name+".service", []string{labScript, "on", vm, "journalctl", "-n", "1", "-u", name}
+	} else {
+		s.apply(hostNetworkApp(name, node, number).with("-retry").undeclared().pod())
+	}
+	eventually(s.t, "the bind to fail", func() error {
+		printed, err := execute(log[0], log[1:]...)
+		return errors.Join(err, mentions(printed, addressInUse))
+	})
+	return subject
+}
+
+// followAgainst gives a holder a victim, follows the fix of their conflict, and wants the victim to get the port.
 func (s *scenario) followAgainst(node string, number uint16, holder string, patterns ...string) {
 	s.t.Helper()
 	name := fmt.Sprint("victim-", number)
-	s.apply(hostNetworkApp(name, node, int32(number)).with("-retry").undeclared().pod())
+	want := confirmedConflict(node, number, s.startVictim(node, name, int32(number)), holder)
 	var conflict *report.Finding
-	want := confirmedConflict(node, number, s.qualify("Pod/"+name), holder)
 	eventually(s.t, "the conflict", func() error {
 		found, err := s.findings(func(f *report.Finding) bool { return !f.Resolved() && want.matches(f) })
 		if len(found) == 0 {
@@ -49,7 +66,7 @@ func (s *scenario) followAgainst(node string, number uint16, holder string, patt
 		conflict = found[0]
 		return nil
 	})
-	must(s.t, errors.Join(mentions(kubectl(s.t, "logs", "-n", s.namespace, name), addressInUse), mentions(conflict.Fix, patterns...)))
+	must(s.t, mentions(conflict.Fix, patterns...))
 	s.follow(node, conflict.Fix)
 	s.awaitResponse(node, int32(number), name)
 	eventually(s.t, "the conflict to end", func() error {
@@ -292,15 +309,6 @@ func dockerSwarm(s *scenario) {
 	runOn(s.t, vm, "systemctl start docker; docker swarm init --advertise-addr "+nodeIP[vm])
 	s.cleanUpOn(vm, "docker swarm leave --force || true; systemctl stop docker.socket docker")
 	s.followAgainst(vm, s.ports[0], "docker.service", "swarm")
-}
-
-func unitBehindAUnit(s *scenario) {
-	number := int32(s.ports[0])
-	s.startService("first", "/root/fixture -name first "+anyIPv4(number))
-	s.awaitResponse(vm, number, "first")
-	s.startService("second", "/root/fixture -name second "+anyIPv4(number))
-	s.follow(vm, s.awaitFindings(confirmedConflict(vm, s.ports[0], "second.service", "first.service"))[0].Fix)
-	s.awaitResponse(vm, number, "second")
 }
 
 // kubeadmPreflight comes last, because its fix takes the machine out of the cluster.

@@ -68,7 +68,6 @@ func TestRealMachine(t *testing.T) {
 						"activated": func(t *testing.T) { activatedService(onMachine(t, "activated", 9420)) },
 						"transient": func(t *testing.T) { transientUnit(onMachine(t, "transient", 9421)) },
 						"socket":    func(t *testing.T) { socketUnit(onMachine(t, "socket", 9422)) },
-						"unit":      func(t *testing.T) { unitBehindAUnit(onMachine(t, "unit", 9423)) },
 						"swarm":     func(t *testing.T) { dockerSwarm(onMachine(t, "swarm", 2377)) },
 						"nfs":       func(t *testing.T) { nfsClient(onMachine(t, "nfs")) },
 					} {
@@ -203,7 +202,6 @@ func resolvedThenDnsmasq(s *scenario) {
 
 	// However it is limited, dnsmasq is in the way of a wildcard.
 	s.followAgainst(vm, 53, "dnsmasq.service", "port=0")
-	kubectl(t, "delete", "pod", "-n", s.namespace, "victim-53")
 }
 
 func rpcbindSocket(s *scenario) {
