@@ -43,4 +43,9 @@ func TestCiliumCanStartBesideTheAgent(t *testing.T) {
 	s.apply(hostNetworkApp("third", node1, 9050).undeclared().pod())
 	s.awaitFindings(confirmedConflict(node1, 9050, s.qualify("Pod/third"), "first.service"))
 	s.expectWhy(blocked(node1, "", "first.service", `second\.service failed to bind`), "9050", "--node", node1)
+
+	// The unit is a victim until it has had its port.
+	kubectl(t, "delete", "pod", "-n", s.namespace, "third")
+	lab(t, "stop-unit", node1, "first")
+	s.startDaemon(node1, "second", anyIPv4(9050))
 }

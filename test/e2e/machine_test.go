@@ -69,6 +69,7 @@ func TestRealMachine(t *testing.T) {
 						"transient": func(t *testing.T) { transientUnit(onMachine(t, "transient", 9421)) },
 						"socket":    func(t *testing.T) { socketUnit(onMachine(t, "socket", 9422)) },
 						"swarm":     func(t *testing.T) { dockerSwarm(onMachine(t, "swarm", 2377)) },
+						"exporter":  func(t *testing.T) { nodeExporterGivesUp(onMachine(t, "exporter", 9100)) },
 						"nfs":       func(t *testing.T) { nfsClient(onMachine(t, "nfs")) },
 					} {
 						t.Run(name, func(t *testing.T) {

@@ -124,6 +124,15 @@ func TestMonitoring(t *testing.T) {
 			`workload_namespace="monitored"})`, Instant: true}}}
 		return raised.shows(everything, []string{"kind=BindConflict subject=monitored/Deployment/victim 1"})
 	})
+
+	s.failOnce(node2, "locked-out", anyIPv4(9702))
+	eventually(t, "the alert for a host daemon", func() error {
+		raised := panel{Targets: []panelQuery{{Expr: `count by (kind) (ALERTS{alertname="PortdriftCriticalFinding", subject="locked-out.service"})`, Instant: true}}}
+		return raised.shows(everything, []string{"kind=BindConflict 1"})
+	})
+	// It is a victim until it has had its port.
+	lab(t, "stop-unit", node2, "stray")
+	s.startDaemon(node2, "locked-out", anyIPv4(9702))
 }
 
 // positive matches a number above zero.

@@ -68,6 +68,7 @@ func TestFailedBindsFromBeforeTheAgent(t *testing.T) {
 	s := newScenario(t, "earlier", 8711, 8712)
 	s.startDaemon(node1, "early-holder", anyIPv4(8711), anyIPv4(8712))
 	s.apply(hostNetworkApp("runs-on", node1, 8711).undeclared().with("-run-on").pod(), hostNetworkApp("once", node1, 8712).undeclared().job())
+	s.apply(withSidecar(app{name: "shared", node: node1, args: []string{"-run-on", anyIPv4(8713)}, ports: containerPorts(8714), readyAfter: time.Second}, 8713))
 	s.awaitCrash("once", node1, addressInUse)
 	eventually(t, "the server to log its failure", func() error {
 		log, err := execute("kubectl", "logs", "-n", s.namespace, "runs-on")
@@ -101,9 +102,12 @@ func TestFailedBindsFromBeforeTheAgent(t *testing.T) {
 	restartBoth(t, func() {
 		kubectl(t, "patch", "-n", releaseNamespace, "configmap/portdrift-failed-binds", "--type=merge", "-p", `{"data": null}`)
 	})
+	kubectl(t, "create", "rolebinding", "no-logs", "-n", releaseNamespace, "--role=portdrift-query", "--user=no-logs")
+	t.Cleanup(func() { kubectl(t, "delete", "rolebinding", "no-logs", "-n", releaseNamespace) })
 	for _, object := range []string{"pod/runs-on", "job/once"} {
 		s.followLogFix(object)
 	}
+	s.expectWhyObject(blocked(node1, report.CauseBind, s.qualify("Pod/shared"), "container proxy holds", "taken from the container's log"), "pod/shared")
 }
 
 // restartBoth replaces the agent of node1 while there is no aggregator.
@@ -117,15 +121,17 @@ func restartBoth(t *testing.T, meanwhile func()) {
 	must(t, awaitRelease())
 }
 
-// followLogFix wants an unknown with its gap, whose fix leads to the holder.
+// followLogFix wants the holder from the pod's log. Someone who may not read that gets an unknown with its gap, whose fix
+// leads to the holder too.
 func (s *scenario) followLogFix(object string) {
 	s.t.Helper()
-	why, err := askFor[report.Why](portdrift("why", object, "-n", s.namespace), exitOK)
-	must(s.t, errors.Join(err, answer{verdict: report.Unknown, patterns: []string{"before the agent started"}}.compare(why.Answer)))
+	s.expectWhyObject(blocked(node1, report.CauseBind, "early-holder.service", "taken from the container's log"), object)
+	why, err := askFor[report.Why](portdrift("why", object, "-n", s.namespace, "--as=no-logs"), exitOK)
+	unread := answer{verdict: report.Unknown, patterns: []string{"before the agent started", "could not be read.*pods/log"}}
+	must(s.t, errors.Join(err, unread.compare(why.Answer)))
 	if !why.Coverage.Lacks(port.SourceBinds) {
 		s.t.Errorf("%s has no gap in the binds: %+v", object, why.Coverage)
 	}
-	saveTranscript(s.t, portdrift("why", object, "-n", s.namespace))
 	command := backticked.FindStringSubmatch(why.Fixes[0])[1]
 	output := run(s.t, "sh", "-c", fmt.Sprintf("PATH=%s:$PATH; %s", inRepo("bin"), command))
 	s.noError(mentions(output, "Blocked on node1: early-holder.service"))

@@ -218,7 +218,7 @@ func TestFailedBindsThatAreNoHostPortConflict(t *testing.T) {
 	notPorts := func(patterns ...string) answer { return answer{verdict: report.NotPorts, patterns: patterns} }
 	s.expectWhyObject(notPorts("privileged port|ip_unprivileged_port_start|NET_BIND_SERVICE"), "pod/unprivileged")
 	s.expectWhyObject(notPorts(`192\.0\.2\.7`), "pod/wrong-address")
-	s.expectWhyObject(notPorts("own network"), "pod/twice")
+	s.expectWhyObject(blocked(node1, report.CauseBind, s.qualify("Pod/twice"), "own network", "collides with itself"), "pod/twice")
 	s.expectWhy(answer{
 		verdict:  report.VerdictFree,
 		patterns: []string{"claim", "socket", "forward", "privileged|root", "own network"},

@@ -79,9 +79,9 @@ func (v victim) fix(n *ledger.Node, p *ledger.Port) report.Reason {
 	case v.pod == nil:
 		return fix
 	case v.released && holder.Who.Kind == report.OwnerPod && holder.Pod == nil:
-		return wording.RestartFreedPod.With(advice.Recreate(v.pod))
+		return wording.RestartFreedPod.With(advice.RecreateOn(n, v.pod))
 	case v.released:
-		return wording.RestartPod.With(advice.Recreate(v.pod), fix)
+		return wording.RestartPod.With(advice.RecreateOn(n, v.pod), fix)
 	case otherPodListens && (!p.Declares(v.pod) || !p.Declares(holder.Pod)):
 		return wording.Sentences.With(fix, wording.DeclaringIsNoCure)
 	default:

@@ -126,8 +126,15 @@ func (j *judgement) judgeRunning(n *ledger.Node, pod *object.Pod) {
 	if pod.HostNetwork {
 		j.markUnknown(n, allLedgers...)
 		j.judgeUnseenStart(n, pod)
-	} else if len(pod.Claims) > 0 {
+		return
+	}
+	if len(pod.Claims) > 0 {
 		j.markUnknown(n, port.SourceClaims, port.SourceForwards)
+	}
+	for i := range pod.Containers {
+		if c := &pod.Containers[i]; c.State == object.Running && !c.Ready && !sawPodBinds(n, c) {
+			j.wantLog(pod, c)
+		}
 	}
 }
 

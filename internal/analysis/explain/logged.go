@@ -118,7 +118,7 @@ func (j *judgement) judgeLoggedOnHost(n *ledger.Node, pod *object.Pod, c *object
 		})...)
 	}
 	side := advice.PodSide(pod, port.Owner{})
-	side.Addr = place.Address
+	side.Addr = boundAddr(place)
 	switch {
 	case len(holders) > 0:
 		j.blockBind(n, holders, side)

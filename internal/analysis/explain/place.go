@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 
@@ -156,6 +157,8 @@ func (j *judgement) judgePlace(n *ledger.Node, place query.Place, q query.Why) {
 	wanter := advice.WanterSide(n, holders, place.Address)
 	if q.Origin == query.FromKubeadm {
 		wanter = kubeadm
+	} else if pasted {
+		wanter.Addr = boundAddr(place)
 	}
 	j.blockBind(n, holders, wanter)
 	for _, p := range ports {
@@ -218,6 +221,9 @@ func (j *judgement) judgeClaims(n *ledger.Node, p *ledger.Port, bind port.Bind) 
 		}
 	}
 }
+
+// boundAddr is the address of the bind behind an error. One that names none is that of a wildcard, as in ":53".
+func boundAddr(place query.Place) netip.Addr { return cmp.Or(place.Address, netip.IPv6Unspecified()) }
 
 func failedToBind(n *ledger.Node, f ledger.Failure) report.Reason {
 	return wording.FailedToBind.Of(f.Who).At(f.Key, f.Addr).Count(int(f.Count)).For(n.Now.Sub(f.Last))

@@ -123,6 +123,17 @@ func TestAPastedErrorLeadsWithItsVictim(t *testing.T) {
 	})
 }
 
+func TestAPastedWildcardIsNotToldToLimitDnsmasq(t *testing.T) {
+	for address, limits := range map[string]bool{":53": false, "0.0.0.0:53": false, "192.0.2.1:53": true} {
+		c := stage.New("n1")
+		c.Listen("n1", "0.0.0.0:53", stage.Unit("dnsmasq"))
+		answer, err := explain.Why(c.Selection(), question(t, "listen tcp "+address+": bind: address already in use"))
+		if err != nil || len(answer.Fixes) != 1 || strings.Contains(answer.Fixes[0], "bind-interfaces") != limits {
+			t.Errorf("%s: %v %q", address, err, answer.Fixes)
+		}
+	}
+}
+
 func TestANodePortThatIsAllocatedNamesItsService(t *testing.T) {
 	c := stage.New("n1")
 	c.NodePort("shop", 30443)
