@@ -27,6 +27,8 @@ type judgement struct {
 	silent bool
 	// hasVictim means that a pod there is failing for a reason that was not seen, and sawFailure that a bind was seen to fail.
 	hasVictim, sawFailure bool
+	// failsOnClaim means that a pod there is failing, and lacks the port in question that it declares.
+	failsOnClaim bool
 	// leads means that the summary begins with this node, whatever its verdict.
 	leads bool
 	// logsRead are those of the pod that the question has, and logsWanted those that could tell more.

@@ -84,14 +84,18 @@ func (s selection) whyPlaces(q query.Why) outcome {
 	return o
 }
 
-// decidingPlaces leaves out the nodes where a port is merely in use, if something is wrong on another. It also leaves out
-// those where it is in the hands of the pod that declares it, if a bind is known to have failed and a silent node has a
-// pod that is failing on the port.
+// decidingPlaces leaves out the nodes where a port is merely in use, if something is wrong on another. For a bind that is known
+// to have failed, it keeps those where a pod is failing on the port. With none, it leaves out those where the port is in the
+// hands of the pod that declares it, if it is a stranger's elsewhere or a silent node has such a pod.
 func decidingPlaces(judgements []*judgement, pasted bool) []*judgement {
 	if wrong := where(judgements, func(j *judgement) bool { return j.verdict == report.Blocked && !j.inUse }); !pasted && len(wrong) > 0 {
 		return wrong
 	}
-	if !pasted || !slices.ContainsFunc(judgements, func(j *judgement) bool { return j.hasVictim }) {
+	if suspects := where(judgements, func(j *judgement) bool { return j.verdict == report.Blocked && j.failsOnClaim }); pasted && len(suspects) > 0 {
+		return suspects
+	}
+	strangerHolds := func(j *judgement) bool { return j.verdict == report.Blocked && j.blamesStranger() }
+	if !pasted || !slices.ContainsFunc(judgements, func(j *judgement) bool { return j.hasVictim || strangerHolds(j) }) {
 		return judgements
 	}
 	return where(judgements, func(j *judgement) bool { return j.verdict != report.Blocked || j.blamesStranger() })
@@ -210,6 +214,12 @@ func (j *judgement) judgeClaims(n *ledger.Node, p *ledger.Port, bind port.Bind) 
 			j.mention(wording.MayBeVictim.Of(who).Ports(p.Key))
 			j.hasVictim = true
 			continue
+		}
+		if claim.Pod.HostNetwork && claim.State == report.Unmet && claim.Pod.Container(claim.Container).Failing(n.Now) {
+			j.failsOnClaim = true
+			if !slices.ContainsFunc(p.Failures, func(f ledger.Failure) bool { return f.Pod == claim.Pod }) {
+				j.mention(wording.MayBeVictim.Of(who).Ports(p.Key))
+			}
 		}
 		j.blame(report.CauseScheduling)
 		if claim.State == report.StateUnknown && !named {

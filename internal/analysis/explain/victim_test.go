@@ -114,6 +114,10 @@ func TestAPastedErrorLeadsWithItsVictim(t *testing.T) {
 		}, "free, n1 free", says("the port is free now", "jenkins.service")},
 		{"no match", line, func(c *stage.Cluster) { c.Listen("n1", "0.0.0.0:8080", stage.Unit("jenkins")) },
 			"blocked, n1 blocked[bind], n2 free", says("this assumes")},
+		{"no match, and a pod that fails on its claim", line, func(c *stage.Cluster) {
+			onHost(c)
+			c.Snapshots["n2"].FailedBinds = nil
+		}, "blocked, n1 blocked[bind scheduling], n2 blocked[bind scheduling]", says("Blocked on n2: jenkins.service holds", "apps/api-n2 declares", "this assumes")},
 		{"no port, and one victim", portless, onHost, "blocked, n2 blocked[bind]", says("names no port", "jenkins.service")},
 		{"no port, and two", portless, func(c *stage.Cluster) {
 			onHost(c)

@@ -289,6 +289,10 @@ func (t *failureTable) update(listeners *port.Snapshot, now time.Time) (changed 
 		if f.clearedAt.IsZero() && !f.reboundAt.IsZero() && now.Sub(f.reboundAt) > f.last.selfTrial() {
 			f.clearedAt, changed = now, true
 		}
+		if f.clearedAt.IsZero() && f.last.self && f.last.process.PID != 0 && age > fatalWithin {
+			// It has carried on, so whatever ends it later is another matter.
+			f.clearedAt, changed = now, true
+		}
 		// A program may collide with itself later than its trial allows for, and then keeps its count.
 		ended := !f.clearedAt.IsZero() && now.Sub(f.clearedAt) > sequenceWindow && (!f.last.self || age > port.FailureTTL)
 		over := f.last.process.PID == 0 || f.report().LikeSearch()

@@ -126,6 +126,22 @@ func TestCollisionWithItself(t *testing.T) {
 	}
 }
 
+func TestACollisionWithItselfThatAProgramSurvivesIsForgotten(t *testing.T) {
+	table := replay([]call{{0, 1, "[::]:53", ""}, {1, 1, "0.0.0.0:53", "-"}})
+	for _, f := range table.byKey {
+		f.last.process, _ = owner.NewNamer(nil).OfPID(int32(os.Getpid()))
+	}
+	for _, step := range []struct {
+		after time.Duration
+		want  int
+	}{{time.Second, 1}, {fatalWithin + time.Second, 0}} {
+		table.update(&port.Snapshot{}, epoch.Add(step.after))
+		if got := table.list(); len(got) != step.want {
+			t.Errorf("after %s: %+v", step.after, got)
+		}
+	}
+}
+
 func TestFailureOfAnUnnamedOwnerSplitsNoCount(t *testing.T) {
 	const systemSlice, userSlice = 1, 2
 	table := newFailureTable(port.MaxFailedBinds)
