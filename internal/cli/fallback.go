@@ -29,7 +29,7 @@ func (s *source) fallBack(ctx context.Context, cause error) error {
 		s.bypass = render.NoAggregator
 	}
 	if err != nil {
-		s.answerer, s.live = tenant.New(s.client, cause), false
+		s.answerer, s.live, s.bypass = tenant.New(s.client, cause), false, render.OwnNamespace
 	} else {
 		s.useClaims(ctx, set, version, cause.Error())
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/portdrift/portdrift/internal/cli/render"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/query"
 	"github.com/portdrift/portdrift/internal/model/report"
@@ -24,7 +25,7 @@ type covered interface{ Covered() report.Coverage }
 // offerInspection returns the command that reads the nodes whose agent an answer lacks, or "" if there is none. An unknown
 // answer in JSON or YAML gets it as a fix.
 func offerInspection[A query.Answer](cmd *cobra.Command, o *options, answer A) (A, string) {
-	if o.inspect || o.local || len(o.from) > 0 || !canInspect(cmd) {
+	if o.inspect || o.local || len(o.from) > 0 || o.bypass == render.OwnNamespace || !canInspect(cmd) {
 		return answer, ""
 	}
 	why, isWhy := covered(answer).(report.Why)
@@ -92,6 +93,8 @@ func inspectCommand(cmd *cobra.Command, selection []string) string {
 	}
 	if last {
 		words = append(words, "--", text.Quote(target))
+	} else if target == "-" {
+		words = append(words, "# with the same log piped in")
 	}
 	return strings.Join(words, " ")
 }

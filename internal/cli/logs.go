@@ -4,13 +4,16 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
+	"github.com/portdrift/portdrift/internal/analysis/explain"
 	"github.com/portdrift/portdrift/internal/cli/target"
 	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/query"
 	"github.com/portdrift/portdrift/internal/model/report"
+	"github.com/portdrift/portdrift/internal/text"
 )
 
 // askWithLogs asks again with the ports that are in the logs which the first answer wants. The logs stay here.
@@ -24,47 +27,70 @@ func (s *source) askWithLogs(ctx context.Context, q query.Why) (report.Why, erro
 	if err := s.client.LogIn(ctx); err != nil {
 		return answer, err
 	}
-	logs, errs := make([]query.Logged, len(wanted)), make([]error, len(wanted))
+	q.Logged = make([]query.Logged, len(wanted))
+	remarks := make([]logRemarks, len(wanted))
 	var reading sync.WaitGroup
 	for i, log := range wanted {
-		reading.Go(func() { logs[i], errs[i] = s.readLog(ctx, log) })
+		reading.Go(func() { q.Logged[i], remarks[i] = s.readLog(ctx, log) })
 	}
 	reading.Wait()
-	var unread []string
-	for i, log := range wanted {
-		if errs[i] == nil {
-			q.Logged = append(q.Logged, logs[i])
-		} else if unread == nil {
-			unread = []string{fmt.Sprintf("The log of container %s could not be read: %s.", log.Container, strings.TrimSuffix(errs[i].Error(), "."))}
-		}
+	answer, err = ask(ctx, s, query.Answerer.Why, q)
+	answer.LogsWanted = nil
+	// Replicas have like logs.
+	if at := slices.IndexFunc(remarks, func(r logRemarks) bool { return r.note != "" }); at >= 0 && answer.Verdict != report.VerdictFree {
+		answer.Notes, answer.Fixes = append(answer.Notes, remarks[at].note), append(answer.Fixes, remarks[at].fixes...)
 	}
-	if len(q.Logged) > 0 {
-		answer, err = ask(ctx, s, query.Answerer.Why, q)
-	}
-	answer.Notes, answer.LogsWanted = append(answer.Notes, unread...), nil
 	return answer, err
 }
 
+// logRemarks are what the command itself says of a log, since they quote it.
+type logRemarks struct {
+	note  string
+	fixes []string
+}
+
 // readLog takes the failed binds from a container's latest run, or with none from the one before.
-func (s *source) readLog(ctx context.Context, log report.Log) (query.Logged, error) {
+func (s *source) readLog(ctx context.Context, log report.Log) (query.Logged, logRemarks) {
 	ctx, cancel := context.WithTimeout(ctx, optionalTimeout)
 	defer cancel()
 	logged := query.Logged{Pod: object.Ref{Kind: object.KindPod, Namespace: log.Namespace, Name: log.Pod}, Container: log.Container}
-	read := func(previous bool) (found bool, err error) {
-		content, err := s.client.Log(ctx, logged.Pod, log.Container, previous)
-		if err != nil {
-			return false, err
-		}
-		// A log in memory has no error but that of holding no message.
-		subject, _ := target.ParseLog(bytes.NewReader(content))
-		logged.Places, logged.Denied, logged.Portless = subject.Question().Places, subject.Denied, subject.Portless
-		return len(logged.Places) > 0 || logged.Portless, nil
-	}
-	found, err := read(false)
+	content, err := s.client.Log(ctx, logged.Pod, log.Container, false)
+	subject, found := bindErrorIn(content)
 	if !found && log.Previous {
-		if _, previousErr := read(true); previousErr == nil {
-			err = nil
+		if previous, previousErr := s.client.Log(ctx, logged.Pod, log.Container, true); previousErr == nil {
+			content, err = previous, nil
+			subject, found = bindErrorIn(content)
 		}
 	}
-	return logged, err
+	logged.Places, logged.Denied, logged.Portless = subject.Question().Places, subject.Denied, subject.Portless
+	switch {
+	case err != nil:
+		logged.Unread = true
+		return logged, logRemarks{note: fmt.Sprintf("The log of container %s could not be read: %s.", log.Container, strings.TrimSuffix(err.Error(), "."))}
+	case !found:
+		return logged, logRemarks{}
+	case subject.UnixPath != "":
+		logged.UnixSocket = true
+		return logged, logRemarks{fmt.Sprintf("Its path is %q.", subject.UnixPath), explain.UnixSocket(subject.UnixPath, subject.Denied).Fixes}
+	}
+	ending := lastLines(content)
+	if _, endsWithIt := bindErrorIn(bytes.Join(ending, []byte("\n"))); endsWithIt || len(ending) == 0 {
+		return logged, logRemarks{}
+	}
+	logged.GoesOn = true
+	last := text.Clip(text.Line(string(ending[len(ending)-1])), 200)
+	return logged, logRemarks{note: fmt.Sprintf("The log goes on after the bind error, so that may not be the trouble. It ends: %q", last)}
+}
+
+func bindErrorIn(log []byte) (subject target.Target, found bool) {
+	subject, err := target.ParseLog(bytes.NewReader(log))
+	return subject, err == nil && subject.Scheduling == nil
+}
+
+// lastLines returns a log's last two that are no part of a stack trace, since a program may follow its error with a farewell.
+func lastLines(log []byte) [][]byte {
+	lines := slices.DeleteFunc(bytes.Split(log, []byte("\n")), func(line []byte) bool {
+		return len(line) == 0 || bytes.IndexByte([]byte(" \t\r"), line[0]) >= 0
+	})
+	return lines[max(0, len(lines)-2):]
 }

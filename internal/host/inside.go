@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/portdrift/portdrift/internal/host/bindtrace"
 	"github.com/portdrift/portdrift/internal/host/links"
@@ -38,7 +39,29 @@ func (s *Scanner) traceInside(ctx context.Context, request port.TraceRequest) (t
 		}
 		trace.Inside = append(trace.Inside, inside)
 	}
+	trace.Containers = containersIn(trace, sync.OnceValue(s.namer.ContainerNames))
 	return trace
+}
+
+// containersIn names the containers of a trace's pods. The aggregator keeps none of a pod that seems well.
+func containersIn(trace port.Trace, names func() map[string]string) (named []port.ContainerName) {
+	var sockets []port.Socket
+	var ids []string
+	for _, f := range trace.PodFailures {
+		ids, sockets = append(ids, f.Owner.ContainerID), append(sockets, f.Holders...)
+	}
+	for _, inside := range trace.Inside {
+		sockets = append(sockets, inside.Sockets...)
+	}
+	for _, s := range sockets {
+		ids = append(ids, s.Owner.ContainerID)
+	}
+	for _, id := range slices.Compact(slices.Sorted(slices.Values(ids))) {
+		if name := names()[id]; name != "" && len(named) < port.MaxContainerNames {
+			named = append(named, port.ContainerName{ID: id, Name: name})
+		}
+	}
+	return named
 }
 
 // readPod is a probe of one pod's own network namespace.

@@ -30,6 +30,7 @@ func (s *Scanner) Trace(ctx context.Context, request port.TraceRequest) (trace p
 		trace = s.traceTraffic(ctx, request)
 	}
 	looking.Wait()
+	trace.Containers = inside.Containers
 	trace.Inside, trace.PodFailures, trace.PodBindsSince = inside.Inside, inside.PodFailures, inside.PodBindsSince
 	return trace
 }

@@ -51,6 +51,7 @@ func sampleTrace(name string) port.Trace {
 		PathGap: name, FlowGap: name,
 		Inside:      []port.PodInside{{UID: name, Gap: name, Sockets: sample(name).Sockets}},
 		PodFailures: sample(name).FailedBinds, PodBindsSince: sample(name).BindsSince,
+		Containers: []port.ContainerName{{ID: name, Name: name}},
 	}
 }
 

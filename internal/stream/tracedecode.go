@@ -76,6 +76,9 @@ func (d *decoder) understood() bool {
 func decodeTrace(in *pb.TraceResult) (port.Trace, error) {
 	d := newDecoder()
 	trace := port.Trace{PathGap: clean(in.GetPathGap()), FlowGap: clean(in.GetFlowGap())}
+	for _, c := range limited(d, "containers", in.GetContainers(), port.MaxContainerNames) {
+		trace.Containers = append(trace.Containers, port.ContainerName{ID: clean(c.GetId()), Name: clean(c.GetName())})
+	}
 	for _, p := range limited(d, "paths", in.GetPaths(), port.MaxTraced) {
 		if path := d.path(p); d.understood() {
 			trace.Paths = append(trace.Paths, path)

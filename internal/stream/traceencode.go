@@ -56,6 +56,9 @@ func encodeTrace(id uint64, t port.Trace) *pb.TraceResult {
 	for _, p := range t.Inside {
 		out.Inside = append(out.Inside, &pb.PodInside{Uid: validUTF8(p.UID), Gap: validUTF8(p.Gap), Sockets: encodeSockets(p.Sockets)})
 	}
+	for _, c := range t.Containers {
+		out.Containers = append(out.Containers, &pb.ContainerName{Id: validUTF8(c.ID), Name: validUTF8(c.Name)})
+	}
 	out.PodFailures, out.PodBindsAgeMillis = encodeFailures(t.PodFailures), encodeAge(t.PodBindsSince)
 	return out
 }

@@ -41,7 +41,7 @@ func TestCiliumCanStartBesideTheAgent(t *testing.T) {
 	s.startDaemon(node1, "first", anyIPv4(9050))
 	s.startUnit(node1, "second", fixturePath(), anyIPv4(9050))
 	s.apply(hostNetworkApp("third", node1, 9050).undeclared().pod())
-	s.awaitFindings(confirmedConflict(node1, 9050, s.qualify("Pod/third"), "first.service"))
+	s.awaitFindings(confirmedConflict(node1, 9050, s.qualify("Pod/third"), "first.service"), confirmedConflict(node1, 9050, "second.service", "first.service"))
 	s.expectWhy(blocked(node1, "", "first.service", `second\.service failed to bind`), "9050", "--node", node1)
 
 	// The unit is a victim until it has had its port.

@@ -57,7 +57,7 @@ func TestAHostDaemonIsAVictimAndACommandIsNot(t *testing.T) {
 	command := s.failOnce(node2, "run-u7", anyIPv4(9502))
 	s.failOnce(node2, "twice", anyIPv4(9503), "tcp4/127.0.0.1:9503")
 	conflicts := []finding{
-		confirmedConflict(node2, 9501, "store.service", s.qualify("DaemonSet/holder"), "systemctl restart store.service", "for 15m"),
+		confirmedConflict(node2, 9501, "store.service", s.qualify("DaemonSet/holder"), "systemctl restart store.service", "15m after its last try"),
 		confirmedConflict(node2, 9503, "twice.service", "twice.service", "collides with itself"),
 	}
 	s.awaitFindings(conflicts...)
@@ -105,6 +105,7 @@ func TestContainersOfOnePodCollide(t *testing.T) {
 	// The node's own socket on that port has nothing to do with it.
 	s.startDaemon(node1, "onlooker", "tcp4/127.0.0.1:9511")
 	s.apply(withSidecar(app{name: "web", node: node1, args: []string{"tcp/:9511"}}, 9511),
+		withSidecar(app{name: "patient", node: node1, args: []string{"-retry", anyIPv4(9512)}}, 9512),
 		withSidecar(app{name: "slow", node: node2, args: []string{"-delay", "4s", anyIPv4(9512)}}, 9512))
 	pod := s.awaitCrash("web", node1, addressInUse)
 
@@ -119,6 +120,9 @@ func TestContainersOfOnePodCollide(t *testing.T) {
 	if err != nil || strings.Contains(metrics, s.namespace) {
 		t.Errorf("the metrics know the pod: %v", err)
 	}
+
+	s.awaitRunning("patient", node1)
+	s.expectWhyObject(blocked(node1, report.CauseBind, s.qualify("Pod/patient"), "container patient of", "container proxy holds"), "pod/patient")
 
 	awaitPod(t, s.namespace, "app=slow", node2, func(pod *corev1.Pod) bool { return isReady(pod) && pod.Status.ContainerStatuses[0].RestartCount > 0 })
 	between, err := askFor[report.Why](portdrift("why", "pod/slow", "-n", s.namespace), exitOK)
@@ -162,7 +166,7 @@ func nodeExporterGivesUp(s *scenario) {
 	eventually(t, "systemd to give up", func() error {
 		return mentions(runOn(t, vm, "journalctl -u "+unit+" -n 20"), addressInUse, "repeated too quickly")
 	})
-	conflict := confirmedConflict(vm, 9100, unit, s.qualify("DaemonSet/exporter"), "for 15m")
+	conflict := confirmedConflict(vm, 9100, unit, s.qualify("DaemonSet/exporter"), "15m after its last try")
 	s.awaitFindings(conflict)
 	awaitNodeEvent(t, vm, "BindConflict", unit)
 	held := blocked(vm, report.CauseBind, s.qualify("DaemonSet/exporter"), unit+" failed to bind .* times")

@@ -18,7 +18,7 @@ func init() {
 	register(Rule{
 		Kind: BindConflict, Direction: Contested, Cause: report.CauseBind,
 		precedence: 30, needs: []port.Source{port.SourceClaims, port.SourceSockets}, find: bindConflict, mayPersist: failedUnseen,
-		undercounts: true,
+		undercounts: true, eachSubject: true,
 	})
 }
 
@@ -56,15 +56,22 @@ func (v victim) conflict(n *ledger.Node, p *ledger.Port) *report.Finding {
 	case v.self:
 		holds = wording.CollidesWithItself.At(p.Key, v.holders[0].Addr)
 	case v.released:
+		holds = wording.InThePast(holds)
 		summary, obstacle = wording.CouldNotBind, wording.WhenItLastTried.With(holds)
 	case v.confidence == report.Likely:
 		summary = wording.LikelyCannotBind
+	}
+	fix := v.fix(n, p)
+	// A link-local address is one that the program adds for each run, as DNS caches do.
+	if v.confidence == report.Confirmed && !v.self && n.Snapshot.Network.Lacks(v.bind.Addr) && !v.bind.Addr.IsLinkLocalUnicast() {
+		holds = wording.AddrMissingAnd.At(p.Key, v.bind.Addr).With(holds)
+		obstacle, fix = wording.AddrMissingAnd.At(p.Key, v.bind.Addr).With(obstacle), wording.AddrFirst.At(p.Key, v.bind.Addr).With(fix)
 	}
 	summary = summary.Of(v.who).At(p.Key, v.bind.Addr).With(holds)
 	if v.self || v.pod == nil {
 		obstacle = summary
 	}
-	f.Reasons = &report.FindingReasons{Summary: summary, Obstacle: obstacle, Fix: v.fix(n, p)}
+	f.Reasons = &report.FindingReasons{Summary: summary, Obstacle: obstacle, Fix: fix}
 	return f
 }
 

@@ -16,8 +16,8 @@ type Acceptance struct {
 
 // Choose picks the findings to report, so that one cause is one row. It changes no candidate.
 //
-// A port gets its worst finding, and of equals the one whose rule has precedence. Each workload that waits
-// for the port gets its own, and only a worse or a critical finding stands beside those. An accepted
+// A port gets its worst finding, and of equals the one whose rule has precedence. Each that cannot bind it gets its own.
+// So does each workload that waits for the port, and only a worse or a critical finding stands beside those. An accepted
 // finding is lowered to info, and then hides only findings about the parties that were accepted.
 //
 // A finding that stands for many ports takes part on each. It is itself hidden where worse findings have all its
@@ -63,15 +63,8 @@ func byRank(a, b option) int {
 		}
 		return 0
 	}
-	// Of two victims, the pod is the one whose owner looks at its Events.
-	hostVictim := func(f option) int {
-		if f.Kind == BindConflict && f.Subject.Kind != report.OwnerPod {
-			return 1
-		}
-		return 0
-	}
 	return cmp.Or(b.Severity.Rank()-a.Severity.Rank(), RuleOf(a.Kind).precedence-RuleOf(b.Kind).precedence,
-		single(a)-single(b), hostVictim(a)-hostVictim(b), cmp.Compare(a.ID, b.ID))
+		single(a)-single(b), cmp.Compare(a.ID, b.ID))
 }
 
 // option is a candidate with its Acceptance.
@@ -85,6 +78,9 @@ func (o option) accepted() bool { return o.Reason != "" }
 // covers reports whether reporting this one makes the other needless, given that the other is no worse.
 func (o option) covers(other option) bool {
 	sameSubject := o.Subject.Stable() == other.Subject.Stable()
+	if o.Kind == other.Kind && RuleOf(o.Kind).eachSubject && !sameSubject {
+		return false
+	}
 	return !o.accepted() || other.accepted() || other.Severity == report.Info || sameSubject || o.Names(other.Subject)
 }
 
@@ -137,7 +133,7 @@ func chooseAmong(waiting, others []option) (chosen []option) {
 		if slices.ContainsFunc(others[:i], func(worse option) bool { return worse.covers(o) }) {
 			continue
 		}
-		if i > 0 && others[0].Kind == o.Kind {
+		if i > 0 && others[0].Kind == o.Kind && !RuleOf(o.Kind).eachSubject {
 			return []option{o}
 		}
 		chosen = append(chosen, o)

@@ -35,6 +35,8 @@ type Rule struct {
 	// subjectChanges means that a finding can get another subject while its cause stays.
 	subjectChanges bool
 	find           func(*Node, *ledger.Port) []*report.Finding
+	// eachSubject means that one subject's finding does not hide another's on its port.
+	eachSubject bool
 	// undercounts means that the rule may know of only some of a subject's many ports.
 	undercounts bool
 	// fixForMany, if set, gives the fix of a finding that stands for many ports, in place of the first port's.

@@ -91,8 +91,8 @@ func daemonSuffers(n *ledger.Node, p *ledger.Port, f ledger.Failure) bool {
 	}
 }
 
-// retries is how often a process must fail, in a unit that runs on, to pass for the daemon that the unit supervises.
-const retries = 3
+// Retries is how often a process must fail, in a unit or container that runs on, to pass for the server that is supervised there.
+const Retries = 3
 
 // daemonUntil is when a host daemon ceases to have a finding, unless it fails again.
 func daemonUntil(f ledger.Failure) time.Time {
@@ -101,7 +101,7 @@ func daemonUntil(f ledger.Failure) time.Time {
 		return f.Last.Add(port.FailureTTL)
 	case f.UnitSince.After(f.Last):
 		return f.UnitSince.Add(object.StableAfter)
-	case f.Count >= retries:
+	case f.Count >= Retries:
 		return f.Last.Add(object.StableAfter)
 	default:
 		return f.Last

@@ -1,6 +1,7 @@
 package drift_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -64,7 +65,7 @@ func TestAUnitWhoseHolderHasGoneIsToBeRestarted(t *testing.T) {
 	c.Snapshots["n1"].Sockets = nil
 	got := c.Findings()
 	if len(got) != 1 || !strings.HasPrefix(got[0].Fix, "Nothing holds the port now.") ||
-		!strings.Contains(got[0].Fix, "systemctl restart exporter.service") || !strings.Contains(got[0].Fix, "for 15m") ||
+		!strings.Contains(got[0].Fix, "systemctl restart exporter.service") || !strings.Contains(got[0].Fix, "15m after its last try") ||
 		strings.Contains(got[0].Summary, "left by") {
 		t.Fatalf("%+v", got)
 	}
@@ -119,5 +120,21 @@ func TestAProcessLeftByAUnitsEarlierRunIsNamed(t *testing.T) {
 	f.Self, f.UnitSince = true, stage.Now.Add(-time.Hour)
 	if got := c.Findings(); len(got) != 1 || got[0].Kind != drift.BindConflict || !strings.Contains(got[0].Fix, "kill 812") {
 		t.Errorf("%+v", got)
+	}
+}
+
+func TestEachVictimOfOneHolderHasAFinding(t *testing.T) {
+	c := stage.New("n1")
+	c.Listen("n1", "0.0.0.0:80", stage.Unit("holder"))
+	c.FailAs("n1", "0.0.0.0:80", stage.Unit("etcd"))
+	for _, name := range []string{"web", "web", "shop"} {
+		c.Fail(stage.Crash(c.HostPod(name, "n1")), "0.0.0.0:80")
+	}
+	var got []string
+	for _, f := range c.Findings() {
+		got = append(got, f.Subject.Stable())
+	}
+	if slices.Sort(got); !slices.Equal(got, []string{"apps/Deployment/shop", "apps/Deployment/web", "etcd.service"}) {
+		t.Errorf("the subjects are %q", got)
 	}
 }

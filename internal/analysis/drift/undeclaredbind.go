@@ -126,6 +126,8 @@ func undeclaredRangeFix(f *report.Finding) report.Reason {
 
 func undeclaredFix(n *Node, s ledger.Socket) report.Reason {
 	switch {
+	case s.Pod != nil && s.Pod.Workload.Name == "":
+		return wording.Sentences.With(wording.DeclarePort.Of(s.Who).Ports(s.Key), wording.PortsAreFixed)
 	case s.Pod != nil:
 		return wording.DeclarePort.Of(s.Who).Ports(s.Key)
 	case s.Who.Kind == report.OwnerUnknown, !s.Placeholder && n.Standing(s) > platform.Ordinary:

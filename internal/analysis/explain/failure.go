@@ -1,9 +1,12 @@
 package explain
 
 import (
+	"slices"
+
 	"github.com/portdrift/portdrift/internal/analysis/drift"
 	"github.com/portdrift/portdrift/internal/analysis/ledger"
 	"github.com/portdrift/portdrift/internal/analysis/wording"
+	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
 )
@@ -13,6 +16,10 @@ func (j *judgement) judgeFailure(n *ledger.Node, p *ledger.Port, f ledger.Failur
 	switch {
 	case !drift.Unrecovered(n, p, f):
 		j.mentionMovedOn(n, f)
+		holders := where(p.Sockets, func(s ledger.Socket) bool { return f.Against(s.Socket) != port.Apart })
+		if len(holders) > 0 && mayMiss(f) && !slices.ContainsFunc(holders, func(s ledger.Socket) bool { return s.Is(f.Pod) }) {
+			j.caveats = append(j.caveats, wording.FailedAndEnded.With(failedToBind(n, f), wording.AllHold(holders)).Of(f.Who))
+		}
 	case len(f.Held) > 0:
 		j.mention(failedToBind(n, f))
 	case f.MaybeRefused:
@@ -22,10 +29,17 @@ func (j *judgement) judgeFailure(n *ledger.Node, p *ledger.Port, f ledger.Failur
 	}
 }
 
+// mayMiss reports whether a pod's failure is of a container's present run, which may be without its server since.
+func mayMiss(f ledger.Failure) bool {
+	c := f.Pod.Container(f.Who.Container)
+	return f.Owner.PID == 0 && !f.MovedOn && !f.MetItself() && len(f.Held) > 0 &&
+		(c == nil || c.State == object.Running && f.Last.After(c.Started))
+}
+
 // judgeUnheld gives the cause of a failed bind that met no holder.
 func (j *judgement) judgeUnheld(n *ledger.Node, f ledger.Failure) {
 	reason, fix, network := wording.FailedUnheld, wording.ReadBindError, &n.Snapshot.Network
-	if lacksAddr(network, f.Addr) {
+	if network.Lacks(f.Addr) {
 		reason, fix = wording.FailedOnAddr.At(f.Key, f.Addr), wording.AddNodeAddr
 	} else if f.Port < network.UnprivilegedStart {
 		reason, fix = wording.FailedAsUser.Count(int(f.UID)), wording.Sentences.With(privileged(f.Key, network), wording.GrantOrRaise)

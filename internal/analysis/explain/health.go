@@ -42,7 +42,7 @@ func (j *judgement) failingIn(n *ledger.Node, pod *object.Pod) *object.Container
 	for i := range pod.Containers {
 		c := &pod.Containers[i]
 		serves := c.State == object.Running && c.Ready && pod.HostNetwork && listensOnHost(n, c)
-		if c.Failing(n.Now) && (!serves && !c.Recovered(n.Now) || len(j.unserved(pod.Ref())) > 0) {
+		if c.Failing(n.Now) && (!serves && !c.Recovered(n.Now) && !c.WasRestarted() || len(j.unserved(pod.Ref())) > 0) {
 			return c
 		}
 	}
@@ -90,11 +90,15 @@ func (j *judgement) judgeFailingOffHost(n *ledger.Node, pod *object.Pod, failing
 	case sawPodBinds(n, failing):
 		j.markNotPorts(report.CauseOther, wording.FailingOffHost.Of(who), readLog(pod, failing))
 		j.addNote(wording.NoBindFailedInPod)
-	case read && len(log.Places) == 0 && !log.Portless:
+	case read && log.IsClean():
 		j.markNotPorts(report.CauseOther, wording.FailingOffHost.Of(who), readLog(pod, failing))
 		j.addNote(wording.LogIsClean.Of(who))
-	case log.Portless:
-		j.decide(report.Unknown, wording.BindsUnseen.With(wording.LoggedPortless.Of(who), wording.PodBindsUnseen))
+	case log.Portless, log.Unread:
+		state := stateOf(pod, failing, wording.IsFailing)
+		if log.Portless {
+			state = wording.LoggedPortless.Of(who)
+		}
+		j.decide(report.Unknown, wording.BindsUnseen.With(state, wording.PodBindsUnseen))
 		j.addNote(wording.HolderInsidePod)
 		j.addFix(readLog(pod, failing))
 	default:

@@ -69,6 +69,9 @@ func (j *judgement) judgeInside(n *ledger.Node, in inside) {
 	for _, f := range in.failures {
 		if in.suffers(n, f) {
 			j.judgeFailureInside(n, in, f)
+		} else if holders := in.inTheWay(f.Bind, 0); len(holders) > 0 && mayMiss(f) {
+			holds := wording.HoldsAs(nameInPod(holders[0].Who), holders[0])
+			j.caveats = append(j.caveats, wording.FailedAndEnded.With(failedToBind(n, f), holds).Of(f.Who))
 		}
 	}
 }
@@ -76,7 +79,7 @@ func (j *judgement) judgeInside(n *ledger.Node, in inside) {
 func (in inside) suffers(n *ledger.Node, f ledger.Failure) bool {
 	c := in.pod.Container(f.Who.Container)
 	gotThePort := func(s ledger.Socket) bool {
-		return s.Key == f.Key && s.State == port.Listen && c != nil && s.Owner.ContainerID == c.ID &&
+		return s.Key == f.Key && s.State == port.Listen && s.Who.Container != "" && s.Who.Container == f.Who.Container &&
 			!slices.ContainsFunc(f.Held, func(held ledger.Socket) bool { return held.Owner == s.Owner })
 	}
 	switch {
@@ -86,7 +89,9 @@ func (in inside) suffers(n *ledger.Node, f ledger.Failure) bool {
 		return drift.DiedOf(f, n.Now)
 	case slices.ContainsFunc(in.sockets, gotThePort):
 		return false
-	case f.Owner.PID != 0:
+	case f.Owner.PID != 0, c != nil && !c.Ready && mayMiss(f):
+		return true
+	case f.Count >= drift.Retries && mayMiss(f) && n.Now.Sub(f.Last) < object.StableAfter:
 		return true
 	case c.Failing(n.Now):
 		return !c.Recovered(n.Now) && (c.LastRun == nil || !f.Last.Before(c.LastRun.Started.Add(-clockSlack)))
@@ -109,14 +114,12 @@ func (j *judgement) judgeFailureInside(n *ledger.Node, in inside, f ledger.Failu
 		j.markNotPorts(report.CauseOther, wording.FailedAsUser.Count(int(f.UID)).With(failed), wording.GrantOrInspect.Ports(f.Key))
 		return
 	case len(holders) > 0:
-		j.blameInside(in.pod, f.Who, f.Bind, holders, wording.Clauses)
+		j.blameInside(in.pod, f.Who, f.Bind, holders, false)
 	case len(f.Held) == 0:
 		j.markNotPorts(report.CauseOther, wording.FailedInside.With(failed), wording.ReadBindError)
 		return
-	case in.gap == "":
-		j.blameInside(in.pod, f.Who, f.Bind, f.Held, wording.WhenItLastTried)
 	default:
-		j.blameInside(in.pod, f.Who, f.Bind, f.Held, wording.Clauses)
+		j.blameInside(in.pod, f.Who, f.Bind, f.Held, in.gap == "")
 	}
 	j.mention(failed)
 }
@@ -125,7 +128,7 @@ func (j *judgement) judgeFailureInside(n *ledger.Node, in inside, f ledger.Failu
 const usualUnprivilegedStart = 1024
 
 func lacksPodAddr(pod *object.Pod, addr netip.Addr) bool {
-	return lacksAddr(&port.Network{Addrs: pod.IPs}, addr)
+	return port.Network{Addrs: pod.IPs}.Lacks(addr)
 }
 
 // inTheWay returns the sockets that make a bind fail now, less those of one process.
@@ -135,8 +138,8 @@ func (in inside) inTheWay(bind port.Bind, pid int32) []ledger.Socket {
 	})
 }
 
-// blameInside names the first of the holders, in a frame that says when it held the port.
-func (j *judgement) blameInside(pod *object.Pod, victim report.Owner, bind port.Bind, holders []ledger.Socket, frame report.Reason) {
+// blameInside names the first of the holders. released means that it has let go of the port.
+func (j *judgement) blameInside(pod *object.Pod, victim report.Owner, bind port.Bind, holders []ledger.Socket, released bool) {
 	sockets := ledger.ByOwner(holders)[0]
 	holder := sockets[0].Who
 	name, fix := nameInPod(holder), wording.OnePortEach
@@ -148,7 +151,11 @@ func (j *judgement) blameInside(pod *object.Pod, victim report.Owner, bind port.
 	if holder.Kind != report.OwnerPod {
 		holder = ledger.PodOwner(pod, "")
 	}
-	j.blockInside(pod, victim, bind, frame.With(wording.HoldsAs(name, sockets...)), fix.Of(victim).Ports(bind.Key), holder)
+	holds := wording.HoldsAs(name, sockets...)
+	if released {
+		holds = wording.WhenItLastTried.With(wording.InThePast(holds))
+	}
+	j.blockInside(pod, victim, bind, holds, fix.Of(victim).Ports(bind.Key), holder)
 }
 
 func (j *judgement) blockInside(pod *object.Pod, victim report.Owner, bind port.Bind, obstacle, fix report.Reason, holders ...report.Owner) {

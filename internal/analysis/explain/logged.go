@@ -51,10 +51,10 @@ func (j *judgement) pipeLog(pod *object.Pod, c *object.Container, previous bool)
 	case read && log.Portless:
 		j.mention(wording.LoggedPortless.Of(who))
 		return wording.AskAboutItsPort.On(j.node)
-	case read && len(log.Places) == 0:
+	case read && log.IsClean():
 		j.addNote(wording.LogIsClean.Of(who))
 		return noFix
-	case read:
+	case read && !log.Unread:
 		return noFix
 	case previous:
 		return wording.PipeLog.Of(who)
@@ -79,6 +79,9 @@ func readLog(pod *object.Pod, c *object.Container) report.Reason {
 func (j *judgement) judgeLogs(n *ledger.Node, in inside) {
 	for _, log := range j.logsRead {
 		c := in.pod.Container(log.Container)
+		if log.UnixSocket && c.Failing(n.Now) {
+			j.markNotPorts(report.CauseOther, wording.LoggedUnixSocket.Of(ledger.PodOwner(in.pod, log.Container)), noFix)
+		}
 		for _, place := range log.Places {
 			said := wording.LoggedFailure.Of(ledger.PodOwner(in.pod, log.Container)).At(keyOf(place), place.Address)
 			switch {
@@ -88,7 +91,7 @@ func (j *judgement) judgeLogs(n *ledger.Node, in inside) {
 			case in.pod.HostNetwork:
 				j.judgeLoggedOnHost(n, in.pod, c, place, said)
 			default:
-				j.judgeLoggedInside(n, in, c, place, said)
+				j.judgeLoggedInside(n, in, log, place, said)
 			}
 		}
 	}
@@ -131,7 +134,7 @@ func (j *judgement) judgeLoggedOnHost(n *ledger.Node, pod *object.Pod, c *object
 	case !n.Sees(port.SourceSockets) || !n.SeesEverySocket():
 		j.markUnknown(n, port.SourceSockets)
 		j.headline, j.hasVictim = wording.UnseenAndFailing.With(j.headline, said), true
-	case lacksAddr(&n.Snapshot.Network, place.Address):
+	case n.Snapshot.Network.Lacks(place.Address):
 		j.markNotPorts(report.CauseOther, wording.FailedOnAddr.With(said).At(keyOf(place), place.Address), wording.AddNodeAddr)
 	case n.SawBinds(c):
 		j.mention(wording.LoggedUnheld.With(said))
@@ -142,8 +145,8 @@ func (j *judgement) judgeLoggedOnHost(n *ledger.Node, pod *object.Pod, c *object
 	}
 }
 
-func (j *judgement) judgeLoggedInside(n *ledger.Node, in inside, c *object.Container, place query.Place, said report.Reason) {
-	victim := ledger.PodOwner(in.pod, c.Name)
+func (j *judgement) judgeLoggedInside(n *ledger.Node, in inside, log query.Logged, place query.Place, said report.Reason) {
+	c, victim := in.pod.Container(log.Container), ledger.PodOwner(in.pod, log.Container)
 	var holders []ledger.Socket
 	for _, key := range keysAt(place) {
 		holders = append(holders, in.inTheWay(place.Bind(key), 0)...)
@@ -159,11 +162,16 @@ func (j *judgement) judgeLoggedInside(n *ledger.Node, in inside, c *object.Conta
 	case slices.ContainsFunc(holders, ofRun(c)):
 		return
 	case len(holders) > 0:
-		j.blameInside(in.pod, victim, place.Bind(holders[0].Key), holders, wording.Clauses)
+		j.blameInside(in.pod, victim, place.Bind(holders[0].Key), holders, false)
 	case lacksPodAddr(in.pod, place.Address):
 		j.markNotPorts(report.CauseOther, wording.ForeignToPod.With(said).At(bind.Key, bind.Addr), wording.BindPodAddr)
 		return
 	case sawPodBinds(n, c) || !c.Failing(n.Now):
+	case log.GoesOn:
+		j.decide(report.Unknown, wording.LoggedEarlier.With(said))
+		j.addNote(wording.HolderInsidePod)
+		j.addFix(readLog(in.pod, c))
+		return
 	case len(others) == 0:
 		j.blockInside(in.pod, victim, bind, wording.HolderIsItself, wording.BindOnce.Of(victim).Ports(bind.Key), victim)
 	default:

@@ -3,11 +3,13 @@ package explain
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/portdrift/portdrift/internal/analysis/advice"
 	"github.com/portdrift/portdrift/internal/analysis/drift"
 	"github.com/portdrift/portdrift/internal/analysis/ledger"
 	"github.com/portdrift/portdrift/internal/analysis/wording"
+	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/query"
 	"github.com/portdrift/portdrift/internal/model/report"
@@ -34,7 +36,9 @@ type doubt uint8
 const (
 	addressUnstated doubt = 1 << iota
 	otherCause
+	otherProgram
 	carriedOn
+	otherHost
 	otherNamespace
 )
 
@@ -44,17 +48,37 @@ func (s selection) whyPasted(q query.Why) outcome {
 		return s.whyNodePortTaken(q)
 	}
 	fits := s.fits(q)
-	switch {
-	case len(fits) > 0 && q.Portless:
-		return s.whyPortless(fits)
-	case len(fits) > 0:
-		return s.explainFits(where(fits, func(f fit) bool { return f.doubt == fits[0].doubt }))
-	case q.Portless:
+	// An error from a node that has no such failure is none of another node's.
+	if len(fits) > 0 && fits[0].doubt&otherHost != 0 && s.Objects.Node(q.Printer.Host) != nil {
+		fits = nil
+	}
+	if len(fits) > 0 {
+		return s.whyFits(q, fits)
+	} else if q.Portless {
 		return because(report.Unknown, wording.NoneCouldBe, s.silentNodes(), wording.AskAboutVictim)
+	}
+	if node := s.Selected(q.Printer.Host); node != nil {
+		s.Nodes = []*object.Node{node}
+	} else if len(q.Places) == 1 {
+		s.Nodes = s.nodesWith(q.Places[0].Address)
 	}
 	o := s.whyPlaces(q).leadWithSilent()
 	if o.verdict == report.Blocked && q.Origin == "" {
 		o.notes = slices.Insert(o.notes, 0, wording.AssumesHost)
+	}
+	return o
+}
+
+// whyFits answers from those that fit best. Without a port, that is all but those of other programs and hosts.
+func (s selection) whyFits(q query.Why, fits []fit) (o outcome) {
+	best := fits[0].doubt
+	if q.Portless {
+		o = s.whyPortless(where(fits, func(f fit) bool { return (f.doubt^best)&(otherProgram|otherHost) == 0 }))
+	} else {
+		o = s.explainFits(where(fits, func(f fit) bool { return f.doubt == best }))
+	}
+	if best&otherProgram != 0 {
+		o.notes = slices.Insert(o.notes, 0, wording.NamesAnother.Named(q.Printer.Program))
 	}
 	return o
 }
@@ -92,6 +116,9 @@ func (s selection) fits(q query.Why) (fits []fit) {
 		n := s.join(node, port.SetOfKeys(keys...).Intersect(ports))
 		add := func(f ledger.Failure, inPod, current bool) {
 			if doubt, ok := misfit(q, f); ok {
+				if host, _, _ := strings.Cut(q.Printer.Host, "."); host != "" && !strings.HasPrefix(node.Name+".", host+".") {
+					doubt |= otherHost
+				}
 				fits = append(fits, fit{Failure: f, node: n, inPod: inPod, doubt: doubt, current: current})
 			}
 		}
@@ -135,23 +162,31 @@ func misfit(q query.Why, f ledger.Failure) (d doubt, fits bool) {
 	if q.Namespace != "" && !f.Who.In(q.Namespace) {
 		d |= otherNamespace
 	}
+	if q.Printer.Program != "" && !isProgram(f.Who, q.Printer.Program) {
+		d |= otherProgram
+	}
 	if q.Origin == query.FromKubeadm && f.Owner.Process != kubeadm.Who.Process {
 		return 0, false
 	}
 	if q.Portless {
 		return d, d&(carriedOn|otherNamespace) == 0
 	}
-	// Programs print the wildcard of one family, and bind that of the other.
 	exact := func(place query.Place) bool {
-		return place.Covers(f.Key) && (place.Address == f.Addr || !isSpecific(place.Address) && !isSpecific(f.Addr))
+		return place.Covers(f.Key) && (place.Address == f.Addr || !place.Address.IsValid() && !isSpecific(f.Addr))
 	}
 	if slices.ContainsFunc(q.Places, exact) {
 		return d, true
 	}
-	// An error may give no address, or a name. One for localhost reads as 127.0.0.1.
+	// An error may give no address, a name, or the wildcard of the other family. One for localhost reads as 127.0.0.1.
 	return d | addressUnstated, slices.ContainsFunc(q.Places, func(place query.Place) bool {
-		return place.Covers(f.Key) && (!place.Address.IsValid() || place.Address.IsLoopback() && f.Addr.IsLoopback())
+		alike := place.Address.IsLoopback() && f.Addr.IsLoopback() || !isSpecific(place.Address) && !isSpecific(f.Addr)
+		return place.Covers(f.Key) && (!place.Address.IsValid() || alike)
 	})
+}
+
+// isProgram reports whether an owner goes by a program's name. The kernel cuts a process's at 15 bytes.
+func isProgram(who report.Owner, program string) bool {
+	return who.Process == program[:min(len(program), 15)] || who.Container == program || who.Unit == program+".service"
 }
 
 // kubeadm is who wants the port in a check of its preflight.
@@ -203,7 +238,7 @@ func judgeFit(f fit) *judgement {
 	case conflict == nil:
 		j.judgeUnheld(n, f.Failure)
 	case released && !f.current:
-		j.decide(report.VerdictFree, wording.FailedEarlier.With(failedToBind(n, f.Failure), wording.AllHold(n.AsTheyWere(f.Held))))
+		j.decide(report.VerdictFree, wording.FailedEarlier.With(failedToBind(n, f.Failure), wording.InThePast(wording.AllHold(n.AsTheyWere(f.Held)))))
 		j.markUnknown(n, allLedgers...)
 	default:
 		j.markBlocked(report.CauseBind, conflict.Reasons.Summary, conflict.Reasons.Fix, conflict.Holders...)

@@ -133,7 +133,7 @@ func (s selection) failedWithoutHolder(q query.Why, free outcome) outcome {
 	place := q.Places[0]
 	hasAddr := func(node *object.Node) bool {
 		snapshot := s.Node(node).Snapshot
-		return snapshot != nil && !lacksAddr(&snapshot.Network, place.Address)
+		return snapshot != nil && !snapshot.Network.Lacks(place.Address)
 	}
 	reason, fix := wording.ForeignAddr.At(keyOf(place), place.Address), wording.BindNodeAddr
 	if q.Denied {
@@ -167,7 +167,7 @@ func (j *judgement) judgePlace(n *ledger.Node, place query.Place, q query.Why) {
 	j.blockBind(n, holders, wanter)
 	for _, p := range ports {
 		bind := place.Bind(p.Key)
-		if !pasted && n.Snapshot != nil && lacksAddr(&n.Snapshot.Network, place.Address) {
+		if !pasted && n.Snapshot != nil && n.Snapshot.Network.Lacks(place.Address) {
 			j.blockDiverted(n, p, traffic.InTransit(n, p, place.Address))
 		} else {
 			j.blockListener(n, p, ledger.Socket{Socket: bind.Listener()}, n.Objects.ServicesOn(p.Key))
@@ -257,7 +257,7 @@ func (j *judgement) addHistory(n *ledger.Node, place query.Place) {
 
 // addSettings says what else on the node could make a bind to a free port fail.
 func (j *judgement) addSettings(network *port.Network, place query.Place, pasted bool) {
-	if lacksAddr(network, place.Address) {
+	if network.Lacks(place.Address) {
 		j.mention(wording.CannotAssign.At(keyOf(place), place.Address))
 	}
 	if pasted && place.Port < network.UnprivilegedStart {
@@ -266,11 +266,6 @@ func (j *judgement) addSettings(network *port.Network, place query.Place, pasted
 	if network.IsEphemeral(place.Port) {
 		j.addNote(ephemeral(keyOf(place), network))
 	}
-}
-
-func lacksAddr(network *port.Network, addr netip.Addr) bool {
-	return addr.IsValid() && !addr.IsUnspecified() && !addr.IsLoopback() && !addr.IsMulticast() &&
-		(addr.Is4() || !addr.IsLinkLocalUnicast()) && len(network.Addrs) > 0 && !slices.Contains(network.Addrs, addr)
 }
 
 func privileged(key port.Key, network *port.Network) report.Reason {

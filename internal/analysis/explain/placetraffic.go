@@ -57,7 +57,7 @@ func (j *judgement) judgePlaceTraffic(n *ledger.Node, place query.Place) {
 	}
 	j.aboutTraffic = j.aboutTraffic && (served || len(j.paths) > 0)
 	j.untraced = j.untraced && served && !place.Address.IsLoopback()
-	foreign := n.Snapshot != nil && lacksAddr(&n.Snapshot.Network, place.Address)
+	foreign := n.Snapshot != nil && n.Snapshot.Network.Lacks(place.Address)
 	if foreign && slices.ContainsFunc(paths, isProxied) {
 		foreign, j.reasons = false, where(j.reasons, func(r report.Reason) bool { return r.Code != wording.CannotAssign.Code })
 	}

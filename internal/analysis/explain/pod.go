@@ -39,8 +39,8 @@ func (s selection) judgeRejected(pod *object.Pod, node *object.Node) *judgement 
 	return j
 }
 
-// keysOn lists the ports that bear on a pod on its node: those that it declares or failed to bind, and
-// those of its other sockets on which there is a rule or a Service.
+// keysOn lists the ports that bear on a pod on its node: those that it declares, failed to bind or kept another from,
+// and those of its other sockets on which there is a rule or a Service.
 func (s selection) keysOn(pod *object.Pod, node *object.Node) []port.Key {
 	keys := port.KeysOf(pod.Claims)
 	if pod.HostNetwork {
@@ -51,7 +51,8 @@ func (s selection) keysOn(pod *object.Pod, node *object.Node) []port.Key {
 		return keys
 	}
 	for i := range snapshot.FailedBinds {
-		if f := &snapshot.FailedBinds[i]; pod.HasUID(f.Owner.PodUID) {
+		holds := func(s port.Socket) bool { return pod.HasUID(s.Owner.PodUID) }
+		if f := &snapshot.FailedBinds[i]; pod.HasUID(f.Owner.PodUID) || slices.ContainsFunc(f.Holders, holds) {
 			keys = append(keys, f.Key)
 		}
 	}
@@ -127,6 +128,8 @@ func (j *judgement) judgeFindings(n *ledger.Node, isAsked func(report.Owner) boo
 		case cause == report.CauseCapture && f.Severity == report.Critical && pod != nil:
 			// The pod takes someone else's traffic.
 			j.markBlocked(cause, f.Reasons.Summary, f.Reasons.Fix, f.Subject)
+		case f.Kind == drift.BindConflict && !subject:
+			j.caveats = append(j.caveats, wording.ButFailed.With(f.Reasons.Summary))
 		default:
 			j.mention(f.Reasons.Summary)
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/portdrift/portdrift/internal/analysis/drift"
 	"github.com/portdrift/portdrift/internal/analysis/ledger"
+	"github.com/portdrift/portdrift/internal/analysis/platform"
 	"github.com/portdrift/portdrift/internal/analysis/traffic"
 	"github.com/portdrift/portdrift/internal/analysis/wording"
 	"github.com/portdrift/portdrift/internal/model/object"
@@ -112,9 +113,10 @@ func judgeUnit(n *ledger.Node, u unit, keys []port.Key) *judgement {
 		p := n.Port(key)
 		j.addEntries(n, p)
 		for _, f := range where(p.Failures, func(f ledger.Failure) bool { return u.failed(f.FailedBind) }) {
-			j.judgeFailure(n, p, f)
-			if !drift.Unrecovered(n, p, f) && !f.MovedOn && !f.MetItself() && !f.MaybeRefused {
-				j.mention(failedToBind(n, f))
+			if drift.Unrecovered(n, p, f) {
+				j.judgeFailure(n, p, f)
+			} else {
+				j.judgePastFailure(n, p, f)
 			}
 		}
 	}
@@ -123,6 +125,28 @@ func judgeUnit(n *ledger.Node, u unit, keys []port.Key) *judgement {
 	}
 	j.markUnknown(n, port.SourceSockets, port.SourceForwards)
 	return j
+}
+
+// judgePastFailure weighs a failed bind that raises no finding, for someone who asks about its very unit.
+func (j *judgement) judgePastFailure(n *ledger.Node, p *ledger.Port, f ledger.Failure) {
+	failed := failedToBind(n, f)
+	conflict, released := drift.ConflictOf(n, p, f)
+	restarted := f.UnitSince.After(f.Last) || slices.ContainsFunc(p.Sockets, func(s ledger.Socket) bool { return s.Same(f.Identity) })
+	switch {
+	case f.MetItself(), f.MaybeRefused:
+	case restarted:
+		j.mention(failed)
+	case platform.Party{Owner: f.Owner}.IsOneOff():
+		j.caveats = append(j.caveats, wording.ButFailed.With(wording.ByACommand.With(failed).Of(f.Who)))
+	case f.MovedOn && f.MovedTo != 0:
+		j.caveats = append(j.caveats, wording.ButFailed.With(wording.MovedOnTo.With(failed).Ports(port.Key{Port: f.MovedTo})))
+	case f.MovedOn || conflict == nil || released:
+		j.caveats = append(j.caveats, wording.ButFailed.With(failed))
+	default:
+		// Its server has died, and whatever started that lives on.
+		j.markBlocked(report.CauseBind, conflict.Reasons.Summary, conflict.Reasons.Fix, conflict.Holders...)
+		j.mention(failed)
+	}
 }
 
 func (j *judgement) judgeUnitTraffic(n *ledger.Node, u unit) {

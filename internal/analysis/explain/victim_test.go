@@ -35,11 +35,19 @@ func TestWhyInsideAPod(t *testing.T) {
 		{"a sidecar has the port", pod, func(c *stage.Cluster) { sidecarConflict(c) }, blocked, both},
 		{"asked by its workload", "deploy/web", func(c *stage.Cluster) { sidecarConflict(c) }, blocked, both},
 		{"up between crashes", pod, func(c *stage.Cluster) { upFor(sidecarConflict(c), time.Second) }, blocked, both},
-		{"up for good, on another port", pod, func(c *stage.Cluster) { upFor(sidecarConflict(c), 40*time.Second) }, "free, n1 free", nil},
+		{"up for good, on another port", pod, func(c *stage.Cluster) {
+			upFor(sidecarConflict(c), 40*time.Second)
+			c.Traces["n1"].PodFailures[0].Last = stage.Now.Add(-51 * time.Second)
+		}, "free, n1 free", nil},
+		{"on the host network, it died once under a wrapper", pod, func(c *stage.Cluster) {
+			c.Listen("n1", "0.0.0.0:8080", stage.Unit("jenkins"))
+			f := c.Fail(c.HostPod("web", "n1"), "0.0.0.0:8080")
+			f.Owner.PID, f.Last = 0, stage.Now.Add(-5*time.Minute)
+		}, "free, n1 free", says("But pod apps/web-n1 (container main) failed to bind", "jenkins.service holds")},
 		{"the sidecar has let go", pod, func(c *stage.Cluster) {
 			sidecarConflict(c)
 			c.Traces["n1"].Inside[0].Sockets = nil
-		}, blocked, says("when it last tried, container proxy holds")},
+		}, blocked, says("when it last tried, container proxy held")},
 		{"its container was not named", pod, func(c *stage.Cluster) {
 			sidecarConflict(c)
 			c.Traces["n1"].PodFailures[0].Owner.ContainerID = ""
@@ -56,6 +64,22 @@ func TestWhyInsideAPod(t *testing.T) {
 			f := c.FailInside(web, "0.0.0.0:8080", stage.Socket("0.0.0.0:8080", stage.Sidecar(web, "proxy")))
 			f.Owner.PID, f.MovedOn, f.MovedTo = 7, true, 8081
 		}, "free, n1 free", nil},
+		{"it retries, in a pod that seems well", pod, func(c *stage.Cluster) {
+			web := c.Pod("web", "n1")
+			c.FailInside(web, "0.0.0.0:8080", stage.Socket("0.0.0.0:8080", stage.Sidecar(web, "proxy")))
+			c.Traces["n1"].Containers = []port.ContainerName{{ID: "run-of-web-n1", Name: "main"}, {ID: "run-of-proxy", Name: "proxy"}}
+			web.Containers = nil
+		}, blocked, both},
+		{"it died once, under a wrapper", pod, func(c *stage.Cluster) {
+			web := c.Pod("web", "n1")
+			f := c.FailInside(web, "0.0.0.0:8080", stage.Socket("0.0.0.0:8080", stage.Sidecar(web, "proxy")))
+			f.Count, f.Last = 1, stage.Now.Add(-time.Minute)
+		}, "free, n1 free", says("But pod apps/web-n1 (container main) failed to bind", "container proxy holds")},
+		{"restarted from outside", pod, func(c *stage.Cluster) {
+			web := stage.Crash(c.Pod("web", "n1"))
+			upFor(web, time.Second)
+			web.Containers[0].ExitCode = 143
+		}, "free, n1 free", nil},
 		{"no bind failed", pod, func(c *stage.Cluster) { c.LookInside(stage.Crash(c.Pod("web", "n1"))) },
 			"not-ports, n1 not-ports[other]", says("None of its binds", "kubectl logs --previous -n apps web-n1 -c main")},
 		{"up for a moment, for a cause not seen", pod, func(c *stage.Cluster) { upFor(stage.Crash(c.Pod("web", "n1")), time.Second) },
@@ -69,13 +93,26 @@ func TestWhyUnit(t *testing.T) {
 			c.Serve(c.HostPod("squatter", "n2", 2379))
 			c.FailAs("n2", "127.0.0.1:2379", stage.Unit("etcd"))
 			c.Listen("n1", "127.0.0.1:2379", stage.Unit("etcd"))
-		}, "blocked, n1 free, n2 blocked[bind]", says("pod apps/squatter-n2", "systemctl restart etcd.service", "for 15m")},
+		}, "blocked, n1 free, n2 blocked[bind]", says("pod apps/squatter-n2", "systemctl restart etcd.service", "15m after its last try")},
 		{"behind a hostPort", "unit/nginx.service", func(c *stage.Cluster) {
 			c.Listen("n1", "0.0.0.0:80", stage.Unit("nginx"))
 			c.Serve(c.Pod("web", "n1", 80))
 		}, "blocked, n1 blocked[capture]", says("pod apps/web-n1")},
 		{"on an address that the node lacks", "unit/etcd", func(c *stage.Cluster) { c.FailAs("n1", "198.51.100.1:2379", stage.Unit("etcd")) },
 			"not-ports, n1 not-ports[other]", says("no address of the node")},
+		{"dead under a wrapper", "unit/etcd", func(c *stage.Cluster) {
+			c.Listen("n1", "0.0.0.0:2379", stage.Unit("other"))
+			f := c.FailAs("n1", "0.0.0.0:2379", stage.Unit("etcd"))
+			f.Count, f.UnitSince = 1, stage.Now.Add(-time.Hour)
+		}, "blocked, n1 blocked[bind]", says("other.service holds")},
+		{"someone's command in it", "unit/cron", func(c *stage.Cluster) {
+			c.Listen("n1", "0.0.0.0:2379", stage.Unit("other"))
+			c.FailAs("n1", "0.0.0.0:2379", port.Owner{Unit: "cron.service", Process: "nc"})
+		}, "free, n1 free", says("process nc, which is taken for someone's command")},
+		{"its holder is told", "pod/squatter-n1", func(c *stage.Cluster) {
+			c.Listen("n1", "0.0.0.0:2379", stage.Of(c.HostPod("squatter", "n1")))
+			c.FailAs("n1", "0.0.0.0:2379", stage.Unit("etcd"))
+		}, "free, n1 free", says("But etcd.service cannot bind")},
 		{"well", "unit/etcd", func(c *stage.Cluster) { c.Listen("n1", "0.0.0.0:2379", stage.Unit("etcd")) }, "free, n1 free", says("2379/TCP")},
 		{"well, beside a silent node", "unit/etcd", func(c *stage.Cluster) {
 			c.Listen("n1", "0.0.0.0:2379", stage.Unit("etcd"))
@@ -112,6 +149,19 @@ func TestAPastedErrorLeadsWithItsVictim(t *testing.T) {
 			c.FailAs("n1", "0.0.0.0:8080", port.Owner{Process: "nc"})
 			c.Snapshots["n1"].Sockets = nil
 		}, "free, n1 free", says("the port is free now", "jenkins.service")},
+		{"by its program", "admin: listen tcp :8080: bind: address already in use", func(c *stage.Cluster) {
+			onHost(c)
+			c.FailAs("n1", "0.0.0.0:8080", stage.Unit("admin")).Last = stage.Now.Add(-time.Minute)
+		}, "blocked, n1 blocked[bind]", says("admin.service cannot bind")},
+		{"another program's", "admin: " + line, onHost, "blocked, n2 blocked[bind]", says(`seems to be from "admin"`)},
+		{"another node's", "Mar 01 03:00:00 n1 api[7]: " + line, onHost, "blocked, n1 blocked[bind scheduling]", says("this assumes")},
+		{"no match, on one node's address", "listen tcp 192.0.2.2:8080: bind: address already in use", func(c *stage.Cluster) {
+			c.Listen("n1", "0.0.0.0:8080", stage.Unit("jenkins"))
+		}, "free, n2 free", nil},
+		{"on an address that is missing too", "listen tcp 10.9.9.9:8080: bind: cannot assign requested address", func(c *stage.Cluster) {
+			c.Listen("n1", "0.0.0.0:8080", stage.Unit("jenkins"))
+			c.Fail(stage.Crash(c.HostPod("api", "n1")), "10.9.9.9:8080")
+		}, "blocked, n1 blocked[bind]", says("10.9.9.9 is no address of the node now, and jenkins", "First see that the node has")},
 		{"no match", line, func(c *stage.Cluster) { c.Listen("n1", "0.0.0.0:8080", stage.Unit("jenkins")) },
 			"blocked, n1 blocked[bind], n2 free", says("this assumes")},
 		{"no match, and a pod that fails on its claim", line, func(c *stage.Cluster) {
@@ -184,6 +234,10 @@ func TestWhyTakesThePortFromTheLog(t *testing.T) {
 			offHost(c)
 			clear(c.Traces)
 		}, named, "blocked, n1 blocked[bind]", says("the holder is container proxy, or the program itself")},
+		"the log goes on": {func(c *stage.Cluster) { stage.Crash(c.Pod("web", "n1")) }, query.Logged{Places: named.Places, GoesOn: true},
+			"unknown, n1 unknown", says("not the last thing")},
+		"the log was not read":   {offHost, query.Logged{Unread: true}, "unknown, n1 unknown", says("were not seen")},
+		"a Unix socket":          {offHost, query.Logged{UnixSocket: true}, "not-ports, n1 not-ports[other]", says("about a Unix socket")},
 		"it is alone in its pod": {func(c *stage.Cluster) { stage.Crash(c.Pod("web", "n1")) }, named, "blocked, n1 blocked[bind]", says("collides with itself")},
 	} {
 		t.Run(name, func(t *testing.T) {

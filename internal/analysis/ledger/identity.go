@@ -121,6 +121,7 @@ func (n *Node) identifyPod(owner port.Owner) Identity {
 	for _, pod := range n.Pods {
 		if pod.HasUID(owner.PodUID) {
 			name, gone, listed := containerOf(pod, owner.ContainerID)
+			name = cmp.Or(n.tracedName(owner.ContainerID), name)
 			id = Identity{Who: PodOwner(pod, name), Pod: pod, Orphaned: n.ClaimsKnown && (gone || pod.Finished()), unlisted: !listed}
 			break
 		}
@@ -131,6 +132,16 @@ func (n *Node) identifyPod(owner port.Owner) Identity {
 	}
 	id.Who.Process, id.Who.PID = owner.Process, owner.PID
 	return id
+}
+
+// tracedName is what the node calls a container, if a trace has told.
+func (n *Node) tracedName(id string) string {
+	if trace := n.Traces[n.Object.Name]; trace != nil {
+		if at := slices.IndexFunc(trace.Containers, func(c port.ContainerName) bool { return c.ID == id }); at >= 0 {
+			return trace.Containers[at].Name
+		}
+	}
+	return ""
 }
 
 // containerOf names the container that has an id, and says whether that run of it has ended.

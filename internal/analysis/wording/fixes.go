@@ -229,7 +229,8 @@ var (
 	NoFixNeeded = define("no-fix-needed", "None is needed. Keep pods off this port.")
 	DeclarePort = define("declare-port", "Add {containerPort: ${port}, protocol: ${protocol}} to the ports of ${workload}, "+
 		"so that the scheduler keeps other pods off it.")
-	Accept       = define("accept", "Keep "+accept)
-	AcceptRange  = define("accept-range", "If the range is meant, keep pods off it, and accept it with `portdrift drift -o expected`.")
-	StopOrAccept = define("stop-or-accept", "Stop it if it is not needed. Otherwise keep "+accept)
+	PortsAreFixed = define("ports-are-fixed", "That takes a new pod, since a pod's ports cannot be changed.")
+	Accept        = define("accept", "Keep "+accept)
+	AcceptRange   = define("accept-range", "If the range is meant, keep pods off it, and accept it with `portdrift drift -o expected`.")
+	StopOrAccept  = define("stop-or-accept", "Stop it if it is not needed. Otherwise keep "+accept)
 )

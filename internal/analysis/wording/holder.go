@@ -2,6 +2,7 @@ package wording
 
 import (
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/portdrift/portdrift/internal/analysis/ledger"
@@ -16,6 +17,8 @@ var (
 	leftByPod       = define("left-by-pod", "process ${process}, left by the deleted pod ${bare-name},")
 
 	listens        = define("listens", "${part} holds ${places}")
+	listened       = define("listened", "${part} held ${places}")
+	connectedOut   = define("connected-out", "${part} held ${places} as the source of a connection to ${part 1}")
 	activated      = define("socket-activated", "${part} holds ${places} through systemd socket activation")
 	boundOnly      = define("bound-only", "${part} holds ${places} with a socket that is bound and never listens")
 	connectsOut    = define("connects-out", "${part} holds ${places} as the source of a connection to ${part 1}")
@@ -94,6 +97,22 @@ func AllHold(sockets []ledger.Socket) report.Reason {
 		all.Parts = append(all.Parts, Holds(group...))
 	}
 	return all
+}
+
+// InThePast turns what Holds or AllHold says into what was so.
+func InThePast(r report.Reason) report.Reason {
+	switch r.Code {
+	case listens.Code, activated.Code, boundOnly.Code:
+		r.Code = listened.Code
+	case connectsOut.Code:
+		r.Code = connectedOut.Code
+	case Clauses.Code:
+		r.Parts = slices.Clone(r.Parts)
+		for i, part := range r.Parts {
+			r.Parts[i] = InThePast(part)
+		}
+	}
+	return r
 }
 
 // Claimant names a pod whose claim is in another's way, with what that means for waiting.

@@ -63,7 +63,7 @@ func (a Audience) whole(r *report.Reason, verb string) string {
 	case "clauses":
 		return strings.Join(each(r.Parts, a.Say), "; ")
 	case "sentences":
-		return strings.Join(each(r.Parts, a.Say), " ")
+		return joinSentences(each(r.Parts, a.Say))
 	case "chain":
 		return r.Details().Chain
 	case "shell-chain":
@@ -77,6 +77,16 @@ func (a Audience) whole(r *report.Reason, verb string) string {
 	default:
 		return ""
 	}
+}
+
+// joinSentences gives a full stop to one that ends in a command, so that the next does not read as its second step.
+func joinSentences(sentences []string) string {
+	for i := range max(0, len(sentences)-1) {
+		if strings.HasSuffix(sentences[i], "`") {
+			sentences[i] += "."
+		}
+	}
+	return strings.Join(sentences, " ")
 }
 
 // each words the items, and leaves out repeats and empty texts.

@@ -8,28 +8,36 @@ var (
 		"end it on the node: `kill ${pid}`. Otherwise have the unit bind the port once.")
 )
 
+// A bind that has two things against it.
+var (
+	AddrMissingAnd = define("address-missing-and", "${addr} is no address of the node now, and ${part}")
+	AddrFirst      = define("address-first", "First see that the node has ${addr}, unless the program adds it or may bind any address: "+
+		"freeing the port alone will not help. Then, as for the holder: ${part}")
+)
+
 const restartUnit = "`systemctl reset-failed ${shell-unit}; systemctl restart ${shell-unit}`"
 
 // A host daemon that cannot bind.
 var (
-	ThenRestartUnit   = define("then-restart-unit", "Once the port is free, run on the node: "+restartUnit+".")
+	ThenRestartUnit   = define("then-restart-unit", "The last step, on the node, is "+restartUnit+".")
 	ThenRestartSocket = define("then-restart-socket",
 		"systemd made that bind for a .socket unit, which `systemctl list-units --failed --type=socket` names. Restart it afterwards.")
 	PortIsFreeNow   = define("port-is-free-now", "Nothing holds the port now.")
 	RestartFreedPod = define("restart-freed-pod", "The port is free now, so restart the pod: ${part}.")
-	StaysAVictim    = define("stays-a-victim", "If it does not try again, this is a finding for ${age} after its last try.")
+	StaysAVictim    = define("stays-a-victim", "The finding ends when it has its port, or ${age} after its last try.")
 )
 
 // Answers about a unit.
 var (
 	UnitHolds         = define("unit-holds", "${party} holds its ports (${keys}) on ${nodes}")
-	UnitIsWell        = define("unit-is-well", "${party} suffers from no failed bind on ${nodes}, and holds no port")
+	UnitIsWell        = define("unit-is-well", "${party} holds no port on ${nodes}")
+	ButFailed         = define("but-failed", "But ${part}.")
+	ByACommand        = define("by-a-command", "${part}. That was process ${process}, which is taken for someone's command")
 	UnitNotSeen       = define("unit-not-seen", "no agent sees a port or a failed bind of ${party}")
 	UnitMayHaveFailed = define("unit-may-have-failed", "A failed bind is known only if the node's agent was watching, and for ${age} "+
 		"once the process has ended.")
 	SimilarUnits = define("similar-units", "Units with a like name: ${names}.")
-	PipeJournal  = define("pipe-journal", "If it fails, pipe its log in, which may name the port. On its node: "+
-		"`journalctl -n 200 -u ${shell-unit} | portdrift why - --local`")
+	PipeJournal  = define("pipe-journal", "If it fails, `journalctl -n 50 -u ${shell-unit}` on its node shows its error. Ask again with that line in place of the unit.")
 )
 
 // A conflict in a pod's own network.
@@ -51,6 +59,7 @@ var (
 	NoBindFailedInPod = define("no-bind-failed-in-pod", "None of its binds in the pod's own network failed.")
 	PodBindsUnseen    = define("pod-binds-unseen", "failed binds in the pod's own network were not seen")
 	InsideUnseen      = define("inside-unseen", "no agent looked into the pod's own network")
+	FailedAndEnded    = define("failed-and-ended", "But ${part}, since ${part 1}. That was process ${process}, which has ended.")
 	UpBetweenCrashes  = define("up-between-crashes", "Container ${container} has been up for only ${age}, and its last run failed.")
 )
 
@@ -63,6 +72,8 @@ var (
 	HolderGoneOrItself = define("holder-gone-or-itself", "The holder has gone, or the program binds the port twice. Its next run will tell.")
 	LoggedPortless     = define("logged-portless", "the log of container ${container} has a bind error that names no port")
 	AskAboutItsPort    = define("ask-about-its-port", "Find the port in the program's settings, and ask about it: portdrift why PORT --node ${shell-nodes}")
+	LoggedEarlier      = define("logged-earlier", "${part}, but that is not the last thing in it, and no holder was seen")
+	LoggedUnixSocket   = define("logged-unix-socket", "the log of container ${container} has a bind error about a Unix socket, which is no port")
 	LogIsClean         = define("log-is-clean", "The end of the log of container ${container} has no bind error.")
 )
 
@@ -70,6 +81,7 @@ var (
 var (
 	FailedEarlier = define("failed-earlier", "${part}, and the port is free now. At that time, ${part 1}")
 	AlsoFits      = define("also-fits", "The error also fits: on ${nodes}, ${part}.")
+	NamesAnother  = define("names-another", "The error seems to be from ${quoted}, and no program of that name was seen to fail like that. So this may be another victim than yours.")
 	MoreFit       = define("more-fit", "It fits ${count:more-failed-bind}.")
 	AssumesHost   = define("assumes-host", "No agent remembers a failed bind that fits this error. So this assumes that it came from a host "+
 		"process or a pod on the host network, on any node shown. For an ordinary pod the holder is inside that pod: ask `portdrift why pod/NAME`.")

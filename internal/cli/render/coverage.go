@@ -25,6 +25,8 @@ const (
 	NoAggregator
 	// NoAnswer means that it is forbidden or cannot be reached.
 	NoAnswer
+	// OwnNamespace means that the caller may read neither it nor the whole cluster.
+	OwnNamespace
 	// Inspected means that the nodes were read through the API server.
 	Inspected
 )
@@ -89,6 +91,8 @@ func (p *Page) howToSee(coverage report.Coverage) string {
 	case p.Bypass == Inspected:
 	case p.Bypass == FromFiles:
 		return "leave out --from, or " + runLocal
+	case p.Bypass == OwnNamespace:
+		return "have someone who may read the whole cluster ask the same, with --inspect if no aggregator answers."
 	case p.Bypass == NoAggregator:
 		return "install portdrift's Helm chart or get its pods running (" + listPods + "), or " + orElse
 	case p.Bypass == NoAnswer:

@@ -66,7 +66,10 @@ type logParser struct {
 	// folded is a scheduling message that may go on in the next line, as in `kubectl get -o yaml`.
 	folded string
 	// sinceCall counts down the lines in which a bare errno belongs to a call of bind, as in a traceback.
-	sinceCall  int
+	sinceCall int
+	// printer is that of the first bind error, once sawError is set.
+	printer    query.Printer
+	sawError   bool
 	repeats    repeats
 	neighbours neighbours
 }
@@ -99,6 +102,12 @@ func (fs *failures) target() Target {
 }
 
 func (p *logParser) target() (Target, error) {
+	target, err := p.bestTarget()
+	target.Printer = p.printer
+	return target, err
+}
+
+func (p *logParser) bestTarget() (Target, error) {
 	p.settle()
 	switch {
 	case p.named.found:
@@ -168,6 +177,9 @@ func (p *logParser) take(found parsed, line, part, lower string) {
 		if cause := causeOf(lower); !f.failed && cause != unstated {
 			f = failure{failed: true, cause: cause}
 		}
+	}
+	if f.failed && !p.sawError {
+		p.sawError, p.printer = true, printerOf(part)
 	}
 	if f.cause == unstated && (f.failed || strings.Contains(lower, ".bind(")) {
 		p.sinceCall = maxCallToCause

@@ -21,6 +21,8 @@ type Target struct {
 	Portless bool
 	UnixPath string
 	Origin   query.Origin
+	// Printer is that of the first error.
+	Printer query.Printer
 	// Unit is the full name of a systemd unit.
 	Unit string
 	// Object has no Namespace.

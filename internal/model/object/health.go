@@ -61,6 +61,16 @@ func (c *Container) Recovered(now time.Time) bool {
 	return c.State == Running && c.Ready && (c.LastRun == nil || now.Sub(c.Started) > c.LastRun.Ended.Sub(c.LastRun.Started)+margin)
 }
 
+// WasRestarted reports whether a container is ready again after a run that was long, or that a signal from outside ended.
+func (c *Container) WasRestarted() bool {
+	const killed, terminated = 128 + 9, 128 + 15
+	if c.State != Running || !c.Ready || c.LastRun == nil || c.LastRun.Reason == "OOMKilled" {
+		return false
+	}
+	return c.ExitCode == killed || c.ExitCode == terminated || c.ExitCode == 0 && c.Restarts == 1 ||
+		c.LastRun.Ended.Sub(c.LastRun.Started) >= StableAfter
+}
+
 // RanSince reports whether an agent that has watched since then would remember the container's failed binds: those of its
 // last run if it is failing, and otherwise those of its present one. The container may be nil.
 func (c *Container) RanSince(since, now time.Time) bool {

@@ -6,6 +6,8 @@ const (
 	MaxPodFailures, MaxFailuresOfPod = 128, 8
 	// MaxInsideSockets is the limit on the sockets of a PodInside.
 	MaxInsideSockets = 128
+	// MaxContainerNames is the limit on a Trace's Containers.
+	MaxContainerNames = 512
 )
 
 // PodInside is what holds ports in one pod's own network namespace. It is in no ledger of the node.
@@ -17,3 +19,6 @@ type PodInside struct {
 	// failed to bind.
 	Sockets []Socket
 }
+
+// ContainerName is what one run of a container is called in its pod.
+type ContainerName struct{ ID, Name string }

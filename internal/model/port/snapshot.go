@@ -99,6 +99,12 @@ func (n Network) IsEphemeral(number uint16) bool {
 	return n.Ephemeral.Contains(number) && !n.Reserved.Contains(number)
 }
 
+// Lacks reports whether an address is known to be none that a program can bind there, unless it may bind any.
+func (n Network) Lacks(addr netip.Addr) bool {
+	return addr.IsValid() && !addr.IsUnspecified() && !addr.IsLoopback() && !addr.IsMulticast() &&
+		(addr.Is4() || !addr.IsLinkLocalUnicast()) && len(n.Addrs) > 0 && !slices.Contains(n.Addrs, addr)
+}
+
 // Probe is every socket on some ports, in every state and of every protocol. It leaves out
 // connections accepted by a listener that is still there, and may leave out listeners that the snapshot has in blocks.
 type Probe struct {

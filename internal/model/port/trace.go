@@ -68,6 +68,8 @@ type Trace struct {
 	Inside []PodInside
 	// PodFailures are the failed binds in pods' own network namespaces: those on FailedOn, and all of the pods in Inside.
 	PodFailures []FailedBind
+	// Containers names the owners in those two, as far as the node knows them.
+	Containers []ContainerName
 	// PodBindsSince is the time from which PodFailures lacks none. It is zero where those binds are not watched.
 	PodBindsSince time.Time
 }

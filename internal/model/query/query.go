@@ -114,6 +114,22 @@ type Logged struct {
 	// Denied means that the errors were those of permission, and Portless that there was one that names no port.
 	Denied   bool `json:"denied,omitempty"`
 	Portless bool `json:"portless,omitempty"`
+	// UnixSocket means that the error is about one, and GoesOn that the log does not end with its error.
+	UnixSocket bool `json:"unixSocket,omitempty"`
+	GoesOn     bool `json:"goesOn,omitempty"`
+	// Unread means that the caller could not read it.
+	Unread bool `json:"unread,omitempty"`
+}
+
+// IsClean reports whether the log was read, and has no bind error.
+func (l Logged) IsClean() bool {
+	return !l.Unread && !l.Portless && !l.UnixSocket && len(l.Places) == 0
+}
+
+// Printer is who a pasted error says that it is from. Either part may be empty, or a word that only looks like a name.
+type Printer struct {
+	Host    string `json:"host,omitempty"`
+	Program string `json:"program,omitempty"`
 }
 
 // Why asks about one of Places, Portless, Object, Unit and Scheduling.
@@ -123,8 +139,9 @@ type Why struct {
 	// Pasted means that the places come from a bind error, so that a bind did fail somewhere.
 	Pasted bool `json:"pasted,omitempty"`
 	// Portless stands for a pasted bind error that names no port.
-	Portless bool   `json:"portless,omitempty"`
-	Origin   Origin `json:"origin,omitempty"`
+	Portless bool    `json:"portless,omitempty"`
+	Origin   Origin  `json:"origin,omitempty"`
+	Printer  Printer `json:"printer,omitzero"`
 	// Unit is the full name of a systemd unit.
 	Unit string `json:"unit,omitempty"`
 	// Logged is what the caller read in the logs that an earlier answer asked for.

@@ -1566,8 +1566,10 @@ type TraceResult struct {
 	PodFailures []*FailedBind `protobuf:"bytes,8,rep,name=pod_failures,json=podFailures,proto3" json:"pod_failures,omitempty"`
 	// Since when those lack none. Unset where they are not watched.
 	PodBindsAgeMillis *uint64 `protobuf:"varint,9,opt,name=pod_binds_age_millis,json=podBindsAgeMillis,proto3,oneof" json:"pod_binds_age_millis,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// Those of the owners in pods' own network namespaces.
+	Containers    []*ContainerName `protobuf:"bytes,10,rep,name=containers,proto3" json:"containers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TraceResult) Reset() {
@@ -1663,6 +1665,66 @@ func (x *TraceResult) GetPodBindsAgeMillis() uint64 {
 	return 0
 }
 
+func (x *TraceResult) GetContainers() []*ContainerName {
+	if x != nil {
+		return x.Containers
+	}
+	return nil
+}
+
+// ContainerName is what one run of a container is called in its pod.
+type ContainerName struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ContainerName) Reset() {
+	*x = ContainerName{}
+	mi := &file_portdrift_v1_agent_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ContainerName) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ContainerName) ProtoMessage() {}
+
+func (x *ContainerName) ProtoReflect() protoreflect.Message {
+	mi := &file_portdrift_v1_agent_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ContainerName.ProtoReflect.Descriptor instead.
+func (*ContainerName) Descriptor() ([]byte, []int) {
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *ContainerName) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *ContainerName) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
 // PodInside is what holds the ports in question in one pod's own network namespace.
 type PodInside struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1676,7 +1738,7 @@ type PodInside struct {
 
 func (x *PodInside) Reset() {
 	*x = PodInside{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[13]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1688,7 +1750,7 @@ func (x *PodInside) String() string {
 func (*PodInside) ProtoMessage() {}
 
 func (x *PodInside) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[13]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1701,7 +1763,7 @@ func (x *PodInside) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodInside.ProtoReflect.Descriptor instead.
 func (*PodInside) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{13}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *PodInside) GetUid() string {
@@ -1736,7 +1798,7 @@ type Destination struct {
 
 func (x *Destination) Reset() {
 	*x = Destination{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[14]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1748,7 +1810,7 @@ func (x *Destination) String() string {
 func (*Destination) ProtoMessage() {}
 
 func (x *Destination) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[14]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1761,7 +1823,7 @@ func (x *Destination) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Destination.ProtoReflect.Descriptor instead.
 func (*Destination) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{14}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Destination) GetProtocol() Protocol {
@@ -1805,7 +1867,7 @@ type Path struct {
 
 func (x *Path) Reset() {
 	*x = Path{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[15]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1817,7 +1879,7 @@ func (x *Path) String() string {
 func (*Path) ProtoMessage() {}
 
 func (x *Path) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[15]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1830,7 +1892,7 @@ func (x *Path) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Path.ProtoReflect.Descriptor instead.
 func (*Path) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{15}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Path) GetDestination() *Destination {
@@ -1911,7 +1973,7 @@ type Branch struct {
 
 func (x *Branch) Reset() {
 	*x = Branch{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[16]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1923,7 +1985,7 @@ func (x *Branch) String() string {
 func (*Branch) ProtoMessage() {}
 
 func (x *Branch) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[16]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1936,7 +1998,7 @@ func (x *Branch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Branch.ProtoReflect.Descriptor instead.
 func (*Branch) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{16}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Branch) GetIpv4Sources() []byte {
@@ -2066,7 +2128,7 @@ type Rule struct {
 
 func (x *Rule) Reset() {
 	*x = Rule{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[17]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2078,7 +2140,7 @@ func (x *Rule) String() string {
 func (*Rule) ProtoMessage() {}
 
 func (x *Rule) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[17]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2091,7 +2153,7 @@ func (x *Rule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rule.ProtoReflect.Descriptor instead.
 func (*Rule) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{17}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Rule) GetStore() Store {
@@ -2148,7 +2210,7 @@ type Flows struct {
 
 func (x *Flows) Reset() {
 	*x = Flows{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[18]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2160,7 +2222,7 @@ func (x *Flows) String() string {
 func (*Flows) ProtoMessage() {}
 
 func (x *Flows) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[18]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2173,7 +2235,7 @@ func (x *Flows) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Flows.ProtoReflect.Descriptor instead.
 func (*Flows) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{18}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Flows) GetDestination() *Destination {
@@ -2214,7 +2276,7 @@ type PodPort struct {
 
 func (x *PodPort) Reset() {
 	*x = PodPort{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[19]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2226,7 +2288,7 @@ func (x *PodPort) String() string {
 func (*PodPort) ProtoMessage() {}
 
 func (x *PodPort) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[19]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2239,7 +2301,7 @@ func (x *PodPort) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodPort.ProtoReflect.Descriptor instead.
 func (*PodPort) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{19}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *PodPort) GetDestination() *Destination {
@@ -2285,7 +2347,7 @@ type TokenRequest struct {
 
 func (x *TokenRequest) Reset() {
 	*x = TokenRequest{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[20]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2297,7 +2359,7 @@ func (x *TokenRequest) String() string {
 func (*TokenRequest) ProtoMessage() {}
 
 func (x *TokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[20]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2310,7 +2372,7 @@ func (x *TokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenRequest.ProtoReflect.Descriptor instead.
 func (*TokenRequest) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{20}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{21}
 }
 
 type Socket struct {
@@ -2333,7 +2395,7 @@ type Socket struct {
 
 func (x *Socket) Reset() {
 	*x = Socket{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[21]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2345,7 +2407,7 @@ func (x *Socket) String() string {
 func (*Socket) ProtoMessage() {}
 
 func (x *Socket) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[21]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2358,7 +2420,7 @@ func (x *Socket) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Socket.ProtoReflect.Descriptor instead.
 func (*Socket) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{21}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Socket) GetProtocol() Protocol {
@@ -2464,7 +2526,7 @@ type Owner struct {
 
 func (x *Owner) Reset() {
 	*x = Owner{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[22]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2476,7 +2538,7 @@ func (x *Owner) String() string {
 func (*Owner) ProtoMessage() {}
 
 func (x *Owner) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[22]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2489,7 +2551,7 @@ func (x *Owner) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Owner.ProtoReflect.Descriptor instead.
 func (*Owner) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{22}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Owner) GetPid() int32 {
@@ -2596,7 +2658,7 @@ type Forward struct {
 
 func (x *Forward) Reset() {
 	*x = Forward{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[23]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2608,7 +2670,7 @@ func (x *Forward) String() string {
 func (*Forward) ProtoMessage() {}
 
 func (x *Forward) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[23]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2621,7 +2683,7 @@ func (x *Forward) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Forward.ProtoReflect.Descriptor instead.
 func (*Forward) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{23}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Forward) GetProtocol() Protocol {
@@ -2772,7 +2834,7 @@ type FailedBind struct {
 
 func (x *FailedBind) Reset() {
 	*x = FailedBind{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[24]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2784,7 +2846,7 @@ func (x *FailedBind) String() string {
 func (*FailedBind) ProtoMessage() {}
 
 func (x *FailedBind) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[24]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2797,7 +2859,7 @@ func (x *FailedBind) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FailedBind.ProtoReflect.Descriptor instead.
 func (*FailedBind) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{24}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *FailedBind) GetProtocol() Protocol {
@@ -2917,7 +2979,7 @@ type Network struct {
 
 func (x *Network) Reset() {
 	*x = Network{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[25]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2929,7 +2991,7 @@ func (x *Network) String() string {
 func (*Network) ProtoMessage() {}
 
 func (x *Network) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[25]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2942,7 +3004,7 @@ func (x *Network) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Network.ProtoReflect.Descriptor instead.
 func (*Network) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{25}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Network) GetAddresses() [][]byte {
@@ -2983,7 +3045,7 @@ type Endpoint struct {
 
 func (x *Endpoint) Reset() {
 	*x = Endpoint{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[26]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2995,7 +3057,7 @@ func (x *Endpoint) String() string {
 func (*Endpoint) ProtoMessage() {}
 
 func (x *Endpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[26]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3008,7 +3070,7 @@ func (x *Endpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Endpoint.ProtoReflect.Descriptor instead.
 func (*Endpoint) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{26}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Endpoint) GetAddress() []byte {
@@ -3035,7 +3097,7 @@ type PortRange struct {
 
 func (x *PortRange) Reset() {
 	*x = PortRange{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[27]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3047,7 +3109,7 @@ func (x *PortRange) String() string {
 func (*PortRange) ProtoMessage() {}
 
 func (x *PortRange) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[27]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3060,7 +3122,7 @@ func (x *PortRange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PortRange.ProtoReflect.Descriptor instead.
 func (*PortRange) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{27}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *PortRange) GetFrom() uint32 {
@@ -3087,7 +3149,7 @@ type Gap struct {
 
 func (x *Gap) Reset() {
 	*x = Gap{}
-	mi := &file_portdrift_v1_agent_proto_msgTypes[28]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3099,7 +3161,7 @@ func (x *Gap) String() string {
 func (*Gap) ProtoMessage() {}
 
 func (x *Gap) ProtoReflect() protoreflect.Message {
-	mi := &file_portdrift_v1_agent_proto_msgTypes[28]
+	mi := &file_portdrift_v1_agent_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3112,7 +3174,7 @@ func (x *Gap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gap.ProtoReflect.Descriptor instead.
 func (*Gap) Descriptor() ([]byte, []int) {
-	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{28}
+	return file_portdrift_v1_agent_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Gap) GetSource() Source {
@@ -3202,7 +3264,7 @@ const file_portdrift_v1_agent_proto_rawDesc = "" +
 	"\tfailed_on\x18\a \x03(\v2\x17.portdrift.v1.PortRangeR\bfailedOn\"Z\n" +
 	"\aRelayed\x12;\n" +
 	"\vdestination\x18\x01 \x01(\v2\x19.portdrift.v1.DestinationR\vdestination\x12\x12\n" +
-	"\x04peer\x18\x02 \x01(\fR\x04peer\"\x90\x03\n" +
+	"\x04peer\x18\x02 \x01(\fR\x04peer\"\xcd\x03\n" +
 	"\vTraceResult\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12(\n" +
 	"\x05paths\x18\x02 \x03(\v2\x12.portdrift.v1.PathR\x05paths\x12)\n" +
@@ -3212,8 +3274,15 @@ const file_portdrift_v1_agent_proto_rawDesc = "" +
 	"\bflow_gap\x18\x06 \x01(\tR\aflowGap\x12/\n" +
 	"\x06inside\x18\a \x03(\v2\x17.portdrift.v1.PodInsideR\x06inside\x12;\n" +
 	"\fpod_failures\x18\b \x03(\v2\x18.portdrift.v1.FailedBindR\vpodFailures\x124\n" +
-	"\x14pod_binds_age_millis\x18\t \x01(\x04H\x00R\x11podBindsAgeMillis\x88\x01\x01B\x17\n" +
-	"\x15_pod_binds_age_millis\"_\n" +
+	"\x14pod_binds_age_millis\x18\t \x01(\x04H\x00R\x11podBindsAgeMillis\x88\x01\x01\x12;\n" +
+	"\n" +
+	"containers\x18\n" +
+	" \x03(\v2\x1b.portdrift.v1.ContainerNameR\n" +
+	"containersB\x17\n" +
+	"\x15_pod_binds_age_millis\"3\n" +
+	"\rContainerName\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"_\n" +
 	"\tPodInside\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x10\n" +
 	"\x03gap\x18\x02 \x01(\tR\x03gap\x12.\n" +
@@ -3432,7 +3501,7 @@ func file_portdrift_v1_agent_proto_rawDescGZIP() []byte {
 }
 
 var file_portdrift_v1_agent_proto_enumTypes = make([]protoimpl.EnumInfo, 10)
-var file_portdrift_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_portdrift_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_portdrift_v1_agent_proto_goTypes = []any{
 	(Protocol)(0),           // 0: portdrift.v1.Protocol
 	(State)(0),              // 1: portdrift.v1.State
@@ -3457,22 +3526,23 @@ var file_portdrift_v1_agent_proto_goTypes = []any{
 	(*TraceRequest)(nil),    // 20: portdrift.v1.TraceRequest
 	(*Relayed)(nil),         // 21: portdrift.v1.Relayed
 	(*TraceResult)(nil),     // 22: portdrift.v1.TraceResult
-	(*PodInside)(nil),       // 23: portdrift.v1.PodInside
-	(*Destination)(nil),     // 24: portdrift.v1.Destination
-	(*Path)(nil),            // 25: portdrift.v1.Path
-	(*Branch)(nil),          // 26: portdrift.v1.Branch
-	(*Rule)(nil),            // 27: portdrift.v1.Rule
-	(*Flows)(nil),           // 28: portdrift.v1.Flows
-	(*PodPort)(nil),         // 29: portdrift.v1.PodPort
-	(*TokenRequest)(nil),    // 30: portdrift.v1.TokenRequest
-	(*Socket)(nil),          // 31: portdrift.v1.Socket
-	(*Owner)(nil),           // 32: portdrift.v1.Owner
-	(*Forward)(nil),         // 33: portdrift.v1.Forward
-	(*FailedBind)(nil),      // 34: portdrift.v1.FailedBind
-	(*Network)(nil),         // 35: portdrift.v1.Network
-	(*Endpoint)(nil),        // 36: portdrift.v1.Endpoint
-	(*PortRange)(nil),       // 37: portdrift.v1.PortRange
-	(*Gap)(nil),             // 38: portdrift.v1.Gap
+	(*ContainerName)(nil),   // 23: portdrift.v1.ContainerName
+	(*PodInside)(nil),       // 24: portdrift.v1.PodInside
+	(*Destination)(nil),     // 25: portdrift.v1.Destination
+	(*Path)(nil),            // 26: portdrift.v1.Path
+	(*Branch)(nil),          // 27: portdrift.v1.Branch
+	(*Rule)(nil),            // 28: portdrift.v1.Rule
+	(*Flows)(nil),           // 29: portdrift.v1.Flows
+	(*PodPort)(nil),         // 30: portdrift.v1.PodPort
+	(*TokenRequest)(nil),    // 31: portdrift.v1.TokenRequest
+	(*Socket)(nil),          // 32: portdrift.v1.Socket
+	(*Owner)(nil),           // 33: portdrift.v1.Owner
+	(*Forward)(nil),         // 34: portdrift.v1.Forward
+	(*FailedBind)(nil),      // 35: portdrift.v1.FailedBind
+	(*Network)(nil),         // 36: portdrift.v1.Network
+	(*Endpoint)(nil),        // 37: portdrift.v1.Endpoint
+	(*PortRange)(nil),       // 38: portdrift.v1.PortRange
+	(*Gap)(nil),             // 39: portdrift.v1.Gap
 }
 var file_portdrift_v1_agent_proto_depIdxs = []int32{
 	12, // 0: portdrift.v1.ReportRequest.snapshot:type_name -> portdrift.v1.Snapshot
@@ -3480,83 +3550,84 @@ var file_portdrift_v1_agent_proto_depIdxs = []int32{
 	19, // 2: portdrift.v1.ReportRequest.probe_result:type_name -> portdrift.v1.ProbeResult
 	22, // 3: portdrift.v1.ReportRequest.trace_result:type_name -> portdrift.v1.TraceResult
 	18, // 4: portdrift.v1.ReportResponse.probe_request:type_name -> portdrift.v1.ProbeRequest
-	30, // 5: portdrift.v1.ReportResponse.token_request:type_name -> portdrift.v1.TokenRequest
+	31, // 5: portdrift.v1.ReportResponse.token_request:type_name -> portdrift.v1.TokenRequest
 	15, // 6: portdrift.v1.ReportResponse.earlier_failures:type_name -> portdrift.v1.EarlierFailures
 	20, // 7: portdrift.v1.ReportResponse.trace_request:type_name -> portdrift.v1.TraceRequest
-	31, // 8: portdrift.v1.Snapshot.sockets:type_name -> portdrift.v1.Socket
-	33, // 9: portdrift.v1.Snapshot.forwards:type_name -> portdrift.v1.Forward
-	34, // 10: portdrift.v1.Snapshot.failed_binds:type_name -> portdrift.v1.FailedBind
-	35, // 11: portdrift.v1.Snapshot.network:type_name -> portdrift.v1.Network
+	32, // 8: portdrift.v1.Snapshot.sockets:type_name -> portdrift.v1.Socket
+	34, // 9: portdrift.v1.Snapshot.forwards:type_name -> portdrift.v1.Forward
+	35, // 10: portdrift.v1.Snapshot.failed_binds:type_name -> portdrift.v1.FailedBind
+	36, // 11: portdrift.v1.Snapshot.network:type_name -> portdrift.v1.Network
 	8,  // 12: portdrift.v1.Snapshot.read:type_name -> portdrift.v1.Source
-	38, // 13: portdrift.v1.Snapshot.gaps:type_name -> portdrift.v1.Gap
+	39, // 13: portdrift.v1.Snapshot.gaps:type_name -> portdrift.v1.Gap
 	16, // 14: portdrift.v1.Snapshot.proxy:type_name -> portdrift.v1.ServiceProxy
 	13, // 15: portdrift.v1.Snapshot.blocks:type_name -> portdrift.v1.Block
 	14, // 16: portdrift.v1.Snapshot.unlisted:type_name -> portdrift.v1.Unlisted
-	31, // 17: portdrift.v1.Block.socket:type_name -> portdrift.v1.Socket
+	32, // 17: portdrift.v1.Block.socket:type_name -> portdrift.v1.Socket
 	0,  // 18: portdrift.v1.Unlisted.protocol:type_name -> portdrift.v1.Protocol
-	34, // 19: portdrift.v1.EarlierFailures.failed_binds:type_name -> portdrift.v1.FailedBind
+	35, // 19: portdrift.v1.EarlierFailures.failed_binds:type_name -> portdrift.v1.FailedBind
 	9,  // 20: portdrift.v1.ServiceProxy.mode:type_name -> portdrift.v1.ProxyMode
-	37, // 21: portdrift.v1.ProbeRequest.ports:type_name -> portdrift.v1.PortRange
-	31, // 22: portdrift.v1.ProbeResult.sockets:type_name -> portdrift.v1.Socket
-	24, // 23: portdrift.v1.TraceRequest.packets:type_name -> portdrift.v1.Destination
-	24, // 24: portdrift.v1.TraceRequest.flows:type_name -> portdrift.v1.Destination
-	24, // 25: portdrift.v1.TraceRequest.pods:type_name -> portdrift.v1.Destination
+	38, // 21: portdrift.v1.ProbeRequest.ports:type_name -> portdrift.v1.PortRange
+	32, // 22: portdrift.v1.ProbeResult.sockets:type_name -> portdrift.v1.Socket
+	25, // 23: portdrift.v1.TraceRequest.packets:type_name -> portdrift.v1.Destination
+	25, // 24: portdrift.v1.TraceRequest.flows:type_name -> portdrift.v1.Destination
+	25, // 25: portdrift.v1.TraceRequest.pods:type_name -> portdrift.v1.Destination
 	21, // 26: portdrift.v1.TraceRequest.relayed:type_name -> portdrift.v1.Relayed
-	37, // 27: portdrift.v1.TraceRequest.failed_on:type_name -> portdrift.v1.PortRange
-	24, // 28: portdrift.v1.Relayed.destination:type_name -> portdrift.v1.Destination
-	25, // 29: portdrift.v1.TraceResult.paths:type_name -> portdrift.v1.Path
-	28, // 30: portdrift.v1.TraceResult.flows:type_name -> portdrift.v1.Flows
-	29, // 31: portdrift.v1.TraceResult.pods:type_name -> portdrift.v1.PodPort
-	23, // 32: portdrift.v1.TraceResult.inside:type_name -> portdrift.v1.PodInside
-	34, // 33: portdrift.v1.TraceResult.pod_failures:type_name -> portdrift.v1.FailedBind
-	31, // 34: portdrift.v1.PodInside.sockets:type_name -> portdrift.v1.Socket
-	0,  // 35: portdrift.v1.Destination.protocol:type_name -> portdrift.v1.Protocol
-	24, // 36: portdrift.v1.Path.destination:type_name -> portdrift.v1.Destination
-	26, // 37: portdrift.v1.Path.branches:type_name -> portdrift.v1.Branch
-	27, // 38: portdrift.v1.Branch.undecided:type_name -> portdrift.v1.Rule
-	27, // 39: portdrift.v1.Branch.nat:type_name -> portdrift.v1.Rule
-	36, // 40: portdrift.v1.Branch.target:type_name -> portdrift.v1.Endpoint
-	5,  // 41: portdrift.v1.Branch.fate:type_name -> portdrift.v1.Fate
-	27, // 42: portdrift.v1.Branch.stop:type_name -> portdrift.v1.Rule
-	6,  // 43: portdrift.v1.Branch.stage:type_name -> portdrift.v1.Stage
-	27, // 44: portdrift.v1.Branch.jump:type_name -> portdrift.v1.Rule
-	27, // 45: portdrift.v1.Branch.untrack:type_name -> portdrift.v1.Rule
-	27, // 46: portdrift.v1.Branch.exempt:type_name -> portdrift.v1.Rule
-	7,  // 47: portdrift.v1.Branch.route:type_name -> portdrift.v1.Route
-	4,  // 48: portdrift.v1.Rule.store:type_name -> portdrift.v1.Store
-	3,  // 49: portdrift.v1.Rule.writer:type_name -> portdrift.v1.Writer
-	24, // 50: portdrift.v1.Flows.destination:type_name -> portdrift.v1.Destination
-	36, // 51: portdrift.v1.Flows.target:type_name -> portdrift.v1.Endpoint
-	24, // 52: portdrift.v1.PodPort.destination:type_name -> portdrift.v1.Destination
-	31, // 53: portdrift.v1.PodPort.listeners:type_name -> portdrift.v1.Socket
-	0,  // 54: portdrift.v1.Socket.protocol:type_name -> portdrift.v1.Protocol
-	36, // 55: portdrift.v1.Socket.local:type_name -> portdrift.v1.Endpoint
-	1,  // 56: portdrift.v1.Socket.state:type_name -> portdrift.v1.State
-	2,  // 57: portdrift.v1.Socket.stack:type_name -> portdrift.v1.Stack
-	36, // 58: portdrift.v1.Socket.peer:type_name -> portdrift.v1.Endpoint
-	32, // 59: portdrift.v1.Socket.owner:type_name -> portdrift.v1.Owner
-	36, // 60: portdrift.v1.Owner.proxy_to:type_name -> portdrift.v1.Endpoint
-	0,  // 61: portdrift.v1.Forward.protocol:type_name -> portdrift.v1.Protocol
-	36, // 62: portdrift.v1.Forward.local:type_name -> portdrift.v1.Endpoint
-	36, // 63: portdrift.v1.Forward.target:type_name -> portdrift.v1.Endpoint
-	3,  // 64: portdrift.v1.Forward.writer:type_name -> portdrift.v1.Writer
-	4,  // 65: portdrift.v1.Forward.store:type_name -> portdrift.v1.Store
-	27, // 66: portdrift.v1.Forward.exempt:type_name -> portdrift.v1.Rule
-	0,  // 67: portdrift.v1.FailedBind.protocol:type_name -> portdrift.v1.Protocol
-	36, // 68: portdrift.v1.FailedBind.local:type_name -> portdrift.v1.Endpoint
-	2,  // 69: portdrift.v1.FailedBind.stack:type_name -> portdrift.v1.Stack
-	32, // 70: portdrift.v1.FailedBind.owner:type_name -> portdrift.v1.Owner
-	31, // 71: portdrift.v1.FailedBind.holders:type_name -> portdrift.v1.Socket
-	37, // 72: portdrift.v1.Network.ephemeral:type_name -> portdrift.v1.PortRange
-	37, // 73: portdrift.v1.Network.reserved:type_name -> portdrift.v1.PortRange
-	8,  // 74: portdrift.v1.Gap.source:type_name -> portdrift.v1.Source
-	10, // 75: portdrift.v1.AgentService.Report:input_type -> portdrift.v1.ReportRequest
-	11, // 76: portdrift.v1.AgentService.Report:output_type -> portdrift.v1.ReportResponse
-	76, // [76:77] is the sub-list for method output_type
-	75, // [75:76] is the sub-list for method input_type
-	75, // [75:75] is the sub-list for extension type_name
-	75, // [75:75] is the sub-list for extension extendee
-	0,  // [0:75] is the sub-list for field type_name
+	38, // 27: portdrift.v1.TraceRequest.failed_on:type_name -> portdrift.v1.PortRange
+	25, // 28: portdrift.v1.Relayed.destination:type_name -> portdrift.v1.Destination
+	26, // 29: portdrift.v1.TraceResult.paths:type_name -> portdrift.v1.Path
+	29, // 30: portdrift.v1.TraceResult.flows:type_name -> portdrift.v1.Flows
+	30, // 31: portdrift.v1.TraceResult.pods:type_name -> portdrift.v1.PodPort
+	24, // 32: portdrift.v1.TraceResult.inside:type_name -> portdrift.v1.PodInside
+	35, // 33: portdrift.v1.TraceResult.pod_failures:type_name -> portdrift.v1.FailedBind
+	23, // 34: portdrift.v1.TraceResult.containers:type_name -> portdrift.v1.ContainerName
+	32, // 35: portdrift.v1.PodInside.sockets:type_name -> portdrift.v1.Socket
+	0,  // 36: portdrift.v1.Destination.protocol:type_name -> portdrift.v1.Protocol
+	25, // 37: portdrift.v1.Path.destination:type_name -> portdrift.v1.Destination
+	27, // 38: portdrift.v1.Path.branches:type_name -> portdrift.v1.Branch
+	28, // 39: portdrift.v1.Branch.undecided:type_name -> portdrift.v1.Rule
+	28, // 40: portdrift.v1.Branch.nat:type_name -> portdrift.v1.Rule
+	37, // 41: portdrift.v1.Branch.target:type_name -> portdrift.v1.Endpoint
+	5,  // 42: portdrift.v1.Branch.fate:type_name -> portdrift.v1.Fate
+	28, // 43: portdrift.v1.Branch.stop:type_name -> portdrift.v1.Rule
+	6,  // 44: portdrift.v1.Branch.stage:type_name -> portdrift.v1.Stage
+	28, // 45: portdrift.v1.Branch.jump:type_name -> portdrift.v1.Rule
+	28, // 46: portdrift.v1.Branch.untrack:type_name -> portdrift.v1.Rule
+	28, // 47: portdrift.v1.Branch.exempt:type_name -> portdrift.v1.Rule
+	7,  // 48: portdrift.v1.Branch.route:type_name -> portdrift.v1.Route
+	4,  // 49: portdrift.v1.Rule.store:type_name -> portdrift.v1.Store
+	3,  // 50: portdrift.v1.Rule.writer:type_name -> portdrift.v1.Writer
+	25, // 51: portdrift.v1.Flows.destination:type_name -> portdrift.v1.Destination
+	37, // 52: portdrift.v1.Flows.target:type_name -> portdrift.v1.Endpoint
+	25, // 53: portdrift.v1.PodPort.destination:type_name -> portdrift.v1.Destination
+	32, // 54: portdrift.v1.PodPort.listeners:type_name -> portdrift.v1.Socket
+	0,  // 55: portdrift.v1.Socket.protocol:type_name -> portdrift.v1.Protocol
+	37, // 56: portdrift.v1.Socket.local:type_name -> portdrift.v1.Endpoint
+	1,  // 57: portdrift.v1.Socket.state:type_name -> portdrift.v1.State
+	2,  // 58: portdrift.v1.Socket.stack:type_name -> portdrift.v1.Stack
+	37, // 59: portdrift.v1.Socket.peer:type_name -> portdrift.v1.Endpoint
+	33, // 60: portdrift.v1.Socket.owner:type_name -> portdrift.v1.Owner
+	37, // 61: portdrift.v1.Owner.proxy_to:type_name -> portdrift.v1.Endpoint
+	0,  // 62: portdrift.v1.Forward.protocol:type_name -> portdrift.v1.Protocol
+	37, // 63: portdrift.v1.Forward.local:type_name -> portdrift.v1.Endpoint
+	37, // 64: portdrift.v1.Forward.target:type_name -> portdrift.v1.Endpoint
+	3,  // 65: portdrift.v1.Forward.writer:type_name -> portdrift.v1.Writer
+	4,  // 66: portdrift.v1.Forward.store:type_name -> portdrift.v1.Store
+	28, // 67: portdrift.v1.Forward.exempt:type_name -> portdrift.v1.Rule
+	0,  // 68: portdrift.v1.FailedBind.protocol:type_name -> portdrift.v1.Protocol
+	37, // 69: portdrift.v1.FailedBind.local:type_name -> portdrift.v1.Endpoint
+	2,  // 70: portdrift.v1.FailedBind.stack:type_name -> portdrift.v1.Stack
+	33, // 71: portdrift.v1.FailedBind.owner:type_name -> portdrift.v1.Owner
+	32, // 72: portdrift.v1.FailedBind.holders:type_name -> portdrift.v1.Socket
+	38, // 73: portdrift.v1.Network.ephemeral:type_name -> portdrift.v1.PortRange
+	38, // 74: portdrift.v1.Network.reserved:type_name -> portdrift.v1.PortRange
+	8,  // 75: portdrift.v1.Gap.source:type_name -> portdrift.v1.Source
+	10, // 76: portdrift.v1.AgentService.Report:input_type -> portdrift.v1.ReportRequest
+	11, // 77: portdrift.v1.AgentService.Report:output_type -> portdrift.v1.ReportResponse
+	77, // [77:78] is the sub-list for method output_type
+	76, // [76:77] is the sub-list for method input_type
+	76, // [76:76] is the sub-list for extension type_name
+	76, // [76:76] is the sub-list for extension extendee
+	0,  // [0:76] is the sub-list for field type_name
 }
 
 func init() { file_portdrift_v1_agent_proto_init() }
@@ -3580,15 +3651,15 @@ func file_portdrift_v1_agent_proto_init() {
 	file_portdrift_v1_agent_proto_msgTypes[2].OneofWrappers = []any{}
 	file_portdrift_v1_agent_proto_msgTypes[3].OneofWrappers = []any{}
 	file_portdrift_v1_agent_proto_msgTypes[12].OneofWrappers = []any{}
-	file_portdrift_v1_agent_proto_msgTypes[21].OneofWrappers = []any{}
-	file_portdrift_v1_agent_proto_msgTypes[24].OneofWrappers = []any{}
+	file_portdrift_v1_agent_proto_msgTypes[22].OneofWrappers = []any{}
+	file_portdrift_v1_agent_proto_msgTypes[25].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_portdrift_v1_agent_proto_rawDesc), len(file_portdrift_v1_agent_proto_rawDesc)),
 			NumEnums:      10,
-			NumMessages:   29,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
