@@ -53,6 +53,7 @@ func TestRealMachine(t *testing.T) {
 					"dns":     {53, resolvedThenDnsmasq},
 					"rpcbind": {111, rpcbindSocket},
 					"docker":  {8088, dockerContainer},
+					"sidecar": {9430, sidecarOnMachine},
 					"bound":   {9400, boundOnly},
 				} {
 					t.Run(name, func(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/portdrift/portdrift/internal/model/report"
 )
@@ -93,7 +94,7 @@ func withSidecar(a app, number int32) *corev1.Pod {
 	proxy.RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
 	// The main container starts once this has passed.
 	proxy.StartupProbe = &corev1.Probe{PeriodSeconds: 1, FailureThreshold: 60, ProbeHandler: corev1.ProbeHandler{
-		Exec: &corev1.ExecAction{Command: []string{"fixture", "-get", fmt.Sprint("http://127.0.0.1:", number)}},
+		TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromInt32(number)},
 	}}
 	pod.Spec.InitContainers = []corev1.Container{proxy}
 	return pod
@@ -151,6 +152,15 @@ func TestAUnixSocketIsNoPort(t *testing.T) {
 	got, err := askFor[report.Why](portdrift("why", line), exitOK)
 	must(t, errors.Join(err, answer{verdict: report.NotPorts, patterns: []string{"8080.sock. is the path of a Unix socket"}}.compare(got.Answer)))
 	must(t, mentions(run(t, "sh", "-ec", commandsIn(got.Answer)[0]), `"fixture"`))
+}
+
+// sidecarOnMachine has the pod under systemd's cgroups, and asks the agent both ways.
+func sidecarOnMachine(s *scenario) {
+	s.apply(withSidecar(app{name: "web", node: vm, args: []string{"-retry", anyIPv4(9430)}}, 9430))
+	s.awaitRunning("web", vm)
+	want := blocked(vm, report.CauseBind, s.qualify("Pod/web"), "container web of", "container proxy holds")
+	s.expectWhyObject(want, "pod/web")
+	s.expectWhy(want, "pod/web", "-n", s.namespace, "--inspect")
 }
 
 // nodeExporterGivesUp lets systemd start the real exporter against a pod, until it stops trying.
