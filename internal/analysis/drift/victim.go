@@ -2,6 +2,7 @@ package drift
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -52,13 +53,23 @@ func victims(n *Node, p *ledger.Port) []victim {
 		})
 		if len(holders) > 0 {
 			side := advice.PodSide(claim.Pod, port.Owner{})
-			side.Addr = bind.Addr
+			side.Addr = cmp.Or(addrSeen(n.Node, claim), bind.Addr)
 			found = append(found, victim{
 				pod: claim.Pod, who: claim.Who(), side: side, bind: bind, confidence: report.Likely, holders: holders, until: podUntil(claim.Pod),
 			})
 		}
 	}
 	return found
+}
+
+// addrSeen is the address on which a claim's pod failed to bind the same number of another protocol, if it did.
+func addrSeen(n *ledger.Node, claim ledger.Claim) netip.Addr {
+	for i := range n.Snapshot.FailedBinds {
+		if f := &n.Snapshot.FailedBinds[i]; f.Port == claim.Port && claim.Pod.HasUID(f.Owner.PodUID) {
+			return f.Addr
+		}
+	}
+	return netip.Addr{}
 }
 
 // victimOf has no holders if there was none at the time. The bind then failed for another reason, whoever has come since.

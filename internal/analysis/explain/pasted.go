@@ -63,8 +63,12 @@ func (s selection) whyPasted(q query.Why) outcome {
 		s.Nodes = s.nodesWith(q.Places[0].Address)
 	}
 	o := s.whyPlaces(q).leadWithSilent()
-	if o.verdict == report.Blocked && q.Origin == "" {
-		o.notes = slices.Insert(o.notes, 0, wording.AssumesHost)
+	assumes := wording.Sentences.With(wording.AssumesHost)
+	if o.verdict == report.Blocked {
+		assumes = assumes.With(wording.OrInsideAPod)
+	}
+	if q.Origin == "" {
+		o.notes = slices.Insert(o.notes, 0, assumes)
 	}
 	return o
 }

@@ -188,6 +188,19 @@ func TestAPastedWildcardIsNotToldToLimitDnsmasq(t *testing.T) {
 	}
 }
 
+func TestAPodThatWantsBothProtocolsGetsOneFix(t *testing.T) {
+	for address, limits := range map[string]bool{"0.0.0.0:53": false, "192.0.2.1:53": true} {
+		c := stage.New("n1")
+		c.Listen("n1", "0.0.0.0:53", stage.Unit("dnsmasq"))
+		c.Listen("n1", "udp 0.0.0.0:53", stage.Unit("dnsmasq"))
+		c.Fail(stage.Crash(stage.Declare(c.HostPod("dns", "n1", 53), port.UDP, port.One(53))), address)
+		answer, err := explain.Why(c.Selection(), question(t, "pod/dns-n1"))
+		if err != nil || len(answer.Fixes) != 1 || strings.Contains(answer.Fixes[0], "bind-interfaces") != limits {
+			t.Errorf("%s: %v %q", address, err, answer.Fixes)
+		}
+	}
+}
+
 func TestANodePortThatIsAllocatedNamesItsService(t *testing.T) {
 	c := stage.New("n1")
 	c.NodePort("shop", 30443)

@@ -78,7 +78,7 @@ var notFollowed = map[report.Code]string{
 	"ask-about-workload": onlyShows, "find-holder": onlyShows, "find-owner": onlyShows, "find-refuser": onlyShows,
 	"mend-crash": onlyShows, "mend-new-pod": onlyShows, "read-log": onlyShows, "read-current-log": onlyShows,
 	"see-endpoints": onlyShows, "see-firewalld": onlyShows, "see-selected-pods": onlyShows, "see-start-error": onlyShows,
-	"ask-who-claims": onlyShows, "no-conflict-now": onlyShows, "pipe-journal": onlyShows, "assumes-host": onlyShows,
+	"ask-who-claims": onlyShows, "no-conflict-now": onlyShows, "pipe-journal": onlyShows, "or-inside-a-pod": onlyShows,
 	"remove-cilium-entry": onlyShows, "then-restart-socket": onlyShows, "ask-with-cluster": onlyShows, "free-unix-socket": onlyShows,
 	"stop-podman": onlyShows, "rewrite-cilium-entry": onlyShows, "enable-cilium-host-ports": onlyShows,
 }

@@ -84,7 +84,8 @@ var (
 	NamesAnother  = define("names-another", "The error seems to be from ${quoted}, and no program of that name was seen to fail like that. So this may be another victim than yours.")
 	MoreFit       = define("more-fit", "It fits ${count:more-failed-bind}.")
 	AssumesHost   = define("assumes-host", "No agent remembers a failed bind that fits this error. So this assumes that it came from a host "+
-		"process or a pod on the host network, on any node shown. For an ordinary pod the holder is inside that pod: ask `portdrift why pod/NAME`.")
+		"process or a pod on the host network, on any node shown.")
+	OrInsideAPod   = define("or-inside-a-pod", "For an ordinary pod the holder is inside that pod: ask `portdrift why pod/NAME`.")
 	AssumesOnlyOne = define("assumes-only-one", "The error names no port. This assumes that it is the one failure that the agents saw lately.")
 	CouldBeAny     = define("could-be-any", "the error names no port, and it could be any of ${count:recent-failed-bind}")
 	NoneCouldBe    = define("none-could-be", "the error names no port, and no agent remembers a failed bind that could be it")
