@@ -79,26 +79,19 @@ func (c *Client) List(ctx context.Context) (set object.Set, version string, err 
 	if version, err = c.version(ctx); err != nil {
 		return object.Set{}, "", err
 	}
-	// Each goroutine appends to a different slice, so no lock is needed.
-	keep := func(item runtime.Object) {
-		switch item := item.(type) {
-		case *corev1.Node:
-			set.Nodes = append(set.Nodes, object.FromNode(item))
-		case *corev1.Pod:
-			set.Pods = append(set.Pods, object.FromPod(item))
-		case *corev1.Service:
-			set.Services = append(set.Services, object.FromService(item))
-		}
-	}
 	group, ctx := errgroup.WithContext(ctx)
-	for _, of := range []resource{nodeResource, podResource, serviceResource} {
-		group.Go(func() error {
-			if _, err := c.listPages(ctx, of, keep); err != nil {
-				return fmt.Errorf("listing %s: %w", plural(of.kind), err)
-			}
-			return nil
-		})
-	}
+	group.Go(func() (err error) {
+		set.Nodes, err = listKind(ctx, c, nodeResource, object.FromNode)
+		return err
+	})
+	group.Go(func() (err error) {
+		set.Pods, err = c.ListPods(ctx, nil)
+		return err
+	})
+	group.Go(func() (err error) {
+		set.Services, err = c.ListServices(ctx)
+		return err
+	})
 	if err := group.Wait(); err != nil {
 		return object.Set{}, "", err
 	}

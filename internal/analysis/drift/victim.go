@@ -48,8 +48,7 @@ func victims(n *Node, p *ledger.Port) []victim {
 		}
 		bind := port.Bind{Key: p.Key, Addr: claim.Addr()}
 		holders := filter(p.Sockets, func(s ledger.Socket) bool {
-			// A crashing server leaves connections of its own in TIME_WAIT.
-			return bind.Against(s.Socket) != port.Apart && (s.State != port.TimeWait || !s.Accepted)
+			return bind.Against(s.Socket) != port.Apart && !s.LeftByServer()
 		})
 		if len(holders) > 0 {
 			side := advice.PodSide(claim.Pod, port.Owner{})

@@ -134,7 +134,7 @@ func lacksPodAddr(pod *object.Pod, addr netip.Addr) bool {
 // inTheWay returns the sockets that make a bind fail now, less those of one process.
 func (in inside) inTheWay(bind port.Bind, pid int32) []ledger.Socket {
 	return where(in.sockets, func(s ledger.Socket) bool {
-		return bind.Against(s.Socket) != port.Apart && (pid == 0 || s.Owner.PID != pid) && (s.State != port.TimeWait || !s.Accepted)
+		return bind.Against(s.Socket) != port.Apart && (pid == 0 || s.Owner.PID != pid) && !s.LeftByServer()
 	})
 }
 

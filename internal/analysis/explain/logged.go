@@ -115,7 +115,7 @@ func (j *judgement) judgeLoggedOnHost(n *ledger.Node, pod *object.Pod, c *object
 		if slices.ContainsFunc(p.Sockets, ofRun(c)) {
 			return
 		}
-		holders = append(holders, where(j.inTheWay(p, bind), func(s ledger.Socket) bool { return s.State != port.TimeWait || !s.Accepted })...)
+		holders = append(holders, where(j.inTheWay(p, bind), func(s ledger.Socket) bool { return !s.LeftByServer() })...)
 		claims = append(claims, where(p.Claims, func(claim ledger.Claim) bool {
 			return claim.Pod != pod && claim.Pod.HostNetwork && claim.State == report.StateUnknown && port.AddrsMeet(claim.Addr(), bind.Addr)
 		})...)

@@ -29,14 +29,19 @@ func (s selection) whyMessage(q query.Why) outcome {
 	default:
 		o = because(report.NotPorts, wording.BlamesNoPort, nil)
 	}
-	for _, part := range q.Scheduling.Parts {
+	o.noteMeanings(q.Scheduling)
+	return o
+}
+
+// noteMeanings says what each part of a scheduler's message means.
+func (o *outcome) noteMeanings(message *query.Scheduling) {
+	for _, part := range message.Parts {
 		note := wording.Means
 		if part.Nodes > 0 {
 			note = wording.MeansOnNodes.Count(part.Nodes)
 		}
 		o.addNote(note.Named(part.Text).With(meanings[part.Cause]))
 	}
-	return o
 }
 
 func (s selection) whyTheyDoNotRun(pods []*object.Pod) outcome {

@@ -55,13 +55,7 @@ func WhyWaiting(selected view.Selection, pod *object.Pod) report.Answer {
 			o.nodes = claimed.nodes
 		}
 	}
-	for _, part := range message.Parts {
-		note := wording.Means
-		if part.Nodes > 0 {
-			note = wording.MeansOnNodes.Count(part.Nodes)
-		}
-		o.addNote(note.Named(part.Text).With(meanings[part.Cause]))
-	}
+	o.noteMeanings(message)
 	return o.answer()
 }
 

@@ -55,6 +55,9 @@ type Socket struct {
 	Owner Owner
 }
 
+// LeftByServer reports whether it is the TIME_WAIT of an accepted connection, as a crashing server leaves of its own.
+func (s *Socket) LeftByServer() bool { return s.State == TimeWait && s.Accepted }
+
 // Owner is what a node knows about who holds a socket. The zero Owner is unknown.
 type Owner struct {
 	// PID is zero when no process was found, or it has ended.
