@@ -23,10 +23,10 @@ import (
 func (s *Scanner) Trace(ctx context.Context, request port.TraceRequest) (trace port.Trace) {
 	var inside port.Trace
 	var looking sync.WaitGroup
-	if len(request.Inside)+len(request.FailedOn) > 0 {
+	if request.InsideSize() > 0 {
 		looking.Go(func() { inside = s.traceInside(ctx, request) })
 	}
-	if len(request.Packets)+len(request.Flows)+len(request.Pods)+len(request.Relayed) > 0 {
+	if request.TrafficSize() > 0 {
 		trace = s.traceTraffic(ctx, request)
 	}
 	looking.Wait()

@@ -11,6 +11,9 @@ import (
 	"github.com/portdrift/portdrift/internal/model/object"
 )
 
+// UsualNamespace is where portdrift is looked for first.
+const UsualNamespace = "portdrift"
+
 // IsNamespace reports whether a namespace can have that name.
 func IsNamespace(name string) bool { return len(validation.IsDNS1123Label(name)) == 0 }
 

@@ -102,7 +102,7 @@ func letGo(n *ledger.Node, s ledger.Socket, wanter Side) report.Reason {
 		return wording.ReleaseInKernel
 	case s.Who.Kind == report.OwnerUnknown:
 		return wording.FindOwner.Ports(s.Key)
-	case s.Who.Kind == report.OwnerUnit && isLauncher(s.Owner.Unit):
+	case s.Who.Kind == report.OwnerUnit && platform.OnlyStartsJobs(s.Owner.Unit):
 		fix = wording.RestartHolder.Of(report.Owner{Kind: report.OwnerProcess, Name: s.Who.Process})
 	case s.Who.Kind == report.OwnerUnit:
 		fix = wording.RestartUnit.Of(s.Who)

@@ -1,7 +1,6 @@
 package advice
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -34,7 +33,7 @@ func RecreateOn(n *ledger.Node, pod *object.Pod) report.Reason {
 	if heir == nil {
 		return Recreate(pod)
 	}
-	label := text.Quote("io.kubernetes.pod.uid=" + cmp.Or(pod.StaticUID, pod.UID))
+	label := text.Quote("io.kubernetes.pod.uid=" + pod.NodeUID())
 	return wording.RestartSandbox.Of(ledger.PodOwner(heir, "")).Ports(key).Named("$(crictl pods -q --state ready --label " + label + ")")
 }
 

@@ -47,7 +47,7 @@ func WanterSide(n *ledger.Node, holders []ledger.Socket, addr netip.Addr) Side {
 			if deleted || f.Same(holder.Identity) {
 				continue
 			}
-			victim := SocketSide(n, ledger.Socket{Socket: &port.Socket{Key: f.Key, Owner: f.Owner}, Identity: f.Identity})
+			victim := SocketSide(n, f.Wanted())
 			if victim.Standing > wanter.Standing {
 				wanter = victim
 			}

@@ -2,7 +2,6 @@
 package advice
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
@@ -100,7 +99,7 @@ func forStoppableHolder(n *ledger.Node, s ledger.Socket, wanter Side) report.Rea
 		return wording.DisableTriggers.Named("$(systemctl show --value -p TriggeredBy " + text.Quote(s.Owner.Unit) + ")")
 	case s.Owner.Activated:
 		return wording.FindSocketUnit
-	case isUnit && isLauncher(s.Owner.Unit) && s.Who.PID != 0:
+	case isUnit && platform.OnlyStartsJobs(s.Owner.Unit) && s.Who.PID != 0:
 		return wording.KillJob
 	case isUnit && wanterStays:
 		return wording.MoveUnit.Named(stopUnit(s.Owner.Unit))
@@ -113,21 +112,12 @@ func forStoppableHolder(n *ledger.Node, s ledger.Socket, wanter Side) report.Rea
 	}
 }
 
-// transientName matches the names that systemd-run makes up. Such a unit has no file to disable.
-var transientName = regexp.MustCompile(`^run-(u\d+|r[0-9a-f]{32}|p\d+-i\d+)\.service$`)
-
 // stopUnit is the command that ends a unit for good. Its restart policy would undo a kill, and a reboot a stop.
 func stopUnit(unit string) string {
-	if transientName.MatchString(unit) {
+	if platform.IsTransient(unit) {
 		return "systemctl stop " + unit
 	}
 	return "systemctl disable --now " + text.Quote(unit)
-}
-
-// isLauncher reports whether the unit only starts other people's commands, so that it says nothing of what they are.
-func isLauncher(unit string) bool {
-	name, _, _ := strings.Cut(strings.TrimSuffix(unit, ".service"), "@")
-	return slices.Contains([]string{"cron", "crond", "anacron", "atd", "rc-local", "cloud-final", "getty", "serial-getty"}, name)
 }
 
 // isDaemon reports whether the owner is a host daemon whose process or unit starts with one of the prefixes.

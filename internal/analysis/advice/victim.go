@@ -14,7 +14,7 @@ func FailureSide(n *ledger.Node, f ledger.Failure) Side {
 		side.Addr = f.Addr
 		return side
 	}
-	side := SocketSide(n, ledger.Socket{Socket: &port.Socket{Key: f.Key, Addr: f.Addr, Owner: f.Owner}, Identity: f.Identity})
+	side := SocketSide(n, f.Wanted())
 	side.Who.PID = 0
 	return side
 }

@@ -71,9 +71,7 @@ func ForSocketUnit(f ledger.Failure) bool {
 
 func daemonSuffers(n *ledger.Node, p *ledger.Port, f ledger.Failure) bool {
 	running := f.Owner.PID != 0
-	gotThePort := func(s ledger.Socket) bool {
-		return s.Same(f.Identity) && !slices.ContainsFunc(f.Held, func(held ledger.Socket) bool { return held.Owner == s.Owner })
-	}
+	gotThePort := func(s ledger.Socket) bool { return s.Same(f.Identity) && !f.Met(s) }
 	current := n.Now.Before(daemonUntil(f))
 	switch {
 	case ForSocketUnit(f):
@@ -82,7 +80,7 @@ func daemonSuffers(n *ledger.Node, p *ledger.Port, f ledger.Failure) bool {
 		return false
 	case f.Who.Kind != report.OwnerUnit, platform.Party{Owner: f.Owner}.IsOneOff():
 		return false
-	case f.MovedOn && (running || f.LikeSearch()):
+	case f.MadeDo():
 		return false
 	case f.MetItself():
 		return !running

@@ -75,7 +75,7 @@ func addrSeen(n *ledger.Node, claim ledger.Claim) netip.Addr {
 func victimOf(n *ledger.Node, p *ledger.Port, f ledger.Failure) victim {
 	v := victim{pod: f.Pod, who: f.Who, side: advice.FailureSide(n, f), bind: f.Bind, confidence: report.Confirmed, until: until(f)}
 	v.who.PID = 0
-	v.daemon = f.Pod == nil && (ForSocketUnit(f) || !n.Party(ledger.Socket{Socket: &port.Socket{Owner: f.Owner}}).IsOneOff())
+	v.daemon = f.Pod == nil && (ForSocketUnit(f) || !n.Party(f.Wanted()).IsOneOff())
 	inTheWay := func(s ledger.Socket) bool {
 		return f.Against(s.Socket) != port.Apart && (s.Owner.ContainerID == "" || s.Owner.ContainerID != f.Owner.ContainerID)
 	}
@@ -134,5 +134,5 @@ func (n *Node) failedOnMany(claim ledger.Claim) bool {
 			}
 		}
 	}
-	return n.failures[cmp.Or(claim.Pod.StaticUID, claim.Pod.UID)] > report.ManyPorts
+	return n.failures[claim.Pod.NodeUID()] > report.ManyPorts
 }

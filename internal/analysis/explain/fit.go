@@ -46,7 +46,7 @@ func failedKeys(n *view.Node) (keys []port.Key) {
 	return keys
 }
 
-// portsOf is those that a pasted error may be about.
+// portsOf is those that a question about places, or an error with none, may be about.
 func portsOf(q query.Why) port.Set {
 	if q.Portless {
 		return port.SetOf(port.All)

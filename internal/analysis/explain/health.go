@@ -88,10 +88,8 @@ func (j *judgement) judgeFailingOffHost(n *ledger.Node, pod *object.Pod, failing
 	who := ledger.PodOwner(pod, failing.Name)
 	switch log, read := j.wantLog(pod, failing); {
 	case sawPodBinds(n, failing):
-		j.markNotPorts(report.CauseOther, wording.FailingOffHost.Of(who), readLog(pod, failing))
 		j.addNote(wording.NoBindFailedInPod)
 	case read && log.IsClean():
-		j.markNotPorts(report.CauseOther, wording.FailingOffHost.Of(who), readLog(pod, failing))
 		j.addNote(wording.LogIsClean.Of(who))
 	case log.Portless, log.Unread:
 		state := stateOf(pod, failing, wording.IsFailing)
@@ -101,13 +99,14 @@ func (j *judgement) judgeFailingOffHost(n *ledger.Node, pod *object.Pod, failing
 		j.decide(report.Unknown, wording.BindsUnseen.With(state, wording.PodBindsUnseen))
 		j.addNote(wording.HolderInsidePod)
 		j.addFix(readLog(pod, failing))
+		return
 	default:
-		j.markNotPorts(report.CauseOther, wording.FailingOffHost.Of(who), readLog(pod, failing))
 		j.addNote(wording.HolderInsidePod)
 		if n.Snapshot != nil {
 			j.gaps = append(j.gaps, wording.Gap(j.node, port.SourceBinds, wording.PodBindsUnseen))
 		}
 	}
+	j.markNotPorts(report.CauseOther, wording.FailingOffHost.Of(who), readLog(pod, failing))
 }
 
 func (j *judgement) judgeRunning(n *ledger.Node, pod *object.Pod) {

@@ -79,11 +79,10 @@ func (j *judgement) judgeInside(n *ledger.Node, in inside) {
 func (in inside) suffers(n *ledger.Node, f ledger.Failure) bool {
 	c := in.pod.Container(f.Who.Container)
 	gotThePort := func(s ledger.Socket) bool {
-		return s.Key == f.Key && s.State == port.Listen && s.Who.Container != "" && s.Who.Container == f.Who.Container &&
-			!slices.ContainsFunc(f.Held, func(held ledger.Socket) bool { return held.Owner == s.Owner })
+		return s.Key == f.Key && s.State == port.Listen && s.Who.Container != "" && s.Who.Container == f.Who.Container && !f.Met(s)
 	}
 	switch {
-	case in.pod.Terminating(), f.MovedOn && (f.LikeSearch() || f.Owner.PID != 0):
+	case in.pod.Terminating(), f.MadeDo():
 		return false
 	case f.MetItself():
 		return drift.DiedOf(f, n.Now)

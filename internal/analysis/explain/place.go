@@ -26,13 +26,11 @@ func (s selection) whyPlaces(q query.Why) outcome {
 	if len(trafficPlaces(q)) == 1 && s.behindNode(q.Places[0]) {
 		return s.whyPodAddress(q.Places[0])
 	}
-	var keys []port.Key
 	whenFree := wording.NothingInTheWay
 	for _, place := range q.Places {
-		keys = append(keys, keyOf(place))
 		whenFree = whenFree.At(keyOf(place), place.Address)
 	}
-	ports := port.SetOfKeys(keys...)
+	ports := portsOf(q)
 	var judgements []*judgement
 	owners := s.Nodes
 	if len(trafficPlaces(q)) == 1 {

@@ -1,7 +1,6 @@
 package explain
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/portdrift/portdrift/internal/model/object"
@@ -18,7 +17,7 @@ func mayFailInside(n *view.Node, pod *object.Pod) bool {
 func (p tracePlan) addInside(n *view.Node, pod *object.Pod) {
 	p.change(n, maxTracedNodes, func(r *port.TraceRequest) {
 		if len(r.Inside) < port.MaxTraced {
-			r.Inside = append(r.Inside, cmp.Or(pod.StaticUID, pod.UID))
+			r.Inside = append(r.Inside, pod.NodeUID())
 			r.FailedOn = fitRanges(port.SetOfKeys(p.loggedKeys(pod)...).Union(port.SetOf(r.FailedOn...)))
 		}
 	})

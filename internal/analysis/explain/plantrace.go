@@ -123,7 +123,7 @@ func (p tracePlan) change(n *view.Node, room int, edit func(*port.TraceRequest))
 	}
 	request.Relayed = distinct(request.Relayed)
 	request.Relayed = request.Relayed[:min(len(request.Relayed), port.MaxTraced)]
-	if len(request.Packets)+len(request.Flows)+len(request.Pods)+len(request.Relayed)+len(request.Inside)+len(request.FailedOn) > 0 {
+	if request.Size() > 0 {
 		p.requests[n.Object.Name] = request
 	}
 }
@@ -279,7 +279,7 @@ func (p tracePlan) addOwnAddress(n *view.Node, pod *object.Pod) {
 func (p tracePlan) addUnit(u unit) {
 	for _, node := range p.Nodes {
 		n := p.Node(node)
-		for _, key := range u.served(&n) {
+		for _, key := range servedKeys(u.listeners(&n)) {
 			p.addPackets(&n, key, netip.Addr{})
 		}
 	}

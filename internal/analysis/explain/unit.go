@@ -70,9 +70,9 @@ func (u unit) listeners(n *view.Node) (sockets []*port.Socket) {
 	return sockets
 }
 
-// served lists the first few ports on which the unit is there for traffic from outside.
-func (u unit) served(n *view.Node) (keys []port.Key) {
-	for _, s := range u.listeners(n) {
+// servedKeys lists the first few ports on which listeners are there for traffic from outside.
+func servedKeys(listeners []*port.Socket) (keys []port.Key) {
+	for _, s := range listeners {
 		if !s.Addr.IsLoopback() {
 			keys = append(keys, s.Key)
 		}
@@ -150,15 +150,15 @@ func (j *judgement) judgePastFailure(n *ledger.Node, p *ledger.Port, f ledger.Fa
 }
 
 func (j *judgement) judgeUnitTraffic(n *ledger.Node, u unit) {
-	served := u.served(&n.Node)
-	if len(served) == 0 {
-		if len(u.listeners(&n.Node)) > 0 {
+	listeners := u.listeners(&n.Node)
+	if len(servedKeys(listeners)) == 0 {
+		if len(listeners) > 0 {
 			j.caveats = append(j.caveats, wording.OnlyLoopback)
 		}
 		return
 	}
 	j.explained = j.verdict == report.Blocked
-	paths, listeners := j.beginTraffic(&n.Node), u.listeners(&n.Node)
+	paths := j.beginTraffic(&n.Node)
 	wanted := func(to port.Destination) bool {
 		return slices.ContainsFunc(listeners, func(s *port.Socket) bool { return port.Bind{Key: to.Key, Addr: to.Addr}.Against(s) == port.Overlaps })
 	}

@@ -28,6 +28,16 @@ type Failure struct {
 	Held []Socket
 }
 
+// Wanted is the socket that the bind would have made, with its owner.
+func (f Failure) Wanted() Socket {
+	return Socket{Socket: &port.Socket{Key: f.Key, Addr: f.Addr, Owner: f.Owner}, Identity: f.Identity}
+}
+
+// Met reports whether a socket's owner was among those in the way.
+func (f Failure) Met(s Socket) bool {
+	return slices.ContainsFunc(f.Held, func(held Socket) bool { return held.Owner == s.Owner })
+}
+
 // MetItself reports whether all that was in the way were sockets of the failing program's own run.
 func (f Failure) MetItself() bool {
 	stranger := func(s Socket) bool {

@@ -2,11 +2,14 @@ package platform
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 )
 
-// unnamedUnit matches the names that systemd-run makes up.
-var unnamedUnit = regexp.MustCompile(`^run-(?:u\d+|r[0-9a-f]{32}|p\d+-i\d+)$`)
+var transientName = regexp.MustCompile(`^run-(?:u\d+|r[0-9a-f]{32}|p\d+-i\d+)\.service$`)
+
+// IsTransient reports whether systemd-run has made up a unit's name. Such a unit has no file to disable.
+func IsTransient(unit string) bool { return transientName.MatchString(unit) }
 
 // launchers are the units that run other people's commands or bind ports for them, each with the name of its own daemon.
 var launchers = map[string]string{
@@ -24,7 +27,18 @@ var launchers = map[string]string{
 // is in no unit, in the one that systemd-run made for it, or in that of whatever started it. A launcher that runs on
 // has failed on such a command's behalf.
 func (p Party) IsOneOff() bool {
-	name, _, _ := strings.Cut(strings.TrimSuffix(p.Owner.Unit, ".service"), "@")
-	daemon, launches := launchers[name]
-	return name == "" || unnamedUnit.MatchString(name) || launches && (p.Owner.Process != daemon || p.Owner.PID != 0)
+	daemon, launches := launchers[baseName(p.Owner.Unit)]
+	return p.Owner.Unit == "" || IsTransient(p.Owner.Unit) || launches && (p.Owner.Process != daemon || p.Owner.PID != 0)
+}
+
+// jobStarters are those of the launchers whose every socket is a job's.
+var jobStarters = []string{"cron", "crond", "anacron", "atd", "rc-local", "cloud-final", "getty", "serial-getty"}
+
+// OnlyStartsJobs reports whether a unit only starts other people's commands, so that it says nothing of what they are.
+func OnlyStartsJobs(unit string) bool { return slices.Contains(jobStarters, baseName(unit)) }
+
+// baseName is a service's name without its suffix and its instance.
+func baseName(unit string) string {
+	name, _, _ := strings.Cut(strings.TrimSuffix(unit, ".service"), "@")
+	return name
 }

@@ -20,9 +20,8 @@ import (
 )
 
 const (
-	defaultNamespace = "portdrift"
-	agentLabels      = "app.kubernetes.io/name=portdrift,app.kubernetes.io/component=agent"
-	containerName    = "agent"
+	agentLabels   = "app.kubernetes.io/name=portdrift,app.kubernetes.io/component=agent"
+	containerName = "agent"
 	// sampleSize is how many agents are listed to learn their namespace and image.
 	sampleSize = 100
 )
@@ -36,7 +35,7 @@ type installation struct {
 
 // findInstallation looks in the namespace given, or else in the default one and then in all.
 func (i *Inspector) findInstallation(ctx context.Context) (installation, error) {
-	first := cmp.Or(i.AgentNamespace, defaultNamespace)
+	first := cmp.Or(i.AgentNamespace, kube.UsualNamespace)
 	agents, err := i.listAgents(ctx, first, metav1.ListOptions{Limit: sampleSize})
 	absent := errors.New("no agent is installed in namespace " + first + " (--aggregator-namespace names another)")
 	if i.AgentNamespace == "" && len(agents) == 0 && (err == nil || apierrors.IsForbidden(err)) {

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	authorizationv1 "k8s.io/api/authorization/v1"
-
 	"github.com/portdrift/portdrift/internal/kube"
 	"github.com/portdrift/portdrift/internal/text"
 )
@@ -68,13 +66,8 @@ func addRefusal(refusals []error, err error) []error {
 func (i *Inspector) checkRights(ctx context.Context, namespace, name string, rights ...right) error {
 	var missing []right
 	for _, r := range rights {
-		review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
-			ResourceAttributes: &authorizationv1.ResourceAttributes{
-				Namespace: namespace, Name: name, Verb: r.verb, Resource: "pods", Subresource: r.subresource,
-			},
-		}}
-		request := i.client.REST.Post().AbsPath("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews").Body(review)
-		if kube.Do(ctx, request, review) == nil && !review.Status.Allowed {
+		allowed, err := i.client.Has(ctx, kube.PodRight{Namespace: namespace, Name: name, Verb: r.verb, Subresource: r.subresource})
+		if err == nil && !allowed {
 			missing = append(missing, r)
 		}
 	}

@@ -70,7 +70,7 @@ func (i *Inspector) namespaces(agent *corev1.Pod) (names []string) {
 	if i.PodNamespace != "" {
 		return []string{i.PodNamespace}
 	}
-	first, last := i.AgentNamespace, []string{defaultNamespace, metav1.NamespaceSystem}
+	first, last := i.AgentNamespace, []string{kube.UsualNamespace, metav1.NamespaceSystem}
 	if agent != nil {
 		first = agent.Namespace
 	}

@@ -18,7 +18,6 @@ import (
 )
 
 const (
-	defaultNamespace = "portdrift"
 	aggregatorLabels = "app.kubernetes.io/name=portdrift,app.kubernetes.io/component=aggregator"
 	queryRole        = "portdrift-query"
 	orElsewhere      = "; if it is in another, give --aggregator-namespace"
@@ -40,7 +39,7 @@ func (e AccessError) Unwrap() error { return e.err }
 
 // findAggregator looks in the namespace, or with none in "portdrift" and then wherever the caller may.
 func findAggregator(ctx context.Context, c *kube.Client, namespace string, near ...string) (object.Ref, error) {
-	first := cmp.Or(namespace, defaultNamespace)
+	first := cmp.Or(namespace, kube.UsualNamespace)
 	found, err := listAggregators(ctx, c, first)
 	if namespace != "" || len(found) > 0 || err != nil && !apierrors.IsForbidden(err) {
 		return choose(first, found, err)

@@ -2,18 +2,15 @@ package tunnel
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/portdrift/portdrift/internal/kube"
 	"github.com/portdrift/portdrift/internal/kube/events"
@@ -75,7 +72,7 @@ func guess(ctx context.Context, c *kube.Client, remembered string, near []string
 	if len(last.pods) > 0 || apierrors.IsForbidden(last.err) {
 		return choose(remembered, last.pods, last.err)
 	}
-	return choose(defaultNamespace, nil, defaultErr)
+	return choose(kube.UsualNamespace, nil, defaultErr)
 }
 
 // gather returns the namespaces that portdrift's Events name as their writer's, and those that can be listed.
@@ -132,26 +129,9 @@ func tryAll(ctx context.Context, c *kube.Client, namespaces []string) []sighting
 func try(ctx context.Context, c *kube.Client, namespace string) sighting {
 	s := sighting{namespace: namespace}
 	if s.pods, s.err = listAggregators(ctx, c, namespace); len(s.pods) > 0 {
-		s.queries, _ = mayCreate(ctx, c, namespace, "portforward")
-		deploys, err := mayCreate(ctx, c, namespace, "")
+		s.queries, _ = c.Has(ctx, kube.PodRight{Namespace: namespace, Verb: "create", Subresource: "portforward"})
+		deploys, err := c.Has(ctx, kube.PodRight{Namespace: namespace, Verb: "create"})
 		s.deploys = deploys || err != nil
 	}
 	return s
-}
-
-// mayCreate asks whether the caller may create pods, or a subresource of them.
-func mayCreate(ctx context.Context, c *kube.Client, namespace, subresource string) (bool, error) {
-	review := authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
-		ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: namespace, Verb: "create", Resource: "pods", Subresource: subresource},
-	}}
-	body, err := json.Marshal(review)
-	if err != nil {
-		return false, err
-	}
-	request := c.REST.Post().AbsPath("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews").Body(body)
-	body, err = request.SetHeader("Content-Type", runtime.ContentTypeJSON).SetHeader("Accept", runtime.ContentTypeJSON).DoRaw(ctx)
-	if err == nil {
-		err = json.Unmarshal(body, &review)
-	}
-	return review.Status.Allowed, err
 }

@@ -44,10 +44,10 @@ func (l *limited) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	namespace, resource, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/api/v1/namespaces/"), "/")
 	switch {
 	case r.Method == http.MethodPost:
-		var review authorizationv1.SelfSubjectAccessReview
-		kubetest.Must(0, json.NewDecoder(r.Body).Decode(&review))
+		review := kubetest.Decode[*authorizationv1.SelfSubjectAccessReview](r)
 		asked := review.Spec.ResourceAttributes
 		review.Status.Allowed = slices.Contains(l.edit, asked.Namespace) || asked.Subresource == "portforward" && slices.Contains(l.query, asked.Namespace)
+		w.Header().Set("Content-Type", "application/json")
 		kubetest.Must(0, json.NewEncoder(w).Encode(review))
 	case r.URL.Path == "/api/v1/namespaces" && l.namespaces != nil:
 		var list corev1.NamespaceList

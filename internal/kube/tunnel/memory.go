@@ -33,7 +33,7 @@ func remember(c *kube.Client, namespace string) {
 	file, err := memoryFile(c)
 	switch {
 	case err != nil, namespace == recall(c):
-	case namespace == defaultNamespace:
+	case namespace == kube.UsualNamespace:
 		_ = os.Remove(file)
 	case os.MkdirAll(filepath.Dir(file), 0o700) == nil:
 		_ = os.WriteFile(file, []byte(namespace), 0o600)

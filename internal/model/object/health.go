@@ -125,6 +125,9 @@ func (p *Pod) OtherRevisionOf(other *Pod) bool {
 	return p.Workload.Name != "" && p.Workload == other.Workload && p.Revision != other.Revision
 }
 
+// NodeUID is the UID by which its node knows the pod.
+func (p *Pod) NodeUID() string { return cmp.Or(p.StaticUID, p.UID) }
+
 // HasUID reports whether a node knows the pod by that UID.
 func (p *Pod) HasUID(uid string) bool { return uid != "" && (p.UID == uid || p.StaticUID == uid) }
 

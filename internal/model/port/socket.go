@@ -117,6 +117,9 @@ type FailedBind struct {
 	Holders []Socket
 }
 
+// MadeDo reports whether the process seems content with the port that it moved on to: it searched for that, or it runs on.
+func (f *FailedBind) MadeDo() bool { return f.LikeSearch() || f.MovedOn && f.Owner.PID != 0 }
+
 // LikeSearch reports whether the process moved on to a port nearby, or to one that is not known. Further off, that may
 // as well be the next of several ports that it needs.
 func (f *FailedBind) LikeSearch() bool {

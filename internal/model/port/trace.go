@@ -50,6 +50,17 @@ type TraceRequest struct {
 	FailedOn Ranges
 }
 
+// Size is the number of things that it asks for.
+func (r TraceRequest) Size() int { return r.TrafficSize() + r.InsideSize() }
+
+// TrafficSize counts those that are about traffic.
+func (r TraceRequest) TrafficSize() int {
+	return len(r.Packets) + len(r.Flows) + len(r.Pods) + len(r.Relayed)
+}
+
+// InsideSize counts those that are about binds in pods' own network namespaces.
+func (r TraceRequest) InsideSize() int { return len(r.Inside) + len(r.FailedOn) }
+
 // Relayed is a connection that comes on the link by which the node reaches Peer, a pod or node elsewhere.
 type Relayed struct {
 	Destination

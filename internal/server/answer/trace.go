@@ -62,7 +62,7 @@ func tracing(v *view.View, planned map[string]port.TraceRequest) map[string]port
 // traceWeight counts what is learnt of each destination as one node's answer to a narrow probe.
 func traceWeight(requests map[string]port.TraceRequest) (weight int) {
 	for _, request := range requests {
-		weight += len(request.Packets) + len(request.Relayed) + len(request.Flows) + len(request.Pods) + len(request.Inside) + len(request.FailedOn)
+		weight += request.Size()
 	}
 	return weight
 }

@@ -167,7 +167,7 @@ func (s *State) SetRollout(deployment object.Ref, rollout object.Rollout) {
 // PodUID returns the UID under which a pod's Events are looked up, or "" if it has gone.
 func (s *State) PodUID(ref object.Ref) string {
 	if pod := s.View().Objects.Pod(ref); pod != nil {
-		return cmp.Or(pod.StaticUID, pod.UID)
+		return pod.NodeUID()
 	}
 	return ""
 }
