@@ -4,16 +4,16 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/portdrift/portdrift/internal/server"
 	"github.com/portdrift/portdrift/internal/server/findings"
 	"github.com/portdrift/portdrift/internal/server/state"
+	"github.com/portdrift/portdrift/internal/testenv"
 )
 
 func TestLivenessFailsWhileNothingIsReconciled(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.FakeClock(t, func(t *testing.T) {
 		a := &aggregator{core: server.New(state.Options{}, findings.Options{})}
 		wantAfter := func(wait time.Duration, want int) {
 			t.Helper()

@@ -15,7 +15,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"google.golang.org/grpc/test/bufconn"
@@ -29,6 +28,7 @@ import (
 	"github.com/portdrift/portdrift/internal/kube"
 	"github.com/portdrift/portdrift/internal/kube/kubetest"
 	"github.com/portdrift/portdrift/internal/model/object"
+	"github.com/portdrift/portdrift/internal/testenv"
 	"github.com/portdrift/portdrift/internal/testenv/peak"
 )
 
@@ -128,7 +128,7 @@ func (c lossyConn) Write(data []byte) (int, error) {
 func testWatch(t *testing.T, configure func(*podServer), test func(*fixture)) {
 	for _, mode := range []struct{ streams, http2 bool }{{true, true}, {false, true}, {true, false}} {
 		t.Run(fmt.Sprintf("%+v", mode), func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			testenv.FakeClock(t, func(t *testing.T) {
 				f := &fixture{T: t, server: newPodServer(10, mode.streams), sink: newPodSink()}
 				f.sink.deleteDelay = time.Millisecond
 				if configure != nil {

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
@@ -18,6 +17,7 @@ import (
 	"github.com/portdrift/portdrift/internal/model/report"
 	"github.com/portdrift/portdrift/internal/server/findings"
 	"github.com/portdrift/portdrift/internal/server/state"
+	"github.com/portdrift/portdrift/internal/testenv"
 )
 
 var (
@@ -64,7 +64,7 @@ func TestFaultsEndAsAFreshStart(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			testenv.FakeClock(t, func(t *testing.T) {
 				s := start(t, before)
 				a := s.join("a", daemon(53), socketOf(oldWeb), daemon(111))
 				s.after(grace+soon, "opened BindConflict a:53", "opened UndeclaredBind a:111")
@@ -94,7 +94,7 @@ func TestFaultsEndAsAFreshStart(t *testing.T) {
 }
 
 func TestAReleaseDuringAGapGetsNoExactTime(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.FakeClock(t, func(t *testing.T) {
 		s := start(t, object.Set{Nodes: []*object.Node{{Name: "a"}}})
 		a := s.join("a", daemon(53), daemon(111))
 		s.wait(soon)
@@ -113,7 +113,7 @@ func TestAReleaseDuringAGapGetsNoExactTime(t *testing.T) {
 }
 
 func TestAnAPIOutageOpensNothingEvenWithoutGrace(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.FakeClock(t, func(t *testing.T) {
 		old, replacement := hostPod("web-1", "a", 80), hostPod("web-2", "a", 81)
 		s := startWithGrace(t, object.Set{Nodes: []*object.Node{{Name: "a"}}, Pods: []*object.Pod{old}}, 0)
 		a := s.join("a", socketOf(old))
@@ -129,7 +129,7 @@ func TestAnAPIOutageOpensNothingEvenWithoutGrace(t *testing.T) {
 }
 
 func TestStalledReconcilingHoldsUpNothingElse(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.FakeClock(t, func(t *testing.T) {
 		unblock := make(chan struct{})
 		s := &scene{t: t, Core: New(state.Options{}, findings.Options{OnChange: func(report.Change) { <-unblock }})}
 		s.Load(object.Set{Nodes: []*object.Node{{Name: "a"}}})

@@ -18,6 +18,7 @@ import (
 	"github.com/portdrift/portdrift/internal/model/report"
 	"github.com/portdrift/portdrift/internal/server/findings"
 	"github.com/portdrift/portdrift/internal/server/state"
+	"github.com/portdrift/portdrift/internal/testenv"
 )
 
 const (
@@ -50,7 +51,7 @@ type scene struct {
 }
 
 func runScene(t *testing.T, script func(*testing.T, *scene)) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.FakeClock(t, func(t *testing.T) {
 		script(t, start(t, object.Set{Nodes: []*object.Node{{Name: "a"}}}))
 	})
 }

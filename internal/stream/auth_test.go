@@ -8,11 +8,12 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/testenv"
 	pb "github.com/portdrift/portdrift/proto/portdrift/v1"
 )
 
 func TestStreamIsReviewedHourly(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.FakeClock(t, func(t *testing.T) {
 		f := inMemory(t)
 		f.startAgent("node1", newScanner(sample("x")))
 		after := func(wait time.Duration, token string, left int) {
@@ -45,7 +46,7 @@ func TestStreamIsReviewedHourly(t *testing.T) {
 // A probe result keeps a snapshot fresh as a heartbeat does, so neither is accepted once the token is overdue.
 func TestStreamThatNeverRenewsEnds(t *testing.T) {
 	for _, answersProbes := range []bool{false, true} {
-		synctest.Test(t, func(t *testing.T) {
+		testenv.FakeClock(t, func(t *testing.T) {
 			f := inMemory(t)
 			stream := f.rawStream("node1", bearer+"node1/x")
 			must(0, stream.Send(snapshotRequest(func(*pb.Snapshot) {})))
@@ -66,7 +67,7 @@ func TestStreamThatNeverRenewsEnds(t *testing.T) {
 }
 
 func TestHangingReviewDoesNotDelayMessages(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.FakeClock(t, func(t *testing.T) {
 		f, s := inMemory(t), newScanner(sample("x"))
 		s.probe = func(port.Ranges) port.Probe { return port.Probe{} }
 		agent := f.startAgent("node1", s).agent
@@ -98,7 +99,7 @@ func TestHangingReviewDoesNotDelayMessages(t *testing.T) {
 func TestSlowRefusalEndsTheStream(t *testing.T) {
 	for name, heartbeats := range map[string]int64{"idle": 0, "busy": 5} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			testenv.FakeClock(t, func(t *testing.T) {
 				f := inMemory(t)
 				stream := f.rawStream("node1", bearer+"node1/x")
 				must(stream.Header())
@@ -126,7 +127,7 @@ func TestSlowRefusalEndsTheStream(t *testing.T) {
 }
 
 func TestCertificateRotation(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.FakeClock(t, func(t *testing.T) {
 		f := inMemory(t)
 		f.startAgent("before", newScanner(sample("x")))
 		f.issueCertificate(ServerName)

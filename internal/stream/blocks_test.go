@@ -4,7 +4,6 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
@@ -12,6 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/testenv"
 	pb "github.com/portdrift/portdrift/proto/portdrift/v1"
 )
 
@@ -24,7 +24,7 @@ func randomPorts(random *rand.Rand, count int) port.Set {
 }
 
 func TestOnlyChangedPortsAreSent(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.FakeClock(t, func(t *testing.T) {
 		random, f, last := rand.New(rand.NewPCG(1, 2)), inMemory(t), sample("media")
 		last.Sockets, last.Blocks[0].Ports = slices.Repeat(last.Sockets, 200), randomPorts(random, 20_000)
 		s := newScanner(last)

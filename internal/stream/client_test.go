@@ -5,12 +5,13 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
+
+	"github.com/portdrift/portdrift/internal/testenv"
 )
 
 func TestReconnects(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.FakeClock(t, func(t *testing.T) {
 		f := inMemory(t)
 		first := f.startAgent("node1", newScanner(sample("x")))
 		f.stop()
@@ -46,7 +47,7 @@ func TestTriesEachAddress(t *testing.T) {
 }
 
 func TestGivesUpOnAnUntrustedServer(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.FakeClock(t, func(t *testing.T) {
 		f := inMemory(t)
 		c := f.client("node1", newScanner(sample("x")))
 		c.CAFile, c.GiveUp = newFixture(t).path("tls.crt"), time.Minute
@@ -58,7 +59,7 @@ func TestGivesUpOnAnUntrustedServer(t *testing.T) {
 }
 
 func TestIdleStreamIsQuiet(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.FakeClock(t, func(t *testing.T) {
 		f := inMemory(t)
 		f.startAgent("node1", newScanner(sample("x")))
 		before := f.wireBytes.Load()
@@ -72,7 +73,7 @@ func TestIdleStreamIsQuiet(t *testing.T) {
 }
 
 func TestBusyNodeStaysWithinTheRateLimit(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.FakeClock(t, func(t *testing.T) {
 		f, s := inMemory(t), newScanner(sample("x"))
 		f.startAgent("node1", s)
 		for i := range 5000 {

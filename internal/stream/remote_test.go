@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/testenv"
 	pb "github.com/portdrift/portdrift/proto/portdrift/v1"
 )
 
@@ -35,7 +36,7 @@ func slowScanner(duration time.Duration, probes *atomic.Int64) *scanner {
 }
 
 func TestProbesAreMerged(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.FakeClock(t, func(t *testing.T) {
 		var probes atomic.Int64
 		agent := inMemory(t).startAgent("node1", slowScanner(time.Millisecond, &probes)).agent
 		var callers sync.WaitGroup
@@ -57,7 +58,7 @@ func TestProbesAreMerged(t *testing.T) {
 
 func TestProbesTakeATenthOfTheTime(t *testing.T) {
 	for duration, limit := range map[time.Duration]int64{0: 501, 50 * time.Millisecond: 21} {
-		synctest.Test(t, func(t *testing.T) {
+		testenv.FakeClock(t, func(t *testing.T) {
 			var probes atomic.Int64
 			f := inMemory(t)
 			agent := f.startAgent("node1", slowScanner(duration, &probes)).agent
@@ -151,7 +152,7 @@ func TestOnlyWhoAsksAboutACrowdIsTruncated(t *testing.T) {
 			{Gap: "truncated to 4096 sockets: ask about fewer ports"},
 			{TCPGap: "on this kernel, TCP sockets that are bound and do not listen take an eBPF walk to find, and it found more than 4096"},
 		} {
-			synctest.Test(t, func(t *testing.T) {
+			testenv.FakeClock(t, func(t *testing.T) {
 				agent := inMemory(t).startAgent("node1", crowdedScanner(gap)).agent
 				var callers sync.WaitGroup
 				// The first keeps the agent busy, so that the others wait together.
@@ -174,7 +175,7 @@ func TestOnlyWhoAsksAboutACrowdIsTruncated(t *testing.T) {
 }
 
 func TestNeitherWideNorNarrowProbesStarveTheOthers(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.FakeClock(t, func(t *testing.T) {
 		agent := inMemory(t).startAgent("node1", crowdedScanner(port.Probe{Gap: "truncated to 4096 sockets"})).agent
 		var callers sync.WaitGroup
 		for _, ports := range []port.Ranges{{port.All}, {port.All}, {port.One(53)}, {port.One(80)}} {

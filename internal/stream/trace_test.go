@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/testenv"
 	pb "github.com/portdrift/portdrift/proto/portdrift/v1"
 )
 
@@ -121,7 +122,7 @@ func TestTraceRoundTrip(t *testing.T) {
 }
 
 func TestTracesAtEveryLimitAreExemptFromTheRateLimit(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.FakeClock(t, func(t *testing.T) {
 		agent := inMemory(t).startTracer(func(context.Context, port.TraceRequest) port.Trace { return largestTrace(255) })
 		for range 6 {
 			got, err := agent.Trace(t.Context(), sampleRequest)
@@ -145,7 +146,7 @@ func TestTraceAtEveryLimitOnPodsIsAccepted(t *testing.T) {
 }
 
 func TestTraceResultsThatNobodyAskedForAreLimited(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.FakeClock(t, func(t *testing.T) {
 		stream, _ := inMemory(t).rawTracer()
 		for range serverRateFactor * sendBurst {
 			_ = stream.Send(traceResult(1, func(*pb.TraceResult) {}))
@@ -246,7 +247,7 @@ func TestAgentRefusesABadTraceRequest(t *testing.T) {
 }
 
 func TestAgentThatDoesNotAnswerTraces(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.FakeClock(t, func(t *testing.T) {
 		f := inMemory(t)
 		stream, agent := f.rawTracer()
 		for range 3 * maxTracesInFlight {

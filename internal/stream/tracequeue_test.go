@@ -10,11 +10,12 @@ import (
 	"time"
 
 	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/testenv"
 	pb "github.com/portdrift/portdrift/proto/portdrift/v1"
 )
 
 func TestHungTraceDelaysNoProbeOrHeartbeat(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.FakeClock(t, func(t *testing.T) {
 		f, release := inMemory(t), make(chan struct{})
 		agent := f.startTracer(func(context.Context, port.TraceRequest) port.Trace {
 			<-release
@@ -39,7 +40,7 @@ func TestHungTraceDelaysNoProbeOrHeartbeat(t *testing.T) {
 }
 
 func TestTraceTimeRunsFromArrival(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.FakeClock(t, func(t *testing.T) {
 		s := slowScanner(5*time.Second, new(atomic.Int64))
 		var running atomic.Int64
 		var arrived time.Time
@@ -72,7 +73,7 @@ func TestTraceTimeRunsFromArrival(t *testing.T) {
 }
 
 func TestManyQuickTracesAreAllServed(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.FakeClock(t, func(t *testing.T) {
 		agent := inMemory(t).startTracer(func(_ context.Context, request port.TraceRequest) port.Trace {
 			time.Sleep(time.Millisecond)
 			return port.Trace{Pods: []port.PodPort{{Destination: request.Pods[0]}}}
@@ -93,7 +94,7 @@ func TestManyQuickTracesAreAllServed(t *testing.T) {
 }
 
 func TestTracesTakeATenthOfTheTime(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.FakeClock(t, func(t *testing.T) {
 		var worked atomic.Int64
 		agent := inMemory(t).startTracer(func(ctx context.Context, _ port.TraceRequest) port.Trace {
 			began := time.Now()
@@ -117,7 +118,7 @@ func TestTracesTakeATenthOfTheTime(t *testing.T) {
 }
 
 func TestWaitingForTheCPUIsNotChargedToTraces(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.FakeClock(t, func(t *testing.T) {
 		q := newTraceQueue(&scanner{starved: true, trace: func(context.Context, port.TraceRequest) port.Trace {
 			time.Sleep(time.Second)
 			return port.Trace{}
@@ -131,7 +132,7 @@ func TestWaitingForTheCPUIsNotChargedToTraces(t *testing.T) {
 }
 
 func TestTraceQueueIsBounded(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.FakeClock(t, func(t *testing.T) {
 		q := newTraceQueue(&scanner{trace: func(context.Context, port.TraceRequest) port.Trace {
 			time.Sleep(time.Millisecond)
 			return port.Trace{}
@@ -150,7 +151,7 @@ func TestTraceQueueIsBounded(t *testing.T) {
 }
 
 func TestAgentStopsOnlyAfterItsTrace(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.FakeClock(t, func(t *testing.T) {
 		f, s := inMemory(t), newScanner(sample("x"))
 		s.trace = func(ctx context.Context, _ port.TraceRequest) port.Trace {
 			<-ctx.Done()

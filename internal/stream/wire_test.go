@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
@@ -16,6 +15,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/testenv"
 	"github.com/portdrift/portdrift/internal/text"
 	pb "github.com/portdrift/portdrift/proto/portdrift/v1"
 )
@@ -148,7 +148,7 @@ func TestSnapshotAtEveryLimitIsAccepted(t *testing.T) {
 func TestNodeClockDoesNotMatter(t *testing.T) {
 	var sent *pb.Snapshot
 	// The clock in here is decades behind.
-	synctest.Test(t, func(*testing.T) { sent = encodeChange(sample("x"), nil) })
+	testenv.FakeClock(t, func(*testing.T) { sent = encodeChange(sample("x"), nil) })
 	if diff := cmp.Diff(sample("x"), must(new(snapshotDecoder).decode(sent)), snapshotOptions); diff != "" {
 		t.Error(diff)
 	}

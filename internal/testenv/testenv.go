@@ -1,5 +1,5 @@
 // Package testenv checks what a test needs from the machine. If that is missing the test is skipped, or in CI
-// fails.
+// fails. It also has the fake clock.
 package testenv
 
 import (

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
@@ -21,6 +20,7 @@ import (
 	"github.com/portdrift/portdrift/internal/server/findings"
 	"github.com/portdrift/portdrift/internal/server/state"
 	"github.com/portdrift/portdrift/internal/server/turn"
+	"github.com/portdrift/portdrift/internal/testenv"
 )
 
 func wait(ctx context.Context, delay time.Duration) error {
@@ -94,7 +94,7 @@ func newAnswerer(agents map[string]*agent, services ...string) *Answerer {
 }
 
 func TestWhyRestsOnBackendsTracesAndProbes(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.FakeClock(t, func(t *testing.T) {
 		a := newAnswerer(map[string]*agent{
 			"good": {delay: 2 * time.Second}, "frozen": {delay: time.Hour}, "broken": {err: errors.New("gone")}, "old": {},
 		}, "web", "web", "forbidden", "slow")
@@ -133,7 +133,7 @@ func TestWithoutASourceThereAreNoBackends(t *testing.T) {
 }
 
 func TestManyServicesShareOneTimeout(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.FakeClock(t, func(t *testing.T) {
 		var names []string
 		for i := range 3 * maxReads {
 			names = append(names, strconv.Itoa(i))
@@ -153,7 +153,7 @@ func TestManyServicesShareOneTimeout(t *testing.T) {
 }
 
 func TestWhyWaitsOutsideItsTurn(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.FakeClock(t, func(t *testing.T) {
 		a, turns := newAnswerer(map[string]*agent{"frozen": {delay: time.Hour}}, "slow"), turn.New(1)
 		a.SetBackendSource(cluster{})
 		done := make(chan error)

@@ -20,6 +20,7 @@ import (
 	"github.com/portdrift/portdrift/internal/model/query"
 	"github.com/portdrift/portdrift/internal/model/report"
 	"github.com/portdrift/portdrift/internal/server/turn"
+	"github.com/portdrift/portdrift/internal/testenv"
 )
 
 // echo answers with the namespace that it was asked about, as the reason of a gap.
@@ -158,7 +159,7 @@ func TestBadQuestions(t *testing.T) {
 }
 
 func TestFloodIsTurnedAway(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.FakeClock(t, func(t *testing.T) {
 		e := echo{hold: make(chan struct{})}
 		handler, codes := Handler(e), make(chan int, 20)
 		for range cap(codes) {
@@ -188,7 +189,7 @@ func (s stalled) Write([]byte) (int, error) {
 }
 
 func TestSlowReadersHoldUpNoOne(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.FakeClock(t, func(t *testing.T) {
 		handler := Handler(echo{})
 		var readers sync.WaitGroup
 		t.Cleanup(readers.Wait)
@@ -230,7 +231,7 @@ func TestAnotherServerIsNoAllClear(t *testing.T) {
 
 func TestOnlyALargeCheckRests(t *testing.T) {
 	for results, want := range map[int]time.Duration{2: 2 * time.Second, 10: 18 * time.Second, 100: 129 * time.Second} {
-		synctest.Test(t, func(t *testing.T) {
+		testenv.FakeClock(t, func(t *testing.T) {
 			turns, began, got := turn.New(1), time.Now(), 0
 			for range paced(t.Context(), turns, func(yield func(report.Result) bool) {
 				for range results {

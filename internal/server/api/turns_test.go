@@ -21,6 +21,7 @@ import (
 	"github.com/portdrift/portdrift/internal/server"
 	"github.com/portdrift/portdrift/internal/server/findings"
 	"github.com/portdrift/portdrift/internal/server/state"
+	"github.com/portdrift/portdrift/internal/testenv"
 )
 
 // serveInMemory is serve for a fake clock. Its connections have deadlines, and buffers of 1 KiB.
@@ -45,7 +46,7 @@ func (frozenAgent) Probe(ctx context.Context, _ port.Ranges) (port.Probe, error)
 }
 
 func TestAFrozenAgentHoldsUpNoOtherQuestion(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.FakeClock(t, func(t *testing.T) {
 		const probeTimeout = 3 * time.Second
 		core := server.New(state.Options{}, findings.Options{})
 		core.Load(object.Set{Nodes: []*object.Node{{Name: "a"}}})
@@ -134,7 +135,7 @@ func TestStalledBodiesHoldUpNoOne(t *testing.T) {
 		"ones of no declared length":      {50, -1, large, medium, 0},
 		"large ones, beside a large one":  {4, maxBodyBytes, medium, large, 5 * time.Second},
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		testenv.FakeClock(t, func(t *testing.T) {
 			c, began := serveInMemory(t, Handler(echo{})), time.Now()
 			// Four may be read in full, and of each other one only the start.
 			if sent := stall(t, c, test.requests, test.declared, test.after); sent > 4*large+50*128<<10 {

@@ -8,10 +8,12 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/portdrift/portdrift/internal/testenv"
 )
 
 func TestWorkIsLimitedBeforeAndAfterAWait(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.FakeClock(t, func(t *testing.T) {
 		turns, began := New(2), time.Now()
 		var working atomic.Int64
 		work := func() {
@@ -41,7 +43,7 @@ func TestWorkIsLimitedBeforeAndAfterAWait(t *testing.T) {
 }
 
 func TestAFailedWaitNeitherKeepsNorAddsATurn(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	testenv.FakeClock(t, func(t *testing.T) {
 		turns := New(1)
 		heaviest := func(ctx context.Context) error { return Aside(ctx, 2*maxWeight, func() { <-ctx.Done() }) }
 		ctx, cancel := context.WithCancel(t.Context())
