@@ -3,11 +3,13 @@
 package host
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -111,4 +113,30 @@ func TestASocketWithNoProcessIsTheKernels(t *testing.T) {
 	}
 	equal(t, "gap", gapOf(scan(scanner), port.SourceOwners), "")
 	equal(t, "warnings", warnings(t, local(t, scanner)), nil)
+}
+
+func TestAnExitingProcessIsNotTakenForTheKernel(t *testing.T) {
+	testenv.Root(t)
+	if !hosttest.IsolatedAsInit(t) {
+		return
+	}
+	root := hosttest.CgroupRoot(t)
+	hosttest.Within(t, hosttest.Cgroup(t, root, "kubelet.service"), func() { listenWithoutDescriptor(t, "0.0.0.0:37115") })
+	server := hosttest.Child{Name: "java", Cgroup: hosttest.Cgroup(t, root, "web.service")}.Start(t)
+	server.Do(t, "tcp4 :80; linger")
+	showsDescriptors := func() bool {
+		_, err := os.Readlink(fmt.Sprintf("/proc/%d/fd/0", server.PID()))
+		return err == nil
+	}
+	for deadline := time.Now().Add(10 * time.Second); showsDescriptors() && time.Now().Before(deadline); {
+		time.Sleep(time.Millisecond)
+	}
+	equal(t, "it shows its descriptors", showsDescriptors(), false)
+
+	scanner := newScanner(t, Options{CgroupRoot: root})
+	equal(t, "listeners", len(scan(scanner).ListenersOn(port.Key{Protocol: port.TCP, Port: 80})), 1)
+	equal(t, "owner", ownerOn(scan(scanner), 80), port.Owner{})
+	equal(t, "in a probe", scanner.Probe(port.Ranges{port.One(80)}).Sockets[0].Owner, port.Owner{})
+	equal(t, "a socket from elsewhere", ownerOn(scan(scanner), 37115), port.Owner{Kernel: true})
+	wantGap(t, scan(scanner), port.SourceOwners, true, "the owner of 1 socket is unknown: a process that is exiting")
 }

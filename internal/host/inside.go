@@ -76,7 +76,7 @@ func readPod(ctx context.Context, namer *owner.Namer, uid string, ranges port.Ra
 	}
 	list := func(visit func(socket.Entry)) error { return network.OnPorts(ctx, ranges.Merged(), visit) }
 	groups, overflow, err := groupSockets(list, func(socket.Entry) bool { return false })
-	entries := withoutAccepted(groups)
+	entries := distinctHolders(groups)
 	if err == nil && (overflow || len(entries) > port.MaxInsideSockets) {
 		err = fmt.Errorf("truncated to %d sockets: ask about fewer ports", port.MaxInsideSockets)
 	}

@@ -68,5 +68,6 @@ func (l *listenerSource) report(snapshot *port.Snapshot) {
 	owners.addGap(unknown(owner.Postponed, "sockets change too fast to search all descriptors each time"))
 	owners.addCaveat(unknown(owner.NoProcess,
 		"no visible process has a descriptor, and no cgroup tells of one outside this pid namespace"))
+	owners.addCaveat(unknown(owner.Exiting, "a process that is exiting no longer shows its descriptors"))
 	owners.report(snapshot)
 }

@@ -61,7 +61,7 @@ func (p *prober) probe(ranges port.Ranges) port.Probe {
 	tcpGaps.addError(err)
 	groups, overflow, err := groupSockets(list, p.blockFilter())
 	gaps.addError(err)
-	entries := withoutAccepted(groups)
+	entries := distinctHolders(groups)
 	if overflow || len(entries) > port.MaxSockets {
 		gaps.addGap(fmt.Sprintf("truncated to %d sockets: ask about fewer ports", port.MaxSockets))
 	}
@@ -137,9 +137,9 @@ func groupSockets(list owner.ListFunc, leftOut func(socket.Entry) bool) (groups 
 	return groups, overflow, err
 }
 
-// withoutAccepted returns one entry of each group. It leaves out the connections that a listener on the port
-// accepted, since that listener is reported as the holder.
-func withoutAccepted(groups map[socket.Entry]*socketGroup) []socket.Entry {
+// distinctHolders returns one entry of each group. It leaves out what a listener on the port stands for: the
+// connections that it accepted, and itself if it was listed again while it opened or closed.
+func distinctHolders(groups map[socket.Entry]*socketGroup) []socket.Entry {
 	listening := map[port.Key][]socket.Entry{}
 	for entry := range groups {
 		if entry.State == port.Listen {
@@ -149,12 +149,19 @@ func withoutAccepted(groups map[socket.Entry]*socketGroup) []socket.Entry {
 	var entries []socket.Entry
 	for _, group := range groups {
 		entry := group.sample
-		acceptedBy := func(listener socket.Entry) bool { return accepts(listener, entry) }
-		if !isStream(entry) || !slices.ContainsFunc(listening[entry.Key], acceptedBy) {
+		standsFor := func(listener socket.Entry) bool {
+			return isStream(entry) && accepts(listener, entry) || listedAgain(listener, entry)
+		}
+		if !slices.ContainsFunc(listening[entry.Key], standsFor) {
 			entries = append(entries, entry)
 		}
 	}
 	return entries
+}
+
+// listedAgain reports whether a bound socket is the listener, a moment earlier or later. It loses its inode on closing.
+func listedAgain(listener, entry socket.Entry) bool {
+	return entry.State == port.Bound && entry.Addr == listener.Addr && (entry.Inode == listener.Inode || entry.Inode == 0)
 }
 
 func isStream(entry socket.Entry) bool { return entry.Protocol != port.UDP && entry.Peer.IsValid() }

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/portdrift/portdrift/internal/host/hosttest"
+	"github.com/portdrift/portdrift/internal/host/socket"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/testenv"
 )
@@ -287,5 +288,15 @@ func TestProbeMergesTheConnectionsOfAClosedListener(t *testing.T) {
 	sockets := scanner.Probe(port.Ranges{port.One(40000)}).Sockets
 	if len(sockets) != 1 || sockets[0].State != port.TimeWait || sockets[0].Count != 5 || !sockets[0].Accepted {
 		t.Errorf("got %+v, want five accepted connections in TIME_WAIT as one", sockets)
+	}
+}
+
+func TestAListenerThatOpensOrClosesDuringAProbeIsOneHolder(t *testing.T) {
+	listener := socket.Entry{Key: port.Key{Protocol: port.TCP, Port: 80}, Addr: netip.IPv4Unspecified(), State: port.Listen, Inode: 7}
+	for inode, want := range map[uint32]int{7: 1, 0: 1, 8: 2} {
+		bound := listener
+		bound.State, bound.Inode = port.Bound, inode
+		groups := map[socket.Entry]*socketGroup{listener: {sample: listener}, bound: {sample: bound}}
+		equal(t, fmt.Sprint("holders beside inode ", inode), len(distinctHolders(groups)), want)
 	}
 }

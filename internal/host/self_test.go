@@ -70,11 +70,11 @@ func collideWithThemselves(t *testing.T, isolated func(*testing.T, ...string) bo
 		f := got[name+".service"]
 		if !f.Self || f.Count != 1 || (f.Owner.PID != 0) != (name == "runs-on") || len(f.Holders) != 1 ||
 			f.Holders[0].Addr.String() != addr || f.Holders[0].Key != f.Key || f.Holders[0].Owner.Unit != f.Owner.Unit {
-			t.Errorf("%s: got %+v", name, f)
+			t.Errorf("%s: got %#v", name, f)
 		}
 	}
 	if f := got["closed.service"]; f.Self || len(f.Holders) != 1 || f.Holders[0].Owner.Unit != "holder.service" {
-		t.Errorf("after closing its own socket: got %+v", f)
+		t.Errorf("after closing its own socket: got %#v", f)
 	}
 	equal(t, "failures", len(got), 8)
 	equal(t, "counted, but for the barrier", h.Usage().FailedBinds-uint64(h.next-1), 7)

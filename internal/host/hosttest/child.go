@@ -27,6 +27,13 @@ import (
 
 const childVariable = "PORTDRIFT_TEST_CHILD"
 
+// A child's requests run on its first thread.
+func init() {
+	if os.Getenv(childVariable) != "" {
+		runtime.LockOSThread()
+	}
+}
+
 // Main is the TestMain of packages that start a Child.
 func Main(m *testing.M) {
 	if os.Getenv(childVariable) == "" {
@@ -70,6 +77,11 @@ func runRequest(request string) (io.Closer, error) {
 		// Like a server that gives up. It does not answer.
 		os.Exit(1)
 		return nil, nil
+	case "linger":
+		// Like a server whose first thread has exited, while the last is still freeing its memory.
+		fmt.Println(true)
+		_, _, err := unix.Syscall(unix.SYS_EXIT, 0, 0, 0)
+		return nil, err
 	case "media":
 		return nil, media.Serve(argument)
 	case "dial":

@@ -37,3 +37,14 @@ func (n *Namer) ownerFromSocketCgroup(entry socket.Entry) Result {
 	owner.Cgroup = cgroup
 	return ownedBy(owner)
 }
+
+// exitingAmong gives the unit, container and pod of each process that is exiting. Its sockets stay open for a while
+// after its descriptors can no longer be seen, which with a large heap is seconds.
+func (n *Namer) exitingAmong(pids []int32) (owners []port.Owner) {
+	for _, pid := range pids {
+		if stat, _ := readProcStat(pid); stat.exiting {
+			owners = append(owners, n.normalize(parseProcCgroup(readFile(procPath(pid, "cgroup")))))
+		}
+	}
+	return owners
+}

@@ -26,6 +26,8 @@ const (
 	// NoProcess means that no visible process holds the socket, and that its cgroup does not tell
 	// whether the kernel does or a process outside this pid namespace.
 	NoProcess
+	// Exiting means that a process where the socket was made is exiting, and may be the one that has it.
+	Exiting
 	// Postponed means that the search has used up its CPU budget for now.
 	Postponed
 	// Denied means that some processes may not be inspected.

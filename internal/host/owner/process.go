@@ -69,6 +69,8 @@ type procStat struct {
 	name    string
 	parent  int32
 	started uint64
+	// exiting says that its first thread has begun to exit. From then on /proc may not show its descriptors.
+	exiting bool
 }
 
 // bootTime is read once, so that a process always has the same start.
@@ -92,14 +94,18 @@ func parseProcStat(content string) (procStat, bool) {
 	if from < 0 || to < from {
 		return procStat{}, false
 	}
-	const state, parent, threads, started = 0, 1, 17, 19
+	const state, parent, flags, threads, started = 0, 1, 6, 17, 19
 	fields := strings.Fields(content[to+1:])
 	if len(fields) <= started || fields[state] == "Z" && fields[threads] == "1" {
 		return procStat{}, false
 	}
 	ppid, _ := strconv.ParseInt(fields[parent], 10, 32)
 	ticks, _ := strconv.ParseUint(fields[started], 10, 64)
-	return procStat{name: strings.Clone(content[from+1 : to]), parent: int32(ppid), started: ticks}, true
+	bits, _ := strconv.ParseUint(fields[flags], 10, 32)
+	const exiting = 0x4 // PF_EXITING of linux/sched.h
+	return procStat{
+		name: strings.Clone(content[from+1 : to]), parent: int32(ppid), started: ticks, exiting: bits&exiting != 0,
+	}, true
 }
 
 // proxyTarget takes the container's address, and nothing else, from docker-proxy's command line.

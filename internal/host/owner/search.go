@@ -62,9 +62,17 @@ func (r *Resolver) search(pending socketsByInode, known map[uint32]*cacheEntry, 
 	if inInit.denied {
 		s.notFoundReason = Denied
 	}
-	s.dropClosed(relist)
+	if len(s.pending) == 0 {
+		return
+	}
+	// The sockets are listed last, so that those of a process that has ended meanwhile are gone.
+	exiting, results := s.namer.exitingAmong(others), map[uint32]cacheEntry{}
 	for inode, entry := range s.pending {
-		s.record(inode, s.notFoundResult(entry))
+		results[inode] = s.notFoundResult(entry, exiting)
+	}
+	s.dropClosed(relist)
+	for inode := range s.pending {
+		s.record(inode, results[inode])
 	}
 }
 
@@ -83,11 +91,15 @@ func (s *search) findInRemainingFDs(pids []int32) {
 }
 
 // notFoundResult is the result for a socket whose holder was not found.
-func (s *search) notFoundResult(entry socket.Entry) cacheEntry {
-	// If this scan was postponed, an earlier full scan that found no holder still counts.
+func (s *search) notFoundResult(entry socket.Entry, exiting []port.Owner) cacheEntry {
+	reason := s.notFoundReason
+	if slices.Contains(exiting, s.namer.ofPath(s.namer.cgroups.path(entry.Cgroup))) {
+		reason = max(reason, Exiting)
+	}
+	// If this scan may have missed the holder for now, an earlier full scan that found none still counts.
 	earlier := s.cache[entry.Inode]
-	if s.notFoundReason == Denied || s.notFoundReason == Postponed && (earlier == nil || !earlier.noVisibleHolder) {
-		return cacheEntry{Result: unowned(s.notFoundReason)}
+	if reason == Denied || reason != NoProcess && (earlier == nil || !earlier.noVisibleHolder) {
+		return cacheEntry{Result: unowned(reason)}
 	}
 	result := s.namer.ownerFromSocketCgroup(entry)
 	return cacheEntry{
