@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 
+	"github.com/portdrift/portdrift/internal/analysis/wording"
 	"github.com/portdrift/portdrift/internal/kube/kubetest"
 	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/port"
@@ -88,5 +89,31 @@ func TestNodesThatWereNotReadAreUnknownWithTheirCause(t *testing.T) {
 	question.Nodes = []string{"node-2"}
 	if _, err := i.Why(t.Context(), question); err == nil || err.Error() != "node-2 cannot be inspected: it is full" {
 		t.Errorf("got %v, want the cause", err)
+	}
+}
+
+func TestAPodIsInspectedWithTheRightsOfItsNamespace(t *testing.T) {
+	pod := corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "apps", Name: "web"}, Spec: corev1.PodSpec{NodeName: "node-1"}}
+	client := kubetest.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != "/api/v1/namespaces/apps/pods" {
+			w.WriteHeader(http.StatusForbidden)
+			return
+		}
+		kubetest.Reply(w, &corev1.PodList{Items: []corev1.Pod{pod}})
+	}))
+	core := (&source{}).loaded(state.Options{}, object.Set{Nodes: []*object.Node{{Name: "node-0"}, {Name: "node-1"}}}, "")
+	i := &inspection{Core: core, client: client, podLists: map[string]bool{}, outcomes: map[string]error{"node-1": nil}}
+	answer, err := i.Why(t.Context(), query.Why{Object: object.Ref{Kind: object.KindPod, Namespace: "apps", Name: "web"}})
+	if err != nil || len(answer.Nodes) != 1 || answer.Nodes[0].Node != "node-1" || !answer.Coverage.Lacks(port.SourceClaims) {
+		t.Errorf("got %+v and %v, want node-1 with a gap in claims", answer, err)
+	}
+}
+
+func TestAnAgentThatStopsAnsweringIsOfferedForInspection(t *testing.T) {
+	coverage := report.Coverage{Nodes: 2, Reporting: 2, Gaps: []report.Gap{
+		{Node: "busy", Source: port.SourceSockets, Reason: "truncated"}, wording.ProbeGap("cut-off", "the agent did not answer"),
+	}}
+	if flags, lacking := new(options).unseenNodes(coverage, nil); !lacking || !slices.Equal(flags, []string{"--node", "cut-off"}) {
+		t.Errorf("got %v, %t", flags, lacking)
 	}
 }

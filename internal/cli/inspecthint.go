@@ -6,8 +6,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/portdrift/portdrift/internal/analysis/wording"
 	"github.com/portdrift/portdrift/internal/cli/render"
-	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/query"
 	"github.com/portdrift/portdrift/internal/model/report"
 	"github.com/portdrift/portdrift/internal/text"
@@ -50,7 +50,7 @@ func (o *options) unseenNodes(coverage report.Coverage, judged []report.NodeVerd
 	var nodes []string
 	for _, gap := range coverage.Gaps {
 		switch {
-		case gap.Source != port.SourceAgent:
+		case !wording.LacksAgent(gap):
 		case gap.Node == "":
 			return o.askedNodes(coverage, judged), true
 		case len(nodes) < maxInspected && (len(judged) == 0 || isJudged[gap.Node]):

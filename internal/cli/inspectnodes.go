@@ -42,7 +42,12 @@ func (i *inspection) prepareWhy(ctx context.Context, q *query.Why) ([]*object.No
 	if q.Object.Kind == object.KindService {
 		having = nil
 	}
-	if err := i.listPods(ctx, having); err != nil {
+	err := i.listPods(ctx, having)
+	if apierrors.IsForbidden(err) {
+		i.SetStale(err.Error())
+		err = i.listPodsIn(ctx, q.Object.Namespace)
+	}
+	if err != nil {
 		return nil, err
 	}
 	selected, err := i.View().Select(q.Scope)
@@ -62,7 +67,7 @@ func (i *inspection) prepareWhy(ctx context.Context, q *query.Why) ([]*object.No
 	for _, node := range nodes {
 		q.Nodes = append(q.Nodes, node.Name)
 	}
-	if err := i.listPodsOn(ctx, nodes); err != nil {
+	if err := i.orGap(i.listPodsOn(ctx, nodes)); err != nil {
 		return nil, err
 	}
 	if nodes = inspectable(nodes); !named {
@@ -119,6 +124,15 @@ func (i *inspection) listPods(ctx context.Context, having fields.Set) error {
 		i.SetPod(pod)
 	}
 	i.podLists[having.String()] = err == nil
+	return err
+}
+
+// listPodsIn takes only the rights of one namespace.
+func (i *inspection) listPodsIn(ctx context.Context, namespace string) error {
+	pods, err := i.client.PodsIn(ctx, namespace)
+	for _, pod := range pods {
+		i.SetPod(pod)
+	}
 	return err
 }
 

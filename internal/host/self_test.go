@@ -68,7 +68,7 @@ func collideWithThemselves(t *testing.T, isolated func(*testing.T, ...string) bo
 		"slow": "0.0.0.0", "tcp": "0.0.0.0", "udp": "127.0.0.1", "dual": "::", "unheard": "0.0.0.0", "family": "0.0.0.0", "runs-on": "0.0.0.0",
 	} {
 		f := got[name+".service"]
-		if !f.Self || f.Count != 1 || (f.Owner.PID != 0) != (name == "runs-on") || len(f.Holders) != 1 ||
+		if !f.Self || f.Sibling != (name == "family") || f.Count != 1 || (f.Owner.PID != 0) != (name == "runs-on") || len(f.Holders) != 1 ||
 			f.Holders[0].Addr.String() != addr || f.Holders[0].Key != f.Key || f.Holders[0].Owner.Unit != f.Owner.Unit {
 			t.Errorf("%s: got %#v", name, f)
 		}

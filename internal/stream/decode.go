@@ -125,7 +125,7 @@ func (d *decoder) failures(in []*pb.FailedBind, limit int) (failures []port.Fail
 				Owner: d.owner(f.GetOwner()), UID: f.GetUid(), Count: max(1, f.GetCount()), Last: d.since(&f.AgeMillis),
 				MovedOn: f.GetMovedOn(), Fallback: d.number(f.GetFallbackPort()), MaybeRefused: f.GetMaybeRefused(),
 				MovedTo: d.number(f.GetMovedToPort()), Holders: d.sockets(f.GetHolders(), port.MaxBindHolders),
-				Self: f.GetSelf(), UnitSince: d.since(f.UnitAgeMillis),
+				Self: f.GetSelf(), Sibling: f.GetSibling(), UnitSince: d.since(f.UnitAgeMillis),
 			})
 		}
 	}

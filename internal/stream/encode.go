@@ -52,7 +52,7 @@ func encodeFailures(failures []port.FailedBind) (out []*pb.FailedBind) {
 			Device: validUTF8(f.Device), Owner: encodeOwner(f.Owner), Uid: f.UID, Count: f.Count,
 			AgeMillis: millis(time.Since(f.Last)), MovedOn: f.MovedOn, Holders: encodeSockets(f.Holders),
 			MovedToPort: uint32(f.MovedTo), FallbackPort: uint32(f.Fallback), MaybeRefused: f.MaybeRefused,
-			Self: f.Self, UnitAgeMillis: encodeAge(f.UnitSince),
+			Self: f.Self, Sibling: f.Sibling, UnitAgeMillis: encodeAge(f.UnitSince),
 		})
 	}
 	return out

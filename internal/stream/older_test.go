@@ -55,7 +55,7 @@ func TestAnOlderAggregatorGetsOnlyForwardsThatItKnows(t *testing.T) {
 func TestAnOlderAggregatorGetsNoCollisionOfAProgramWithItself(t *testing.T) {
 	s := sample("x")
 	s.FailedBinds = append(s.FailedBinds, s.FailedBinds[0])
-	s.FailedBinds[1].Self = false
+	s.FailedBinds[1].Self, s.FailedBinds[1].Sibling = false, false
 	r := reporter{takes: []string{takesBlocks, takesTraces}}
 	if diff := cmp.Diff(s.FailedBinds[1:], must(new(snapshotDecoder).decode(r.encode(s))).FailedBinds, snapshotOptions); diff != "" {
 		t.Error(diff)

@@ -50,7 +50,7 @@ func sample(name string) *port.Snapshot {
 		FailedBinds: []port.FailedBind{{
 			Bind: port.Bind{Key: key, Addr: addr, Stack: port.DualStack, Device: name}, Owner: owner, UID: 8, Count: 4,
 			Last: time.Now().Add(-10 * time.Minute), MovedOn: true, MovedTo: 54, Fallback: 40001, MaybeRefused: true, Holders: []port.Socket{socket},
-			Self: true, UnitSince: time.Now().Add(-time.Hour),
+			Self: true, Sibling: true, UnitSince: time.Now().Add(-time.Hour),
 		}},
 		Network: port.Network{
 			Addrs: []netip.Addr{addr}, Ephemeral: port.Range{From: 32768, To: 60999},

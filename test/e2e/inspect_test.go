@@ -101,6 +101,14 @@ func (s *faultScenario) inspectsWithNothingInstalled(t *testing.T) {
 	defer kubectl(t, "delete", "clusterrole,clusterrolebinding", "debugger")
 	refused(inspect("--inspect-namespace", s.namespace, "--as=system:serviceaccount:"+account),
 		"the right to delete pods in namespace "+s.namespace+" is missing")
+
+	t.Log("beyond one namespace, it takes only the right to list nodes")
+	kubectl(t, "create", "clusterrole", "node-lister", "--verb=list", "--resource=nodes")
+	kubectl(t, "create", "clusterrolebinding", "node-lister", "--clusterrole=node-lister", "--user=member")
+	defer kubectl(t, "delete", "clusterrole,clusterrolebinding", "node-lister")
+	kubectl(t, "create", "rolebinding", "member", "-n", s.namespace, "--clusterrole=edit", "--user=member")
+	output = run(t, inRepo("bin/portdrift"), "why", "ds/gateway", "-n", s.namespace, "--inspect", "--as=member")
+	sub.noError(mentions(output, `Blocked.*legacy\.service`, `Not seen: .*claims`))
 	noPodIsLeft()
 }
 

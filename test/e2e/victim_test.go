@@ -133,7 +133,7 @@ func TestContainersOfOnePodCollide(t *testing.T) {
 
 func TestAPodCollidesWithItself(t *testing.T) {
 	t.Parallel()
-	s := newScenario(t, "self-victim", 9521)
+	s := newScenario(t, "self-victim", 9521, 9522)
 	twice := hostNetworkApp("twice", node1, 9521).undeclared()
 	twice.args = append(twice.args, anyIPv4(9521))
 	s.apply(twice.pod())
@@ -141,17 +141,22 @@ func TestAPodCollidesWithItself(t *testing.T) {
 	self := s.qualify("Pod/twice")
 	s.awaitFindings(confirmedConflict(node1, 9521, self, self, "collides with itself", "bind once"))
 	s.expectWhyObject(blocked(node1, report.CauseBind, self, "collides with itself"), "pod/twice")
+
+	s.apply(withSidecar(hostNetworkApp("web", node2, 9522).undeclared(), 9522))
+	s.awaitCrash("web", node2, addressInUse)
+	s.expectWhyObject(blocked(node2, report.CauseBind, s.qualify("Pod/web"), "have container web or container proxy listen"), "pod/web")
 }
 
 func TestAUnixSocketIsNoPort(t *testing.T) {
 	t.Parallel()
-	path := t.TempDir() + "/8080.sock"
-	holder := background(t, fixturePath(), "unix/"+path)
-	eventually(t, "the socket", func() error { return mentions(holder.output(), fixtureReady) })
-	line, _ := execute(fixturePath(), "unix/"+path)
-	got, err := askFor[report.Why](portdrift("why", line), exitOK)
-	must(t, errors.Join(err, answer{verdict: report.NotPorts, patterns: []string{"8080.sock. is the path of a Unix socket"}}.compare(got.Answer)))
-	must(t, mentions(run(t, "sh", "-ec", commandsIn(got.Answer)[0]), `"fixture"`))
+	for _, path := range []string{t.TempDir() + "/8080.sock", "@portdrift-8080.sock"} {
+		holder := background(t, fixturePath(), "unix/"+path)
+		eventually(t, "the socket", func() error { return mentions(holder.output(), fixtureReady) })
+		line, _ := execute(fixturePath(), "unix/"+path)
+		got, err := askFor[report.Why](portdrift("why", line), exitOK)
+		must(t, errors.Join(err, answer{verdict: report.NotPorts, patterns: []string{"8080.sock. is the path of a Unix socket"}}.compare(got.Answer)))
+		must(t, mentions(run(t, "sh", "-ec", commandsIn(got.Answer)[0]), `"fixture"`))
+	}
 }
 
 // sidecarOnMachine has the pod under systemd's cgroups, and asks the agent both ways.

@@ -11,7 +11,7 @@ import (
 func FailureSide(n *ledger.Node, f ledger.Failure) Side {
 	if f.Pod != nil {
 		side := PodSide(f.Pod, port.Owner{Process: f.Owner.Process})
-		side.Addr = f.Addr
+		side.Who.Container, side.Addr = f.Who.Container, f.Addr
 		return side
 	}
 	side := SocketSide(n, f.Wanted())
@@ -19,10 +19,13 @@ func FailureSide(n *ledger.Node, f ledger.Failure) Side {
 	return side
 }
 
-// ForItself is for a program that met a socket of its own, when it bound an address.
-func ForItself(who report.Owner, bind port.Bind, own *port.Socket) report.Reason {
-	fix := wording.BindOnce.Of(who).Ports(bind.Key)
-	if AcrossFamilies(bind, own) {
+// ForItself is for a program that met a socket of its own.
+func ForItself(who report.Owner, f *port.FailedBind) report.Reason {
+	fix := wording.BindOnce.Of(who).Ports(f.Key)
+	if f.Sibling {
+		fix = wording.OneProcessAtATime.Of(who).Ports(f.Key)
+	}
+	if AcrossFamilies(f.Bind, &f.Holders[0]) {
 		return wording.Sentences.With(fix, wording.DualStackIsBoth)
 	}
 	return fix

@@ -5,6 +5,7 @@ import (
 	"github.com/portdrift/portdrift/internal/analysis/platform"
 	"github.com/portdrift/portdrift/internal/analysis/wording"
 	"github.com/portdrift/portdrift/internal/model/object"
+	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
 )
 
@@ -13,7 +14,11 @@ func forPodHolder(n *ledger.Node, s ledger.Socket, wanter Side) report.Reason {
 	fix, holder := separateSockets(n, s, wanter), managed(s.Who)
 	switch static := s.Pod.StaticUID != ""; {
 	case wanter.Who.IsPod(s.Who.Namespace, s.Who.Name):
-		return wording.MoveEither.Ports(s.Key)
+		return WithinPod(wanter.Who, s)
+	case s.Pod.Leaving(n.Now) && (wanter.is(s.Who) || s.Pod.Workload.Kind == ""):
+		return wording.WaitForHolder
+	case s.Pod.Leaving(n.Now):
+		return wording.Sentences.With(wording.WaitForHolder, wording.IfReplacedHere.Of(holder).With(fix))
 	case wanter.is(s.Who) && !static && s.Pod.Workload.Kind != object.KindDaemonSet:
 		return wording.SpreadReplicas.Of(s.Who).Ports(s.Key)
 	case wanter.is(s.Who):
@@ -33,6 +38,14 @@ func forPodHolder(n *ledger.Node, s ledger.Socket, wanter Side) report.Reason {
 		fix = wording.MoveWorkload.Of(holder).Ports(s.Key)
 	}
 	return warnOfHeir(n, s.Pod, wording.Sentences.With(fix, removal(s.Pod).Of(holder)))
+}
+
+// WithinPod says how to get the port from a socket in the victim's own pod.
+func WithinPod(victim report.Owner, s ledger.Socket) report.Reason {
+	if s.State != port.Listen || s.Who.Container == victim.Container && victim.Container != "" {
+		return wording.OnePortEach.Of(victim).Ports(s.Key)
+	}
+	return wording.SeparateContainers.With(wording.InPod(victim), wording.InPod(s.Who)).Of(victim).Ports(s.Key)
 }
 
 // removal says how to take a pod away for good.

@@ -53,8 +53,8 @@ func (v victim) conflict(n *ledger.Node, p *ledger.Port) *report.Finding {
 	holds := wording.AllHold(v.holders)
 	summary, obstacle := wording.CannotBind, holds
 	switch {
-	case v.self:
-		holds = wording.CollidesWithItself.At(p.Key, v.holders[0].Addr)
+	case v.self != nil:
+		holds = wording.MetItself(v.self)
 	case v.released:
 		holds = wording.InThePast(holds)
 		summary, obstacle = wording.CouldNotBind, wording.WhenItLastTried.With(holds)
@@ -63,12 +63,12 @@ func (v victim) conflict(n *ledger.Node, p *ledger.Port) *report.Finding {
 	}
 	fix := v.fix(n, p)
 	// A link-local address is one that the program adds for each run, as DNS caches do.
-	if v.confidence == report.Confirmed && !v.self && n.Snapshot.Network.Lacks(v.bind.Addr) && !v.bind.Addr.IsLinkLocalUnicast() {
+	if v.confidence == report.Confirmed && v.self == nil && n.Snapshot.Network.Lacks(v.bind.Addr) && !v.bind.Addr.IsLinkLocalUnicast() {
 		holds = wording.AddrMissingAnd.At(p.Key, v.bind.Addr).With(holds)
 		obstacle, fix = wording.AddrMissingAnd.At(p.Key, v.bind.Addr).With(obstacle), wording.AddrFirst.At(p.Key, v.bind.Addr).With(fix)
 	}
 	summary = summary.Of(v.who).At(p.Key, v.bind.Addr).With(holds)
-	if v.self || v.pod == nil {
+	if v.self != nil || v.pod == nil {
 		obstacle = summary
 	}
 	f.Reasons = &report.FindingReasons{Summary: summary, Obstacle: obstacle, Fix: fix}
@@ -77,7 +77,7 @@ func (v victim) conflict(n *ledger.Node, p *ledger.Port) *report.Finding {
 
 func (v victim) fix(n *ledger.Node, p *ledger.Port) report.Reason {
 	holder, fix := v.holders[0], v.separate(n, p)
-	otherPodListens := holder.Pod != nil && holder.Pod != v.pod && holder.State == port.Listen
+	otherPodListens := holder.Pod != nil && holder.Pod != v.pod && !holder.Pod.Leaving(n.Now) && holder.State == port.Listen
 	switch {
 	case v.daemon && v.released:
 		return advice.AndRestart(wording.PortIsFreeNow, v.who)
@@ -99,8 +99,8 @@ func (v victim) fix(n *ledger.Node, p *ledger.Port) report.Reason {
 // separate says how to get the first holder out of the victim's way.
 func (v victim) separate(n *ledger.Node, p *ledger.Port) report.Reason {
 	switch holder := v.holders[0]; {
-	case v.self:
-		return advice.ForItself(v.who, v.bind, holder.Socket)
+	case v.self != nil:
+		return advice.ForItself(v.who, v.self)
 	case v.who.Kind == report.OwnerUnit && holder.Same(ledger.Identity{Who: v.who}) && !holder.Owner.Activated:
 		return wording.OwnUnitHolds.Of(holder.Who).Ports(p.Key)
 	default:

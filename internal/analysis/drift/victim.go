@@ -24,8 +24,10 @@ type victim struct {
 	holders    []ledger.Socket
 	// until is that of its finding.
 	until time.Time
-	// released means that the holders have gone since the bind failed, and self that they were its own sockets.
-	released, self bool
+	// released means that the holders have gone since the bind failed.
+	released bool
+	// self is the failed bind, if the holders were its own sockets.
+	self *port.FailedBind
 	// daemon marks a host process that systemd is to start again.
 	daemon bool
 }
@@ -84,7 +86,7 @@ func victimOf(n *ledger.Node, p *ledger.Port, f ledger.Failure) victim {
 		return f.Pod == nil && f.Owner.PID == 0 && s.Same(f.Identity) && s.Since.Before(f.Last.Add(-time.Second))
 	}
 	if f.MetItself() && !slices.ContainsFunc(filter(p.Sockets, listens), outlasts) {
-		v.self, v.holders = true, []ledger.Socket{{Socket: f.Held[0].Socket, Identity: ledger.Identity{Who: v.who, Pod: f.Pod}}}
+		v.self, v.holders = f.FailedBind, []ledger.Socket{{Socket: f.Held[0].Socket, Identity: ledger.Identity{Who: v.who, Pod: f.Pod}}}
 		if advice.AcrossFamilies(f.Bind, f.Held[0].Socket) {
 			// Programs that bind both wildcards mostly expect this, and it may have ended for another reason.
 			v.confidence = report.Likely

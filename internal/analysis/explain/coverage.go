@@ -59,7 +59,11 @@ func agentGaps(n *view.Node) (gaps []report.Gap) {
 			gaps = append(gaps, wording.Gap(name, port.SourceSockets, unlisted))
 		}
 	}
-	if n.Probe != nil && n.Probe.Gap != "" {
+	switch {
+	case n.Probe == nil || n.Probe.Gap == "":
+	case !n.Probe.Answered:
+		gaps = append(gaps, wording.ProbeGap(name, n.Probe.Gap))
+	default:
 		gaps = append(gaps, report.Gap{Node: name, Source: port.SourceSockets, Reason: n.Probe.Gap})
 	}
 	return gaps

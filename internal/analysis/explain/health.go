@@ -161,7 +161,7 @@ func (j *judgement) judgeFailing(n *ledger.Node, pod *object.Pod, failing *objec
 		}
 		j.headline = wording.UnseenAndFailing.With(j.headline, state)
 		j.hasVictim = true
-		j.addFix(j.pipeLog(pod, failing, hasPreviousLog(pod, failing)))
+		j.addFix(j.pipeLog(pod, failing, needsPrevious(failing)))
 		return
 	case j.judgeKilled(pod, failing):
 		return
@@ -170,7 +170,7 @@ func (j *judgement) judgeFailing(n *ledger.Node, pod *object.Pod, failing *objec
 			j.blockRetry(n, pod)
 		}
 		if j.verdict != report.Blocked {
-			j.markBindsUnseen(n, pod, state, j.pipeLog(pod, failing, hasPreviousLog(pod, failing)))
+			j.markBindsUnseen(n, pod, state, j.pipeLog(pod, failing, needsPrevious(failing)))
 		}
 		return
 	}

@@ -45,15 +45,9 @@ func podFailures(n *ledger.Node) (failures []ledger.Failure) {
 		return nil
 	}
 	for i := range trace.PodFailures {
-		f := n.NameFailure(&trace.PodFailures[i])
-		if f.Pod == nil {
-			continue
+		if f := n.NameFailure(&trace.PodFailures[i]); f.Pod != nil {
+			failures = append(failures, f)
 		}
-		// A container can be gone before the agent has named it.
-		if failing := f.Pod.Failing(n.Now); f.Who.Container == "" && failing != nil {
-			f.Who.Container = failing.Name
-		}
-		failures = append(failures, f)
 	}
 	return failures
 }
@@ -70,7 +64,7 @@ func (j *judgement) judgeInside(n *ledger.Node, in inside) {
 		if in.suffers(n, f) {
 			j.judgeFailureInside(n, in, f)
 		} else if holders := in.inTheWay(f.Bind, 0); len(holders) > 0 && mayMiss(f) {
-			holds := wording.HoldsAs(nameInPod(holders[0].Who), holders[0])
+			holds := wording.HoldsAs(wording.InPod(holders[0].Who), holders[0])
 			j.caveats = append(j.caveats, wording.FailedAndEnded.With(failedToBind(n, f), holds).Of(f.Who))
 		}
 	}
@@ -104,8 +98,7 @@ func (j *judgement) judgeFailureInside(n *ledger.Node, in inside, f ledger.Failu
 	failed := failedToBind(n, f)
 	switch holders := in.inTheWay(f.Bind, f.Owner.PID); {
 	case f.MetItself():
-		j.blockInside(in.pod, f.Who, f.Bind, wording.CollidesWithItself.At(f.Key, f.Held[0].Addr),
-			advice.ForItself(f.Who, f.Bind, f.Held[0].Socket), f.Who)
+		j.blockInside(in.pod, f.Who, f.Bind, wording.MetItself(f.FailedBind), advice.ForItself(f.Who, f.FailedBind), f.Who)
 	case len(f.Held) == 0 && lacksPodAddr(in.pod, f.Addr):
 		j.markNotPorts(report.CauseOther, wording.ForeignToPod.With(failed).At(f.Key, f.Addr), wording.BindPodAddr)
 		return
@@ -141,11 +134,9 @@ func (in inside) inTheWay(bind port.Bind, pid int32) []ledger.Socket {
 func (j *judgement) blameInside(pod *object.Pod, victim report.Owner, bind port.Bind, holders []ledger.Socket, released bool) {
 	sockets := ledger.ByOwner(holders)[0]
 	holder := sockets[0].Who
-	name, fix := nameInPod(holder), wording.OnePortEach
+	name := wording.InPod(holder)
 	if holder.Container == victim.Container && holder.Container != "" {
 		name = wording.InOwnContainer.Of(holder)
-	} else if sockets[0].State == port.Listen {
-		fix = wording.SeparateContainers.With(nameInPod(victim), name)
 	}
 	if holder.Kind != report.OwnerPod {
 		holder = ledger.PodOwner(pod, "")
@@ -154,21 +145,10 @@ func (j *judgement) blameInside(pod *object.Pod, victim report.Owner, bind port.
 	if released {
 		holds = wording.WhenItLastTried.With(wording.InThePast(holds))
 	}
-	j.blockInside(pod, victim, bind, holds, fix.Of(victim).Ports(bind.Key), holder)
+	j.blockInside(pod, victim, bind, holds, advice.WithinPod(victim, sockets[0]), holder)
 }
 
 func (j *judgement) blockInside(pod *object.Pod, victim report.Owner, bind port.Bind, obstacle, fix report.Reason, holders ...report.Owner) {
-	reason := wording.CannotBindInside.With(nameInPod(victim), obstacle).Of(ledger.PodOwner(pod, "")).At(bind.Key, bind.Addr)
+	reason := wording.CannotBindInside.With(wording.InPod(victim), obstacle).Of(ledger.PodOwner(pod, "")).At(bind.Key, bind.Addr)
 	j.markBlocked(report.CauseBind, reason, fix, holders...)
-}
-
-func nameInPod(who report.Owner) report.Reason {
-	switch {
-	case who.Container != "":
-		return wording.InContainer.Of(who)
-	case who.Process != "":
-		return wording.InProcess.Of(who)
-	default:
-		return wording.InSomeProcess
-	}
 }

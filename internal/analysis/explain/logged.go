@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/portdrift/portdrift/internal/analysis/advice"
+	"github.com/portdrift/portdrift/internal/analysis/drift"
 	"github.com/portdrift/portdrift/internal/analysis/ledger"
 	"github.com/portdrift/portdrift/internal/analysis/wording"
 	"github.com/portdrift/portdrift/internal/model/object"
@@ -63,13 +64,14 @@ func (j *judgement) pipeLog(pod *object.Pod, c *object.Container, previous bool)
 	}
 }
 
-// hasPreviousLog reports whether kubectl needs --previous to show a container's last failure.
-func hasPreviousLog(pod *object.Pod, c *object.Container) bool {
-	return c.Restarts > 0 && !pod.Finished()
+// needsPrevious reports whether kubectl needs --previous to show a container's last failure. Between runs it shows that
+// by itself, and the run before may have been removed.
+func needsPrevious(c *object.Container) bool {
+	return c.Restarts > 0 && c.State == object.Running
 }
 
 func readLog(pod *object.Pod, c *object.Container) report.Reason {
-	if hasPreviousLog(pod, c) {
+	if needsPrevious(c) {
 		return wording.ReadLog.Of(ledger.PodOwner(pod, c.Name))
 	}
 	return wording.ReadCurrentLog.Of(ledger.PodOwner(pod, c.Name))
@@ -112,7 +114,8 @@ func (j *judgement) judgeLoggedOnHost(n *ledger.Node, pod *object.Pod, c *object
 	var claims []ledger.Claim
 	for _, key := range keysAt(place) {
 		p, bind := n.Port(key), place.Bind(key)
-		if slices.ContainsFunc(p.Sockets, ofRun(c)) {
+		madeDo := func(f ledger.Failure) bool { return f.Pod == pod && f.LikeSearch() && !drift.Unrecovered(n, p, f) }
+		if slices.ContainsFunc(p.Sockets, ofRun(c)) || slices.ContainsFunc(p.Failures, madeDo) {
 			return
 		}
 		holders = append(holders, where(j.inTheWay(p, bind), func(s ledger.Socket) bool { return !s.LeftByServer() })...)

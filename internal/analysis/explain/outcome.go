@@ -82,7 +82,7 @@ func merge(outcomes []outcome) outcome {
 		for _, j := range o.nodes {
 			if o.verdict == report.VerdictFree && merged.verdict != report.VerdictFree && j.verdict == report.VerdictFree {
 				// That another pod runs well would read as if it were said of the one that does not.
-				j.headline = report.Reason{}
+				j.headline, j.caveats = report.Reason{}, nil
 			}
 			if known := nodes[j.node]; known != nil {
 				known.absorb(j)

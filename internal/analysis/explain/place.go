@@ -73,6 +73,9 @@ func (s selection) whyPlaces(q query.Why) outcome {
 	if len(away) > 0 {
 		o.addNote(wording.SteeredAway.On(nodeNames(away)...))
 	}
+	if q.Denied && o.verdict == report.Blocked {
+		return deniedAndHeld(q, o)
+	}
 	if q.Pasted && o.verdict == report.VerdictFree {
 		return s.failedWithoutHolder(q, o)
 	}
@@ -124,6 +127,13 @@ func (o outcome) leadWithSilent() outcome {
 		j.leads = true
 	}
 	return o
+}
+
+// deniedAndHeld leads with the denial, which the kernel gives before it looks for a holder.
+func deniedAndHeld(q query.Why, held outcome) outcome {
+	held.summary = wording.DeniedAndHeld.With(held.summary)
+	held.fixes = []report.Reason{wording.GrantOrInspect.Ports(keyOf(q.Places[0]))}
+	return held
 }
 
 // failedWithoutHolder says why a pasted bind failed on a port that is free, if that is plain on every node.

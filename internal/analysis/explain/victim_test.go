@@ -57,6 +57,16 @@ func TestWhyInsideAPod(t *testing.T) {
 			c.FailInside(web, "0.0.0.0:8080", stage.Socket("127.0.0.1:8080", stage.Of(web))).Self = true
 			c.Traces["n1"].Inside[0].Sockets = nil
 		}, blocked, says("collides with itself, having bound TCP 127.0.0.1:8080")},
+		{"its old copy had not gone", pod, func(c *stage.Cluster) {
+			web := stage.Crash(c.Pod("web", "n1"))
+			f := c.FailInside(web, "0.0.0.0:8080", stage.Socket("0.0.0.0:8080", stage.Of(web)))
+			f.Self, f.Sibling, c.Traces["n1"].Inside[0].Sockets = true, true, nil
+		}, blocked, says("another of its own processes had bound", "old copy")},
+		{"on the host network, a sidecar has the port", pod, func(c *stage.Cluster) {
+			web := stage.Crash(c.HostPod("web", "n1"))
+			c.Listen("n1", "0.0.0.0:8080", stage.Sidecar(web, "proxy"))
+			c.Fail(web, "0.0.0.0:8080").Owner.ContainerID = ""
+		}, blocked, says("(container main) failed to bind", "have container main or container proxy listen on another port")},
 		{"an address that it lacks", pod, func(c *stage.Cluster) { c.FailInside(stage.Crash(c.Pod("web", "n1")), "192.0.2.1:8080") },
 			"not-ports, n1 not-ports[other]", says("no address of the pod")},
 		{"a search for a free port", pod, func(c *stage.Cluster) {
@@ -81,9 +91,9 @@ func TestWhyInsideAPod(t *testing.T) {
 			web.Containers[0].ExitCode = 143
 		}, "free, n1 free", nil},
 		{"no bind failed", pod, func(c *stage.Cluster) { c.LookInside(stage.Crash(c.Pod("web", "n1"))) },
-			"not-ports, n1 not-ports[other]", says("None of its binds", "kubectl logs --previous -n apps web-n1 -c main")},
+			"not-ports, n1 not-ports[other]", says("None of its binds", "kubectl logs -n apps web-n1 -c main")},
 		{"up for a moment, for a cause not seen", pod, func(c *stage.Cluster) { upFor(stage.Crash(c.Pod("web", "n1")), time.Second) },
-			"not-ports, n1 not-ports[other]", says("up for only 1s")},
+			"not-ports, n1 not-ports[other]", says("up for only 1s", "kubectl logs --previous -n apps web-n1 -c main")},
 	})
 }
 
@@ -94,6 +104,10 @@ func TestWhyUnit(t *testing.T) {
 			c.FailAs("n2", "127.0.0.1:2379", stage.Unit("etcd"))
 			c.Listen("n1", "127.0.0.1:2379", stage.Unit("etcd"))
 		}, "blocked, n1 free, n2 blocked[bind]", says("pod apps/squatter-n2", "systemctl restart etcd.service", "15m after its last try")},
+		{"restarted while its old copy was exiting", "unit/web", func(c *stage.Cluster) {
+			f := c.FailAs("n1", "0.0.0.0:80", stage.Unit("web"))
+			f.Self, f.Sibling, f.Holders = true, true, []port.Socket{stage.Socket("0.0.0.0:80", stage.Unit("web"))}
+		}, "blocked, n1 blocked[bind]", says("another of its own processes", "old copy which was still exiting", "systemctl restart web.service")},
 		{"behind a hostPort", "unit/nginx.service", func(c *stage.Cluster) {
 			c.Listen("n1", "0.0.0.0:80", stage.Unit("nginx"))
 			c.Serve(c.Pod("web", "n1", 80))
@@ -164,6 +178,9 @@ func TestAPastedErrorLeadsWithItsVictim(t *testing.T) {
 		}, "blocked, n1 blocked[bind]", says("10.9.9.9 is no address of the node now, and jenkins", "First see that the node has")},
 		{"no match", line, func(c *stage.Cluster) { c.Listen("n1", "0.0.0.0:8080", stage.Unit("jenkins")) },
 			"blocked, n1 blocked[bind], n2 free", says("this assumes")},
+		{"denied, on a port that is held too", "listen tcp :8080: bind: permission denied", func(c *stage.Cluster) {
+			c.Listen("n1", "0.0.0.0:8080", stage.Unit("jenkins"))
+		}, "blocked, n1 blocked[bind], n2 free", says("The bind was denied, which no holder can cause", "jenkins.service holds", "SELinux")},
 		{"no match, and a pod that fails on its claim", line, func(c *stage.Cluster) {
 			onHost(c)
 			c.Snapshots["n2"].FailedBinds = nil
@@ -235,6 +252,11 @@ func TestWhyTakesThePortFromTheLog(t *testing.T) {
 			onHost(c)
 			c.Listen("n1", "127.0.0.1:8080", stage.Unit("jenkins"))
 		}, query.Logged{Places: []query.Place{{Address: netip.MustParseAddr("192.0.2.1"), Port: 8080}}}, "unknown, n1 unknown", says("nothing holds that port now")},
+		"it was seen to take the next port": {func(c *stage.Cluster) {
+			c.Listen("n1", "0.0.0.0:8080", stage.Unit("jenkins"))
+			f := c.Fail(stage.Crash(c.HostPod("web", "n1")), "0.0.0.0:8080")
+			f.MovedOn, f.MovedTo = true, 8081
+		}, named, "not-ports, n1 not-ports[other]", says("Read its log")},
 		"no agent": {func(c *stage.Cluster) {
 			onHost(c)
 			delete(c.Snapshots, "n1")
@@ -276,5 +298,29 @@ func TestNoLogIsWantedWhereTheBindWasSeen(t *testing.T) {
 	sidecarConflict(c)
 	if answer, err := explain.Why(c.Selection(), question(t, "pod/web-n1")); err != nil || len(answer.LogsWanted) > 0 {
 		t.Errorf("%v, and it wants %v", err, answer.LogsWanted)
+	}
+}
+
+func TestAHolderThatIsTerminatingIsWaitedFor(t *testing.T) {
+	const wait = "Wait: the port comes free when the terminating pod has gone."
+	for workload, more := range map[string]string{"web": "", "other": "puts a new pod on this node"} {
+		c := stage.New("n1")
+		old := c.HostPod(workload, "n1")
+		old.Name, old.UID, old.Containers[0].ID, old.Deadline = "old", "0-0-0-0-old", "old-run", stage.Now.Add(20*time.Second)
+		c.Listen("n1", "0.0.0.0:8080", stage.Of(old))
+		c.Fail(stage.Crash(c.HostPod("web", "n1")), "0.0.0.0:8080")
+		answer, err := explain.Why(c.Selection(), question(t, "deploy/web"))
+		rest, waits := strings.CutPrefix(strings.Join(answer.Fixes, " "), wait)
+		if err != nil || !waits || !strings.Contains(rest, more) || more == "" && rest != "" || strings.Contains(answer.Summary, "But") {
+			t.Errorf("%s: %v %q %q", workload, err, answer.Summary, answer.Fixes)
+		}
+	}
+}
+
+func TestOnlyAUnixSocketWithAFileIsToBeRemoved(t *testing.T) {
+	for path, hasFile := range map[string]bool{"/run/web.sock": true, "@web": false} {
+		if fix := explain.UnixSocket(path, false).Fixes[0]; strings.Contains(fix, "remove it") != hasFile || !strings.Contains(fix, path) {
+			t.Errorf("%s: %s", path, fix)
+		}
 	}
 }

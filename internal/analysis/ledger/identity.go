@@ -38,7 +38,14 @@ func (n *Node) identifySocket(s *port.Socket) Socket {
 
 // NameFailure names the owner and the holders of a failed bind.
 func (n *Node) NameFailure(f *port.FailedBind) Failure {
-	return Failure{FailedBind: f, Identity: n.identify(f.Owner), Held: n.NameSockets(f.Holders)}
+	named := Failure{FailedBind: f, Identity: n.identify(f.Owner), Held: n.NameSockets(f.Holders)}
+	// A container can be gone before the agent has named it.
+	if named.Pod != nil && named.Who.Container == "" {
+		if failing := named.Pod.Failing(n.Now); failing != nil {
+			named.Who.Container = failing.Name
+		}
+	}
+	return named
 }
 
 // NameSockets names the owners of sockets that are in no ledger.

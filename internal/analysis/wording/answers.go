@@ -53,6 +53,7 @@ var (
 	NoConflictNow   = define("no-conflict-now", "So this is no host port conflict now. The holder may have gone, or the pod is not on the "+
 		"host network, and the port is taken inside its own network namespace. `portdrift why pod/NAME` tells which.")
 	NothingHolds   = define("nothing-holds", "nothing holds the port, and ${part}")
+	DeniedAndHeld  = define("denied-and-held", "The bind was denied, which no holder can cause. Once it is allowed, the port will be taken too. ${part}")
 	BindDenied     = define("bind-denied", "the bind was denied")
 	GrantOrInspect = define("grant-or-inspect", "A privileged port takes root or the capability NET_BIND_SERVICE. "+
 		"If ${port} is none, look for a security policy such as SELinux.")

@@ -30,7 +30,7 @@ var followedBy = map[report.Code]string{
 	"narrow-rule":           "TestHostPortAndTrafficThatPassesThrough",
 	"open-by-command":       "TestFirewallStopsANodePort",
 	"open-in-firewalld":     "firewalldRules",
-	"pipe-log":              "followLogFix",
+	"pipe-current-log":      "followLogFix",
 	"remove-by-command":     "removeRule",
 	"remove-by-position":    "removeRule",
 	"remove-from-firewalld": "firewalldRules",
@@ -54,7 +54,7 @@ var followedBy = map[report.Code]string{
 // sameCommand gives the template that is followed in place of another, since both print one command.
 var sameCommand = map[report.Code]report.Code{
 	"move-unit":                "avoid-unit",
-	"pipe-current-log":         "pipe-log",
+	"pipe-log":                 "pipe-current-log",
 	"own-unit-holds":           "kill-process",
 	"silence-or-limit-dnsmasq": "silence-dnsmasq",
 }
@@ -80,7 +80,7 @@ var notFollowed = map[report.Code]string{
 	"see-endpoints": onlyShows, "see-firewalld": onlyShows, "see-selected-pods": onlyShows, "see-start-error": onlyShows,
 	"ask-who-claims": onlyShows, "no-conflict-now": onlyShows, "pipe-journal": onlyShows, "or-inside-a-pod": onlyShows,
 	"remove-cilium-entry": onlyShows, "then-restart-socket": onlyShows, "ask-with-cluster": onlyShows, "free-unix-socket": onlyShows,
-	"stop-podman": onlyShows, "rewrite-cilium-entry": onlyShows, "enable-cilium-host-ports": onlyShows,
+	"stop-podman": onlyShows, "rewrite-cilium-entry": onlyShows, "enable-cilium-host-ports": onlyShows, "free-abstract-socket": onlyShows,
 }
 
 func TestEveryCommandIsFollowedEndToEnd(t *testing.T) {

@@ -109,6 +109,7 @@ var (
 		"so kubectl cannot change it.")
 	RemoveManifest = define("remove-manifest", "Change the port in that file, or if the pod is not needed, move the file out of that folder.")
 	HeirWaits      = define("heir-waits", "First give ${party-and-workload} another port or node: it is Pending for port ${port}, and would take it.")
+	IfReplacedHere = define("if-replaced-here", "If ${party} puts a new pod on this node, the two will clash again. ${part}")
 	SpreadReplicas = define("spread-replicas", "Each node can run one pod of ${workload} on port ${port}. "+
 		"Keep them on different nodes with a pod anti-affinity, and have no more replicas than nodes.")
 )

@@ -54,6 +54,14 @@ func SocketOwner(id ledger.Identity) report.Reason {
 	}
 }
 
+// MetItself says which socket of its own a program met.
+func MetItself(f *port.FailedBind) report.Reason {
+	if f.Sibling {
+		return collidesWithSibling.At(f.Key, f.Holders[0].Addr)
+	}
+	return collidesWithItself.At(f.Key, f.Holders[0].Addr)
+}
+
 // Holds says how one owner's sockets hold their port.
 func Holds(sockets ...ledger.Socket) report.Reason {
 	return HoldsAs(SocketOwner(sockets[0].Identity), sockets...)
@@ -143,4 +151,16 @@ func Stale(f ledger.Forward, addr netip.Addr) report.Reason {
 // Via names the way in which a Service takes a port.
 func Via(via ledger.Via) report.Reason {
 	return [...]report.Reason{ledger.NodePort: nodePort, ledger.ExternalAddr: externalAddr, ledger.HealthCheck: healthCheck}[via]
+}
+
+// InPod names an owner among the others in its pod.
+func InPod(who report.Owner) report.Reason {
+	switch {
+	case who.Container != "":
+		return inContainer.Of(who)
+	case who.Process != "":
+		return inProcess.Of(who)
+	default:
+		return inSomeProcess
+	}
 }

@@ -43,7 +43,7 @@ var (
 	SeeStartError = define("see-start-error", "`kubectl describe pod ${shell-pod}` shows the runtime's error.")
 	OutOfMemory   = define("out-of-memory", "container ${container} was killed for lack of memory")
 	FailingUnheld = define("failing-unheld", "container ${container} is failing (${name}, exit code ${number}), "+
-		"but nothing holds a port that it declares or was seen to ask for")
+		"but nothing holds a port that it declares or was seen to need")
 	ReadLog        = define("read-log", "Read its log: `"+logs+"`")
 	PipeLog        = define("pipe-log", "Pipe its log in, which may name the port: `"+logs+" | portdrift why -`")
 	ReadCurrentLog = define("read-current-log", "Read its log: `"+currentLogs+"`")

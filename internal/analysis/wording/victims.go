@@ -2,9 +2,12 @@ package wording
 
 // A program that collides with itself.
 var (
-	CollidesWithItself = define("collides-with-itself", "it collides with itself, having bound ${places} already")
-	DualStackIsBoth    = define("dual-stack-is-both", "A socket on [::] takes IPv4 too, unless it sets IPV6_V6ONLY.")
-	OwnUnitHolds       = define("own-unit-holds", "Another process of ${party} has port ${port}. If an earlier run left it behind, "+
+	collidesWithItself  = define("collides-with-itself", "it collides with itself, having bound ${places} already")
+	collidesWithSibling = define("collides-with-sibling", "another of its own processes had bound ${places} already")
+	OneProcessAtATime   = define("one-process-at-a-time", "If that was an old copy which was still exiting, have a restart of ${party} wait "+
+		"until the old one has gone. If it fails on every start, two of its processes bind port ${port}: have only one do so.")
+	DualStackIsBoth = define("dual-stack-is-both", "A socket on [::] takes IPv4 too, unless it sets IPV6_V6ONLY.")
+	OwnUnitHolds    = define("own-unit-holds", "Another process of ${party} has port ${port}. If an earlier run left it behind, "+
 		"end it on the node: `kill ${pid}`. Otherwise have the unit bind the port once.")
 )
 
@@ -42,10 +45,10 @@ var (
 
 // A conflict in a pod's own network.
 var (
-	InContainer        = define("in-container", "container ${container}")
-	InProcess          = define("in-process", "process ${process}")
+	inContainer        = define("in-container", "container ${container}")
+	inProcess          = define("in-process", "process ${process}")
 	InOwnContainer     = define("in-own-container", "process ${process} of the same container")
-	InSomeProcess      = define("in-some-process", "another process")
+	inSomeProcess      = define("in-some-process", "another process")
 	CannotBindInside   = define("cannot-bind-inside", "${part} of ${party} cannot bind ${at} in the pod's own network: ${part 1}")
 	HolderSomewhereIn  = define("holder-somewhere-in", "the holder is container ${alternatives}, or the program itself")
 	HolderIsItself     = define("holder-is-itself", "the pod has no other container, so it collides with itself")
@@ -66,7 +69,7 @@ var (
 // What a container's log says.
 var (
 	LoggedFailure      = define("logged-failure", "the log of container ${container} says that it failed to bind ${places}")
-	FromTheLog         = define("from-the-log", "No agent saw the bind fail, so the port was taken from the container's log.")
+	FromTheLog         = define("from-the-log", "With no agent's record of the bind at hand, the port was taken from the container's log.")
 	LoggedDenied       = define("logged-denied", "${part}, since that was not permitted")
 	LoggedUnheld       = define("logged-unheld", "${part}, and nothing holds that port now")
 	HolderGoneOrItself = define("holder-gone-or-itself", "The holder has gone, or the program binds the port twice. Its next run will tell.")
@@ -96,5 +99,8 @@ var (
 	IsUnixSocket   = define("is-unix-socket", "${quoted} is the path of a Unix socket, and no port")
 	FreeUnixSocket = define("free-unix-socket", "Where the program runs, `ss -xlp src ${shell-names}` names who listens there. "+
 		"If nobody does, the file is left from an earlier run: remove it.")
-	GrantUnixSocket = define("grant-unix-socket", "Let the program's user write to the folder of that path.")
+	FreeAbstractSocket = define("free-abstract-socket", "The name has no file, and is held for as long as its socket is open. "+
+		"In the program's network namespace, `ss -xap src ${shell-names}` names who has it.")
+	GrantAbstractSocket = define("grant-abstract-socket", "The name has no file, so look for a security policy that denies it, such as SELinux or AppArmor.")
+	GrantUnixSocket     = define("grant-unix-socket", "Let the program's user write to the folder of that path.")
 )

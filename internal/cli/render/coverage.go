@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/portdrift/portdrift/internal/analysis/wording"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
 	"github.com/portdrift/portdrift/internal/text"
@@ -52,7 +53,7 @@ func (p *Page) Gaps(coverage report.Coverage) {
 	if !p.Wide {
 		shown = groups[:min(len(groups), maxGroups)]
 	}
-	ofAgents := func(gaps []report.Gap) bool { return gaps[0].Source == port.SourceAgent }
+	ofAgents := func(gaps []report.Gap) bool { return wording.LacksAgent(gaps[0]) }
 	for i, gaps := range shown {
 		p.likeGaps(gaps)
 		if how := p.howToSee(coverage); how != "" && ofAgents(gaps) && !slices.ContainsFunc(shown[i+1:], ofAgents) {
@@ -97,7 +98,7 @@ func (p *Page) howToSee(coverage report.Coverage) string {
 		return "install portdrift's Helm chart or get its pods running (" + listPods + "), or " + orElse
 	case p.Bypass == NoAnswer:
 		return "restore access to the aggregator, or " + orElse
-	case coverage.Reporting+coverage.Unsupported < coverage.Nodes:
+	case coverage.Reporting+coverage.Unsupported < coverage.Nodes, slices.ContainsFunc(coverage.Gaps, wording.IsProbeGap):
 		return "check the agent in " + listPods + ", or " + orElse
 	}
 	return ""

@@ -63,9 +63,7 @@ type bindCall struct {
 	maybeRefused bool
 	// missingAddr marks a failure for an address that the namespace is known to lack.
 	missingAddr bool
-	// self marks a collision of a program with itself, and selfAfter is how long after its first bind, if that is known.
-	self      bool
-	selfAfter time.Duration
+	selfCollision
 	// lineage is set only in a pod's own namespace. It is the same for each run of a container.
 	lineage string
 }

@@ -75,7 +75,7 @@ func (f *failure) report() *port.FailedBind {
 	failed := &port.FailedBind{
 		Bind: f.last.bind, Owner: f.last.process.Owner, UID: f.last.UID, Count: f.count, Last: f.failedAt,
 		MovedOn: f.fallback != 0, Fallback: f.fallback, MaybeRefused: f.last.maybeRefused, Holders: f.last.holders,
-		Self: f.last.self,
+		Self: f.last.self, Sibling: f.last.sibling,
 	}
 	if f.movedOn && !f.ownPort {
 		failed.MovedOn, failed.MovedTo = true, f.movedTo
@@ -134,7 +134,7 @@ func (t *failureTable) addFailure(call bindCall, now time.Time) {
 			t.total++
 		}
 	} else if len(call.holders) == 0 {
-		call.holders, call.self, call.selfAfter = f.last.holders, f.last.self, f.last.selfAfter
+		call.holders, call.selfCollision = f.last.holders, f.last.selfCollision
 	}
 	*f = failure{
 		last: call, failedAt: now, count: f.count, mptcpRetry: isMPTCPRetry, uncounted: f.uncounted,
@@ -332,7 +332,7 @@ func (t *failureTable) adopt(earlier port.FailedBind, process owner.Process, now
 	t.byKey[id] = &failure{
 		last: bindCall{
 			event: event{UID: earlier.UID}, bind: earlier.Bind, process: process, holders: earlier.Holders, maybeRefused: earlier.MaybeRefused,
-			self: earlier.Self,
+			selfCollision: selfCollision{self: earlier.Self, sibling: earlier.Sibling},
 		},
 		failedAt: earlier.Last, count: earlier.Count, movedOn: earlier.MovedOn, movedTo: earlier.MovedTo, settled: true,
 	}

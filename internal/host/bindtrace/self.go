@@ -17,6 +17,15 @@ const (
 	fatalWithin = 10 * time.Second
 )
 
+// selfCollision is zero unless a program has met a socket of its own.
+type selfCollision struct {
+	self bool
+	// sibling means that another process of its container or unit had bound that.
+	sibling bool
+	// selfAfter is how long after the first bind, if that is known.
+	selfAfter time.Duration
+}
+
 func (c *bindCall) selfTrial() time.Duration { return min(minSelfTrial+2*c.selfAfter, maxSelfTrial) }
 
 // countIfFatal is for a failure whose process has ended.
@@ -76,10 +85,11 @@ func (c *bindCall) checkSelf(successes []bindCall) {
 	}
 	c.self, c.holders = true, own
 	if first == nil {
+		c.sibling = own[0].Owner.PID != 0 && own[0].Owner.PID != c.process.PID
 		return
 	}
-	c.selfAfter = c.Time - first.Time
-	if first.PID != c.PID && first.process.PID == c.process.PID && own[0].Owner.PID == c.process.PID {
+	c.sibling, c.selfAfter = first.PID != c.PID, c.Time-first.Time
+	if c.sibling && first.process.PID == c.process.PID && own[0].Owner.PID == c.process.PID {
 		// From inside a pid namespace, a process that has ended was taken for its sibling of the same name.
 		c.process.PID = 0
 	}

@@ -110,6 +110,8 @@ type FailedBind struct {
 	// Self means that the process, or another of its container or unit, had just bound an overlapping address itself.
 	// Holders then has that socket, even if it has gone. Many programs carry on after such a failure.
 	Self bool
+	// Sibling is set with Self if it was another process. That may be an old copy which was still exiting.
+	Sibling bool
 	// UnitSince is when the oldest process that the owner's unit has now was started. It is zero if the unit has none.
 	UnitSince time.Time
 	// Holders are the overlapping sockets found just after the last failure. With none, the

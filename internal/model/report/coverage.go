@@ -22,7 +22,7 @@ type Gap struct {
 	Node   string      `json:"node,omitempty"`
 	Source port.Source `json:"source"`
 	Reason string      `json:"reason"`
-	// Code is that of the reason. It is empty where the reason is an agent's own text, or an error.
+	// Code is that of the reason. It is empty where the reason is an agent's own text, and for most errors.
 	Code Code `json:"code,omitempty"`
 	// Until is where history starts, in a gap of SourceHistory. It is zero where no history is kept.
 	Until time.Time `json:"until,omitzero"`

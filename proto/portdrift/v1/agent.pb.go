@@ -2828,6 +2828,8 @@ type FailedBind struct {
 	Self bool `protobuf:"varint,14,opt,name=self,proto3" json:"self,omitempty"`
 	// The age of the oldest process that the owner's unit has now. Unset if it has none.
 	UnitAgeMillis *uint64 `protobuf:"varint,15,opt,name=unit_age_millis,json=unitAgeMillis,proto3,oneof" json:"unit_age_millis,omitempty"`
+	// With self: it was another process.
+	Sibling       bool `protobuf:"varint,16,opt,name=sibling,proto3" json:"sibling,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2965,6 +2967,13 @@ func (x *FailedBind) GetUnitAgeMillis() uint64 {
 		return *x.UnitAgeMillis
 	}
 	return 0
+}
+
+func (x *FailedBind) GetSibling() bool {
+	if x != nil {
+		return x.Sibling
+	}
+	return false
 }
 
 type Network struct {
@@ -3381,7 +3390,7 @@ const file_portdrift_v1_agent_proto_rawDesc = "" +
 	"\atransit\x18\x0e \x01(\bR\atransit\x12\x18\n" +
 	"\apartial\x18\x0f \x01(\bR\apartial\x12\x18\n" +
 	"\ablanket\x18\x10 \x01(\bR\ablanket\x12*\n" +
-	"\x06exempt\x18\x11 \x01(\v2\x12.portdrift.v1.RuleR\x06exempt\"\xb1\x04\n" +
+	"\x06exempt\x18\x11 \x01(\v2\x12.portdrift.v1.RuleR\x06exempt\"\xcb\x04\n" +
 	"\n" +
 	"FailedBind\x122\n" +
 	"\bprotocol\x18\x01 \x01(\x0e2\x16.portdrift.v1.ProtocolR\bprotocol\x12,\n" +
@@ -3400,7 +3409,8 @@ const file_portdrift_v1_agent_proto_rawDesc = "" +
 	"\rmaybe_refused\x18\f \x01(\bR\fmaybeRefused\x12\"\n" +
 	"\rmoved_to_port\x18\r \x01(\rR\vmovedToPort\x12\x12\n" +
 	"\x04self\x18\x0e \x01(\bR\x04self\x12+\n" +
-	"\x0funit_age_millis\x18\x0f \x01(\x04H\x00R\runitAgeMillis\x88\x01\x01B\x12\n" +
+	"\x0funit_age_millis\x18\x0f \x01(\x04H\x00R\runitAgeMillis\x88\x01\x01\x12\x18\n" +
+	"\asibling\x18\x10 \x01(\bR\asiblingB\x12\n" +
 	"\x10_unit_age_millis\"\xc2\x01\n" +
 	"\aNetwork\x12\x1c\n" +
 	"\taddresses\x18\x01 \x03(\fR\taddresses\x125\n" +
