@@ -38,8 +38,8 @@ func (n *Namer) ownerFromSocketCgroup(entry socket.Entry) Result {
 	return ownedBy(owner)
 }
 
-// exitingAmong gives the unit, container and pod of each process that is exiting. Its sockets stay open for a while
-// after its descriptors can no longer be seen, which with a large heap is seconds.
+// exitingAmong gives the unit, container and pod of each process that is exiting. /proc stops showing its
+// descriptors before its last thread has freed its memory and closed them.
 func (n *Namer) exitingAmong(pids []int32) (owners []port.Owner) {
 	for _, pid := range pids {
 		if stat, _ := readProcStat(pid); stat.exiting {
