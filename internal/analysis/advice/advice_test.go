@@ -215,7 +215,7 @@ func TestRecreatingAPodKeepsItsPort(t *testing.T) {
 		want   string
 	}{
 		"another team waits": {func(*stage.Cluster, *object.Pod) {}, "pod other/next-pending of Deployment/next, which is Pending for it. " +
-			"On the node, `crictl stopp $(crictl pods -q --state ready --label io.kubernetes.pod.uid=uid-web-n1)`"},
+			"On the node, `crictl --timeout=2m stopp $(crictl pods -q --state ready --label io.kubernetes.pod.uid=uid-web-n1)`"},
 		"for another port": {func(_ *stage.Cluster, p *object.Pod) { p.Claims[0].Port = 81 }, deletes},
 		"for another node": {func(_ *stage.Cluster, p *object.Pod) {
 			p.Placement.NodeSelector = map[string]string{corev1.LabelHostname: "n2"}

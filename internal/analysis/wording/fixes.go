@@ -193,8 +193,9 @@ var (
 	ReplacePod = define("replace-pod", "nothing else has its spec, so save it with `kubectl get pod ${shell-pod} -o yaml | "+
 		"kubectl patch --local -f - --type merge -p 'spec: {ephemeralContainers: []}' -o yaml >${shell-file}`, "+
 		"then run `kubectl replace --force -f ${shell-file}`")
+	// By default crictl gives up after two seconds, which a busy node exceeds.
 	RestartSandbox = define("restart-sandbox", "do so in place, since deleting it would hand port ${port} to ${party-and-workload}, "+
-		"which is Pending for it. On the node, `crictl stopp ${name}` kills the pod's containers, "+
+		"which is Pending for it. On the node, `crictl --timeout=2m stopp ${name}` kills the pod's containers, "+
 		"and the kubelet starts them in a new sandbox, unless the restartPolicy is Never")
 	RestartPod   = define("restart-pod", "The port is free now, so restart the pod: ${part}. If it happens again: ${part 1}")
 	RewriteRules = define("rewrite-rules", "Recreate the pod, which writes its rules again: ${part}.")
