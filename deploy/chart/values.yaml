@@ -21,6 +21,12 @@ logLevel: info
 #     nodeSelector: {role: storage}
 expected: []
 
+# Review pods, workloads and Services as they are applied. It needs Kubernetes 1.28.
+admission:
+  enabled: false
+  # With deny, what is certainly blocked is refused.
+  mode: warn
+
 agent:
   # With false, the agent has only the capabilities below.
   privileged: true

@@ -9,12 +9,12 @@ import (
 	"github.com/portdrift/portdrift/internal/cli/render"
 	"github.com/portdrift/portdrift/internal/kube/manifest"
 	"github.com/portdrift/portdrift/internal/model/port"
-	"github.com/portdrift/portdrift/internal/model/query"
 	"github.com/portdrift/portdrift/internal/model/report"
 )
 
 func checkCommand(o *options) *cobra.Command {
 	var files []string
+	j := &judging{options: o}
 	cmd := &cobra.Command{
 		Use: "check -f FILE", Short: "Predict the port conflicts of manifests before applying them",
 		Long: `Says on which nodes these manifests would stay Pending, fail to bind or capture someone's traffic.
@@ -23,13 +23,14 @@ It exits 1 if anything is blocked, and 3 if a node that matters could not be see
 helm template ingress ./chart | portdrift check -f - -n ingress
 portdrift check -f app.yaml --from cluster.yaml --allow-gaps`,
 		// Further arguments are files too, as the shell makes them of -f *.yaml.
-		RunE: func(cmd *cobra.Command, more []string) error { return o.check(cmd, append(files, more...)) },
+		RunE: func(cmd *cobra.Command, more []string) error { return o.check(cmd, j, append(files, more...)) },
 	}
 	cmd.Flags().StringArrayVarP(&files, "filename", "f", nil, "`file`, folder, or - for standard input; repeatable")
+	j.addFlags(cmd.Flags())
 	return cmd
 }
 
-func (o *options) check(cmd *cobra.Command, files []string) error {
+func (o *options) check(cmd *cobra.Command, j *judging, files []string) error {
 	if len(files) == 0 {
 		return errors.New("check needs manifests: give -f with a file, a folder or -")
 	}
@@ -40,15 +41,10 @@ func (o *options) check(cmd *cobra.Command, files []string) error {
 	if err != nil {
 		return err
 	}
-	s, err := o.open(cmd)
+	answer, err := j.judge(cmd, set)
 	if err != nil {
 		return err
 	}
-	answer, err := ask(cmd.Context(), s, query.Answerer.Check, query.Check{Scope: o.scope(), Workloads: set.Workloads, Services: set.Services})
-	if err != nil {
-		return err
-	}
-	answer.Coverage.Gaps = append(answer.Coverage.Gaps, s.minorGaps...)
 	for _, ref := range set.Unread {
 		answer.Coverage.Gaps = append(answer.Coverage.Gaps, report.Gap{
 			Source: port.SourceClaims, Reason: ref.String() + " uses host ports or the host network, and is of a kind that cannot be checked",

@@ -61,7 +61,7 @@ func (d *driftOptions) run(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	answer.Coverage = withHistoryGap(answer.Coverage, q)
-	unseen := answer.Coverage.HidesDrift()
+	gapExit := d.driftGapExit(answer.Coverage)
 	answer.Coverage.Gaps = append(answer.Coverage.Gaps, s.minorGaps...)
 	if err := d.show(cmd, answer); err != nil || d.failOn == "" {
 		return err
@@ -69,7 +69,7 @@ func (d *driftOptions) run(cmd *cobra.Command, _ []string) error {
 	if slices.ContainsFunc(answer.Findings, func(f *report.Finding) bool { return !f.Resolved() && f.Severity.Rank() >= d.failOn.Rank() }) {
 		return exitFound
 	}
-	return d.gapExit(unseen)
+	return gapExit
 }
 
 // withHistoryGap adds the gap of an aggregator that is younger than the period asked, where that is of a

@@ -11,6 +11,7 @@ import (
 
 	"github.com/portdrift/portdrift/internal/cli/render"
 	"github.com/portdrift/portdrift/internal/model/query"
+	"github.com/portdrift/portdrift/internal/model/report"
 )
 
 // options are the flags that all commands take.
@@ -34,7 +35,7 @@ type options struct {
 
 func newOptions(flags *pflag.FlagSet) *options {
 	o := &options{connection: pflag.NewFlagSet("kubectl", pflag.ContinueOnError), rules: clientcmd.NewDefaultClientConfigLoadingRules()}
-	flags.VarP(oneOf(&o.output, formatJSON, formatYAML, formatWide, formatExpected), "output", "o", "`format`: json, yaml or wide")
+	flags.VarP(oneOf(&o.output, formatJSON, formatYAML, formatWide, formatExpected, formatReserved), "output", "o", "`format`: json, yaml or wide")
 	flags.StringSliceVar(&o.nodes, "node", nil, "only this `node`; repeatable")
 	flags.StringVarP(&o.selector, "selector", "l", "", "only nodes with these `labels`")
 	flags.StringVarP(&o.overrides.Context.Namespace, "namespace", "n", "", "`namespace` of the objects; narrows drift and ports")
@@ -75,8 +76,8 @@ func optionsCommand(o *options) *cobra.Command {
 // validate refuses flags that contradict each other.
 func (o *options) validate(cmd *cobra.Command) error {
 	switch {
-	case o.output == formatExpected && cmd.Name() != "drift":
-		return errors.New("-o expected is only for drift")
+	case o.output.chartValue() && cmd.Name() != "drift":
+		return fmt.Errorf("-o %s is only for drift", o.output)
 	case o.aggregator != "" && (o.local || len(o.from) > 0):
 		return errors.New("--aggregator cannot be combined with --local or --from: the aggregator has sources of its own")
 	case o.inspect && !canInspect(cmd):
@@ -139,4 +140,9 @@ func (o *options) gapExit(gap bool) error {
 		return exitGap
 	}
 	return nil
+}
+
+// driftGapExit is gapExit for the gaps that can hide a finding.
+func (o *options) driftGapExit(coverage report.Coverage) error {
+	return o.gapExit(coverage.HidesDrift())
 }

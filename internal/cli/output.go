@@ -26,9 +26,13 @@ const (
 	formatYAML     format = "yaml"
 	formatWide     format = "wide"
 	formatExpected format = "expected"
+	formatReserved format = "reserved"
 )
 
 func (f format) structured() bool { return f == formatJSON || f == formatYAML }
+
+// chartValue reports whether the format is entries for a value of the chart.
+func (f format) chartValue() bool { return f == formatExpected || f == formatReserved }
 
 // document is all that is printed as JSON or YAML.
 type document interface {

@@ -159,6 +159,8 @@ type Check struct {
 	Scope
 	Workloads []*object.Workload `json:"workloads,omitempty"`
 	Services  []*object.Service  `json:"services,omitempty"`
+	// Strict blocks what is otherwise a risk.
+	Strict bool `json:"strict,omitempty"`
 }
 
 // Free asks for free ports.

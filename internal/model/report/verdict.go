@@ -96,7 +96,12 @@ type Result struct {
 	// Object is "Kind/name".
 	Object    string `json:"object"`
 	Namespace string `json:"namespace,omitempty"`
+	// File and Line are where its manifest begins. The command fills them in.
+	File string `json:"file,omitempty"`
+	Line int    `json:"line,omitempty"`
 	Answer
+	// Risk says in one sentence what may still go wrong with an object that is not blocked. A strict check blocks it.
+	Risk string `json:"risk,omitempty"`
 }
 
 // Check is the answer of `portdrift check`.
