@@ -56,15 +56,30 @@ func (s selection) noEligibleNode(workload *object.Workload) bool {
 // and makes each only then: all of them together can be larger than the View.
 func Check(selected view.Selection, q query.Check) iter.Seq[report.Result] {
 	return func(yield func(report.Result) bool) {
+		for ref, o := range outcomes(selected, q) {
+			if !yield(result(ref, o)) {
+				return
+			}
+		}
+	}
+}
+
+// outcomes yields what would become of each manifest, in the order of Check. One that is blocked in any case has no risks.
+func outcomes(selected view.Selection, q query.Check) iter.Seq2[object.Ref, outcome] {
+	return func(yield func(object.Ref, outcome) bool) {
+		weighed := func(ref object.Ref, o outcome) bool {
+			o.weighRisks(q.Strict)
+			return yield(ref, o)
+		}
 		f := selection{Selection: selected}.newForecast(q.Workloads, q.Services)
 		pods := f.planAll(q.Workloads)
 		for _, workload := range q.Workloads {
-			if !yield(result(workload.Ref, f.checkWorkload(workload, pods[workload]))) {
+			if !weighed(workload.Ref, f.checkWorkload(workload, pods[workload])) {
 				return
 			}
 		}
 		for _, service := range f.services {
-			if !yield(result(service.Ref(), f.checkService(service))) {
+			if !weighed(service.Ref(), f.checkService(service)) {
 				return
 			}
 		}
@@ -115,5 +130,9 @@ func (s selection) rank(workload *object.Workload) (rank int) {
 }
 
 func result(ref object.Ref, o outcome) report.Result {
-	return report.Result{Object: ref.String(), Namespace: ref.Namespace, Answer: o.answer()}
+	r := report.Result{Object: ref.String(), Namespace: ref.Namespace, Answer: o.answer()}
+	if len(o.risks) > 0 {
+		r.Risk = wording.Everyone.Say(wording.Risk.With(o.risks[0]))
+	}
+	return r
 }

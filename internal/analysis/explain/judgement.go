@@ -21,6 +21,7 @@ type judgement struct {
 	causes   []report.Cause
 	holders  []report.Owner
 	entries  []report.Entry
+	hazards  []hazard
 	// gaps are those that bear on this question alone.
 	gaps []report.Gap
 	// silent means that the node has no agent that reports.
@@ -120,6 +121,7 @@ func (j *judgement) absorb(other *judgement) {
 	j.reasons = append(j.reasons, other.reasons...)
 	j.holders = append(j.holders, other.holders...)
 	j.entries = append(j.entries, other.entries...)
+	j.hazards = append(j.hazards, other.hazards...)
 	j.gaps = append(j.gaps, other.gaps...)
 	j.logsWanted = append(j.logsWanted, other.logsWanted...)
 	j.silent, j.hasVictim = j.silent || other.silent, j.hasVictim || other.hasVictim

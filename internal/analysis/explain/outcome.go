@@ -13,6 +13,8 @@ type outcome struct {
 	verdict report.Verdict
 	summary report.Reason
 	remarks
+	// risks are clauses that say what may still go wrong with a manifest, the gravest first.
+	risks []report.Reason
 	nodes []*judgement
 }
 
@@ -74,6 +76,7 @@ func merge(outcomes []outcome) outcome {
 	merged := outcome{verdict: outcomes[0].verdict, summary: outcomes[0].summary}
 	nodes, troubles := map[string]*judgement{}, map[string]bool{}
 	for _, o := range outcomes {
+		merged.risks = append(merged.risks, o.risks...)
 		// Pods with the same trouble need the same fix, and one of them will do to show it.
 		if trouble := wording.Likeness(o.summary); o.verdict == merged.verdict && !troubles[trouble] {
 			troubles[trouble] = true

@@ -40,9 +40,9 @@ func (f *forecast) rollOut(workload *object.Workload, pod *object.Pod) outcome {
 	}
 	fillsItsNodes := daemonSet || !f.Narrowed() && len(unblocked(r.usable)) == int(workload.Replicas)
 	if workload.Surge > 0 && workload.Unavailable == 0 && o.verdict != report.Blocked && len(pod.Claims) > 0 && fillsItsNodes {
-		o.addNote(wording.NextDeadlock)
-		o.addFix(wording.DropSurge.Of(r.who))
+		o.addRisk(wording.NextDeadlock, wording.DropSurge.Of(r.who))
 	}
+	o.addHazards(r.usable)
 	return o
 }
 
@@ -101,8 +101,7 @@ func (r rollout) placeReplicas() outcome {
 	case len(free) >= need:
 		o := conclude(r.judgements, free, fits)
 		if risky := withoutCause(blocked, report.CauseScheduling); len(risky) > 0 {
-			o.addNote(wording.MayChooseBad.On(nodeNames(risky)...).With(risky[0].headlineOnNode()))
-			o.addFix(wording.KeepOffNodes)
+			o.addRisk(wording.MayChooseBad.On(nodeNames(risky)...).With(commonHeadline(risky)), wording.KeepOffNodes)
 		}
 		return o
 	case len(open) >= need:

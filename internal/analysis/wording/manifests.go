@@ -1,5 +1,11 @@
 package wording
 
+// What may go wrong with a manifest that is not certain to be blocked.
+var (
+	Risk            = define("risk", "Risk: ${part}.")
+	BlockedIfStrict = define("blocked-if-strict", "Blocked under --strict: ${part}.")
+)
+
 // What a new pod would meet on a node.
 var (
 	WouldShadow     = define("would-shadow", "${part}, and the hostPort would silently take its traffic")
@@ -26,13 +32,13 @@ var (
 		"each of its ${number} replicas needs a node of its own for ${keys}, and it can use only ${count:node 1}")
 	LowerReplicas = define("lower-replicas", "Lower the replicas, add nodes, or use a Service in place of the host port.")
 	TooFewSeen    = define("too-few-seen", "it needs ${count:node}, and only ${number 1} could be seen. Add the Node objects to --from")
-	MayChooseBad  = define("may-choose-blocked", "The scheduler may still choose ${nodes}, not knowing that ${part}.")
+	MayChooseBad  = define("may-choose-blocked", "the scheduler may still choose ${nodes}, not knowing that ${part}")
 	KeepOffNodes  = define("keep-off-nodes", "Keep it off those nodes with a node affinity, or use another port.")
 	SurgeDeadlock = define("surge-deadlock",
 		"the rollout would deadlock: its surge pod needs ${keys}, which its own old revision, ${party}, keeps until the new one is ready")
 	WaitingIsNoUse = define("waiting-is-no-use", "Waiting will not help.")
 	NextDeadlock   = define("next-deadlock",
-		"Its next rollout will deadlock: the surge pod has no node where the old one does not hold the port.")
+		"its next rollout will deadlock: the surge pod has no node where the old one does not hold the port")
 	Suggestion       = define("suggestion", "In place of ${key}, port ${key 1} is free on all of its nodes.")
 	UnseenSuggestion = define("unseen-suggestion", "In place of ${key}, port ${key 1} is free on all of its nodes, as far as could be seen.")
 	AskFree          = define("ask-free", "`portdrift free` lists ports that are free on every node.")
