@@ -1,9 +1,15 @@
 package cli
 
 import (
+	"errors"
+	"fmt"
+	"time"
+
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/portdrift/portdrift/internal/analysis/explain"
+	"github.com/portdrift/portdrift/internal/analysis/wording"
 	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/query"
 	"github.com/portdrift/portdrift/internal/model/report"
@@ -12,21 +18,49 @@ import (
 // judging is the flags of check that say against what, and how strictly, manifests are judged.
 type judging struct {
 	*options
-	strict bool
+	strict, alone bool
 }
 
 func (j *judging) addFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&j.strict, "strict", false, "count a risk as blocked")
+	flags.BoolVar(&j.alone, "no-cluster", false, "check the manifests against each other alone")
 }
 
 // judge gives one result for each workload and then for each Service, in their order.
 func (j *judging) judge(cmd *cobra.Command, set object.Set) (report.Check, error) {
-	s, err := j.open(cmd)
-	if err != nil {
+	if err := j.validate(cmd); err != nil {
 		return report.Check{}, err
 	}
-	q := query.Check{Scope: j.scope(), Workloads: set.Workloads, Services: set.Services, Strict: j.strict}
+	q := query.Check{Workloads: set.Workloads, Services: set.Services, Strict: j.strict}
+	against := j.judgeOnCluster
+	if j.alone {
+		against = j.judgeAlone
+	}
+	answer, err := against(cmd, q)
+	answer.Strict = j.strict
+	return answer, err
+}
+
+func (j *judging) judgeOnCluster(cmd *cobra.Command, q query.Check) (report.Check, error) {
+	s, err := j.open(cmd)
+	if err != nil && !j.offline() && j.aggregator == "" {
+		return report.Check{}, fmt.Errorf("%w; --no-cluster checks the manifests against each other alone", err)
+	} else if err != nil {
+		return report.Check{}, err
+	}
+	q.Scope = j.scope()
 	answer, err := ask(cmd.Context(), s, query.Answerer.Check, q)
 	answer.Coverage.Gaps = append(answer.Coverage.Gaps, s.minorGaps...)
 	return answer, err
+}
+
+func (j *judging) judgeAlone(_ *cobra.Command, q query.Check) (report.Check, error) {
+	if len(j.from) > 0 || j.local || j.aggregator != "" || j.scope().Narrowed() {
+		return report.Check{}, errors.New("--no-cluster cannot be combined with --from, --local, --aggregator, --node or -l: it looks at no node")
+	}
+	if err := q.Validate(); err != nil {
+		return report.Check{}, err
+	}
+	say(wording.Everyone.Say(wording.OnlyManifests))
+	return explain.CheckAlone(q, time.Now()), nil
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/portdrift/portdrift/internal/analysis/ledger"
+	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/port"
 )
 
@@ -16,13 +17,16 @@ const (
 	ByRules HostPortServer = iota
 	ByCilium
 	ByBoth
-	// Unproven is a node that runs Cilium and has no pod's forward.
+	// Unproven is a node that runs Cilium, and has no pod's forward that was seen.
 	Unproven
 )
 
 // ServerOfHostPorts tells from a node's forwards what serves its hostPorts.
 func ServerOfHostPorts(n *ledger.Node) HostPortServer {
 	if n.Snapshot == nil || !n.Snapshot.Cilium {
+		if !n.Sees(port.SourceForwards) && slices.ContainsFunc(n.Pods, isCiliumAgent) {
+			return Unproven
+		}
 		return ByRules
 	}
 	entries := slices.ContainsFunc(n.Snapshot.Forwards, func(f port.Forward) bool { return f.Writer == port.Cilium })
@@ -39,6 +43,11 @@ func ServerOfHostPorts(n *ledger.Node) HostPortServer {
 	}
 }
 
+func isCiliumAgent(pod *object.Pod) bool {
+	return !pod.Finished() && (pod.Workload.Kind == object.KindDaemonSet && pod.Workload.Name == "cilium" ||
+		pod.Endpoint != nil && slices.Contains(pod.Endpoint.Labels, "k8s-app=cilium"))
+}
+
 func isPodRule(f port.Forward) bool {
 	engine, _ := f.Engine()
 	return f.Writer == port.CRIO || f.Writer == port.Portmap && engine == ""
@@ -51,7 +60,7 @@ var CiliumNodePorts = port.Range{From: 30000, To: 32767}
 // the range was changed.
 func CiliumIgnores(n *ledger.Node, number uint16) bool {
 	inRange := func(f port.Forward) bool { return f.Writer == port.Cilium && CiliumNodePorts.Contains(f.Port) }
-	return CiliumNodePorts.Contains(number) && !slices.ContainsFunc(n.Snapshot.Forwards, inRange)
+	return CiliumNodePorts.Contains(number) && (n.Snapshot == nil || !slices.ContainsFunc(n.Snapshot.Forwards, inRange))
 }
 
 // SidecarUnserved reports whether the claim is a sidecar's, on a node where nothing can serve one.

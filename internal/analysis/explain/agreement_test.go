@@ -157,7 +157,11 @@ func TestWhatCheckCallsFreeRaisesNoConflict(t *testing.T) {
 		for _, result := range results {
 			verdicts[c.requireWorded(result.Answer).Verdict]++
 		}
-		if slices.ContainsFunc(results, func(r report.Result) bool { return r.Verdict != report.VerdictFree }) {
+		// Here every pod without a hostIP binds the wildcard, so that risk comes true.
+		warned := func(r report.Result) bool {
+			return r.Verdict != report.VerdictFree || strings.Contains(r.Risk+strings.Join(r.Notes, ""), "if it is to every address")
+		}
+		if slices.ContainsFunc(results, warned) {
 			return
 		}
 		before := c.conflicts()

@@ -20,11 +20,11 @@ func PlanCheck(selected view.Selection, q query.Check) (Plan, error) {
 	var ports port.Ranges
 	judgements := 0
 	for _, workload := range q.Workloads {
-		for _, claim := range workload.Claims {
+		for _, claim := range workload.Wants() {
 			ports = append(ports, andAbove(claim.Port))
 		}
 		if f.needsJudging(workload) {
-			judgements += work(len(workload.Claims), len(f.nodesFor(workload.Pod())))
+			judgements += work(len(workload.Wants()), len(f.nodesFor(workload.Pod())))
 		}
 	}
 	for _, service := range f.services {
@@ -41,14 +41,14 @@ func PlanCheck(selected view.Selection, q query.Check) (Plan, error) {
 }
 
 func (s selection) needsJudging(workload *object.Workload) bool {
-	return len(workload.Claims) > 0 || s.noEligibleNode(workload)
+	return len(workload.Wants()) > 0 || !ownConflict(workload).reason.IsZero() || s.noEligibleNode(workload)
 }
 
 // noEligibleNode reports whether the workload wants pods, and every node that it could use excludes them.
 func (s selection) noEligibleNode(workload *object.Workload) bool {
 	request := schedule.NewRequest(s.Objects, workload.Pod())
 	nodes := s.nodesFor(request.Pod)
-	return (workload.Replicas > 0 || workload.Ref.Kind == object.KindDaemonSet) && len(nodes) > 0 &&
+	return workload.MakesPods() && len(nodes) > 0 &&
 		!slices.ContainsFunc(nodes, func(node *object.Node) bool { return request.Exclusion(node).None() })
 }
 
@@ -73,8 +73,12 @@ func outcomes(selected view.Selection, q query.Check) iter.Seq2[object.Ref, outc
 		}
 		f := selection{Selection: selected}.newForecast(q.Workloads, q.Services)
 		pods := f.planAll(q.Workloads)
+		check := func(workload *object.Workload) outcome { return f.checkWorkload(workload, pods[workload]) }
+		if len(f.Nodes) == 0 {
+			check = newAlone(q, f.Now).checkWithoutNodes
+		}
 		for _, workload := range q.Workloads {
-			if !weighed(workload.Ref, f.checkWorkload(workload, pods[workload])) {
+			if !weighed(workload.Ref, check(workload)) {
 				return
 			}
 		}
@@ -88,13 +92,10 @@ func outcomes(selected view.Selection, q query.Check) iter.Seq2[object.Ref, outc
 
 // planAll plans the workloads in the order of their rank, and returns the pod of each.
 func (f *forecast) planAll(workloads []*object.Workload) map[*object.Workload]*object.Pod {
-	pods, ranks := map[*object.Workload]*object.Pod{}, map[*object.Workload]int{}
-	for _, workload := range workloads {
-		pods[workload], ranks[workload] = workload.Pod(), f.rank(workload)
-	}
-	byRank := func(a, b *object.Workload) int { return cmp.Compare(ranks[a], ranks[b]) }
-	for _, workload := range slices.SortedStableFunc(slices.Values(workloads), byRank) {
-		if len(workload.Claims) > 0 {
+	pods := map[*object.Workload]*object.Pod{}
+	for _, workload := range f.byRank(workloads) {
+		pods[workload] = workload.Pod()
+		if len(workload.Wants()) > 0 {
 			f.plan(workload, pods[workload])
 		}
 	}
@@ -102,16 +103,33 @@ func (f *forecast) planAll(workloads []*object.Workload) map[*object.Workload]*o
 }
 
 func (f *forecast) checkWorkload(workload *object.Workload, pod *object.Pod) outcome {
-	if f.needsJudging(workload) {
-		o := f.rollOut(workload, pod)
-		o.addFix(f.suggestPort(o, workload))
-		return o
+	if !f.needsJudging(workload) {
+		return withoutPorts(workload)
 	}
+	o := f.newRollout(workload, pod).conclude()
+	o.addFix(f.suggestPort(o, workload))
+	// Charts ship DaemonSets for kinds of node that a cluster may not have, and those make no pod at all.
+	unused := workload.Ref.Kind == object.KindDaemonSet && len(withoutCause(o.nodes, report.CauseSelector)) == 0
+	if o.verdict == report.NotPorts && workload.MakesPods() && !unused && !f.Narrowed() {
+		o.addRisk(wording.NoNodeTakes, noFix)
+	}
+	return o
+}
+
+func withoutPorts(workload *object.Workload) outcome {
 	o := because(report.VerdictFree, wording.DeclaresNoPort, nil)
 	if workload.HostNetwork {
 		o.addNote(wording.BindsUnknown)
 	}
 	return o
+}
+
+func (s selection) byRank(workloads []*object.Workload) []*object.Workload {
+	ranks := map[*object.Workload]int{}
+	for _, workload := range workloads {
+		ranks[workload] = s.rank(workload)
+	}
+	return slices.SortedStableFunc(slices.Values(workloads), func(a, b *object.Workload) int { return cmp.Compare(ranks[a], ranks[b]) })
 }
 
 // rank is lower for the one of two clashing manifests that keeps its place: the one that runs already,

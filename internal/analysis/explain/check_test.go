@@ -35,6 +35,10 @@ func at(hostIP string) func(*object.Workload) {
 	return func(w *object.Workload) { w.Claims[0].HostIP = hostIP }
 }
 
+func labelled(labels ...string) func(*object.Workload) {
+	return func(w *object.Workload) { w.Endpoint = &object.Endpoint{Labels: labels} }
+}
+
 func apply(workloads ...*object.Workload) query.Check { return query.Check{Workloads: workloads} }
 
 // TestCheck judges the last object of each row.
@@ -59,7 +63,7 @@ func TestCheck(t *testing.T) {
 		{"more replicas than nodes", empty, apply(deployment("new", 3, 80)), "blocked, n1 free, n2 free", says("a node of its own")},
 		{"an upgrade replaces its own pods", claimed, apply(deployment("web", 2, 80)), free, nil},
 		{"a surge with a spare node", claimed, apply(deployment("web", 1, 80, surging)), free, nil},
-		{"a surge with none", claimed, apply(deployment("web", 2, 80, surging)), "blocked, n1 blocked[scheduling], n2 free", says("deadlock", "maxSurge: 0")},
+		{"a surge with none", claimed, apply(deployment("web", 2, 80, surging, labelled("v=2"))), "blocked, n1 blocked[scheduling], n2 free", says("deadlock", "maxSurge: 0")},
 		{"a failed bind", nginx, apply(deployment("new", 0, 80, everywhere, onHost)), "blocked, n1 blocked[bind], n2 free", says("nginx.service")},
 		{"captured traffic", nginx, apply(deployment("new", 0, 80, everywhere)), "blocked, n1 blocked[capture], n2 free", says("silently take")},
 		{"a node that the scheduler would not avoid", nginx, apply(deployment("new", 1, 80, onHost)), "free, n1 blocked[bind], n2 free", says("may still choose n1")},

@@ -16,9 +16,9 @@ func (j *judgement) predictCilium(n *ledger.Node, claim ledger.Claim) {
 	case server == advice.Unproven:
 		j.addNote(wording.CiliumUnproven)
 		if claim.Sidecar {
-			j.addNote(wording.SidecarNeedsCilium.Of(claim.Who()).Ports(claim.Key))
+			j.markRisk(report.CauseOther, wording.SidecarNeedsCilium.Of(claim.Who()).Ports(claim.Key), wording.DeclareOnContainer)
 		} else if advice.CiliumIgnores(n, claim.Port) {
-			j.addNote(wording.MayBeInCiliumsRange.Named(nodePorts).Ports(claim.Key))
+			j.markRisk(report.CauseOther, wording.MayBeInCiliumsRange.Named(nodePorts).Ports(claim.Key), wording.LeaveCiliumsRange)
 		}
 	case advice.CiliumIgnores(n, claim.Port):
 		reason := wording.PortNotForwarded.Ports(claim.Key).With(wording.InCiliumsRange.Named(nodePorts))

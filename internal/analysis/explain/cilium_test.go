@@ -22,6 +22,11 @@ func TestCheckOnCilium(t *testing.T) {
 		rules(c)
 	}
 	stale := func(c *stage.Cluster) { entry(c, 80, netip.MustParseAddr("10.244.0.250")) }
+	unseen := func(c *stage.Cluster) { delete(c.Snapshots, "n1") }
+	unseenCilium := func(c *stage.Cluster) {
+		unseen(c)
+		c.HostPod("agent", "n1").Endpoint = &object.Endpoint{Labels: []string{"k8s-app=cilium"}}
+	}
 	sidecar := func(w *object.Workload) { w.Claims[0].Sidecar = true }
 	const free, unserved = "free, n1 free", "blocked, n1 blocked[other]"
 	for _, r := range []struct {
@@ -37,6 +42,9 @@ func TestCheckOnCilium(t *testing.T) {
 		{"a sidecar beside entries", entries, deployment("new", 1, 80, sidecar), free, nil},
 		{"a sidecar beside rules", rules, deployment("new", 1, 80, sidecar), unserved, says("never forwards")},
 		{"a sidecar alone", empty, deployment("new", 1, 80, sidecar), free, says("but not with portmap")},
+		{"a sidecar with no agent", unseen, deployment("new", 1, 80, sidecar), unserved, says("never forwards")},
+		{"and with Cilium's pod", unseenCilium, deployment("new", 1, 80, sidecar), "unknown, n1 unknown", says("but not with portmap")},
+		{"a node port there", unseenCilium, deployment("new", 1, 30080), "unknown, n1 unknown", says("Only a chained portmap")},
 		{"a node port beside entries", entries, deployment("new", 1, 30080), unserved, says("30000-32767")},
 		{"a node port beside both", both, deployment("new", 1, 30080), free, nil},
 		{"a sidecar's node port beside both", both, deployment("new", 1, 30080, sidecar), unserved, nil},

@@ -30,6 +30,8 @@ type plannedClaim struct {
 	port.Claim
 	pod   *object.Pod
 	nodes []string
+	// probed means that only a probe reveals the port.
+	probed bool
 }
 
 // rival is the pod of another manifest, with what it shares with a candidate pod.
@@ -46,7 +48,7 @@ func (s selection) newForecast(workloads []*object.Workload, services []*object.
 	}
 	for _, workload := range workloads {
 		f.applied[workload.Ref] = !workload.KeepsPods
-		for _, claim := range workload.Claims {
+		for _, claim := range workload.Wants() {
 			f.declared[claim.Key] = true
 		}
 	}
@@ -85,7 +87,7 @@ func (f *forecast) manifestPod(workload object.Ref, pod *object.Pod) *candidateP
 		for _, held := range f.planned[wanted.Key] {
 			if held.pod == pod {
 				break
-			} else if len(held.nodes) == 0 {
+			} else if len(held.nodes) == 0 || held.probed {
 				continue
 			}
 			r := rivals[held.pod]
@@ -112,25 +114,36 @@ func (f *forecast) plan(workload *object.Workload, pod *object.Pod) {
 	c := f.manifestPod(workload.Ref, pod)
 	stays := func(clash schedule.Clash) bool { return !c.replaced(clash.Holder) && !clash.Holder.Leaving(f.Now) }
 	hasClashes := func(r *rival) bool { return len(r.clashes) > 0 }
+	// No clash shows where the pods run that claim nothing.
+	running := map[string]bool{}
+	if len(workload.Claims) == 0 {
+		for _, old := range f.Objects.PodsOf(workload.Ref) {
+			running[old.Node] = running[old.Node] || !old.Finished() && !old.Terminating()
+		}
+	}
 	var staying, moving []string
 	for _, node := range f.nodesFor(pod) {
 		if !c.Exclusion(node).None() {
 			continue
 		}
-		if clashes := c.Clashes(f.Objects, node.Name); oldPod(workload, clashes) != nil {
+		if clashes := c.Clashes(f.Objects, node.Name); oldPod(workload, clashes) != nil || running[node.Name] {
 			staying = append(staying, node.Name)
 		} else if !slices.ContainsFunc(clashes, stays) && !slices.ContainsFunc(c.rivals[node.Name], hasClashes) {
 			moving = append(moving, node.Name)
 		}
 	}
 	nodes := slices.Concat(staying, moving)
-	if !declaredTwice(pod).IsZero() {
+	if !ownConflict(workload).reason.IsZero() {
 		nodes = nil
 	} else if workload.Ref.Kind != object.KindDaemonSet {
 		nodes = nodes[:min(len(nodes), max(0, int(workload.Replicas)))]
 	}
-	for _, claim := range pod.Claims {
-		f.planned[claim.Key] = append(f.planned[claim.Key], plannedClaim{Claim: claim, pod: pod, nodes: nodes})
+	f.assign(workload, pod, nodes)
+}
+
+func (f *forecast) assign(workload *object.Workload, pod *object.Pod, nodes []string) {
+	for i, claim := range workload.Wants() {
+		f.planned[claim.Key] = append(f.planned[claim.Key], plannedClaim{Claim: claim, pod: pod, nodes: nodes, probed: i >= len(workload.Claims)})
 	}
 }
 

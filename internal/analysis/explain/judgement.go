@@ -21,7 +21,7 @@ type judgement struct {
 	causes   []report.Cause
 	holders  []report.Owner
 	entries  []report.Entry
-	hazards  []hazard
+	hazards  []conflict
 	// gaps are those that bear on this question alone.
 	gaps []report.Gap
 	// silent means that the node has no agent that reports.

@@ -55,6 +55,7 @@ func (j *judgement) noteClients(p *ledger.Port) {
 	for _, s := range p.Listeners() {
 		if s.Client {
 			j.addNote(wording.TakenForClient.On(j.node).With(wording.Holds(s)))
+			j.markRisk(report.CauseCapture, wording.MayBeServer.With(wording.Holds(s)), wording.LeaveEphemeralRange, s.Who)
 		}
 	}
 }

@@ -28,15 +28,9 @@ func (j *judgement) predict(n *ledger.Node, c *candidatePod, ignored func(*objec
 		if !c.Pod.HostNetwork {
 			j.predictCilium(n, claim)
 		}
-		if n.Find(claim.Key) == nil && len(services) == 0 {
+		others := othersOn(n, claim.Key, services, ignored)
+		if others == nil {
 			continue
-		}
-		p := n.Port(claim.Key)
-		others := &ledger.Port{
-			Key: p.Key, Exposures: n.Exposures(p, services...),
-			// A health check's socket comes and goes with its Service, which is blamed in its place.
-			Sockets:  where(p.Sockets, func(s ledger.Socket) bool { return !s.HealthCheck && (s.Orphaned || !ignored(s.Pod)) }),
-			Forwards: where(p.Forwards, func(f ledger.Forward) bool { return !ignored(f.Pod) }),
 		}
 		if c.Pod.HostNetwork {
 			j.predictBind(n, others, c, claim, services)
@@ -46,6 +40,20 @@ func (j *judgement) predict(n *ledger.Node, c *candidatePod, ignored func(*objec
 	}
 	if c.Pod.HostNetwork {
 		j.noteEphemeral(n, c.keys)
+	}
+}
+
+// othersOn returns what will be on a port, less what the ignored pods have. It is nil for a port that nobody has.
+func othersOn(n *ledger.Node, key port.Key, services []*object.Service, ignored func(*object.Pod) bool) *ledger.Port {
+	if n.Find(key) == nil && len(services) == 0 {
+		return nil
+	}
+	p := n.Port(key)
+	return &ledger.Port{
+		Key: p.Key, Exposures: n.Exposures(p, services...),
+		// A health check's socket comes and goes with its Service, which is blamed in its place.
+		Sockets:  where(p.Sockets, func(s ledger.Socket) bool { return !s.HealthCheck && (s.Orphaned || !ignored(s.Pod)) }),
+		Forwards: where(p.Forwards, func(f ledger.Forward) bool { return !ignored(f.Pod) }),
 	}
 }
 
@@ -60,7 +68,15 @@ func (j *judgement) predictBind(n *ledger.Node, others *ledger.Port, c *candidat
 	for _, bind := range expectedBinds(n.Port(claim.Key), claim) {
 		wanter := advice.PodSide(c.Pod, port.Owner{})
 		wanter.Addr = bind.Addr
-		j.blockBind(n, j.inTheWay(others, bind), wanter)
+		holders := j.inTheWay(others, bind)
+		beyondLoopback := slices.ContainsFunc(holders, func(s ledger.Socket) bool { return !s.Addr.IsLoopback() })
+		if c.manifest && claim.HostIP == "" && !bind.Addr.IsValid() && !beyondLoopback {
+			for _, sockets := range ledger.ByOwner(holders) {
+				j.markRisk(report.CauseBind, wording.MayBindWildcard.With(wording.Holds(sockets...)), advice.ForHolder(n, sockets[0], wanter), sockets[0].Who)
+			}
+		} else {
+			j.blockBind(n, holders, wanter)
+		}
 		j.blockListener(n, others, claim.ExpectedSocket(bind), services)
 	}
 	j.blockHealthChecks(others, report.CauseBind)
@@ -83,7 +99,9 @@ func expectedBinds(p *ledger.Port, claim ledger.Claim) (binds []port.Bind) {
 func (j *judgement) noteEphemeral(n *ledger.Node, keys []port.Key) {
 	if keys = where(keys, func(key port.Key) bool { return n.IsEphemeral(key.Port) }); len(keys) > 0 {
 		network := &n.Snapshot.Network
-		j.mention(wording.InEphemeralRange.Named(network.Ephemeral.String()).Ports(keys...))
+		reason := wording.InEphemeralRange.Named(network.Ephemeral.String()).Ports(keys...)
+		j.mention(reason)
+		j.markRisk(report.CauseBind, reason, wording.LeaveEphemeralRange)
 		j.addNote(ephemeral(keys[0], network))
 	}
 }
@@ -119,6 +137,14 @@ func (j *judgement) predictForward(n *ledger.Node, others *ledger.Port, claim le
 // another address.
 func (j *judgement) predictOverlap(n *ledger.Node, pod *object.Pod, shared schedule.Clash) {
 	held, wanted := ledger.Claim{Claim: shared.Held, Pod: shared.Holder}, ledger.Claim{Claim: shared.Wanted, Pod: pod}
+	if cause, collides := collision(n, wanted, held); collides {
+		reason := wording.OverlapsPlanned.Of(held.Who()).At(held.Key, held.Addr()).Named(wanted.HostIP)
+		j.markBlocked(cause, reason, wording.MovePortOrAddr, held.Who())
+	}
+}
+
+// collision says whether the sockets or rules of two claims on one port would be in each other's way, and how.
+func collision(n *ledger.Node, wanted, held ledger.Claim) (cause report.Cause, collides bool) {
 	p := &ledger.Port{Key: held.Key}
 	for _, claim := range []ledger.Claim{held, wanted} {
 		if claim.Pod.HostNetwork {
@@ -127,12 +153,8 @@ func (j *judgement) predictOverlap(n *ledger.Node, pod *object.Pod, shared sched
 			p.Forwards = append(p.Forwards, n.ExpectedForward(claim))
 		}
 	}
-	cause, collides := report.CauseCapture, len(traffic.FromClaim(n, p, held))+len(traffic.FromClaim(n, p, wanted)) > 0
 	if len(p.Sockets) == 2 {
-		cause, collides = report.CauseBind, wanted.Bind().Against(p.Sockets[0].Socket) == port.Overlaps
+		return report.CauseBind, wanted.Bind().Against(p.Sockets[0].Socket) == port.Overlaps
 	}
-	if collides {
-		reason := wording.OverlapsPlanned.Of(held.Who()).At(held.Key, held.Addr()).Named(wanted.HostIP)
-		j.markBlocked(cause, reason, wording.MovePortOrAddr, held.Who())
-	}
+	return report.CauseCapture, len(traffic.FromClaim(n, p, held))+len(traffic.FromClaim(n, p, wanted)) > 0
 }

@@ -7,16 +7,18 @@ import (
 	"github.com/portdrift/portdrift/internal/model/report"
 )
 
-// hazard is a conflict on one node that is not certain. A strict check takes it to be.
-type hazard struct {
+// conflict is one thing that is in a pod's way.
+type conflict struct {
 	cause       report.Cause
 	reason, fix report.Reason
 	holders     []report.Owner
 }
 
+func (j *judgement) block(c conflict) { j.markBlocked(c.cause, c.reason, c.fix, c.holders...) }
+
+// markRisk adds a hazard: a conflict that is not certain, and that only a strict check takes to be.
 func (j *judgement) markRisk(cause report.Cause, reason, fix report.Reason, holders ...report.Owner) {
-	j.hazards = append(j.hazards, hazard{cause: cause, reason: reason, fix: fix, holders: holders})
-	j.mention(reason)
+	j.hazards = append(j.hazards, conflict{cause: cause, reason: reason, fix: fix, holders: holders})
 }
 
 // addRisk adds a clause that says what may go wrong, with its fix.
@@ -25,24 +27,36 @@ func (o *outcome) addRisk(risk, fix report.Reason) {
 	o.addFix(fix)
 }
 
-// addHazards makes a risk of each kind of hazard, on all the nodes that have one of that kind.
+// addHazards makes one risk of the like hazards of all the nodes. Of those of one sort on a node, the first will do.
 func (o *outcome) addHazards(judgements []*judgement) {
-	var kinds []hazard
-	nodes := map[report.Code][]string{}
+	type group struct {
+		conflict
+		nodes []string
+	}
+	var groups []*group
+	byLikeness := map[string]*group{}
 	for _, j := range judgements {
-		for _, h := range j.hazards {
-			on := nodes[h.reason.Code]
-			if len(on) == 0 {
-				kinds = append(kinds, h)
+		for i, h := range j.hazards {
+			if slices.ContainsFunc(j.hazards[:i], func(earlier conflict) bool { return earlier.reason.Code == h.reason.Code }) {
+				continue
 			}
-			if len(on) == 0 || on[len(on)-1] != j.node {
-				nodes[h.reason.Code] = append(on, j.node)
+			likeness := wording.Likeness(h.reason)
+			if g := byLikeness[likeness]; g != nil {
+				g.nodes = append(g.nodes, j.node)
+			} else if len(groups) < enoughRemarks {
+				byLikeness[likeness] = &group{conflict: h, nodes: []string{j.node}}
+				groups = append(groups, byLikeness[likeness])
 			}
 		}
 	}
-	for _, h := range kinds {
-		o.addRisk(wording.OnNodes.On(nodes[h.reason.Code]...).With(h.reason), h.fix)
+	for _, g := range groups {
+		if len(g.nodes) > 1 {
+			g.reason = wording.ByWorkload(g.reason)
+		}
+		o.addRisk(wording.OnNodes.On(g.nodes...).With(g.reason), g.fix)
 	}
+	// The risk says as much.
+	o.dropNote(wording.TakenForClient)
 }
 
 // weighRisks puts the first risk at the head of the summary, and the others among the notes. If strict, they block.
@@ -63,7 +77,7 @@ func (o *outcome) weighRisks(strict bool) {
 	o.verdict, o.summary = report.Blocked, wording.BlockedIfStrict.With(o.risks[0])
 	for _, j := range o.nodes {
 		for _, h := range j.hazards {
-			j.markBlocked(h.cause, h.reason, h.fix, h.holders...)
+			j.block(h)
 		}
 	}
 }

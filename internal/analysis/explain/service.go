@@ -35,7 +35,7 @@ func (f *forecast) checkService(service *object.Service) outcome {
 		pod := workload.Pod()
 		pod.Balances = new(service.Ref())
 		f.plan(workload, pod)
-		o := f.rollOut(workload, pod)
+		o := f.newRollout(workload, pod).concludeBalancer(service)
 		o.addNote(wording.ServiceLBClaims)
 		outcomes = append(outcomes, o)
 	}
@@ -69,6 +69,9 @@ func (f *forecast) withHostPorts(outcomes []outcome, service *object.Service, li
 			whenFree = wording.ServiceArrives
 		}
 		o := conclude(judgements, deciding, whenFree)
+		if !live {
+			o.addHazards(deciding)
+		}
 		if len(away) > 0 {
 			o.addNote(wording.SteeredAway.On(nodeNames(away)...))
 		}
@@ -118,7 +121,7 @@ func (j *judgement) judgeServicePort(n *ledger.Node, all *ledger.Port, service *
 func (j *judgement) blockIfServiceLoses(n *ledger.Node, p *ledger.Port) {
 	after := *p
 	for _, claim := range p.Claims {
-		if claim.State != report.Met && !claim.Pod.HostNetwork && !claim.Sidecar {
+		if claim.State != report.Met && !claim.Pod.HostNetwork && !advice.SidecarUnserved(n, claim.Claim) {
 			after.Forwards = append(slices.Clip(after.Forwards), n.ExpectedForward(claim))
 		}
 	}

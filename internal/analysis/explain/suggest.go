@@ -72,7 +72,7 @@ func (f *forecast) firstContested(workload *object.Workload, blocked []*judgemen
 		}
 	}
 	ofAnother := func(planned plannedClaim) bool { return planned.pod.Group() != workload.Ref && len(planned.nodes) > 0 }
-	for _, claim := range workload.Claims {
+	for _, claim := range workload.Wants() {
 		if platform.KnownByNumber(claim.Port) {
 			continue
 		}

@@ -30,8 +30,8 @@ var (
 	CiliumUnproven = define("cilium-unproven", "Cilium serves hostPorts only with kubeProxyReplacement or a chained portmap, "+
 		"and a node with no hostPort does not show whether it has either.")
 	SidecarNeedsCilium = define("sidecar-needs-cilium",
-		"The sidecar ${container} declares hostPort ${key}, which works with Cilium's kubeProxyReplacement, but not with portmap.")
-	MayBeInCiliumsRange = define("may-be-in-ciliums-node-port-range", ciliumRange+". Only a chained portmap would serve ${key}.")
+		"the sidecar ${container} declares hostPort ${key}, which works with Cilium's kubeProxyReplacement, but not with portmap")
+	MayBeInCiliumsRange = define("may-be-in-ciliums-node-port-range", ciliumRange+". Only a chained portmap would serve ${key}")
 )
 
 // Fixes on a node that runs Cilium.

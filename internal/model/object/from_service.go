@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
+	"sigs.k8s.io/yaml"
 )
 
 // FromService cuts a Service down.
@@ -18,6 +19,12 @@ func FromService(in *corev1.Service) *Service {
 		HealthCheckPort: portNumber(in.Spec.HealthCheckNodePort),
 		BalancerClass:   ptr.Deref(in.Spec.LoadBalancerClass, ""),
 		BalancerPool:    in.Labels[k3sLabels+"lbpool"],
+	}
+	if class, set := in.Annotations[k3sLabels+"priorityclassname"]; set {
+		service.BalancerPriorityClass = &class
+	}
+	if text, set := in.Annotations[k3sLabels+"tolerations"]; set && yaml.Unmarshal([]byte(text), &service.BalancerTolerations) != nil {
+		service.BalancerTolerations = nil
 	}
 	for _, declared := range in.Spec.Ports {
 		converted := ServicePort{

@@ -85,7 +85,12 @@ func FromWorkload(in API) *Workload {
 		Replicas: 1, NodeName: spec.NodeName, HostNetwork: spec.HostNetwork, Priority: priorityOf(spec),
 		Claims: claimsOf(spec), Placement: placementOf(template.Annotations, spec),
 	}
-	if len(w.Claims) > 0 && len(template.Labels) > 0 {
+	if w.HostNetwork {
+		w.Probed = probedOf(spec, w.Claims)
+	} else {
+		w.ContainerPorts = portsByContainer(spec)
+	}
+	if len(w.Wants()) > 0 && len(template.Labels) > 0 {
 		w.Endpoint = endpointOf(&corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: *spec})
 	}
 	w.admit()

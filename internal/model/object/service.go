@@ -26,6 +26,10 @@ type Service struct {
 	BalancerClass string `json:"balancerClass,omitempty"`
 	// BalancerPool is the k3s label that narrows the nodes of the Service's pods.
 	BalancerPool string `json:"balancerPool,omitempty"`
+	// BalancerPriorityClass and BalancerTolerations are what k3s's annotations give those pods. The class is nil
+	// without its annotation, and may be empty.
+	BalancerPriorityClass *string             `json:"balancerPriorityClass,omitempty"`
+	BalancerTolerations   []corev1.Toleration `json:"balancerTolerations,omitempty"`
 	// Selector is kept only for a Service that takes traffic on nodes.
 	Selector map[string]string `json:"selector,omitempty"`
 }

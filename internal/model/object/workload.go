@@ -1,6 +1,7 @@
 package object
 
 import (
+	"slices"
 	"time"
 
 	"github.com/portdrift/portdrift/internal/model/port"
@@ -25,9 +26,27 @@ type Workload struct {
 	// Claims and Placement are as the API server and the controller would default them.
 	Claims    []port.Claim `json:"claims,omitempty"`
 	Placement Placement    `json:"placement"`
-	// Endpoint is nil for a template that claims nothing or has no labels.
+	// Probed are the ports that its probes show it to bind on the host network, where the Claims do not say as much.
+	// They are no claims: the scheduler does not see them. One with a HostIP is bound at least on that address.
+	Probed []port.Claim `json:"probed,omitempty"`
+	// ContainerPorts is empty on the host network, where they are Claims.
+	ContainerPorts []ContainerPort `json:"containerPorts,omitempty"`
+	// Endpoint is nil for a template that wants no port or has no labels.
 	Endpoint *Endpoint `json:"endpoint,omitempty"`
 }
+
+// ContainerPort is a port that a container or a sidecar declares in its pod's own network.
+type ContainerPort struct {
+	port.Key
+	Container string `json:"container"`
+	Sidecar   bool   `json:"sidecar,omitempty"`
+}
+
+// Wants lists the Claims, and then the Probed ports.
+func (w *Workload) Wants() []port.Claim { return slices.Concat(w.Claims, w.Probed) }
+
+// MakesPods reports whether the workload would have any pod, given a node.
+func (w *Workload) MakesPods() bool { return w.Replicas > 0 || w.Ref.Kind == KindDaemonSet }
 
 // Pod is a pod that the workload would make. It has no name unless the workload is a bare pod.
 func (w *Workload) Pod() *Pod {

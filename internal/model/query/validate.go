@@ -47,6 +47,8 @@ func validProtocol(protocol port.Protocol) error {
 	return refuseIf(!slices.Contains(port.Protocols(), protocol), fmt.Sprintf("protocol %q is not TCP, UDP or SCTP", protocol))
 }
 
+func portsOf(workload *object.Workload) int { return len(workload.Claims) + len(workload.Probed) }
+
 func tooManyPorts(ref object.Ref, ports int) error {
 	if ports <= maxPorts {
 		return nil
@@ -78,7 +80,7 @@ func (q Why) Validate() error {
 		err = cmp.Or(err, place.validate())
 	}
 	if q.Workload != nil {
-		err = cmp.Or(err, tooManyPorts(q.Workload.Ref, len(q.Workload.Claims)))
+		err = cmp.Or(err, tooManyPorts(q.Workload.Ref, portsOf(q.Workload)))
 	}
 	return err
 }
@@ -90,7 +92,7 @@ func (q Check) Validate() error {
 	}
 	err := refuseIf(len(q.Workloads)+len(q.Services) == 0, "there is no workload or Service to check")
 	for _, workload := range q.Workloads {
-		err = cmp.Or(err, tooManyPorts(workload.Ref, len(workload.Claims)))
+		err = cmp.Or(err, tooManyPorts(workload.Ref, portsOf(workload)))
 	}
 	for _, service := range q.Services {
 		err = cmp.Or(err, tooManyPorts(service.Ref(), len(service.Ports)))

@@ -106,6 +106,8 @@ type Result struct {
 
 // Check is the answer of `portdrift check`.
 type Check struct {
-	Results  []Result `json:"results"`
+	Results []Result `json:"results"`
+	// Strict means that risks were counted as blocked. An older aggregator never sets it.
+	Strict   bool     `json:"strict,omitempty"`
 	Coverage Coverage `json:"coverage"`
 }

@@ -51,7 +51,11 @@ func (c *Client) Why(ctx context.Context, q query.Why) (report.Why, error) {
 
 // Check implements query.Answerer.
 func (c *Client) Check(ctx context.Context, q query.Check) (report.Check, error) {
-	return ask(ctx, c, checkPath, q, decode[report.Check])
+	answer, err := ask(ctx, c, checkPath, q, decode[report.Check])
+	if err == nil && q.Strict && !answer.Strict {
+		return report.Check{}, query.Refusal("the aggregator is older than this command, and cannot check with --strict: upgrade it")
+	}
+	return answer, err
 }
 
 // Free implements query.Answerer.

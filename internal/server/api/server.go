@@ -140,13 +140,14 @@ func route[Q query.Question, A query.Answer](l limits, answer func(context.Conte
 func checkRoute(l limits, answerer Answerer) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		var results iter.Seq[report.Result]
-		var coverage report.Coverage
+		frame := report.Check{Results: []report.Result{}}
 		work := func(ctx context.Context, question query.Check) (err error) {
-			results, coverage, err = answerer.CheckEach(ctx, question)
+			frame.Strict = question.Strict
+			results, frame.Coverage, err = answerer.CheckEach(ctx, question)
 			return err
 		}
 		return inTurn(l, w, r, work, func() {
-			sendLong(w, report.Check{Results: []report.Result{}, Coverage: coverage}, paced(r.Context(), l.turns, results))
+			sendLong(w, frame, paced(r.Context(), l.turns, results))
 		})
 	}
 }
