@@ -8,6 +8,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/portdrift/portdrift/internal/analysis/explain"
+	"github.com/portdrift/portdrift/internal/analysis/wording"
 	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/query"
 	"github.com/portdrift/portdrift/internal/model/report"
@@ -29,13 +30,13 @@ func TestWhichProbesRevealAPort(t *testing.T) {
 		"livenessProbe: {httpGet: {port: 7000}}":                                                          "7000",
 		"readinessProbe: {tcpSocket: {port: 7000}}, startupProbe: {grpc: {port: 7001}}":                   "7001 7000",
 		"livenessProbe: {httpGet: {port: 7000}}, readinessProbe: {httpGet: {port: 7000}}":                 "7000",
-		"livenessProbe: {httpGet: {port: 7000, host: localhost}}":                                         "127.0.0.1:7000",
-		"livenessProbe: {tcpSocket: {port: 7000, host: '::1'}}":                                           "::1:7000",
+		"livenessProbe: {httpGet: {port: 7000, host: localhost}}":                                         "127.0.0.1 7000",
+		"livenessProbe: {tcpSocket: {port: 7000, host: '::1'}}":                                           "::1 7000",
 		"livenessProbe: {httpGet: {port: 7000, host: db.example}}":                                        "",
 		"livenessProbe: {exec: {command: [sh]}}":                                                          "",
 		"livenessProbe: {httpGet: {port: missing}}":                                                       "",
 		"livenessProbe: {httpGet: {port: web}}, ports: [{name: web, containerPort: 80}]":                  "",
-		"livenessProbe: {httpGet: {port: web, host: 127.0.0.1}}, ports: [{name: web, containerPort: 80}]": "127.0.0.1:80",
+		"livenessProbe: {httpGet: {port: web, host: 127.0.0.1}}, ports: [{name: web, containerPort: 80}]": "127.0.0.1 80",
 		"livenessProbe: {tcpSocket: {port: 53}}, ports: [{containerPort: 53, protocol: UDP}]":             "53",
 	} {
 		for spec, want := range map[string]string{
@@ -45,7 +46,7 @@ func TestWhichProbesRevealAPort(t *testing.T) {
 		} {
 			var got []string
 			for _, p := range written(t, object.KindDaemonSet, "a", fmt.Sprintf(spec, container)).Probed {
-				got = append(got, strings.TrimPrefix(fmt.Sprint(p.HostIP, ":", p.Port), ":"))
+				got = append(got, strings.TrimSpace(fmt.Sprintf("%s %d", p.HostIP, p.Port)))
 			}
 			if strings.Join(got, " ") != want {
 				t.Errorf(spec+": got %q, want %q", container, got, want)
@@ -146,7 +147,9 @@ func worst(t *testing.T, q query.Check) string {
 	t.Helper()
 	got := "free"
 	for _, r := range explain.CheckAlone(q, stage.Now).Results {
-		expect(t, r.Answer, brief(r.Answer), nil)
+		if strings.Contains(fmt.Sprint(r.Summary, r.Notes, r.Fixes), wording.Missing) {
+			t.Errorf("a placeholder has no data: %+v", r)
+		}
 		switch {
 		case r.Verdict != report.VerdictFree:
 			return string(r.Verdict)
