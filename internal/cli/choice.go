@@ -30,8 +30,10 @@ func (c choice[T]) Set(given string) error {
 	return nil
 }
 
-func (c choice[T]) names() (names []string) {
-	for _, value := range c.values {
+func (c choice[T]) names() []string { return namesOf(c.values) }
+
+func namesOf[T ~string](values []T) (names []string) {
+	for _, value := range values {
 		names = append(names, string(value))
 	}
 	return names

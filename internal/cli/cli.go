@@ -48,6 +48,9 @@ func Main(args []string) int {
 	root := newRoot(name)
 	root.SetArgs(args[1:])
 	err := root.ExecuteContext(context.Background())
+	if left, ok := errors.AsType[unforgiven](err); ok {
+		printError(left.Error())
+	}
 	if code, ok := errors.AsType[exit](err); ok {
 		return int(code)
 	} else if err != nil {

@@ -53,7 +53,7 @@ func (o *options) free(cmd *cobra.Command, q query.Free) error {
 	if err != nil {
 		return err
 	}
-	unseen := answer.Coverage.Lacks(port.SourceAgent, port.SourceClaims, port.SourceSockets, port.SourceForwards)
+	unseen := answer.Coverage.PortGaps()
 	answer.Coverage.Gaps = append(answer.Coverage.Gaps, s.minorGaps...)
 	// Standard output has only the ports, for scripts.
 	stderr := o.page(os.Stderr)

@@ -49,7 +49,7 @@ func (s *source) openLocal(ctx context.Context, set *object.Set, version string)
 		m.SetDated()
 	case set != nil:
 	case !looksLikeNode(snapshot):
-		s.minorGaps = []report.Gap{{Source: port.SourceClaims, Reason: unread + ", but this machine shows no sign of being a Kubernetes node"}}
+		s.minorGaps = []report.Gap{{Source: port.SourceClaims, Minor: true, Reason: unread + ", but this machine shows no sign of being a Kubernetes node"}}
 	case strings.EqualFold(name, hostname):
 		m.SetStale(unread + "; add --kubeconfig or --from")
 	default:

@@ -11,7 +11,6 @@ import (
 
 	"github.com/portdrift/portdrift/internal/cli/render"
 	"github.com/portdrift/portdrift/internal/model/query"
-	"github.com/portdrift/portdrift/internal/model/report"
 )
 
 // options are the flags that all commands take.
@@ -20,7 +19,8 @@ type options struct {
 	nodes, from                     []string
 	selector                        string
 	aggregator, aggregatorNamespace string
-	local, allNamespaces, allowGaps bool
+	local, allNamespaces            bool
+	allowGaps                       allowedGaps
 	inspect                         bool
 	image, inspectNamespace         string
 
@@ -35,7 +35,8 @@ type options struct {
 
 func newOptions(flags *pflag.FlagSet) *options {
 	o := &options{connection: pflag.NewFlagSet("kubectl", pflag.ContinueOnError), rules: clientcmd.NewDefaultClientConfigLoadingRules()}
-	flags.VarP(oneOf(&o.output, formatJSON, formatYAML, formatWide, formatExpected, formatReserved), "output", "o", "`format`: json, yaml or wide")
+	flags.VarP(oneOf(&o.output, formatJSON, formatYAML, formatWide, formatExpected, formatReserved, formatGitHub, formatSARIF),
+		"output", "o", "`format`: json, yaml or wide; with check, also github or sarif")
 	flags.StringSliceVar(&o.nodes, "node", nil, "only this `node`; repeatable")
 	flags.StringVarP(&o.selector, "selector", "l", "", "only nodes with these `labels`")
 	flags.StringVarP(&o.overrides.Context.Namespace, "namespace", "n", "", "`namespace` of the objects; narrows drift and ports")
@@ -47,7 +48,7 @@ func newOptions(flags *pflag.FlagSet) *options {
 	flags.BoolVar(&o.inspect, "inspect", false, "with why and ports, read the nodes through the API server; needs no aggregator")
 	flags.StringVar(&o.image, "image", "", "agent's `image` for the pod that --inspect starts where no agent runs")
 	flags.StringVar(&o.inspectNamespace, "inspect-namespace", "", "start that pod only in the namespace `name`")
-	flags.BoolVar(&o.allowGaps, "allow-gaps", false, "exit 0 rather than 3 when something could not be seen")
+	flags.VarPF(&o.allowGaps, "allow-gaps", "", "exit 0 rather than 3 for a gap; with =SOURCE,... only for those").NoOptDefVal = "true"
 
 	names := clientcmd.RecommendedConfigOverrideFlags("")
 	names.ContextOverrideFlags.Namespace = clientcmd.FlagInfo{}
@@ -78,6 +79,8 @@ func (o *options) validate(cmd *cobra.Command) error {
 	switch {
 	case o.output.chartValue() && cmd.Name() != "drift":
 		return fmt.Errorf("-o %s is only for drift", o.output)
+	case o.output.annotates() && cmd.Name() != "check":
+		return fmt.Errorf("-o %s is only for check", o.output)
 	case o.aggregator != "" && (o.local || len(o.from) > 0):
 		return errors.New("--aggregator cannot be combined with --local or --from: the aggregator has sources of its own")
 	case o.inspect && !canInspect(cmd):
@@ -132,17 +135,4 @@ func (o *options) scope() query.Scope {
 		scope.Namespace = o.overrides.Context.Namespace
 	}
 	return scope
-}
-
-// gapExit returns exit code 3 for a gap that affects the answer, unless --allow-gaps is set.
-func (o *options) gapExit(gap bool) error {
-	if gap && !o.allowGaps {
-		return exitGap
-	}
-	return nil
-}
-
-// driftGapExit is gapExit for the gaps that can hide a finding.
-func (o *options) driftGapExit(coverage report.Coverage) error {
-	return o.gapExit(coverage.HidesDrift())
 }

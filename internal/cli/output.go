@@ -27,6 +27,8 @@ const (
 	formatWide     format = "wide"
 	formatExpected format = "expected"
 	formatReserved format = "reserved"
+	formatGitHub   format = "github"
+	formatSARIF    format = "sarif"
 )
 
 func (f format) structured() bool { return f == formatJSON || f == formatYAML }
@@ -34,9 +36,12 @@ func (f format) structured() bool { return f == formatJSON || f == formatYAML }
 // chartValue reports whether the format is entries for a value of the chart.
 func (f format) chartValue() bool { return f == formatExpected || f == formatReserved }
 
+// annotates reports whether the format puts results beside the lines of files.
+func (f format) annotates() bool { return f == formatGitHub || f == formatSARIF }
+
 // document is all that is printed as JSON or YAML.
 type document interface {
-	report.Drift | report.Changes | report.Ports | report.Why | report.Check | report.Free | report.Change | release
+	report.Drift | report.Changes | report.Ports | report.Why | report.Check | report.Free | report.Change | release | render.SARIFLog
 }
 
 func encode[D document](w io.Writer, as format, value D) error {

@@ -19,8 +19,11 @@ func Clean(s string) string {
 	}, s)
 }
 
-// Line is Clean for text that may span lines, which it joins.
-func Line(s string) string { return Clean(strings.Join(strings.Fields(s), " ")) }
+// Line is Clean for text that may span lines, which it joins. It also breaks up "##[", which starts a command to
+// GitHub Actions anywhere in a line.
+func Line(s string) string {
+	return strings.ReplaceAll(Clean(strings.Join(strings.Fields(s), " ")), "##[", "## [")
+}
 
 // Clip shortens text to at most limit bytes. Text that was cut ends in "...".
 func Clip(s string, limit int) string {

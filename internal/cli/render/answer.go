@@ -23,31 +23,6 @@ func (p *Page) Why(answer report.Why) {
 	}
 }
 
-// Check writes the results, worst first. Those with nothing to say are only counted.
-func (p *Page) Check(answer report.Check) {
-	results := slices.Clone(answer.Results)
-	slices.SortStableFunc(results, func(a, b report.Result) int { return a.Verdict.Rank() - b.Verdict.Rank() })
-	var counts []string
-	for _, alike := range fold(results, func(r report.Result) report.Verdict { return r.Verdict }) {
-		counts = append(counts, fmt.Sprintf("%d %s", len(alike), alike[0].Verdict))
-	}
-	p.line(fmt.Sprintf("Checked %s: %s.", text.Count(len(results), "object"), strings.Join(counts, ", ")))
-	for _, r := range results {
-		if r.Verdict == report.VerdictFree && len(r.Nodes)+len(r.Notes) == 0 && !p.Wide {
-			continue
-		}
-		p.space()
-		p.line(fmt.Sprintf("== %s in %s", r.Object, r.Namespace))
-		if r.Verdict == report.VerdictFree && !p.Wide {
-			r.Nodes = slices.DeleteFunc(slices.Clone(r.Nodes), func(n report.NodeVerdict) bool {
-				return n.Verdict == report.VerdictFree || n.Verdict == report.NotPorts
-			})
-		}
-		p.answer(r.Answer)
-	}
-	p.ledgerGaps(answer.Coverage)
-}
-
 func (p *Page) answer(a report.Answer) {
 	p.wrap("", "  ", a.Summary)
 	nodes := slices.Clone(a.Nodes)

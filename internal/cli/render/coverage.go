@@ -43,19 +43,14 @@ const (
 // Gaps says what was not seen, with like gaps as one, and how to see a node that has no agent.
 func (p *Page) Gaps(coverage report.Coverage) {
 	p.space()
-	groups := fold(coverage.Gaps, func(gap report.Gap) report.Gap {
-		if gap.Code != "" {
-			return report.Gap{Source: gap.Source, Code: gap.Code}
-		}
-		return report.Gap{Source: gap.Source, Reason: gap.Reason}
-	})
+	groups := foldGaps(coverage.Gaps)
 	shown := groups
 	if !p.Wide {
 		shown = groups[:min(len(groups), maxGroups)]
 	}
 	ofAgents := func(gaps []report.Gap) bool { return wording.LacksAgent(gaps[0]) }
 	for i, gaps := range shown {
-		p.likeGaps(gaps)
+		p.wrap("Not seen: ", "  ", p.describeGaps(gaps))
 		if how := p.howToSee(coverage); how != "" && ofAgents(gaps) && !slices.ContainsFunc(shown[i+1:], ofAgents) {
 			p.wrap("To see them: ", "  ", how)
 			if p.Inspect != "" {
@@ -68,18 +63,34 @@ func (p *Page) Gaps(coverage report.Coverage) {
 	}
 }
 
-func (p *Page) likeGaps(gaps []report.Gap) {
+// foldGaps groups like gaps. One in a manifest stays by itself.
+func foldGaps(gaps []report.Gap) [][]report.Gap {
+	return fold(gaps, func(gap report.Gap) report.Gap {
+		switch {
+		case gap.File != "":
+			return gap
+		case gap.Code != "":
+			return report.Gap{Source: gap.Source, Code: gap.Code}
+		}
+		return report.Gap{Source: gap.Source, Reason: gap.Reason}
+	})
+}
+
+func (s Style) describeGaps(gaps []report.Gap) string {
 	what, named := sourceNames[gaps[0].Source]
 	if !named {
 		what = string(gaps[0].Source)
 	}
 	if gaps[0].Node != "" {
-		what += " on " + p.nodeList(names(gaps, func(gap report.Gap) string { return gap.Node }))
+		what += " on " + s.nodeList(names(gaps, func(gap report.Gap) string { return gap.Node }))
+	}
+	if gaps[0].File != "" {
+		what += " in " + position(gaps[0].File, gaps[0].Line)
 	}
 	if !gaps[0].Until.IsZero() {
 		what += " before " + text.Time(gaps[0].Until)
 	}
-	p.wrap("Not seen: ", "  ", fmt.Sprintf("%s (%s).", what, strings.TrimSuffix(gaps[0].Reason, ".")))
+	return fmt.Sprintf("%s (%s).", what, strings.TrimSuffix(gaps[0].Reason, "."))
 }
 
 // howToSee is empty unless a node lacks its agent.

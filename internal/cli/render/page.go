@@ -41,11 +41,11 @@ func (p *Page) Flush() error { return p.out.Flush() }
 
 // colours are the terminal's codes for the words that can open a line.
 var colours = map[string]string{
-	"critical": "1;31", "blocked": "1;31", "warning": "1;33", "unknown": "1;33", "not ports": "1;33", "not seen": "33",
+	"critical": "1;31", "blocked": "1;31", "warning": "1;33", "unknown": "1;33", "not ports": "1;33", "not seen": "33", "risk": "1;33",
 	"free": "1;32", "in use": "1;32", "resolved": "32", "fix": "1",
 }
 
-var opening = regexp.MustCompile(`^(?:critical|warning|resolved|Blocked|Unknown|Not ports|Not seen|Free|In use|Fix)\b`)
+var opening = regexp.MustCompile(`^(?:critical|warning|resolved|Blocked|Risk|Unknown|Not ports|Not seen|Free|In use|Fix)\b`)
 
 func (p *Page) line(s string) {
 	s = strings.TrimRight(text.Clean(s), " ")
@@ -141,8 +141,8 @@ func names[T any](items []T, name func(T) string) []string {
 }
 
 // nodeList names a few nodes, or all of them on a wide page.
-func (p *Page) nodeList(nodes []string) string {
-	if p.Wide {
+func (s Style) nodeList(nodes []string) string {
+	if s.Wide {
 		return text.List(nodes, len(nodes))
 	}
 	return text.List(nodes, 3)

@@ -17,9 +17,15 @@ import (
 var strictDecoder = json.NewSerializerWithOptions(
 	json.DefaultMetaFactory, nil, runtime.NewScheme(), json.SerializerOptions{Strict: true})
 
+// identity tells objects apart. The group is empty for a built-in kind.
+type identity struct {
+	object.Ref
+	group string
+}
+
 // origin is where an object was first given, and its index in its slice of the set.
 type origin struct {
-	source          string
+	source          *source
 	document, index int
 }
 
@@ -33,61 +39,82 @@ func (r *reader) decode(kind object.Kind, raw []byte) (store func() error) {
 	_, _, err := strictDecoder.Decode(raw, nil, in)
 	err = cmp.Or(explainDecoding(err, isLive(in) && !r.Apply), validate(in))
 	if err != nil {
-		name := cmp.Or(object.Ref{Kind: kind, Name: in.GetName()}.String(), string(kind))
-		return func() error { return fmt.Errorf("%s: %w", name, err) }
+		return refuse(kind, in.GetName(), err)
 	}
-	if kind != object.KindNode {
-		in.SetNamespace(cmp.Or(in.GetNamespace(), r.Namespace))
-	}
-	if in.GetName() == "" {
-		in.SetName(r.generateName(kind, in))
-	}
-	ref := object.Ref{Kind: kind, Namespace: in.GetNamespace(), Name: in.GetName()}
+	id := r.identify(kind, "", in)
 	switch typed := in.(type) {
 	case *corev1.Node:
 		if !r.Apply {
-			return storeIn(r, &r.set.Nodes, ref, object.FromNode(typed), isLive(in))
+			return storeIn(r, &r.contents.Nodes, id, object.FromNode(typed), isLive(in))
 		}
 		return func() error {
-			r.skipped[string(kind)] = true
+			r.contents.Skipped[string(kind)]++
 			return nil
 		}
 	case *corev1.Service:
-		return storeIn(r, &r.set.Services, ref, object.FromService(typed), isLive(in))
+		return storeIn(r, &r.contents.Services, id, object.FromService(typed), isLive(in))
 	case *corev1.Pod:
 		if !r.Apply {
-			return storeIn(r, &r.set.Pods, ref, object.FromPod(typed), isLive(in))
+			return storeIn(r, &r.contents.Pods, id, object.FromPod(typed), isLive(in))
 		}
 	}
-	return storeIn(r, &r.set.Workloads, ref, object.FromWorkload(in), isLive(in))
+	return storeIn(r, &r.contents.Workloads, id, object.FromWorkload(in), isLive(in))
+}
+
+func refuse(kind object.Kind, name string, err error) (store func() error) {
+	what := cmp.Or(object.Ref{Kind: kind, Name: name}.String(), string(kind))
+	return func() error { return fmt.Errorf("%s: %w", what, err) }
+}
+
+// identify gives the object a namespace and a name if it has none.
+func (r *reader) identify(kind object.Kind, group string, in object.API) identity {
+	if _, isNode := in.(*corev1.Node); !isNode {
+		in.SetNamespace(cmp.Or(in.GetNamespace(), r.Namespace))
+	}
+	id := identity{object.Ref{Kind: kind, Namespace: in.GetNamespace(), Name: in.GetName()}, group}
+	if id.Name == "" {
+		id.Name = r.generateName(id, in.GetGenerateName())
+		in.SetName(id.Name)
+	}
+	return id
 }
 
 // generateName gives a unique name to an object that has only metadata.generateName.
-func (r *reader) generateName(kind object.Kind, in object.API) string {
-	ref := object.Ref{Kind: kind, Namespace: in.GetNamespace(), Name: strings.TrimRight(in.GetGenerateName(), "-.")}
-	if _, taken := r.seen[ref]; taken {
-		return fmt.Sprintf("%s-%d", ref.Name, len(r.seen)+1)
+func (r *reader) generateName(id identity, prefix string) string {
+	id.Name = strings.TrimRight(prefix, "-.")
+	if _, taken := r.seen[id]; taken {
+		return fmt.Sprintf("%s-%d", id.Name, len(r.seen)+1)
 	}
-	return ref.Name
+	return id.Name
 }
 
 // storeIn returns a function that adds value to list. A later dump of an object replaces an earlier
 // one. Two manifests of one object must be equal.
 func storeIn[T object.Node | object.Pod | object.Service | object.Workload](
-	r *reader, list *[]*T, ref object.Ref, value *T, live bool,
+	r *reader, list *[]*T, id identity, value *T, live bool,
 ) func() error {
 	return func() error {
-		first, again := r.seen[ref]
+		first, again := r.seen[id]
 		switch {
 		case !again:
-			r.seen[ref] = origin{r.source.name, r.document, len(*list)}
+			r.seen[id] = origin{r.source, r.document, len(*list)}
 			*list = append(*list, value)
+			r.notePosition(id)
 		case live:
 			(*list)[first.index] = value
 		case !reflect.DeepEqual((*list)[first.index], value):
-			return fmt.Errorf("%s: it is given twice, and differs from the one in document %d of %s",
-				ref, first.document, first.source)
+			return fmt.Errorf("%s: %w", id.Ref, givenTwice(first, r.source))
 		}
 		return nil
+	}
+}
+
+func (r *reader) notePosition(id identity) {
+	switch {
+	case !r.Apply:
+	case id.Kind == object.KindService && id.group == "":
+		r.servicePositions = append(r.servicePositions, r.position())
+	default:
+		r.contents.Positions = append(r.contents.Positions, r.position())
 	}
 }

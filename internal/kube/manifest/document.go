@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -20,15 +19,20 @@ type header struct {
 	APIVersion string      `json:"apiVersion"`
 	Kind       object.Kind `json:"kind"`
 	Metadata   struct {
-		Name string `json:"name"`
+		Name      string `json:"name"`
+		Namespace string `json:"namespace"`
 	} `json:"metadata"`
 }
 
 // builtIn tells a Service from Knative's kind of that name. The version is ignored, because old
 // versions of a kind have the same fields for ports.
-func (h header) builtIn() bool {
-	group, _, grouped := strings.Cut(h.APIVersion, "/")
-	return !grouped || !strings.Contains(group, ".")
+func (h header) builtIn() bool { return !strings.Contains(h.group(), ".") }
+
+func (h header) group() string {
+	if group, _, grouped := strings.Cut(h.APIVersion, "/"); grouped {
+		return group
+	}
+	return ""
 }
 
 // itemKind returns Pod for PodList. It reports whether the kind is named like a list.
@@ -51,6 +55,8 @@ func (h header) unknown() bool {
 // their document ends, because its kind may come after them and decides whether they count.
 type entry struct {
 	header
+	span
+	// usesHost means that it asks for a host port or the host network, outside a custom kind's pod template.
 	usesHost bool
 	// store adds an object that is already decoded to the set.
 	store func() error
@@ -58,13 +64,19 @@ type entry struct {
 	raw []byte
 }
 
-// hostFields finds a pod's fields in an unknown kind. It does not match a CRD's schema for them.
-var hostFields = regexp.MustCompile(`"hostPort":\s*[1-9]|"hostNetwork":\s*true`)
-
-func (r *reader) newEntry(raw []byte) entry {
-	e := entry{usesHost: r.Apply && hostFields.Match(raw)}
+func (r *reader) newEntry(raw []byte, at span) entry {
+	e := entry{span: at}
 	_ = kjson.UnmarshalCaseSensitivePreserveInts(raw, &e.header) // A field of the wrong type stays empty.
-	switch _, isList := e.itemKind(); {
+	_, isList := e.itemKind()
+	if r.Apply && !isList && e.unknown() {
+		e.store = r.decodeCustom(e.header, raw)
+	}
+	if e.store != nil {
+		e.usesHost = asksForHost(e.header, raw, "spec", "template")
+	} else if r.Apply {
+		e.usesHost = asksForHost(e.header, raw)
+	}
+	switch {
 	case !isList && e.unknown():
 	case !isList && e.Kind != "" && e.Metadata.Name != "":
 		e.store = r.decode(e.Kind, raw)
@@ -77,21 +89,21 @@ func (r *reader) newEntry(raw []byte) entry {
 }
 
 // newDocument is newEntry for a whole document, which may be a bare sequence of objects.
-func (r *reader) newDocument(raw []byte) entry {
+func (r *reader) newDocument(raw []byte, line int) entry {
 	if raw[0] == '[' {
 		raw = fmt.Appendf(nil, `{"items":%s}`, raw)
 	}
-	return r.newEntry(raw)
+	return r.newEntry(raw, span{line: line})
 }
 
 // appendItems appends the items that are still in raw. It reports false if "items" is not a list.
-func (r *reader) appendItems(items []entry, raw []byte) ([]entry, bool) {
-	var list struct {
+func (r *reader) appendItems(items []entry, raw []byte, list span) ([]entry, bool) {
+	var fields struct {
 		Items []json.RawMessage `json:"items"`
 	}
-	err := kjson.UnmarshalCaseSensitivePreserveInts(raw, &list)
-	for _, item := range list.Items {
-		items = append(items, r.newEntry(item))
+	err := kjson.UnmarshalCaseSensitivePreserveInts(raw, &fields)
+	for i, item := range fields.Items {
+		items = append(items, r.newEntry(item, list.item(i)))
 	}
 	return items, err == nil
 }
@@ -99,16 +111,18 @@ func (r *reader) appendItems(items []entry, raw []byte) ([]entry, bool) {
 // add puts an entry in the set. items are those that were cut out of it, and depth counts the Lists around it.
 func (r *reader) add(e entry, items []entry, depth int) error {
 	itemKind, isList := e.itemKind()
+	r.line = e.line
 	switch {
+	case r.Apply && e.group() == KustomizeGroup && r.source.folder == "":
+		return errors.New("this is a kustomization, which is built only under its usual name: give its folder with -k")
+	case e.unknown():
+		return cmp.Or(checkKind(e.header), r.addUnknown(e, items))
 	case e.store != nil:
 		return e.store()
-	case e.unknown():
-		r.skip(e, items)
-		return checkKind(e.header)
 	case !isList && e.Kind != "":
 		return r.decode(e.Kind, e.raw)()
 	}
-	items, valid := r.appendItems(items, e.raw)
+	items, valid := r.appendItems(items, e.raw, e.span)
 	switch {
 	case isList && !valid:
 		return errors.New("items is not a list: is a dash missing?")
@@ -127,27 +141,5 @@ func (r *reader) add(e entry, items []entry, depth int) error {
 	if isList {
 		return checkList(e.raw)
 	}
-	return checkKindless(e.raw, r.source.inFolder, len(items) > 0)
-}
-
-// skip records an unknown kind. If it uses the host's ports, it is reported as unread: item by item
-// for a list such as RolloutList, and otherwise as a whole.
-func (r *reader) skip(e entry, items []entry) {
-	name := string(e.Kind)
-	if object.NewAPI(e.Kind) != nil {
-		name += " of " + e.APIVersion
-	}
-	if len(r.skipped) < 8 {
-		r.skipped[name] = true
-	}
-	itemKind, isList := e.itemKind()
-	items, _ = r.appendItems(items, e.raw)
-	unread := slices.DeleteFunc(items, func(item entry) bool { return !item.usesHost })
-	if len(unread) > 0 && !isList || len(unread) == 0 && e.usesHost {
-		unread = []entry{e}
-	}
-	for _, item := range unread {
-		ref := object.Ref{Kind: cmp.Or(item.Kind, itemKind), Name: cmp.Or(item.Metadata.Name, "(unnamed)")}
-		r.set.Unread = append(r.set.Unread, ref)
-	}
+	return checkKindless(e.raw, r.source.folder != "", len(items) > 0)
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"reflect"
 	"regexp"
 	"slices"
@@ -103,6 +104,24 @@ func checkKind(head header) error {
 		return errTemplate
 	}
 	return nil
+}
+
+// givenTwice explains two manifests of one object that differ.
+func givenTwice(first origin, second *source) error {
+	message := fmt.Sprintf("it is given twice, and differs from the one in document %d of %s", first.document, first.source.name)
+	if first.source.builtFrom.File != "" {
+		message = "it is given twice, and differs from the one in " + first.source.name
+	}
+	folder, subfolders := second.folder, []string{filepath.Dir(first.source.path), filepath.Dir(second.path)}
+	if folder == "" || folder != first.source.folder || subfolders[0] == subfolders[1] {
+		return errors.New(message)
+	}
+	holds := "the subfolders " + strings.Join(subfolders, " and ") + " hold"
+	if at := slices.Index(subfolders, folder); at >= 0 {
+		holds = "the subfolder " + subfolders[1-at] + " holds"
+	}
+	return fmt.Errorf("%s: %s the same object, and a folder is read with its subfolders. "+
+		"Name only the files or the subfolder that you apply together", message, holds)
 }
 
 // checkList refuses a List with fields that only an item can have, or with two "items".

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 )
 
 // sniffSize is how much of a source decides whether it is JSON.
@@ -34,11 +35,13 @@ type jsonStream struct {
 	window *io.LimitedReader
 	// items are those of the current document.
 	items []entry
+	lines lineCounter
 }
 
 func (r *reader) readJSON(text *bufio.Reader) error {
 	window := &io.LimitedReader{R: text, N: maxObject}
-	s := &jsonStream{reader: r, decoder: json.NewDecoder(window), window: window}
+	s := &jsonStream{reader: r, window: window}
+	s.decoder = json.NewDecoder(io.TeeReader(window, &s.lines.pending))
 	s.decoder.UseNumber()
 	for {
 		window.N = maxObject
@@ -48,6 +51,7 @@ func (r *reader) readJSON(text *bufio.Reader) error {
 			return nil
 		}
 		r.document++
+		line := s.lines.lineAt(s.decoder.InputOffset())
 		var raw []byte
 		if err == nil {
 			raw, err = s.readValue(first, true)
@@ -61,13 +65,26 @@ func (r *reader) readJSON(text *bufio.Reader) error {
 		case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 			return errors.New("the JSON ends too early: was it cut short?")
 		default:
-			return fmt.Errorf("bad JSON after byte %d: %w", s.decoder.InputOffset(), err)
+			return s.explainSyntax(err)
 		}
-		if err := r.add(r.newDocument(raw), s.items, 0); err != nil {
+		if err := r.take(r.newDocument(raw, line), s.items); err != nil {
 			return err
 		}
 	}
 }
+
+// explainSyntax names the character at which the decoder stopped, if that is one which copying leaves in a text.
+func (s *jsonStream) explainSyntax(err error) error {
+	line := s.lines.lineAt(s.decoder.InputOffset())
+	// The decoder's message quotes the first byte that it cannot take.
+	isCause := func([]byte, int) bool { return strayByte.MatchString(err.Error()) }
+	if at, cause := findBlemish(s.lines.pending.Bytes(), isCause, fence, invisible); cause != nil {
+		return fmt.Errorf("line %d: %w", line+at-1, cause)
+	}
+	return fmt.Errorf("bad JSON after byte %d, on or after line %d: %w", s.decoder.InputOffset(), line, err)
+}
+
+var strayByte = regexp.MustCompile("^invalid character '(?:[`~]|[^[:ascii:]]|\\\\[ux])")
 
 // readValue reads a document, or the value of its "items", after the first token. An array is
 // returned empty, and its elements go to s.items.
@@ -112,7 +129,12 @@ func (s *jsonStream) readItems() error {
 		if err := s.decoder.Decode(&item); err != nil {
 			return err
 		}
-		s.items = append(s.items, s.newEntry(item))
+		line := s.lines.lineAt(s.decoder.InputOffset() - int64(len(item)))
+		e := s.newEntry(item, span{line: line})
+		if e.raw != nil {
+			e.span = s.withItems(e.span, item, func(inItem int) int { return line + inItem - 1 })
+		}
+		s.items = append(s.items, e)
 	}
 	_, err := s.decoder.Token()
 	return err

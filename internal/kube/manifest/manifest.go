@@ -17,6 +17,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/portdrift/portdrift/internal/model/object"
+	"github.com/portdrift/portdrift/internal/text"
 )
 
 // Options control how objects are interpreted.
@@ -27,50 +28,102 @@ type Options struct {
 	Apply bool
 }
 
+// Input is a file, a folder, or "-" for standard input.
+type Input struct {
+	Path string
+	// Except are the files and folders under Path that are left out.
+	Except []string
+	// IsBuilt means that Built is read in place of Path, of which a tool made it.
+	IsBuilt bool
+	Built   []Built
+}
+
+// Built is an object that a tool made, with the place of its source.
+type Built struct {
+	JSON []byte
+	From Position
+}
+
+// KustomizeGroup is the API group of a kustomization, which no cluster serves.
+const KustomizeGroup = "kustomize.config.k8s.io"
+
+// Contents is all that the inputs hold.
+type Contents struct {
+	object.Set
+	// Positions has one for each workload and then for each Service, in their order.
+	Positions []Position
+	Unread    []Unread
+	// Skipped counts, by kind, the objects that are in neither the set nor Unread.
+	Skipped map[string]int
+}
+
 // reader gathers the objects of all inputs.
 type reader struct {
 	Options
-	set object.Set
+	contents Contents
+	// take is given each document, with the items that were cut out of it.
+	take func(document entry, items []entry) error
 	// seen detects an object that is given twice.
-	seen    map[object.Ref]origin
-	skipped map[string]bool
-	source  source
-	// document counts from 1 in each source.
-	document int
+	seen   map[identity]origin
+	source *source
+	// document counts from 1 in each source, and line is that of the object which is being added.
+	document, line int
+	// template is the file from which Helm says that it rendered the document.
+	template string
+	// servicePositions follow those of the workloads once all are read.
+	servicePositions []Position
 	// aliasBudget is how many more bytes YAML aliases may add.
 	aliasBudget int
+}
+
+func newReader(opts Options) *reader {
+	opts.Namespace = cmp.Or(opts.Namespace, "default")
+	r := &reader{Options: opts, contents: Contents{Skipped: map[string]int{}}, seen: map[identity]origin{}, aliasBudget: maxObject}
+	r.take = func(document entry, items []entry) error { return r.add(document, items, 0) }
+	return r
 }
 
 // Read reads files, the .yaml, .yml and .json files under folders, and stdin for "-". An error is
 // one line that names the file, the document and the cause.
 func Read(paths []string, stdin io.Reader, opts Options) (object.Set, error) {
-	opts.Namespace = cmp.Or(opts.Namespace, "default")
-	r := &reader{Options: opts, seen: map[object.Ref]origin{}, skipped: map[string]bool{}, aliasBudget: maxObject}
-	if err := r.readAll(paths, stdin); err != nil {
-		return object.Set{}, oneLine{err}
+	inputs := make([]Input, len(paths))
+	for i, path := range paths {
+		inputs[i].Path = path
 	}
-	return r.set, nil
+	contents, err := ReadInputs(inputs, stdin, opts)
+	return contents.Set, err
 }
 
-func (r *reader) readAll(paths []string, stdin io.Reader) error {
-	sources, err := findSources(paths, stdin, maxInput)
+// ReadInputs is Read, and also tells where the objects are and what else there is.
+func ReadInputs(inputs []Input, stdin io.Reader, opts Options) (Contents, error) {
+	r := newReader(opts)
+	if err := r.readAll(inputs, stdin); err != nil {
+		return Contents{}, oneLine{err}
+	}
+	r.contents.Positions = append(r.contents.Positions, r.servicePositions...)
+	return r.contents, nil
+}
+
+func (r *reader) readAll(inputs []Input, stdin io.Reader) error {
+	sources, err := findSources(inputs, stdin, maxInput)
 	if err != nil {
 		return err
 	}
 	for _, r.source = range sources {
-		r.document = 0
+		r.document, r.template = 0, ""
 		if err := r.readSource(); err != nil {
 			return fmt.Errorf("%s: %w", r.source.name, err)
 		}
 	}
-	wanted, found := "workload or Service", len(r.set.Workloads)+len(r.set.Services)
-	if !r.Apply {
-		r.implyNodes()
-		wanted, found = "pod, node, Service or workload", found+len(r.set.Pods)+len(r.set.Nodes)
+	c := &r.contents
+	found := len(c.Workloads) + len(c.Services)
+	switch {
+	case r.Apply && found+len(c.Unread)+len(c.Skipped) == 0:
+		return r.nothingFound(inputs, "Kubernetes object")
+	case !r.Apply && found+len(c.Pods)+len(c.Nodes) == 0:
+		return r.nothingFound(inputs, "pod, node, Service or workload")
 	}
-	if found == 0 {
-		return r.nothingFound(paths, wanted)
-	}
+	r.implyNodes()
 	return nil
 }
 
@@ -81,39 +134,39 @@ func (r *reader) readSource() error {
 	}
 	defer file.Close()
 	decoder := unicode.BOMOverride(unicode.UTF8.NewDecoder())
-	text := bufio.NewReaderSize(transform.NewReader(file, decoder), sniffSize)
+	buffered := bufio.NewReaderSize(transform.NewReader(file, decoder), sniffSize)
 	read := r.readYAML
-	if start, _ := text.Peek(sniffSize); isJSON(start) {
+	if start, _ := buffered.Peek(sniffSize); isJSON(start) {
 		read = r.readJSON
 	}
-	if err := read(text); err != nil {
+	if err = read(buffered); err != nil && r.source.builtFrom.File == "" {
 		return fmt.Errorf("document %d: %w", max(1, r.document), err)
 	}
-	return nil
+	return err
 }
 
 // implyNodes adds the nodes that pods run on and that the input lacks.
 func (r *reader) implyNodes() {
 	known := map[string]bool{"": true}
-	for _, node := range r.set.Nodes {
+	for _, node := range r.contents.Nodes {
 		known[node.Name] = true
 	}
-	for _, pod := range r.set.Pods {
+	for _, pod := range r.contents.Pods {
 		if !known[pod.Node] {
 			known[pod.Node] = true
-			r.set.Nodes = append(r.set.Nodes, &object.Node{Name: pod.Node, Implied: true})
+			r.contents.Nodes = append(r.contents.Nodes, &object.Node{Name: pod.Node, Implied: true})
 		}
 	}
 }
 
-func (r *reader) nothingFound(paths []string, wanted string) error {
-	names := make([]string, len(paths))
-	for i, path := range paths {
-		names[i] = displayName(path)
+func (r *reader) nothingFound(inputs []Input, wanted string) error {
+	names := make([]string, len(inputs))
+	for i, input := range inputs {
+		names[i] = displayName(input.Path)
 	}
 	message := fmt.Sprintf("%s: no %s found", cmp.Or(strings.Join(names, ", "), "no input"), wanted)
-	if kinds := slices.Sorted(maps.Keys(r.skipped)); len(kinds) > 0 {
-		message += ", only " + strings.Join(kinds, ", ")
+	if kinds := slices.Sorted(maps.Keys(r.contents.Skipped)); len(kinds) > 0 {
+		message += ", only " + text.List(kinds, 8)
 	}
 	return errors.New(message)
 }

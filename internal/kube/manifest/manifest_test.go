@@ -60,6 +60,10 @@ func read(text string, apply bool) (object.Set, error) {
 	return Read([]string{"-"}, strings.NewReader(text), Options{Apply: apply})
 }
 
+func readManifests(text string) (Contents, error) {
+	return ReadInputs([]Input{{Path: "-"}}, strings.NewReader(text), Options{Apply: true})
+}
+
 func must[T any](value T, err error) T {
 	if err != nil {
 		panic(err)
@@ -180,11 +184,13 @@ func refusals() []refusal {
 	}
 	long := "kind: List\nitems:\n" + padding("")
 	return []refusal{
-		{"", "standard input: no workload or Service found"},
-		{configMap, "no workload or Service found, only ConfigMap"},
+		{"", "standard input: no Kubernetes object found"},
+		{"# only a comment\n---\nreplicas: 2", "no Kubernetes object found"},
+		{"kind: fruit", "no Kubernetes object found"},
+		{"apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization", "give its folder with -k"},
 		{"hello", "document 1: this is not a Kubernetes object"},
 		{"\x00\x01\x02\x03", "bad YAML"},
-		{"kind: List\nitems: []", "no workload or Service found"},
+		{"kind: List\nitems: []", "no Kubernetes object found"},
 
 		{
 			service + "---\n" + ds("53", "{{ .Values.port }}"),
@@ -298,11 +304,12 @@ func TestUnknownKindIsSkippedWhateverItsItems(t *testing.T) {
 	} {
 		for _, kind := range []object.Kind{"Menu", "AllowList", "ServiceList"} {
 			want := must(read(service, true))
+			var wantUnread []object.Ref
 			if test.usesHostPort {
-				want.Unread = []object.Ref{{Kind: kind, Name: "m"}}
+				wantUnread = []object.Ref{{Kind: kind, Name: "m"}}
 			}
 			if test.usesHostPort && kind != "Menu" && strings.Contains(test.items, "DaemonSet") {
-				want.Unread = []object.Ref{{Kind: object.KindDaemonSet, Name: "dns"}}
+				wantUnread = []object.Ref{{Kind: object.KindDaemonSet, Name: "dns"}}
 			}
 			head := fmt.Sprintf("apiVersion: example.com/v1\nkind: %s\nmetadata: {name: m}\n", kind)
 			items := "items:" + test.items
@@ -317,8 +324,10 @@ func TestUnknownKindIsSkippedWhateverItsItems(t *testing.T) {
 				"JSON, kind last":  asJSON(service) + join(items, head),
 				"JSON, in a List":  `{"kind":"List","items":[` + asJSON(service) + "," + join(items, head) + "]}",
 			} {
-				if got, err := read(text, true); err != nil || diff(want, got) != "" {
-					t.Errorf("%s with %s, %s: %v\n%s", kind, name, form, err, diff(want, got))
+				got, err := readManifests(text)
+				sameRef := func(ref object.Ref, unread Unread) bool { return ref == unread.Ref }
+				if err != nil || diff(want, got.Set) != "" || !slices.EqualFunc(wantUnread, got.Unread, sameRef) {
+					t.Errorf("%s with %s, %s: %v, unread %v\n%s", kind, name, form, err, got.Unread, diff(want, got.Set))
 				}
 			}
 		}
@@ -428,7 +437,8 @@ func TestSizeLimits(t *testing.T) {
 	}
 	for _, start := range []string{"", "{", `{"items": [`, `{"items": [{}`, "{}"} {
 		pipe := io.MultiReader(strings.NewReader(start), endless('\n'))
-		r := &reader{source: must(findSources([]string{"-"}, pipe, 1<<20))[0]}
+		r := newReader(Options{})
+		r.source = must(findSources([]Input{{Path: "-"}}, pipe, 1<<20))[0]
 		err := r.readSource()
 		if err == nil || !strings.HasSuffix(err.Error(), "limit of 1 MiB") || strings.Contains(err.Error(), "bad JSON") {
 			t.Errorf("an endless pipe after %q: got %v", start, err)
@@ -464,7 +474,7 @@ func FuzzRead(f *testing.F) {
 		if err != nil && (strings.ContainsAny(err.Error(), "\n\x1b") || !strings.HasPrefix(err.Error(), "standard input: ")) {
 			t.Fatalf("malformed error %q", err)
 		}
-		if err == nil && len(set.Workloads)+len(set.Services)+len(set.Pods)+len(set.Nodes) == 0 {
+		if err == nil && !apply && len(set.Workloads)+len(set.Services)+len(set.Pods)+len(set.Nodes) == 0 {
 			t.Fatal("no object was found, and there is no error")
 		}
 	})

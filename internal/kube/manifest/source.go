@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -12,27 +13,30 @@ import (
 	"strings"
 )
 
-// source is one file, or standard input.
+// source is one file, standard input, or one object that a tool built.
 type source struct {
-	name string
-	open func() (io.ReadCloser, error)
-	// inFolder means that the user did not name the file, so it need not be a manifest.
-	inFolder bool
+	// name is for messages, and path for positions.
+	name, path string
+	open       func() (io.ReadCloser, error)
+	// folder is set if the user did not name the file, so that it need not be a manifest.
+	folder    string
+	isPipe    bool
+	builtFrom Position
 }
 
 var errInputSize = errors.New("the input is larger than the limit")
 
 // finder lists the sources and sums their sizes, so that oversized files are refused before any parsing.
 type finder struct {
-	sources     []source
+	sources     []*source
 	size, limit int64
 }
 
-func findSources(paths []string, stdin io.Reader, limit int64) ([]source, error) {
+func findSources(inputs []Input, stdin io.Reader, limit int64) ([]*source, error) {
 	f := &finder{limit: limit}
-	for _, path := range paths {
-		if err := f.add(path, stdin); err != nil {
-			return nil, fmt.Errorf("%s: %w", displayName(path), err)
+	for _, input := range inputs {
+		if err := f.add(input, stdin); err != nil {
+			return nil, fmt.Errorf("%s: %w", displayName(input.Path), err)
 		}
 	}
 	return f.sources, nil
@@ -53,9 +57,13 @@ func withoutPath(err error) error {
 	return err
 }
 
-func (f *finder) add(path string, stdin io.Reader) error {
-	if path == "-" {
-		f.addPipe(displayName(path), func() (io.ReadCloser, error) { return io.NopCloser(stdin), nil })
+func (f *finder) add(input Input, stdin io.Reader) error {
+	path := input.Path
+	switch {
+	case input.IsBuilt:
+		return f.addBuilt(input)
+	case path == "-":
+		f.addPipe(path, func() (io.ReadCloser, error) { return io.NopCloser(stdin), nil })
 		return nil
 	}
 	info, err := os.Stat(path)
@@ -63,45 +71,57 @@ func (f *finder) add(path string, stdin io.Reader) error {
 	case err != nil:
 		return withoutPath(err)
 	case info.IsDir():
-		return f.addFolder(path)
+		return f.addFolder(path, input.Except)
 	case info.Mode().IsRegular():
-		return f.addFile(path, info.Size(), false)
+		return f.addFile(path, info.Size(), "")
 	}
 	f.addPipe(path, func() (io.ReadCloser, error) { return os.Open(path) })
 	return nil
 }
 
-func (f *finder) addFolder(root string) error {
+func (f *finder) addBuilt(input Input) error {
+	size := 0
+	for _, built := range input.Built {
+		f.sources = append(f.sources, &source{
+			name: fmt.Sprintf("%s:%d, as built by %s", built.From.File, built.From.Line, input.Path), builtFrom: built.From,
+			open: func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(built.JSON)), nil },
+		})
+		size += len(built.JSON)
+	}
+	return f.count(int64(size))
+}
+
+func (f *finder) addFolder(root string, except []string) error {
 	// The separator makes WalkDir enter a root that is a link.
 	root += string(filepath.Separator)
 	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || path == root {
 			return err
 		}
-		hidden := strings.HasPrefix(entry.Name(), ".")
-		if hidden && entry.IsDir() {
+		leftOut := strings.HasPrefix(entry.Name(), ".") || slices.Contains(except, path)
+		if leftOut && entry.IsDir() {
 			return fs.SkipDir
 		}
-		if hidden || !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path))) {
+		if leftOut || !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path))) {
 			return nil
 		}
 		info, err := os.Stat(path)
 		if err != nil || !info.Mode().IsRegular() {
 			return err
 		}
-		return f.addFile(path, info.Size(), true)
+		return f.addFile(path, info.Size(), filepath.Clean(root))
 	})
 }
 
-func (f *finder) addFile(path string, size int64, inFolder bool) error {
+func (f *finder) addFile(path string, size int64, folder string) error {
 	open := func() (io.ReadCloser, error) { return os.Open(path) }
-	f.sources = append(f.sources, source{name: path, open: open, inFolder: inFolder})
+	f.sources = append(f.sources, &source{name: path, path: path, open: open, folder: folder})
 	return f.count(size)
 }
 
 // addPipe adds a source of unknown size, whose bytes are counted as they are read.
-func (f *finder) addPipe(name string, open func() (io.ReadCloser, error)) {
-	f.sources = append(f.sources, source{name: name, open: func() (io.ReadCloser, error) {
+func (f *finder) addPipe(path string, open func() (io.ReadCloser, error)) {
+	f.sources = append(f.sources, &source{name: displayName(path), path: path, isPipe: true, open: func() (io.ReadCloser, error) {
 		pipe, err := open()
 		return countedPipe{pipe, f}, err
 	}})

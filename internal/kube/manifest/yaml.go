@@ -29,10 +29,12 @@ type yamlDocument struct {
 	section       section
 	// itemIndent is the column of the items' dashes.
 	itemIndent int
-	// headSize is the length of text before the first item.
-	headSize int
+	// headSize and headLines are the length of text before the first item.
+	headSize, headLines int
 	// firstLine is the line of the source at which text starts.
 	firstLine int
+	// contentLine is the line of the source at which the content starts.
+	contentLine int
 	// items are those of earlier batches, and cutLines is the number of lines that they had.
 	items    []entry
 	cutLines int
@@ -55,6 +57,7 @@ const (
 var (
 	documentMarker = regexp.MustCompile(`^(?:---|\.\.\.)(?:\s|$)`)
 	itemsKey       = regexp.MustCompile(`^["']?items["']?:\s*(?:#.*)?$`)
+	helmSource     = regexp.MustCompile(`^# Source: (\S.*?)\s*$`)
 	anchorName     = regexp.MustCompile(`[^\w>&]&[\w-]`)
 )
 
@@ -78,7 +81,7 @@ func (r *reader) readYAML(text *bufio.Reader) error {
 				if err := doc.finish(); err != nil {
 					return err
 				}
-				doc = &yamlDocument{reader: r, firstLine: number}
+				doc, r.template = &yamlDocument{reader: r, firstLine: number}, ""
 				if line[0] == '-' {
 					doc.start()
 					line = strings.TrimSpace(line[len("---"):])
@@ -103,13 +106,17 @@ func (d *yamlDocument) start() {
 func (d *yamlDocument) addLine(line string) error {
 	content := strings.TrimLeft(line, " \t")
 	switch {
-	case content == "" || content[0] == '#':
+	case content == "":
+	case content[0] == '#':
+		if source := helmSource.FindStringSubmatch(line); source != nil && !d.hasContent {
+			d.template = source[1]
+		}
 	case !d.started && line[0] == '%':
 		line = "" // A directive such as %YAML changes nothing in a manifest.
 	default:
 		if !d.hasContent {
 			d.start()
-			d.hasContent = true
+			d.hasContent, d.contentLine = true, d.firstLine+bytes.Count(d.text, []byte("\n"))
 			d.startsWithKey = unicode.IsLetter(rune(line[0]))
 		}
 		if err := d.trackItems(content, len(line)-len(content)); err != nil {
@@ -132,7 +139,7 @@ func (d *yamlDocument) trackItems(content string, indent int) error {
 	case d.section == atItemsKey && dash:
 		d.section = inItems
 		d.itemIndent = indent
-		d.headSize = len(d.text)
+		d.headSize, d.headLines = len(d.text), bytes.Count(d.text, []byte("\n"))
 	case d.section == inItems && indent == d.itemIndent && dash:
 		// The head is converted with every batch, so a batch is at least as long as the head.
 		if len(d.text) > 2*d.headSize+batchSize && len(d.anchorSizes) == 0 {
@@ -150,7 +157,7 @@ func (d *yamlDocument) cutBatch() error {
 	if err != nil || len(d.anchorSizes) > 0 {
 		return err
 	}
-	d.items, _ = d.appendItems(d.items, raw)
+	d.items, _ = d.appendItems(d.items, raw, d.withItems(span{line: d.contentLine}, d.text, d.sourceLine))
 	d.cutLines += bytes.Count(d.text[d.headSize:], []byte("\n"))
 	d.text = d.text[:d.headSize]
 	return nil
@@ -164,11 +171,20 @@ func (d *yamlDocument) finish() error {
 	if err != nil {
 		return err
 	}
-	doc := d.newDocument(raw)
-	if d.duplicate != nil && !doc.unknown() {
+	if raw[0] == '"' {
+		// To YAML, a fence of tildes is text.
+		if at, err := findBlemish(d.text, func([]byte, int) bool { return true }, fence); err != nil {
+			return d.errorAt(at, err)
+		}
+	}
+	doc := d.newDocument(raw, d.contentLine)
+	if d.duplicate != nil && (!doc.unknown() || doc.store != nil) {
 		return d.duplicate
 	}
-	return d.add(doc, d.items, 0)
+	if doc.raw != nil {
+		doc.span = d.withItems(doc.span, d.text, d.sourceLine)
+	}
+	return d.take(doc, d.items)
 }
 
 // toJSON converts text as kubectl does. It skips the check, which parses text a second time, if the
@@ -191,10 +207,14 @@ func (d *yamlDocument) toJSON() ([]byte, error) {
 	return raw, nil
 }
 
-// errorAt adds to err the line of the source that corresponds to a line of text.
-func (d *yamlDocument) errorAt(line int, err error) error {
-	if line > bytes.Count(d.text[:d.headSize], []byte("\n")) {
+// sourceLine returns the line of the source that corresponds to a line of text.
+func (d *yamlDocument) sourceLine(line int) int {
+	if line > d.headLines {
 		line += d.cutLines
 	}
-	return fmt.Errorf("line %d: %w", d.firstLine+line-1, err)
+	return d.firstLine + line - 1
+}
+
+func (d *yamlDocument) errorAt(line int, err error) error {
+	return fmt.Errorf("line %d: %w", d.sourceLine(line), err)
 }

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"unicode"
-	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 
@@ -17,19 +15,27 @@ import (
 
 // check looks for the mistakes that kubectl's converter accepts, or refuses without naming a line.
 func (d *yamlDocument) check() error {
+	root, err := parse(d.text)
+	if err != nil {
+		return d.explainSyntax(err)
+	}
+	d.anchorSizes = map[*yaml.Node]int{}
+	_, err = d.checkNode(root, true, false)
+	return err
+}
+
+// parse reads a text that must be one whole document.
+func parse(text []byte) (root *yaml.Node, err error) {
 	var tree yaml.Node
-	decoder := yaml.NewDecoder(bytes.NewReader(d.text))
-	err := decoder.Decode(&tree)
-	if err == nil {
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	if err = decoder.Decode(&tree); err == nil {
 		// The parser stops without an error at a line that is indented less than the first.
 		err = cmp.Or(decoder.Decode(new(yaml.Node)), errors.New("a line break is neither LF nor CR"))
 	}
 	if !errors.Is(err, io.EOF) || len(tree.Content) == 0 {
-		return d.explainSyntax(err)
+		return nil, err
 	}
-	d.anchorSizes = map[*yaml.Node]int{}
-	_, err = d.checkNode(tree.Content[0], true, false)
-	return err
+	return tree.Content[0], nil
 }
 
 // checkNode checks every mapping under node, and returns the size of node with its aliases expanded.
@@ -42,7 +48,7 @@ func (d *yamlDocument) checkNode(node *yaml.Node, isRoot, inUnknownKind bool) (s
 		return d.anchorSizes[node.Alias], nil
 	}
 	size = nodeSize + len(node.Value)
-	childInUnknownKind := inUnknownKind || headerOf(node).unknown()
+	childInUnknownKind := inUnknownKind || node.Kind == yaml.MappingNode && isSkipped(node)
 	for _, child := range node.Content {
 		childSize, err := d.checkNode(child, false, childInUnknownKind)
 		if err != nil {
@@ -64,13 +70,13 @@ func (d *yamlDocument) checkKeys(mapping *yaml.Node, isRoot, inUnknownKind bool)
 	for pair := range slices.Chunk(mapping.Content, 2) {
 		key, value := pair[0], pair[1]
 		earlier := values[key.Value]
-		first, _ := utf8.DecodeRuneInString(key.Value)
+		if err := d.checkInvisible(key, value); err != nil {
+			return err
+		}
 		switch {
 		case key.Kind == yaml.MappingNode:
 			// To YAML, {{ .Values.port }} is a mapping whose key is a mapping.
 			return d.errorAt(key.Line, errTemplate)
-		case key.Style == 0 && isInvisible(first):
-			return d.errorAt(key.Line, fmt.Errorf("the indentation holds %U, where YAML takes only plain spaces", first))
 		case earlier == nil, key.Tag == "!!merge":
 		case earlier.Kind == yaml.ScalarNode && value.Kind == yaml.ScalarNode && earlier.Value == value.Value:
 			// Charts often give one label twice.
@@ -84,19 +90,8 @@ func (d *yamlDocument) checkKeys(mapping *yaml.Node, isRoot, inUnknownKind bool)
 	return nil
 }
 
-// isInvisible matches characters such as the no-break spaces in text that was copied from a web page.
-func isInvisible(char rune) bool {
-	return char > unicode.MaxASCII && unicode.In(char, unicode.White_Space, unicode.Cf)
-}
-
-func headerOf(node *yaml.Node) (head header) {
-	for i := 0; node.Kind == yaml.MappingNode && i < len(node.Content); i += 2 {
-		switch value := node.Content[i+1]; node.Content[i].Value {
-		case "apiVersion":
-			head.APIVersion = cmp.Or(value.Alias, value).Value
-		case "kind":
-			head.Kind = object.Kind(cmp.Or(value.Alias, value).Value)
-		}
-	}
-	return head
+// isSkipped reports whether the node is an object of an unknown kind that has no pod template.
+func isSkipped(node *yaml.Node) bool {
+	head := header{APIVersion: field(node, "apiVersion").Value, Kind: object.Kind(field(node, "kind").Value)}
+	return head.unknown() && field(node, "spec", "template", "spec", "containers").IsZero()
 }

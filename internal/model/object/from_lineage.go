@@ -38,11 +38,22 @@ func setLineage(pod *Pod, in *corev1.Pod) {
 	case KindReplicaSet:
 		kind, hash := KindDeployment, in.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
 		if argo := in.Labels["rollouts-pod-template-hash"]; argo != "" {
-			kind, hash = "Rollout", argo
+			kind, hash = KindRollout, argo
 		}
 		if name, found := strings.CutSuffix(owner.Name, "-"+hash); found && hash != "" {
 			belongTo(kind, name)
 			pod.Revision = intern(hash)
+		}
+	case KindReplicationController:
+		name := cmp.Or(in.Annotations["openshift.io/deployment-config.name"], in.Labels["deploymentconfig"])
+		if version, found := strings.CutPrefix(owner.Name, name+"-"); found && name != "" {
+			belongTo(KindDeploymentConfig, name)
+			pod.Revision = intern(version)
+		}
+	case KindExtendedDaemonSet + KindReplicaSet:
+		if name := in.Labels["extendeddaemonset.datadoghq.com/name"]; name != "" {
+			belongTo(KindExtendedDaemonSet, name)
+			pod.Revision = intern(owner.Name)
 		}
 	case KindJob:
 		pod.Job = pod.Workload.Name

@@ -2,6 +2,8 @@
 // changed once made, so it can be shared freely. It does no I/O.
 package object
 
+import "strings"
+
 // Kind is the kind of a Kubernetes object. An owner of pods may have a kind not listed here.
 type Kind string
 
@@ -21,6 +23,18 @@ const (
 	// KindStaticPod groups the copies of one static pod, whose names end in their node's.
 	KindStaticPod Kind = "StaticPod"
 )
+
+// The custom kinds whose pods have another owner in between.
+const (
+	KindRollout           Kind = "Rollout"
+	KindDeploymentConfig  Kind = "DeploymentConfig"
+	KindExtendedDaemonSet Kind = "ExtendedDaemonSet"
+)
+
+// RunsPerNode reports whether the kind makes one pod on each node, as a DaemonSet and OpenKruise's BroadcastJob do.
+func (k Kind) RunsPerNode() bool {
+	return strings.HasSuffix(string(k), string(KindDaemonSet)) || k == "BroadcastJob"
+}
 
 // Ref names an object. Nodes have no Namespace.
 type Ref struct {
@@ -43,8 +57,6 @@ type Set struct {
 	Pods      []*Pod
 	Services  []*Service
 	Workloads []*Workload
-	// Unread are manifests of other kinds that ask for a host port or the host network.
-	Unread []Ref
 }
 
 // Sink receives a cluster's objects as they change. Its methods may be called concurrently.

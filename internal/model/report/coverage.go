@@ -15,6 +15,8 @@ type Coverage struct {
 	// Since is when watching began. Nothing earlier is remembered.
 	Since time.Time `json:"since"`
 	Gaps  []Gap     `json:"gaps"`
+	// Skipped counts by kind the manifests that check read, and that have no bearing on host ports.
+	Skipped map[string]int `json:"skipped,omitempty"`
 }
 
 // Gap is something that was not seen. Without a node, it concerns them all.
@@ -26,6 +28,11 @@ type Gap struct {
 	Code Code `json:"code,omitempty"`
 	// Until is where history starts, in a gap of SourceHistory. It is zero where no history is kept.
 	Until time.Time `json:"until,omitzero"`
+	// File and Line are those of a manifest that check could not judge.
+	File string `json:"file,omitempty"`
+	Line int    `json:"line,omitempty"`
+	// Minor marks a gap that the command adds, and that affects no verdict or exit code.
+	Minor bool `json:"-"`
 }
 
 // SourceHistory is the findings that have been resolved. It is no source of a node, so port.Sources
@@ -39,6 +46,11 @@ const (
 	SourceEndpoints port.Source = "endpoints"
 )
 
+// GapSources lists every source that a gap can have.
+func GapSources() []port.Source {
+	return append(port.Sources(), SourceHistory, SourceFirewall, SourceFlows, SourceEndpoints, SourceEvents)
+}
+
 // Without returns the coverage less the gaps of a source.
 func (c Coverage) Without(source port.Source) Coverage {
 	c.Gaps = slices.DeleteFunc(slices.Clone(c.Gaps), func(gap Gap) bool { return gap.Source == source })
@@ -50,9 +62,34 @@ func (c Coverage) Lacks(sources ...port.Source) bool {
 	return slices.ContainsFunc(c.Gaps, func(gap Gap) bool { return slices.Contains(sources, gap.Source) })
 }
 
+// PortGaps returns the gaps that may hide a port's holder.
+func (c Coverage) PortGaps() []Gap {
+	return c.gapsIn(port.SourceAgent, port.SourceClaims, port.SourceSockets, port.SourceForwards)
+}
+
+// DriftGaps returns the gaps that may hide a finding.
+func (c Coverage) DriftGaps() []Gap { return append(c.PortGaps(), c.gapsIn(port.SourceOwners)...) }
+
 // HidesDrift reports whether a gap may hide a finding.
-func (c Coverage) HidesDrift() bool {
-	return c.Lacks(port.SourceAgent, port.SourceClaims, port.SourceSockets, port.SourceOwners, port.SourceForwards)
+func (c Coverage) HidesDrift() bool { return len(c.DriftGaps()) > 0 }
+
+func (c Coverage) gapsIn(sources ...port.Source) (gaps []Gap) {
+	for _, gap := range c.Gaps {
+		if !gap.Minor && slices.Contains(sources, gap.Source) {
+			gaps = append(gaps, gap)
+		}
+	}
+	return gaps
+}
+
+// UnknownNodes returns the nodes on which too little was seen for a verdict.
+func (a Answer) UnknownNodes() (nodes []NodeVerdict) {
+	for _, n := range a.Nodes {
+		if n.Verdict == Unknown {
+			nodes = append(nodes, n)
+		}
+	}
+	return nodes
 }
 
 // NodeState says whether a node's agent reports.
