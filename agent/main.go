@@ -45,12 +45,17 @@ func main() {
 		"`file` of a Unix socket on which to report to portdrift --inspect (default $"+stream.InspectSocketVariable+")")
 	once := flags.Bool("once", false, "report to the first connection to that socket and to no aggregator, and then exit")
 	asBridge := flags.Bool("bridge", false, "only join standard input and output to the socket of a running agent")
+	asPlaceholder := flags.Bool("placeholder", false, "only wait for a signal, as the pod that declares reserved ports")
 	daemon.Main(about, flags, func(ctx context.Context) error {
 		hostname, _ := os.Hostname()
 		client.Node = cmp.Or(client.Node, os.Getenv("NODE_NAME"), strings.ToLower(hostname))
 		switch socket := cmp.Or(*socket, os.Getenv(stream.InspectSocketVariable)); {
 		case client.Interval < 10*time.Millisecond:
 			return errors.New("--interval must be at least 10ms")
+		case *asPlaceholder:
+			slog.Info("this pod only declares reserved ports, and binds none")
+			<-ctx.Done()
+			return nil
 		case *asBridge:
 			return bridge(ctx, socket)
 		case *once:

@@ -1,9 +1,12 @@
 package main
 
 import (
+	"bufio"
+	"errors"
 	"net"
 	"os/exec"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/portdrift/portdrift/internal/daemon/daemontest"
@@ -33,6 +36,18 @@ func TestBadCommandLines(t *testing.T) {
 		to + " --ca-file ca --token-file token": "token: no such file",
 		"--aggregator 127.0.0.1 --ca-file ca --token-file main.go": "missing port",
 	})
+}
+
+func TestPlaceholderNeedsNothingAndEndsOnASignal(t *testing.T) {
+	command := daemontest.Command(t, "--placeholder")
+	log, err := command.StderrPipe()
+	if err = errors.Join(err, command.Start()); err != nil {
+		t.Fatal(err)
+	}
+	line, err := bufio.NewReader(log).ReadString('\n')
+	if err = errors.Join(err, command.Process.Signal(syscall.SIGTERM), command.Wait()); err != nil || !strings.Contains(line, "reserved ports") {
+		t.Errorf("got %v after %q", err, line)
+	}
 }
 
 func TestLinksNoKubernetesCode(t *testing.T) {

@@ -21,6 +21,13 @@ logLevel: info
 #     nodeSelector: {role: storage}
 expected: []
 
+# Ports that the scheduler is to keep pods off. `portdrift drift -o reserved` prints entries for today's host daemons.
+#   - reason: the backup agent runs on every storage node
+#     protocol: TCP
+#     ports: [9102, 9200-9210]
+#     nodeSelector: {role: storage}
+reserved: []
+
 # Review pods, workloads and Services as they are applied. It needs Kubernetes 1.28.
 admission:
   enabled: false

@@ -27,11 +27,13 @@ func driftCommand(o *options) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "drift", Short: "List where claims, sockets and forwards disagree",
 		Long: `Lists the findings, worst first. The same finding on many nodes is shown once.
-With -o expected, it prints entries that accept today's warnings, for the chart value "expected".`,
+With -o expected, it prints entries that accept today's warnings, for the chart value "expected".
+With -o reserved, it prints the chart value "reserved", with entries for today's host daemons.`,
 		Example: `portdrift drift
 portdrift drift --since 1h -n kube-system
 portdrift drift --fail-on warning -o json
-portdrift drift -o expected`,
+portdrift drift -o expected
+portdrift drift -o reserved -l role=storage`,
 		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions, RunE: d.run,
 	}
 	cmd.Flags().BoolVar(&d.all, "all", false, "add findings of severity info")
@@ -45,14 +47,18 @@ func (d *driftOptions) run(cmd *cobra.Command, _ []string) error {
 	switch {
 	case d.since < 0:
 		return errors.New("--since cannot be negative")
-	case d.watch && (d.failOn != "" || d.output == formatExpected):
-		return errors.New("--watch never ends, so it cannot be combined with --fail-on or -o expected")
+	case d.watch && (d.failOn != "" || d.output.chartValue()):
+		return errors.New("--watch never ends, so it cannot be combined with --fail-on or -o expected or reserved")
+	case d.output == formatReserved && d.scope().Namespace != "":
+		return errors.New("-o reserved is about host daemons, which are in no namespace; leave out -n")
 	}
 	s, err := d.open(cmd)
 	if err != nil {
 		return err
 	}
 	q := query.Drift{Scope: d.scope(), All: d.all || d.failOn == report.Info, SinceSeconds: int64((d.since + time.Second - 1) / time.Second)}
+	// A daemon that the list of expected drift accepts still needs its reservation.
+	q.All = q.All || d.output == formatReserved
 	if d.watch {
 		return watch(cmd.Context(), s, query.Changes{Drift: q})
 	}
@@ -63,7 +69,7 @@ func (d *driftOptions) run(cmd *cobra.Command, _ []string) error {
 	answer.Coverage = withHistoryGap(answer.Coverage, q)
 	gapExit := d.driftGapExit(answer.Coverage)
 	answer.Coverage.Gaps = append(answer.Coverage.Gaps, s.minorGaps...)
-	if err := d.show(cmd, answer); err != nil || d.failOn == "" {
+	if err := d.show(cmd, s, answer); err != nil || d.failOn == "" {
 		return err
 	}
 	if slices.ContainsFunc(answer.Findings, func(f *report.Finding) bool { return !f.Resolved() && f.Severity.Rank() >= d.failOn.Rank() }) {
@@ -82,7 +88,10 @@ func withHistoryGap(coverage report.Coverage, q query.Drift) report.Coverage {
 	return coverage
 }
 
-func (d *driftOptions) show(cmd *cobra.Command, answer report.Drift) error {
+func (d *driftOptions) show(cmd *cobra.Command, s *source, answer report.Drift) error {
+	if d.output == formatReserved {
+		return d.showReserved(cmd, s, answer)
+	}
 	if d.output != formatExpected {
 		return show(cmd, d.options, answer, (*render.Page).Drift)
 	}

@@ -126,7 +126,7 @@ func TestExpectedFindingIsLoweredWithoutARestart(t *testing.T) {
 	text, err := yaml.Marshal(values)
 	file := filepath.Join(t.TempDir(), "values.yaml")
 	must(t, errors.Join(err, os.WriteFile(file, text, 0o644)))
-	t.Cleanup(func() { must(t, installChart()) })
+	ownRelease(t)
 	must(t, installChart("--values", file))
 
 	accepted.severity = report.Info

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -37,6 +38,18 @@ func installChart(flags ...string) error {
 		return err
 	}
 	return awaitRelease()
+}
+
+var releaseLock sync.Mutex
+
+// ownRelease lets a parallel test upgrade the release, which gets its defaults back when the test ends. Its upgrades
+// must restart no agent and no aggregator.
+func ownRelease(t *testing.T) {
+	releaseLock.Lock()
+	t.Cleanup(func() {
+		defer releaseLock.Unlock()
+		must(t, installChart())
+	})
 }
 
 func awaitRelease() error {

@@ -10,10 +10,7 @@
 {{- fail (printf "%s: address %q is not an IP address, a CIDR block or \"node\"" $name $entry.address) }}
 {{- end }}
 {{- range $ports := without ($entry.ports | default list) "ephemeral" }}
-{{- $ends := splitList "-" (toString $ports) }}
-{{- if or (lt (atoi (first $ends)) 1) (gt (atoi (last $ends)) 65535) (gt (atoi (first $ends)) (atoi (last $ends))) }}
-{{- fail (printf "%s: ports %q are not within 1-65535, in order" $name (toString $ports)) }}
-{{- end }}
+{{- include "portdrift.checkPorts" (list $name $ports) }}
 {{- end }}
 {{- end -}}
 apiVersion: v1

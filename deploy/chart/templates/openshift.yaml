@@ -1,20 +1,29 @@
-{{- if or .Values.openshift.enabled (.Capabilities.APIVersions.Has "security.openshift.io/v1") }}
-{{- $this := list . "agent" -}}
+{{- define "portdrift.onOpenShift" -}}
+{{- if or .Values.openshift.enabled (.Capabilities.APIVersions.Has "security.openshift.io/v1") }}true{{ end -}}
+{{- end }}
+
+{{- if include "portdrift.onOpenShift" . }}
+{{- $constraints := dict "agent" "privileged" }}
+{{- if .Values.reserved }}{{ $_ := set $constraints "reserved" "hostnetwork-v2" }}{{ end }}
+{{- range $component, $constraint := $constraints }}
+{{- $this := list $ $component }}
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: portdrift-agent
+  name: portdrift-{{ $component }}
   {{- include "portdrift.metadata" $this | nindent 2 }}
 rules:
   - apiGroups: [security.openshift.io]
     resources: [securitycontextconstraints]
-    resourceNames: [privileged]
+    resourceNames: [{{ $constraint }}]
     verbs: [use]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: portdrift-agent
+  name: portdrift-{{ $component }}
   {{- include "portdrift.metadata" $this | nindent 2 }}
 {{ include "portdrift.binding" (append $this "Role") }}
+{{- end }}
 {{- end }}

@@ -42,7 +42,7 @@ func heirOf(n *ledger.Node, pod *object.Pod) (*object.Pod, port.Key) {
 	stays := func(c schedule.Clash) bool { return c.Holder != pod && !c.Holder.Terminating() }
 	held := func(c schedule.Clash) bool { return c.Holder == pod }
 	for other := range n.Objects.Unbound() {
-		if pinned := schedule.PinnedNode(other); pinned != "" && pinned != pod.Node || !schedule.Waits(other) || other.Group() == pod.Group() {
+		if pinned := schedule.PinnedNode(other); pinned != "" && pinned != pod.Node || !schedule.Waits(other) || other.IsPlaceholder() || other.Group() == pod.Group() {
 			continue
 		}
 		request := schedule.NewRequest(n.Objects, other)
@@ -66,9 +66,11 @@ func ForPending(v *view.View, pod *object.Pod, clashes []schedule.Clash, outlook
 		return wording.ResumeRollout.Of(ledger.PodOwner(pod, "")), !wait.IsZero()
 	case !wait.IsZero():
 		return wait, true
-	default:
-		return forClashes(pod, clashes, outlook, v.Now), false
 	}
+	if fix := forReservation(v, pod, clashes); !fix.IsZero() {
+		return fix, false
+	}
+	return forClashes(pod, clashes, outlook, v.Now), false
 }
 
 // toWait says why the pod will get a node by itself. It is zero if the pod will not.

@@ -92,7 +92,7 @@ func (v victim) fix(n *ledger.Node, p *ledger.Port) report.Reason {
 	case otherPodListens && (!p.Declares(v.pod) || !p.Declares(holder.Pod)):
 		return wording.Sentences.With(fix, wording.DeclaringIsNoCure)
 	default:
-		return fix
+		return advice.OrReserve(fix, n, p, v.pod, holder)
 	}
 }
 

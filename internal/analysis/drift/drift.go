@@ -24,6 +24,8 @@ type Node struct {
 	// queue may be nil, which leaves out Pending pods.
 	queue *schedule.Queue
 	waiting
+	// unreserved are the findings about Pending placeholders, by their port.
+	unreserved map[port.Key][]*report.Finding
 	// failures caches the number of ports that each pod, by its UID, found taken.
 	failures map[string]int
 }
@@ -32,7 +34,8 @@ type Node struct {
 // Without a queue, it leaves out Pending pods.
 func Candidates(ledgers *ledger.Node, queue *schedule.Queue) (findings []*report.Finding) {
 	n := &Node{Node: ledgers, queue: queue}
-	for _, p := range n.Ports {
+	n.unreserved = n.findUnreserved()
+	for _, p := range n.withUnreserved() {
 		for _, rule := range rules {
 			first := len(findings)
 			for _, f := range rule.find(n, p) {
@@ -41,6 +44,9 @@ func Candidates(ledgers *ledger.Node, queue *schedule.Queue) (findings []*report
 				f.Range = report.RangeOf(p.Alike)
 				f.Ephemeral = n.IsEphemeral(p.Port)
 				f.NodeAddresses = nodeAddresses(n.Object, f)
+				if f.Daemon == nil {
+					f.Daemon = n.daemonBeside(p, f)
+				}
 				if !slices.ContainsFunc(findings[first:], func(other *report.Finding) bool { return other.ID == f.ID }) {
 					findings = append(findings, f)
 				}

@@ -45,15 +45,16 @@ type waiting struct {
 }
 
 func schedulingConflict(n *Node, p *ledger.Port) (findings []*report.Finding) {
-	if !n.ClaimsKnown || len(p.Claims) == 0 {
-		return nil
+	findings = n.unreserved[p.Key]
+	if !n.ClaimsKnown || len(p.Claims)+len(p.Reservations) == 0 {
+		return findings
 	}
 	if n.clashes == nil {
 		n.clashes = map[*schedule.Request]map[port.Key][]schedule.Clash{}
 		n.rejections = schedule.Rejections(n.Objects, n.Object.Name)
 	}
 	for _, rejection := range n.rejections {
-		if clashes := n.clashesOf(rejection.Request)[p.Key]; len(clashes) > 0 {
+		if clashes := n.clashesOf(rejection.Request)[p.Key]; len(clashes) > 0 && !rejection.Request.Pod.IsPlaceholder() {
 			pod := rejection.Request.Pod
 			f := waitingFinding(n, pod, clashes, schedule.Outlook{}, withSiblings(wording.WasRejected, pod, rejection.Pods))
 			if pod.Job != "" {
@@ -96,16 +97,11 @@ func withSiblings(state report.Reason, pod *object.Pod, pods int) report.Reason 
 func waitingFinding(n *Node, pod *object.Pod, clashes []schedule.Clash, outlook schedule.Outlook, state report.Reason) *report.Finding {
 	wanted := clashes[0].Wanted
 	f := finding(report.Critical, wanted.Addr(), ledger.PodOwner(pod, wanted.Container))
-	claimants := wording.Clauses
-	for _, clash := range clashes {
-		holder := ledger.PodOwner(clash.Holder, clash.Held.Container)
-		if slices.Contains(f.Holders, holder) {
-			continue
-		}
-		f.Holders = append(f.Holders, holder)
-		claimants = claimants.With(wording.Claimant(clash.Holder, pod, n.Now))
-	}
+	claimants := n.blameClaimants(f, pod, clashes)
 	f.Reasons.Summary = wording.Waits.Of(f.Subject).Ports(wanted.Key).With(state, claimants)
+	if holder := clashes[0].Holder; holder.IsPlaceholder() {
+		f.Reasons.Summary = wording.KeptOut.Of(f.Subject).With(state, wording.Reserved(n.Node, holder, wanted.Key))
+	}
 	fix, passes := advice.ForPending(n.View, pod, clashes, outlook)
 	f.Reasons.Fix = fix
 	if passes {
@@ -115,4 +111,16 @@ func waitingFinding(n *Node, pod *object.Pod, clashes []schedule.Clash, outlook 
 		f.Severity, f.Reasons.Fix = report.Warning, wording.WaitForAutoscaler
 	}
 	return f
+}
+
+// blameClaimants makes the holders of the clashes those of the finding, and names them.
+func (n *Node) blameClaimants(f *report.Finding, pod *object.Pod, clashes []schedule.Clash) report.Reason {
+	claimants := wording.Clauses
+	for _, clash := range clashes {
+		if holder := ledger.PodOwner(clash.Holder, clash.Held.Container); !slices.Contains(f.Holders, holder) {
+			f.Holders = append(f.Holders, holder)
+			claimants = claimants.With(wording.Claimant(clash.Holder, pod, n.Now))
+		}
+	}
+	return claimants
 }

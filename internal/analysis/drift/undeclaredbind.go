@@ -6,6 +6,7 @@ import (
 	"github.com/portdrift/portdrift/internal/analysis/ledger"
 	"github.com/portdrift/portdrift/internal/analysis/platform"
 	"github.com/portdrift/portdrift/internal/analysis/wording"
+	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
 )
@@ -54,14 +55,24 @@ func undeclaredBind(n *Node, p *ledger.Port) []*report.Finding {
 			}
 		}
 		summary := wording.Undeclared
-		if len(p.Claims) > 0 {
+		if len(p.Claims)+len(p.Reservations) > 0 {
 			summary = wording.UndeclaredBesideClaim
 		}
 		f.Reasons = &report.FindingReasons{
 			Summary: summary.With(wording.Holds(sockets...)), Fix: wording.NoFixNeeded, Expected: whyUsual(n, s),
 		}
-		if f.Reasons.Expected.IsZero() {
-			f.Severity, f.Reasons.Fix = report.Warning, undeclaredFix(n, s)
+		usual := !f.Reasons.Expected.IsZero()
+		if s.IsDaemon() {
+			f.Daemon = n.daemon(p, s, usual)
+		}
+		switch {
+		case s.IsDaemon() && len(p.Reservations) > 0:
+			f.Reasons.Expected = wording.ReservedFor.Named(f.Daemon.Reserved)
+			f.Reasons.Summary = wording.Reserved(n.Node, p.Reservations[0].Pod, p.Key)
+		case !usual:
+			f.Severity, f.Reasons.Fix = report.Warning, undeclaredFix(n, p, s)
+		case s.IsDaemon() && !n.IsEphemeral(p.Port):
+			f.Reasons.Fix = wording.Sentences.With(wording.NoFixNeeded, wording.ReserveUsual)
 		}
 		if n.OwnerUnseen(s) {
 			f.Confidence = report.Likely
@@ -118,21 +129,31 @@ func isFallback(n *Node, s ledger.Socket) bool {
 }
 
 func undeclaredRangeFix(f *report.Finding) report.Reason {
-	if f.Severity == report.Info {
+	switch {
+	case f.Severity == report.Info:
 		return report.Reason{}
+	case f.Subject.Kind == report.OwnerPod, f.Ephemeral, f.Range.Stretched().Len() > object.MaxReservedPorts:
+		return wording.AcceptRange
+	default:
+		return wording.Sentences.With(wording.ReserveRange, wording.Accept)
 	}
-	return wording.AcceptRange
 }
 
-func undeclaredFix(n *Node, s ledger.Socket) report.Reason {
+func undeclaredFix(n *Node, p *ledger.Port, s ledger.Socket) report.Reason {
+	reserve := wording.Reserve
+	if n.IsEphemeral(s.Port) {
+		reserve = wording.ReserveFixed.Ports(s.Key)
+	}
 	switch {
+	case s.Pod != nil && len(p.Reservations) > 0:
+		return wording.LeaveReserved.Of(s.Who).Ports(s.Key)
 	case s.Pod != nil && s.Pod.Workload.Name == "":
 		return wording.Sentences.With(wording.DeclarePort.Of(s.Who).Ports(s.Key), wording.PortsAreFixed)
 	case s.Pod != nil:
 		return wording.DeclarePort.Of(s.Who).Ports(s.Key)
 	case s.Who.Kind == report.OwnerUnknown, !s.Placeholder && n.Standing(s) > platform.Ordinary:
-		return wording.Accept
+		return wording.Sentences.With(reserve, wording.Accept)
 	default:
-		return wording.StopOrAccept
+		return wording.Sentences.With(wording.StopIfUnneeded, reserve, wording.Accept)
 	}
 }

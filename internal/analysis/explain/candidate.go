@@ -73,7 +73,7 @@ func (s selection) judgeCandidate(c *candidatePod, node *object.Node) *judgement
 	}
 	claimants := j.judgeClashes(n, c)
 	// Whoever is blamed for a claim is not blamed again for its socket or rule.
-	j.predict(n, c, func(pod *object.Pod) bool { return pod != nil && (claimants[pod] != nil || c.replaced(pod)) })
+	j.predict(n, c.pastReservations(claimants), func(pod *object.Pod) bool { return pod != nil && (claimants[pod] != nil || c.replaced(pod)) })
 	switch {
 	case j.excluded && j.verdict == report.Blocked:
 		j.addNote(wording.BehindTaint.On(node.Name))
@@ -97,7 +97,11 @@ func (j *judgement) judgeClashes(n *ledger.Node, c *candidatePod) map[*object.Po
 		byHolder[clash.Holder] = append(byHolder[clash.Holder], clash)
 	}
 	for _, holder := range holders {
-		if clashes := byHolder[holder]; !c.replaced(holder) {
+		switch clashes := byHolder[holder]; {
+		case c.replaced(holder):
+		case holder.IsPlaceholder():
+			j.judgeReserved(n, c, clashes)
+		default:
 			j.judgeClaimant(n, c, clashes, claimedBy(c.Pod, clashes, n.Now))
 		}
 	}
@@ -109,19 +113,23 @@ func (j *judgement) judgeClashes(n *ledger.Node, c *candidatePod) map[*object.Po
 			j.predictOverlap(n, c.Pod, shared)
 		}
 	}
-	if c.Pod.HostNetwork && j.has(report.CauseScheduling) {
+	if c.Pod.HostNetwork && !c.Pod.IsPlaceholder() && j.has(report.CauseScheduling) {
 		j.addNote(wording.ContainerPorts)
 	}
 	return byHolder
 }
 
-func claimedBy(pod *object.Pod, clashes []schedule.Clash, now time.Time) report.Reason {
+func wantedKeys(clashes []schedule.Clash) []port.Key {
 	keys := make([]port.Key, len(clashes))
 	for i, clash := range clashes {
 		keys[i] = clash.Wanted.Key
 	}
-	reason := wording.IsClaimed
-	if keys = distinct(keys); len(keys) > 1 {
+	return distinct(keys)
+}
+
+func claimedBy(pod *object.Pod, clashes []schedule.Clash, now time.Time) report.Reason {
+	reason, keys := wording.IsClaimed, wantedKeys(clashes)
+	if len(keys) > 1 {
 		reason = wording.AreClaimed
 	}
 	return reason.Ports(keys...).With(wording.Claimant(clashes[0].Holder, pod, now))
@@ -140,7 +148,7 @@ func (j *judgement) judgeClaimant(n *ledger.Node, c *candidatePod, clashes []sch
 	if !c.manifest && (!passes || holder.Leaving(n.Now)) {
 		j.addNote(whetherToWait(c.Pod, holder, n.Now))
 	}
-	if c.Pod.Priority > holder.Priority && c.Pod.Node == "" && holder.Name != "" {
+	if schedule.MayEvict(c.Pod, holder) {
 		j.addNote(wording.MayEvict)
 	}
 	j.noteWideClaim(n, holder, held)

@@ -200,7 +200,8 @@ func (j *judgement) judgePlace(n *ledger.Node, place query.Place, q query.Why) {
 			}
 		}
 	}
-	declared := func(p *ledger.Port) bool { return len(p.Claims)+len(p.Exposures) > 0 }
+	j.mentionReservations(n, ports)
+	declared := func(p *ledger.Port) bool { return len(p.Claims)+len(p.Exposures) > 0 || isReserved(p) }
 	if len(holders) > 0 && n.ClaimsKnown && !slices.ContainsFunc(ports, declared) {
 		j.addNote(wording.NobodyDeclares)
 	}

@@ -23,6 +23,8 @@ func (s selection) whyPod(pod *object.Pod) outcome {
 		return because(report.Unknown, wording.NodeNotSelected, nil)
 	case pod.Stuck != nil && pod.Stuck.Cause == object.RejectedForPorts:
 		j = s.judgeRejected(pod, node)
+	case pod.IsPlaceholder() && !pod.Finished():
+		j = s.judgePlaceholder(pod, node)
 	default:
 		j = s.judgeBound(pod, node)
 	}
@@ -146,7 +148,7 @@ func causeOf(f *report.Finding) report.Cause {
 
 func (j *judgement) noteHolders(n *ledger.Node, p *ledger.Port, victim *object.Pod) {
 	holders := where(p.Sockets, func(s ledger.Socket) bool { return !s.Is(victim) && !s.Orphaned })
-	if len(holders) > 0 && !slices.ContainsFunc(holders, func(s ledger.Socket) bool { return p.Declares(s.Pod) }) {
+	if len(holders) > 0 && !isReserved(p) && !slices.ContainsFunc(holders, func(s ledger.Socket) bool { return p.Declares(s.Pod) }) {
 		j.addNote(wording.HolderUndeclared)
 	}
 	j.noteLoopback(n, holders)

@@ -46,7 +46,7 @@ func (s selection) whyWorkload(ref object.Ref, template *object.Workload, pods [
 	blockedPods := where(outcomes, func(o outcome) bool { return o.verdict == report.Blocked })
 	if blocked := withVerdict(eligible(o.nodes), report.Blocked); len(blockedPods) > 1 && len(blocked) > 0 {
 		o.summary = concludeWorst(o.nodes, blocked).summary
-	} else if o.verdict == report.VerdictFree && len(pods[0].Claims) > 0 && !slices.ContainsFunc(pods, notStarted) {
+	} else if o.verdict == report.VerdictFree && len(pods[0].Claims) > 0 && !pods[0].IsPlaceholder() && !slices.ContainsFunc(pods, notStarted) {
 		var keys []port.Key
 		for _, j := range o.nodes {
 			keys = append(keys, j.unserved(pods[0].Group())...)

@@ -8,6 +8,7 @@ import (
 	"github.com/portdrift/portdrift/internal/analysis/platform"
 	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/report"
 	"github.com/portdrift/portdrift/internal/model/view"
 )
 
@@ -67,8 +68,12 @@ func newJoiner(node view.Node, ports port.Set) joiner {
 func (j joiner) addEntries() {
 	for _, pod := range j.Pods {
 		for _, claim := range pod.Claims {
-			if !pod.Finished() && j.wants(claim.Key) {
-				p := j.at(claim.Key)
+			if pod.Finished() || !j.wants(claim.Key) {
+				continue
+			}
+			if p := j.at(claim.Key); pod.IsPlaceholder() {
+				p.Reservations = append(p.Reservations, Claim{Claim: claim, Pod: pod, State: report.Reserved})
+			} else {
 				p.Claims = append(p.Claims, Claim{Claim: claim, Pod: pod})
 			}
 		}

@@ -11,8 +11,10 @@ import (
 // Port is the entries of one port on one node.
 type Port struct {
 	port.Key
-	Claims  []Claim
-	Sockets []Socket
+	Claims []Claim
+	// Reservations are the claims of placeholder pods, which want no socket and are not among the Claims.
+	Reservations []Claim
+	Sockets      []Socket
 	// Forwards are in the order in which a packet meets them.
 	Forwards  []Forward
 	Exposures []Exposure
@@ -57,15 +59,26 @@ func (p *Port) Listeners() []Socket {
 	return slices.DeleteFunc(slices.Clone(p.Sockets), passive)
 }
 
+// Daemons returns the listeners of which the scheduler can learn only by a reservation.
+func (p *Port) Daemons() (sockets []Socket) {
+	for _, s := range p.Sockets {
+		if s.IsDaemon() {
+			sockets = append(sockets, s)
+		}
+	}
+	return sockets
+}
+
 // Near returns the entries that bear on an address. The zero Addr keeps them all.
 func (p *Port) Near(addr netip.Addr) *Port {
 	bind := port.Bind{Key: p.Key, Addr: addr}
 	return &Port{
-		Key:       p.Key,
-		Claims:    slices.DeleteFunc(slices.Clone(p.Claims), func(c Claim) bool { return !port.AddrsMeet(c.Addr(), addr) }),
-		Sockets:   slices.DeleteFunc(slices.Clone(p.Sockets), func(s Socket) bool { return bind.Against(s.Socket) == port.Apart }),
-		Forwards:  slices.DeleteFunc(slices.Clone(p.Forwards), func(f Forward) bool { return !port.AddrsMeet(f.Addr, addr) }),
-		Exposures: slices.DeleteFunc(slices.Clone(p.Exposures), func(e Exposure) bool { return !e.Meets(addr) }),
+		Key:          p.Key,
+		Claims:       slices.DeleteFunc(slices.Clone(p.Claims), func(c Claim) bool { return !port.AddrsMeet(c.Addr(), addr) }),
+		Reservations: p.Reservations,
+		Sockets:      slices.DeleteFunc(slices.Clone(p.Sockets), func(s Socket) bool { return bind.Against(s.Socket) == port.Apart }),
+		Forwards:     slices.DeleteFunc(slices.Clone(p.Forwards), func(f Forward) bool { return !port.AddrsMeet(f.Addr, addr) }),
+		Exposures:    slices.DeleteFunc(slices.Clone(p.Exposures), func(e Exposure) bool { return !e.Meets(addr) }),
 	}
 }
 
@@ -82,7 +95,7 @@ func (p *Port) BlockedBy(holder Identity) (blocked []Failure) {
 
 // Taken reports whether any ledger holds the port.
 func (p *Port) Taken() bool {
-	return len(p.Claims)+len(p.Sockets)+len(p.Forwards)+len(p.Exposures) > 0
+	return len(p.Claims)+len(p.Reservations)+len(p.Sockets)+len(p.Forwards)+len(p.Exposures) > 0
 }
 
 // Owners returns the sockets' owners, each once.
@@ -109,7 +122,7 @@ func ByOwner(sockets []Socket) [][]Socket {
 
 // LastingEntries is the number of a port's entries, or zero for an ephemeral port that only sockets have.
 func (n *Node) LastingEntries(p *Port) int {
-	declared := len(p.Claims) + len(p.Forwards) + len(p.Exposures)
+	declared := len(p.Claims) + len(p.Reservations) + len(p.Forwards) + len(p.Exposures)
 	if declared == 0 && n.IsEphemeral(p.Port) {
 		return 0
 	}

@@ -34,6 +34,11 @@ func (s Socket) StandsForContainer() bool {
 	return s.Placeholder && s.Who.Kind == report.OwnerContainer
 }
 
+// IsDaemon reports whether the socket listens, and does so for no pod or Service.
+func (s Socket) IsDaemon() bool {
+	return s.State == port.Listen && s.Who.Kind != report.OwnerPod && !s.HealthCheck && (!s.Placeholder || s.StandsForContainer())
+}
+
 func (n *Node) classifySockets(p *Port) {
 	for i := range p.Sockets {
 		s := &p.Sockets[i]

@@ -59,3 +59,8 @@ func (r *Request) Fits(store *object.Store, node *object.Node) bool {
 	}
 	return r.Exclusion(node).None()
 }
+
+// MayEvict reports whether the scheduler may evict the holder to make room for the pod.
+func MayEvict(pod, holder *object.Pod) bool {
+	return pod.Priority > holder.Priority && !pod.NeverPreempts && pod.Node == "" && holder.Name != ""
+}

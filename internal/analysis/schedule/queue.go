@@ -197,9 +197,7 @@ func (u update) unindex(group *Group) {
 	if group.Request == nil {
 		return
 	}
-	if group.fitsOn == "" {
-		u.changed[group.key.scheduling] = group.Request
-	}
+	u.markIfReported(group)
 	u.editIndexes(group, func(groups []*Group) []*Group {
 		return slices.DeleteFunc(groups, func(g *Group) bool { return g == group })
 	})
@@ -218,7 +216,12 @@ func (u update) rebuild(group *Group) {
 		return slices.Insert(groups, at, group)
 	})
 	group.fitsOn = u.findNode(group)
-	if group.fitsOn == "" {
+	u.markIfReported(group)
+}
+
+// markIfReported notes a change to a group that Blocked or Placeholders may return.
+func (u update) markIfReported(group *Group) {
+	if group.fitsOn == "" || group.Request.Pod.IsPlaceholder() {
 		u.changed[group.key.scheduling] = group.Request
 	}
 }
@@ -282,8 +285,18 @@ func (u update) findNode(group *Group) string {
 	return u.searched[key]
 }
 
+// Placeholders returns those that wait for the node, whatever keeps them off it.
+func (q *Queue) Placeholders(node string) (requests []*Request) {
+	for _, group := range q.byNode[node] {
+		if group.Request.Pod.IsPlaceholder() {
+			requests = append(requests, group.Request)
+		}
+	}
+	return requests
+}
+
 // Blocked returns the groups that want the port, could otherwise use the node, and fit nowhere. It
-// returns those pinned to the node and then the oldest, up to the limit.
+// returns those pinned to the node and then the oldest, up to the limit, and no placeholder.
 func (q *Queue) Blocked(node *object.Node, key port.Key, limit int) []*Group {
 	var blocked []*Group
 	for _, groups := range [][]*Group{q.byNode[node.Name], q.byPort[key]} {
@@ -291,7 +304,7 @@ func (q *Queue) Blocked(node *object.Node, key port.Key, limit int) []*Group {
 			if len(blocked) == limit {
 				return blocked
 			}
-			if group.fitsOn == "" && group.Request.wanted[key] != nil && group.Request.Exclusion(node).None() {
+			if group.fitsOn == "" && group.Request.wanted[key] != nil && !group.Request.Pod.IsPlaceholder() && group.Request.Exclusion(node).None() {
 				blocked = append(blocked, group)
 			}
 		}

@@ -115,3 +115,21 @@ func (r *Request) Selects() bool {
 func (r *Request) tolerates(taint corev1.Taint) bool {
 	return corehelpers.TolerationsTolerateTaint(klog.Logger{}, r.Placement.Tolerations, &taint, true)
 }
+
+// CanMove reports whether a pod that has a node would be replaced if it were deleted, by one that may use another.
+func CanMove(store *object.Store, pod *object.Pod) bool {
+	if !slices.Contains(replicated, pod.Workload.Kind) {
+		return false
+	}
+	successor := *pod
+	successor.Node = ""
+	request := NewRequest(store, &successor)
+	for node := range store.Nodes() {
+		if node.Name != pod.Node && request.Exclusion(node).None() {
+			return true
+		}
+	}
+	return false
+}
+
+var replicated = []object.Kind{object.KindDeployment, object.KindReplicaSet, object.KindReplicationController, object.KindStatefulSet}

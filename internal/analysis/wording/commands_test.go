@@ -37,6 +37,7 @@ var followedBy = map[report.Code]string{
 	"remove-pod":            "TestFixRemovesAHolderForGood",
 	"remove-workload":       "TestFixRemovesAHolderForGood",
 	"replace-pod":           "TestFixKeepsAPodThatHasNoController",
+	"reserve-and-move":      "TestReservationKeepsPodsOffADaemonsPort",
 	"reserve-port":          "TestFixReservesAPortThatTheKernelChose",
 	"restart-sandbox":       "TestFixKeepsThePortFromAPendingPod",
 	"then-restart-unit":     "transientUnit",
@@ -53,6 +54,10 @@ var followedBy = map[report.Code]string{
 
 // sameCommand gives the template that is followed in place of another, since both print one command.
 var sameCommand = map[report.Code]report.Code{
+	"move-for-placeholder":     "reserve-and-move",
+	"reserve":                  "reserve-and-move",
+	"reserve-range":            "reserve-and-move",
+	"reserve-usual":            "reserve-and-move",
 	"move-unit":                "avoid-unit",
 	"pipe-log":                 "pipe-current-log",
 	"own-unit-holds":           "kill-process",
@@ -71,10 +76,14 @@ var notFollowed = map[report.Code]string{
 	"insert-in-ufw": noUFW,
 	"open-in-ufw":   noUFW,
 
-	"match-local-only": noCommand,
-	"serve-node-ports": noCommand,
+	"match-local-only":     noCommand,
+	"serve-node-ports":     noCommand,
+	"avoid-reserved":       noCommand,
+	"leave-reserved":       noCommand,
+	"separate-entries":     noCommand,
+	"yield-to-placeholder": noCommand,
 
-	"accept": onlyShows, "accept-range": onlyShows, "stop-or-accept": onlyShows, "add-route": onlyShows, "ask-free": onlyShows,
+	"accept": onlyShows, "accept-range": onlyShows, "make-room": onlyShows, "add-route": onlyShows, "ask-free": onlyShows,
 	"ask-about-workload": onlyShows, "find-holder": onlyShows, "find-owner": onlyShows, "find-refuser": onlyShows,
 	"mend-crash": onlyShows, "mend-new-pod": onlyShows, "read-log": onlyShows, "read-current-log": onlyShows,
 	"see-endpoints": onlyShows, "see-firewalld": onlyShows, "see-selected-pods": onlyShows, "see-start-error": onlyShows,

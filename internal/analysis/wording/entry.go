@@ -30,6 +30,9 @@ func Entries(n *ledger.Node, p *ledger.Port) (entries []report.Entry) {
 	for _, c := range p.Claims {
 		add(report.Claim, c.HostIP, c.State, c.Who(), claimDetail(c))
 	}
+	for _, c := range p.Reservations {
+		add(report.Claim, c.HostIP, c.State, c.Who(), c.Pod.Reserved)
+	}
 	for _, s := range p.Sockets {
 		add(report.Socket, AddrText(s.Addr), report.State(s.State), s.Who, socketDetail(s, n.Now))
 	}

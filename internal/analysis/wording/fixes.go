@@ -7,7 +7,6 @@ const (
 	silenceResolved = "set DNSStubListener=no in /etc/systemd/resolved.conf, point /etc/resolv.conf at " +
 		"/run/systemd/resolve/resolv.conf, and restart it."
 	activation = "Stopping the service alone leaves the port held, since systemd opens it through socket activation."
-	accept     = "pods off this port, and accept it in the chart value `expected` (`portdrift drift -o expected` prints the entry)."
 	oldFlows   = " Flows that are already tracked keep the old target until they expire."
 	serviceLB  = "k3s ServiceLB claims a LoadBalancer Service's ports on every node. Change one of the two ports, or " +
 		"give the Service its own nodes (label svccontroller.k3s.cattle.io/lbpool)."
@@ -228,11 +227,11 @@ var (
 		"Remove the port from the container's ports, or correct it to the one that the program uses.")
 	CheckLogOrRemovePort = define("check-log-or-remove-port",
 		"Check the container's log for a failed bind. If it does not use the port, remove it from the container's ports.")
-	NoFixNeeded = define("no-fix-needed", "None is needed. Keep pods off this port.")
+	NoFixNeeded = define("no-fix-needed", "None is needed.")
 	DeclarePort = define("declare-port", "Add {containerPort: ${port}, protocol: ${protocol}} to the ports of ${workload}, "+
 		"so that the scheduler keeps other pods off it.")
-	PortsAreFixed = define("ports-are-fixed", "That takes a new pod, since a pod's ports cannot be changed.")
-	Accept        = define("accept", "Keep "+accept)
-	AcceptRange   = define("accept-range", "If the range is meant, keep pods off it, and accept it with `portdrift drift -o expected`.")
-	StopOrAccept  = define("stop-or-accept", "Stop it if it is not needed. Otherwise keep "+accept)
+	PortsAreFixed  = define("ports-are-fixed", "That takes a new pod, since a pod's ports cannot be changed.")
+	StopIfUnneeded = define("stop-if-unneeded", "Stop it if it is not needed.")
+	Accept         = define("accept", "To only quiet this, `portdrift drift -o expected` prints an entry for the chart value `expected`.")
+	AcceptRange    = define("accept-range", "If the range is meant, accept it: `portdrift drift -o expected` prints an entry for the chart value `expected`.")
 )

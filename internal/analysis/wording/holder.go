@@ -30,6 +30,7 @@ var (
 		"for up to ${age} more; SO_REUSEADDR does not get past that")
 
 	claimant            = define("claimant", "${party-and-workload}")
+	claimantReserving   = define("claimant-reserving", "a reservation (${name})")
 	claimantLeaving     = define("claimant-leaving", "${party}, which is terminating")
 	claimantOverdue     = define("claimant-overdue", "${party}, which is terminating and past its deadline")
 	claimantNominated   = define("claimant-nominated", "${party}, which is nominated to the node")
@@ -127,6 +128,8 @@ func InThePast(r report.Reason) report.Reason {
 func Claimant(holder, waiting *object.Pod, now time.Time) report.Reason {
 	who := ledger.PodOwner(holder, "")
 	switch {
+	case holder.Reserved != "":
+		return claimantReserving.Named(holder.Reserved)
 	case holder.Leaving(now):
 		return claimantLeaving.Of(who)
 	case holder.Terminating():

@@ -31,6 +31,7 @@ func FromPod(in *corev1.Pod) *Pod {
 		Stuck:       stuckOf(in),
 	}
 	setLineage(pod, in)
+	pod.Reserved, pod.NeverPreempts = reservedOf(in), ptr.Deref(in.Spec.PreemptionPolicy, "") == corev1.PreemptNever
 	if in.DeletionTimestamp != nil {
 		pod.Deadline = in.DeletionTimestamp.UTC()
 	}

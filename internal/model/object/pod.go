@@ -29,7 +29,11 @@ type Pod struct {
 	Ready           bool
 	// NoSandbox marks a pod whose phase is Running while it has no network, as after a reboot.
 	NoSandbox bool
-	Priority  int32
+	// NeverPreempts means that its priority evicts nobody.
+	NeverPreempts bool
+	Priority      int32
+	// Reserved is the reason of the reservation for which the pod is a placeholder. It is empty for any other pod.
+	Reserved string
 	// Phase is empty for a manifest.
 	Phase   corev1.PodPhase
 	Created time.Time

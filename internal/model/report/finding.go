@@ -60,6 +60,8 @@ type Finding struct {
 	Subject Owner `json:"subject"`
 	// Holders stand in the subject's way.
 	Holders []Owner `json:"holders"`
+	// Daemon is nil unless something other than a pod listens on the port.
+	Daemon  *Daemon `json:"daemon,omitempty"`
 	Summary string  `json:"summary"`
 	Fix     string  `json:"fix,omitempty"`
 	// Expected is the reason for which the baseline or the operator accepts the finding.
@@ -70,6 +72,18 @@ type Finding struct {
 	Until time.Time `json:"-"`
 	// Reasons are what Summary, Fix and Expected are worded from.
 	Reasons *FindingReasons `json:"-"`
+}
+
+// Daemon is a host daemon, with what it takes to reserve its port.
+type Daemon struct {
+	// Name is as Owner.Stable gives it.
+	Name string `json:"name"`
+	// Usual means that the baseline knows it or it is on loopback only, and that nobody else wants the port.
+	Usual bool `json:"usual,omitempty"`
+	// Reserved is the reason for which its port is reserved on the node, if it is.
+	Reserved string `json:"reserved,omitempty"`
+	// Hostname is the node's label kubernetes.io/hostname, where that is not the node's name.
+	Hostname string `json:"hostname,omitempty"`
 }
 
 // ManyPorts is the number of one subject's ports past which they are one finding.
@@ -93,6 +107,18 @@ func RangeOf(ports port.Set) *PortRange {
 		return nil
 	}
 	return &PortRange{Range: ports.Span(), Count: ports.Len(), Ports: ports}
+}
+
+// Stretched is every port from the start of each stretch to its end, which is all that the JSON tells.
+func (r *PortRange) Stretched() port.Set {
+	if len(r.Parts) == 0 {
+		return port.SetOf(r.Range)
+	}
+	var ranges port.Ranges
+	for _, part := range r.Parts {
+		ranges = append(ranges, part.Range)
+	}
+	return port.SetOf(ranges...)
 }
 
 // Stretches splits ports at the gaps that are far wider than the others. It returns none where there is no such gap.

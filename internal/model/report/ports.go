@@ -19,6 +19,7 @@ type State string
 const (
 	Met          State = "met"
 	Unmet        State = "unmet"
+	Reserved     State = "reserved"
 	Live         State = "live"
 	Stale        State = "stale"
 	StateUnknown State = "unknown"
