@@ -241,9 +241,9 @@ func (s *scenario) expectWhyCall(want answer, c call) report.Answer {
 }
 
 // expectCheck asks about a manifest before it is applied. The exit code must go with the verdict.
-func (s *scenario) expectCheck(want answer, object manifest) {
+func (s *scenario) expectCheck(want answer, object manifest, flags ...string) {
 	s.t.Helper()
-	c := call{args: []string{"check", "-f", "-"}, input: render(s.t, s.namespace, object)}
+	c := call{args: append([]string{"check", "-f", "-"}, flags...), input: render(s.t, s.namespace, object)}
 	code := map[report.Verdict]int{report.Blocked: exitFound, report.Unknown: exitGap}[want.verdict]
 	name := object.GetObjectKind().GroupVersionKind().Kind + "/" + object.GetName()
 	s.pollCommand(c, func() error {
@@ -253,6 +253,13 @@ func (s *scenario) expectCheck(want answer, object manifest) {
 		}
 		return errors.Join(err, want.compare(got.Results[0].Answer))
 	})
+}
+
+// expectRisk wants a manifest to pass with a risk at the head of its summary, and the answer from a strict check.
+func (s *scenario) expectRisk(strict answer, object manifest) {
+	s.t.Helper()
+	s.expectCheck(answer{verdict: report.VerdictFree, patterns: append([]string{`\ARisk: `}, strict.patterns...)}, object)
+	s.expectCheck(strict, object, "--strict")
 }
 
 // expectPorts wants exactly these entries for the port, each as "node ledger state owner".

@@ -49,7 +49,7 @@ func (s *scenario) loadBalancer(name, uid string, numbers ...int32) (*corev1.Ser
 	pod := &svclb.Spec.Template
 	pod.Labels[k3sLabel+"svcname"], pod.Labels[k3sLabel+"svcnamespace"] = name, s.namespace
 	pod.Spec.NodeSelector = map[string]string{k3sLabel + "enablelb": "true"}
-	pod.Spec.Containers = nil
+	pod.Spec.Containers, pod.Spec.PriorityClassName = nil, "system-node-critical"
 	for _, number := range numbers {
 		service.Spec.Ports = append(service.Spec.Ports, corev1.ServicePort{Name: fmt.Sprint("tcp-", number), Port: number})
 		klipper := app{
@@ -64,7 +64,7 @@ func (s *scenario) loadBalancer(name, uid string, numbers ...int32) (*corev1.Ser
 func TestSecondLoadBalancerOnK3s(t *testing.T) {
 	t.Parallel()
 	label(t, node2, k3sLabel+"enablelb", "true")
-	s := newScenario(t, "k3s", 80, 443, 15020, 15029, 15030, 15031, 15032, 15443, 31400)
+	s := newScenario(t, "k3s", 80, 443, 15020, 15029, 15030, 15031, 15032, 15443, 31400, 8072)
 	traefik, traefikPods := s.loadBalancer("traefik", "1a2b3c4d", 80, 443)
 	istio, istioPods := s.loadBalancer("istio-ingressgateway", "5e6f7a8b", 15020, 80, 443, 15029, 15030, 15031, 15032, 15443, 31400)
 	s.apply(traefik, traefikPods)
@@ -82,6 +82,38 @@ func TestSecondLoadBalancerOnK3s(t *testing.T) {
 	s.awaitFindings(conflict(80), conflict(443))
 	s.expectWhyObject(want, "pod/"+pending.Name)
 	s.expectWhyObject(want, "svc/istio-ingressgateway")
+
+	t.Log("an ordinary holder is evicted")
+	s.apply(hostPortApp("web", node2, 8072).pod())
+	s.awaitRunning("web", node2)
+	shop, shopPods := s.loadBalancer("shop", "9c0d1e2f", 8072)
+	s.expectCheck(blocked(node2, report.CauseScheduling, s.qualify("Pod/web"), "would evict pod k3s/web"), shop)
+	s.apply(shop, shopPods)
+	s.awaitRunning(shopPods.Name, node2)
+	if left, err := findPods(s.namespace, "app=web", node2); err != nil || len(left) > 0 {
+		t.Errorf("the holder was not evicted: %d pods, %v", len(left), err)
+	}
+}
+
+func TestAProbeRevealsAPortThatTheSchedulerMisses(t *testing.T) {
+	t.Parallel()
+	const number = 8071
+	s := newScenario(t, "probed", number)
+	s.startDaemon(node1, "monitor", anyIPv4(number))
+	router := hostNetworkApp("router", "", number).undeclared()
+	everywhere, anywhere := router.daemonSet(), router.deployment()
+	probe := &corev1.Probe{ProbeHandler: corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromInt32(number)}}}
+	everywhere.Spec.Template.Spec.Containers[0].LivenessProbe = probe
+	anywhere.Spec.Template.Spec.Containers[0].LivenessProbe = probe
+	held := blocked(node1, report.CauseBind, "monitor.service", "8071")
+	s.expectCheck(held, everywhere)
+	s.expectRisk(held, anywhere)
+	s.expectRisk(held, hostNetworkApp("declared", "", number).deployment())
+
+	s.apply(everywhere)
+	s.awaitCrash("router", node1, addressInUse)
+	s.awaitResponse(node2, number, "router")
+	s.expectCheck(free, everywhere, "--strict", "--node", node2)
 }
 
 func TestContainerPortCountsOnTheHostNetwork(t *testing.T) {
@@ -168,7 +200,9 @@ func TestSurgeWaitsForItsOwnOldPod(t *testing.T) {
 			s.awaitRunning("edge", node1)
 			next := build.object(edge.with("-drain=1ms"))
 			stuck := blocked(node1, report.CauseScheduling, s.qualify(workload), "old|previous|earlier", "maxSurge")
-			s.expectCheck(stuck, next)
+			// Only its arguments differ, which check does not know of a live pod.
+			s.expectRisk(stuck, next)
+			s.expectCheck(stuck, build.object(hostNetworkApp("edge", node1, int32(build.number))))
 
 			s.apply(next)
 			s.awaitUnschedulable("edge", noFreePorts)
