@@ -1,12 +1,14 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/portdrift/portdrift/internal/analysis/explain"
 	"github.com/portdrift/portdrift/internal/analysis/wording"
@@ -26,11 +28,24 @@ func (j *judging) addFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&j.alone, "no-cluster", false, "check the manifests against each other alone")
 }
 
+// validate adds the flags that contradict --no-cluster.
+func (j *judging) validate(cmd *cobra.Command) error {
+	if j.alone && (len(j.from) > 0 || j.local || j.aggregator != "" || j.scope().Narrowed()) {
+		return errors.New("--no-cluster cannot be combined with --from, --local, --aggregator, --node or -l: it looks at no node")
+	}
+	return j.options.validate(cmd)
+}
+
+// objectNamespace leaves the kubeconfig alone where there is no cluster.
+func (j *judging) objectNamespace() string {
+	if j.alone {
+		return cmp.Or(j.overrides.Context.Namespace, metav1.NamespaceDefault)
+	}
+	return j.options.objectNamespace()
+}
+
 // judge gives one result for each workload and then for each Service, in their order.
 func (j *judging) judge(cmd *cobra.Command, set object.Set) (report.Check, error) {
-	if err := j.validate(cmd); err != nil {
-		return report.Check{}, err
-	}
 	q := query.Check{Workloads: set.Workloads, Services: set.Services, Strict: j.strict}
 	against := j.judgeOnCluster
 	if j.alone {
@@ -55,9 +70,6 @@ func (j *judging) judgeOnCluster(cmd *cobra.Command, q query.Check) (report.Chec
 }
 
 func (j *judging) judgeAlone(_ *cobra.Command, q query.Check) (report.Check, error) {
-	if len(j.from) > 0 || j.local || j.aggregator != "" || j.scope().Narrowed() {
-		return report.Check{}, errors.New("--no-cluster cannot be combined with --from, --local, --aggregator, --node or -l: it looks at no node")
-	}
 	if err := q.Validate(); err != nil {
 		return report.Check{}, err
 	}
