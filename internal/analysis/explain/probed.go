@@ -70,6 +70,12 @@ func (r rollout) judgeProbed() {
 
 // predictProbed judges the socket behind a probe. Another pod's claim stands in for a socket or rule that is not seen.
 func (j *judgement) predictProbed(n *ledger.Node, c *candidatePod, wanted ledger.Claim) {
+	// A fix for the daemon behind a reservation would not free the port.
+	if reserved := n.Port(wanted.Key).Reservations; len(reserved) > 0 {
+		holders := append(ledger.Owners(n.Port(wanted.Key).Daemons()), reserved[0].Who())
+		j.markBlocked(report.CauseBind, wording.Reserved(n, reserved[0].Pod, wanted.Key), wording.AvoidReserved.Ports(wanted.Key), holders...)
+		return
+	}
 	goes := func(pod *object.Pod) bool { return pod != nil && (c.replaced(pod) || pod.Leaving(n.Now)) }
 	if others := othersOn(n, wanted.Key, c.services(wanted.Key), goes); others != nil {
 		j.predictBind(n, others, c, wanted, c.services(wanted.Key))

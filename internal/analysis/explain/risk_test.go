@@ -139,6 +139,7 @@ func TestProbedPorts(t *testing.T) {
 		{"a daemon", listening("0.0.0.0:7000", "app", "n1"), apply(router), held, says("app.service", "probes")},
 		{"a pod's socket", func(c *stage.Cluster) { c.Serve(c.HostPod("holder", "n1", 7000)) }, apply(router), held, says("holder-n1")},
 		{"a claim that is not yet bound", declared, apply(router), held, says("claimed by pod apps/holder-n1")},
+		{"a reservation", func(c *stage.Cluster) { c.Reserve("backup", "n1", 7000) }, apply(router), held, says("backup")},
 		{"a claim with no agent", unseen(declared), apply(router), "blocked, n1 blocked[bind], n2 unknown", nil},
 		{"a hostPort's rule", forwarded, apply(router), "blocked, n1 blocked[capture], n2 free", nil},
 		{"a hostPort with no agent", unseen(forwarded), apply(router), "blocked, n1 blocked[capture], n2 unknown", nil},
@@ -242,5 +243,18 @@ func TestServiceLBNamesWhomItWouldEvict(t *testing.T) {
 				t.Errorf("%s %q", got.Summary, got.Notes)
 			}
 		})
+	}
+}
+
+func TestAServiceRespectsAReservation(t *testing.T) {
+	c := stage.New("n1", "n2")
+	c.Reserve("backup", "n1", 30080)
+	c.Nodes[0].KubeletVersion = "v1.34.3+k3s1"
+	nodePort, checked, balancer := stage.New().NodePort("shop", 30080), stage.New().NodePort("shop", 30081), stage.New().NodePort("shop", 0)
+	checked.HealthCheckPort = 30080
+	balancer.Type, balancer.Ports[0].Port = corev1.ServiceTypeLoadBalancer, 30080
+	for service, cause := range map[*object.Service]string{nodePort: "capture", checked: "bind", balancer: "scheduling"} {
+		got := checkAll(c.Selection(), query.Check{Services: []*object.Service{service}})[0]
+		expect(t, got.Answer, "blocked, n1 blocked["+cause+"], n2 free", says("backup"))
 	}
 }

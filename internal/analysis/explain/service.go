@@ -99,7 +99,16 @@ func (j *judgement) judgeServicePort(n *ledger.Node, all *ledger.Port, service *
 	claims := where(p.Claims, func(c ledger.Claim) bool {
 		return !c.Pod.HostNetwork || c.State == report.StateUnknown && !c.MayBeVictim(n.Now)
 	})
+	// For a manifest, a reservation stands in for its daemon while that is stopped.
+	var reserved []ledger.Claim
+	if f.applied[service.Ref()] && len(all.Daemons()) == 0 {
+		reserved = all.Reservations
+	}
 	if exposures[0].Via == ledger.HealthCheck {
+		for _, claim := range reserved {
+			reason := wording.BlocksHealthCheck.With(wording.Reserved(n, claim.Pod, p.Key))
+			j.markBlocked(report.CauseBind, reason, advice.ForExposure(exposures[0], p.Key), claim.Who())
+		}
 		j.judgeHealthCheck(n, p, claims, f.servicesOn(p.Key))
 		return
 	}
@@ -113,6 +122,9 @@ func (j *judgement) judgeServicePort(n *ledger.Node, all *ledger.Port, service *
 	j.noteClients(p)
 	for _, claim := range claims {
 		j.blockIfServiceTakes(traffic.FromClaim(n, p, claim), p.Key, wording.Claims.Of(claim.Who()).Ports(p.Key), claim.Who())
+	}
+	for _, claim := range reserved {
+		j.blockIfServiceTakes(traffic.FromClaim(n, p, claim), p.Key, wording.Reserved(n, claim.Pod, p.Key), claim.Who())
 	}
 	j.blockIfServiceLoses(n, p)
 }

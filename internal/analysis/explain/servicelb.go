@@ -111,6 +111,7 @@ func (r rollout) concludeBalancer(service *object.Service) outcome {
 		} else if eviction := r.evictionOn(j.node); !eviction.IsZero() {
 			// It takes the place of the claim that the scheduler would otherwise wait for.
 			j.headline = eviction
+			j.dropNote(wording.MayEvictPlaceholder)
 			j.addFix(wording.LowerServiceLB)
 			evicting = append(evicting, j)
 		}

@@ -85,13 +85,15 @@ func FromWorkload(in API) *Workload {
 		Replicas: 1, NodeName: spec.NodeName, HostNetwork: spec.HostNetwork, Priority: priorityOf(spec),
 		Claims: claimsOf(spec), Placement: placementOf(template.Annotations, spec),
 	}
+	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: *spec}
+	w.Reserved, w.NeverPreempts = reservedOf(pod), ptr.Deref(spec.PreemptionPolicy, "") == corev1.PreemptNever
 	if w.HostNetwork {
 		w.Probed = probedOf(spec, w.Claims)
 	} else {
 		w.ContainerPorts = portsByContainer(spec)
 	}
 	if len(w.Wants()) > 0 && len(template.Labels) > 0 {
-		w.Endpoint = endpointOf(&corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: *spec})
+		w.Endpoint = endpointOf(pod)
 	}
 	w.admit()
 	switch in := in.(type) {

@@ -23,6 +23,9 @@ type Workload struct {
 	NodeName    string `json:"nodeName,omitempty"`
 	HostNetwork bool   `json:"hostNetwork,omitempty"`
 	Priority    int32  `json:"priority,omitempty"`
+	// NeverPreempts and Reserved are as a Pod's.
+	NeverPreempts bool   `json:"neverPreempts,omitempty"`
+	Reserved      string `json:"reserved,omitempty"`
 	// Claims and Placement are as the API server and the controller would default them.
 	Claims    []port.Claim `json:"claims,omitempty"`
 	Placement Placement    `json:"placement"`
@@ -53,6 +56,7 @@ func (w *Workload) Pod() *Pod {
 	pod := &Pod{
 		Namespace: w.Ref.Namespace, Node: w.NodeName, HostNetwork: w.HostNetwork,
 		Priority: w.Priority, Claims: w.Claims, Placement: &w.Placement, Endpoint: w.Endpoint,
+		NeverPreempts: w.NeverPreempts, Reserved: w.Reserved,
 	}
 	if w.Ref.Kind == KindPod {
 		pod.Name = w.Ref.Name
