@@ -95,7 +95,8 @@ func (c *checkOptions) validateInputs(files []string) error {
 
 // answer needs no cluster where there is nothing to judge.
 func (c *checkOptions) answer(cmd *cobra.Command, contents manifest.Contents) (answer report.Check, err error) {
-	answer = report.Check{Results: []report.Result{}, Coverage: report.Coverage{Since: report.Stamp(time.Now()), Gaps: []report.Gap{}}}
+	unseen := report.Coverage{Since: report.Stamp(time.Now()), Gaps: []report.Gap{}}
+	answer = report.Check{Results: []report.Result{}, Strict: c.strict, Coverage: unseen}
 	if len(contents.Positions) > 0 {
 		if answer, err = c.judge(cmd, contents.Set); err != nil {
 			return answer, err

@@ -45,6 +45,9 @@ func (r *reader) decodeCustom(head header, raw []byte) (store func() error) {
 	if !in.hasContainers() || checkKind(head) != nil {
 		return nil
 	}
+	if head.group() == "apps" || head.group() == "batch" {
+		return refuse(head.Kind, head.Metadata.Name, fmt.Errorf("%s has no kind %q: check its spelling", head.APIVersion, head.Kind))
+	}
 	like, err := in.asBuiltIn(head)
 	if err != nil && !head.knownWorkload() {
 		return nil
@@ -55,6 +58,10 @@ func (r *reader) decodeCustom(head header, raw []byte) (store func() error) {
 	workload := object.FromWorkload(like)
 	workload.Ref = id.Ref
 	workload.KeepsPods = in.strategy().Type == "OnDelete"
+	if head.Kind.RunsPerNode() && head.Kind != object.KindDaemonSet {
+		// An older aggregator knows no other such kind, and would pass one that has no replicas.
+		workload.Replicas = 1
+	}
 	return storeIn(r, &r.contents.Workloads, id, workload, isLive(like))
 }
 

@@ -223,6 +223,7 @@ func refusals() []refusal {
 		{daemonSet + "        ports: []", `line 17: duplicate key "ports"`},
 		{ds("kind: DaemonSet\n", ""), "no kind"},
 		{ds("kind: DaemonSet", "kind: daemonset"), "must be spelled DaemonSet"},
+		{ds("kind: DaemonSet", "kind: DeamonSet"), `apps/v1 has no kind "DeamonSet"`},
 		{ds("  name: dns\n", ""), "metadata.name is missing"},
 		{daemonSet[:strings.Index(daemonSet, "      - name")], "no containers"},
 		{"apiVersion: v1\nitems:\n" + asItems("", daemonSet), "cut short"},
