@@ -28,7 +28,7 @@ func TestSourcesAreFoundInUTF16AndThroughALink(t *testing.T) {
 	const service = "{apiVersion: v1, kind: Service, metadata: {name: a, namespace: NS}}"
 	for path, text := range map[string]string{
 		"real/base/kustomization.yaml":    "resources: [all.yaml]\r\n",
-		"real/overlay/kustomization.yaml": "resources: [../base]\r\nnameSuffix: -2\r\nbuildMetadata: [managedByLabel]\r\n",
+		"real/overlay/kustomization.yaml": "resources: [../base]\r\nnameSuffix: -b\r\nbuildMetadata: [managedByLabel]\r\n",
 		"real/base/all.yaml": strings.Replace(service, "NS", "one", 1) + "\r\n---\r\napiVersion: v1\r\nkind: List\r\nitems:\r\n- " +
 			strings.Replace(service, "NS", "two", 1),
 	} {
@@ -52,7 +52,7 @@ func TestSourcesAreFoundInUTF16AndThroughALink(t *testing.T) {
 	}
 	got, err := manifest.ReadInputs(plan.Inputs, nil, manifest.Options{Apply: true})
 	want := []manifest.Position{{File: "real/base/all.yaml", Line: 1}, {File: "real/base/all.yaml", Line: 6}}
-	if err != nil || !slices.Equal(got.Positions, want) || got.Services[1].Name != "a-2" {
+	if err != nil || !slices.Equal(got.Positions, want) || got.Services[1].Name != "a-b" {
 		t.Errorf("got %+v, %v, want %v", got, err, want)
 	}
 }
