@@ -113,7 +113,7 @@ func (c *checkOptions) answer(cmd *cobra.Command, contents manifest.Contents) (a
 		if unread.HasTemplate {
 			reason = wording.UnreadFields
 		}
-		gap := wording.Gap("", port.SourceClaims, reason.Named(unread.Ref.String()))
+		gap := wording.Gap("", port.SourceClaims, reason.Named(unread.String()))
 		gap.File, gap.Line = unread.File, unread.Line
 		answer.Coverage.Gaps = append(answer.Coverage.Gaps, gap)
 	}

@@ -54,15 +54,16 @@ func (r *reader) decodeCustom(head header, raw []byte) (store func() error) {
 	} else if err != nil {
 		return refuse(head.Kind, head.Metadata.Name, err)
 	}
-	id := r.identify(head.Kind, head.group(), like)
+	// The group tells it from a built-in object of the same kind and name.
+	ref := r.identify(head.Kind+object.Kind("."+cmp.Or(head.group(), head.APIVersion)), like)
 	workload := object.FromWorkload(like)
-	workload.Ref = id.Ref
+	workload.Ref.Kind = head.Kind
 	workload.KeepsPods = in.strategy().Type == "OnDelete"
 	if head.Kind.RunsPerNode() && head.Kind != object.KindDaemonSet {
 		// An older aggregator knows no other such kind, and would pass one that has no replicas.
 		workload.Replicas = 1
 	}
-	return storeIn(r, &r.contents.Workloads, id, workload, isLive(like))
+	return storeIn(r, &r.contents.Workloads, ref, workload, isLive(like))
 }
 
 func (h header) knownWorkload() bool {

@@ -17,12 +17,6 @@ import (
 var strictDecoder = json.NewSerializerWithOptions(
 	json.DefaultMetaFactory, nil, runtime.NewScheme(), json.SerializerOptions{Strict: true})
 
-// identity tells objects apart. The group is empty for a built-in kind.
-type identity struct {
-	object.Ref
-	group string
-}
-
 // origin is where an object was first given, and its index in its slice of the set.
 type origin struct {
 	source          *source
@@ -41,24 +35,24 @@ func (r *reader) decode(kind object.Kind, raw []byte) (store func() error) {
 	if err != nil {
 		return refuse(kind, in.GetName(), err)
 	}
-	id := r.identify(kind, "", in)
+	ref := r.identify(kind, in)
 	switch typed := in.(type) {
 	case *corev1.Node:
 		if !r.Apply {
-			return storeIn(r, &r.contents.Nodes, id, object.FromNode(typed), isLive(in))
+			return storeIn(r, &r.contents.Nodes, ref, object.FromNode(typed), isLive(in))
 		}
 		return func() error {
 			r.contents.Skipped[string(kind)]++
 			return nil
 		}
 	case *corev1.Service:
-		return storeIn(r, &r.contents.Services, id, object.FromService(typed), isLive(in))
+		return storeIn(r, &r.contents.Services, ref, object.FromService(typed), isLive(in))
 	case *corev1.Pod:
 		if !r.Apply {
-			return storeIn(r, &r.contents.Pods, id, object.FromPod(typed), isLive(in))
+			return storeIn(r, &r.contents.Pods, ref, object.FromPod(typed), isLive(in))
 		}
 	}
-	return storeIn(r, &r.contents.Workloads, id, object.FromWorkload(in), isLive(in))
+	return storeIn(r, &r.contents.Workloads, ref, object.FromWorkload(in), isLive(in))
 }
 
 func refuse(kind object.Kind, name string, err error) (store func() error) {
@@ -67,52 +61,52 @@ func refuse(kind object.Kind, name string, err error) (store func() error) {
 }
 
 // identify gives the object a namespace and a name if it has none.
-func (r *reader) identify(kind object.Kind, group string, in object.API) identity {
+func (r *reader) identify(kind object.Kind, in object.API) object.Ref {
 	if _, isNode := in.(*corev1.Node); !isNode {
 		in.SetNamespace(cmp.Or(in.GetNamespace(), r.Namespace))
 	}
-	id := identity{object.Ref{Kind: kind, Namespace: in.GetNamespace(), Name: in.GetName()}, group}
-	if id.Name == "" {
-		id.Name = r.generateName(id, in.GetGenerateName())
-		in.SetName(id.Name)
+	ref := object.Ref{Kind: kind, Namespace: in.GetNamespace(), Name: in.GetName()}
+	if ref.Name == "" {
+		ref.Name = r.generateName(ref, in.GetGenerateName())
+		in.SetName(ref.Name)
 	}
-	return id
+	return ref
 }
 
 // generateName gives a unique name to an object that has only metadata.generateName.
-func (r *reader) generateName(id identity, prefix string) string {
-	id.Name = strings.TrimRight(prefix, "-.")
-	if _, taken := r.seen[id]; taken {
-		return fmt.Sprintf("%s-%d", id.Name, len(r.seen)+1)
+func (r *reader) generateName(ref object.Ref, prefix string) string {
+	ref.Name = strings.TrimRight(prefix, "-.")
+	if _, taken := r.seen[ref]; taken {
+		return fmt.Sprintf("%s-%d", ref.Name, len(r.seen)+1)
 	}
-	return id.Name
+	return ref.Name
 }
 
 // storeIn returns a function that adds value to list. A later dump of an object replaces an earlier
 // one. Two manifests of one object must be equal.
 func storeIn[T object.Node | object.Pod | object.Service | object.Workload](
-	r *reader, list *[]*T, id identity, value *T, live bool,
+	r *reader, list *[]*T, ref object.Ref, value *T, live bool,
 ) func() error {
 	return func() error {
-		first, again := r.seen[id]
+		first, again := r.seen[ref]
 		switch {
 		case !again:
-			r.seen[id] = origin{r.source, r.document, len(*list)}
+			r.seen[ref] = origin{r.source, r.document, len(*list)}
 			*list = append(*list, value)
-			r.notePosition(id)
+			r.notePosition(ref)
 		case live:
 			(*list)[first.index] = value
 		case !reflect.DeepEqual((*list)[first.index], value):
-			return fmt.Errorf("%s: %w", id.Ref, givenTwice(first, r.source))
+			return fmt.Errorf("%s: %w", ref, givenTwice(first, r.source))
 		}
 		return nil
 	}
 }
 
-func (r *reader) notePosition(id identity) {
+func (r *reader) notePosition(ref object.Ref) {
 	switch {
 	case !r.Apply:
-	case id.Kind == object.KindService && id.group == "":
+	case ref.Kind == object.KindService:
 		r.servicePositions = append(r.servicePositions, r.position())
 	default:
 		r.contents.Positions = append(r.contents.Positions, r.position())

@@ -64,7 +64,7 @@ type reader struct {
 	// take is given each document, with the items that were cut out of it.
 	take func(document entry, items []entry) error
 	// seen detects an object that is given twice.
-	seen   map[identity]origin
+	seen   map[object.Ref]origin
 	source *source
 	// document counts from 1 in each source, and line is that of the object which is being added.
 	document, line int
@@ -78,7 +78,7 @@ type reader struct {
 
 func newReader(opts Options) *reader {
 	opts.Namespace = cmp.Or(opts.Namespace, "default")
-	r := &reader{Options: opts, contents: Contents{Skipped: map[string]int{}}, seen: map[identity]origin{}, aliasBudget: maxObject}
+	r := &reader{Options: opts, contents: Contents{Skipped: map[string]int{}}, seen: map[object.Ref]origin{}, aliasBudget: maxObject}
 	r.take = func(document entry, items []entry) error { return r.add(document, items, 0) }
 	return r
 }
