@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/portdrift/portdrift/internal/daemon"
+	"github.com/portdrift/portdrift/internal/server/admission"
 	"github.com/portdrift/portdrift/internal/server/metrics"
 	"github.com/portdrift/portdrift/internal/stream"
 )
@@ -24,6 +25,8 @@ type config struct {
 	kubeconfig, namespace, serviceAccount      string
 	tlsSecret, caConfigMap, tlsDir             string
 	expectedFile, failuresConfigMap            string
+	admissionConfiguration, admissionAddress   string
+	admissionMode                              string
 	from                                       []string
 	insecure, events                           bool
 	grace, history                             time.Duration
@@ -50,6 +53,9 @@ func main() {
 	flags.StringVar(&c.expectedFile, "expected-file", "", "`file` that lists accepted drift; reloaded when it changes")
 	flags.BoolVar(&c.events, "events", true, "record findings as Kubernetes Events")
 	flags.IntVar(&c.maxSeries, "max-series", metrics.DefaultMaxSeries, "the most series in each per-port metric")
+	flags.StringVar(&c.admissionConfiguration, "admission-configuration", "", "`name` of the ValidatingWebhookConfiguration whose reviews to serve")
+	flags.StringVar(&c.admissionAddress, "admission-address", ":10250", "`address` for those reviews")
+	flags.StringVar(&c.admissionMode, "admission-mode", string(admission.Warn), "`mode`: warn, or deny what is certainly blocked")
 	daemon.Main(about, flags, c.run)
 }
 
@@ -63,6 +69,10 @@ func (c *config) validate() error {
 	switch {
 	case c.grace < 0 || c.history < 0 || c.maxSeries < 0:
 		return errors.New("--grace, --history and --max-series cannot be negative")
+	case c.admissionMode != string(admission.Warn) && c.admissionMode != string(admission.Deny):
+		return fmt.Errorf("--admission-mode %q is neither warn nor deny", c.admissionMode)
+	case c.admissionConfiguration != "" && (len(c.from) > 0 || c.namespace == ""):
+		return errors.New("--admission-configuration needs a cluster in place of --from, and --namespace or $POD_NAMESPACE")
 	case c.insecure:
 		return nil
 	case len(c.from) > 0:

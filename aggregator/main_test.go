@@ -32,6 +32,8 @@ func TestBadCommandLines(t *testing.T) {
 	defer taken.Close()
 	daemontest.Refuses(t, map[string]string{
 		"--nonsense":                                            "unknown flag",
+		fromFile + "--admission-mode block":                     "neither warn nor deny",
+		fromFile + "--admission-configuration portdrift":        "needs a cluster",
 		"--grace 30":                                            "missing unit",
 		fromFile + "--grace -1s":                                "negative",
 		fromFile + "--agent-address :0":                         "--insecure is refused",

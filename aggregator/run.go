@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
@@ -40,7 +41,9 @@ type aggregator struct {
 	agents *stream.Server
 	// recorder is nil without Events.
 	recorder *events.Recorder
-	ready    atomic.Bool
+	// collectors add to the metrics page.
+	collectors []prometheus.Collector
+	ready      atomic.Bool
 }
 
 func (c *config) run(ctx context.Context) error {
@@ -144,7 +147,7 @@ func (a *aggregator) watchCluster(ctx context.Context) error {
 		a.spawn(ctx, a.recorder.Run)
 	}
 	a.spawn(ctx, func(ctx context.Context) { client.Watch(ctx, a.core, a.becomeReady) })
-	return nil
+	return a.reviewObjects(ctx, client)
 }
 
 // keepFailedBinds does without the earlier ones if they cannot be read.
@@ -191,12 +194,12 @@ func (a *aggregator) listen(ctx context.Context) error {
 	slog.Info("listening", "version", version.String(),
 		"agents", agents.Addr().String(), "metrics", health.Addr().String(), "queries", queries.Addr().String())
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", metrics.Handler(a.core, a.maxSeries))
+	mux.Handle("GET /metrics", metrics.Handler(a.core, a.maxSeries, a.collectors...))
 	mux.HandleFunc("GET /healthz", a.liveness)
 	mux.Handle("GET /readyz", a.whenReady(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})))
 	a.group.Go(func() error { return a.agents.Serve(ctx, agents) })
-	a.group.Go(func() error { return serve(ctx, health, mux) })
-	a.group.Go(func() error { return serve(ctx, queries, a.whenReady(api.Handler(a.core))) })
+	a.group.Go(func() error { return serve(ctx, health, newServer(mux)) })
+	a.group.Go(func() error { return serve(ctx, queries, newServer(a.whenReady(api.Handler(a.core)))) })
 	return nil
 }
 
@@ -216,10 +219,14 @@ func (a *aggregator) whenReady(next http.Handler) http.Handler {
 	})
 }
 
-func serve(ctx context.Context, listener net.Listener, handler http.Handler) error {
-	httpServer := &http.Server{
+func newServer(handler http.Handler) *http.Server {
+	return &http.Server{
 		Handler: handler, ReadHeaderTimeout: 10 * time.Second, WriteTimeout: 2 * time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
 	}
+}
+
+func serve(ctx context.Context, listener net.Listener, httpServer *http.Server) error {
 	defer context.AfterFunc(ctx, func() { _ = httpServer.Close() })()
 	if err := httpServer.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 		return err

@@ -91,14 +91,9 @@ func TestMonitoring(t *testing.T) {
 	}
 	boards := readDashboards(t)
 	everything := variables(".*", ".*", ".*")
-	panels := map[string]panel{}
-	for _, board := range boards {
-		for _, p := range board.Panels {
-			if p.Type != "row" {
-				panels[p.Title] = p
-			}
-		}
-	}
+	panels := panelsOf(boards)
+	// TestAdmission turns on what this one shows.
+	delete(panels, "Admission")
 	if got, want := slices.Sorted(maps.Keys(panels)), slices.Sorted(maps.Keys(wanted)); !slices.Equal(got, want) {
 		t.Fatalf("the panels are %q, and results are wanted of %q", got, want)
 	}
@@ -270,6 +265,18 @@ func (p panel) results(variables *strings.Replacer) (all []promSeries, err error
 		all = append(all, series...)
 	}
 	return all, nil
+}
+
+func panelsOf(boards []grafanaDashboard) map[string]panel {
+	panels := map[string]panel{}
+	for _, board := range boards {
+		for _, p := range board.Panels {
+			if p.Type != "row" {
+				panels[p.Title] = p
+			}
+		}
+	}
+	return panels
 }
 
 // shows fails unless the panel has one series for each pattern, and no other.

@@ -65,12 +65,12 @@ func TestScale(t *testing.T) {
 }
 
 // coldStart starts the aggregator while the agents are already retrying, as when an aggregator is replaced.
-func (c *cluster) coldStart() *aggregator {
+func (c *cluster) coldStart(flags ...string) *aggregator {
 	c.startAgents()
 	// Let their backoff reach its maximum.
 	time.Sleep(10 * time.Second)
 	began := time.Now()
-	a := c.startAggregator()
+	a := c.startAggregator(flags...)
 	a.await("the listing", func(report.Drift) bool { return true })
 	show("cold start, until ready", seconds(time.Since(began)), "")
 	a.awaitAgents(len(c.agents))

@@ -128,7 +128,7 @@ func (s *simulated) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.WriteString(w, `{"gitVersion": "v1.34.3"}`)
 	case resource == "tokenreviews":
 		reviewToken(w, r)
-	case resource == "deployments":
+	case resource == "deployments", strings.Contains(r.URL.Path, "webhook"):
 		w.WriteHeader(http.StatusForbidden)
 	case r.Method != http.MethodGet:
 		_, _ = w.Write(envelope("v1", "Event", must((&corev1.Event{}).Marshal())))

@@ -46,7 +46,9 @@ func portDrift() *board {
 			map[string]valueStyle{"1": {"warning", "orange"}, "2": {"critical", "red"}},
 			"node", "port", "protocol", "kind", "subject")).
 		WithPanel(graph("Failed binds", "Calls of bind() that failed, on the ten worst nodes. Needs agent.bindHooks.",
-			"opm", "{{node}}", topNodes(`60 * rate(portdrift_failed_binds_total{node=~"$node"}[$__rate_interval])`)).Span(24)).
+			"opm", "{{node}}", topNodes(`60 * rate(portdrift_failed_binds_total{node=~"$node"}[$__rate_interval])`)).Span(12)).
+		WithPanel(graph("Admission", "Objects that were reviewed as they were applied, in the whole cluster. Needs admission.enabled.",
+			"opm", "{{outcome}}", "60 * sum by (outcome) (rate(portdrift_admission_reviews_total[$__rate_interval]))").Span(12)).
 		WithRow(dashboard.NewRowBuilder("Coverage")).
 		WithPanel(counts("Nodes", "The whole cluster. Unsupported nodes can run no agent.",
 			"{{state}}", "max by (state) (portdrift_nodes)")).

@@ -27,6 +27,13 @@ rules:
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
     verbs: [create]
+  {{- if (.Values.admission).enabled }}
+  # To have the API server trust the webhook's certificate.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [portdrift]
+    verbs: [get, patch]
+  {{- end }}
   {{- if .Values.events.enabled }}
   - apiGroups: [""]
     resources: [events]

@@ -15,6 +15,9 @@ spec:
   ports:
     - {name: agents, port: 7470, targetPort: agents, protocol: TCP}
     - {name: metrics, port: 7471, targetPort: metrics, protocol: TCP}
+    {{- if (.Values.admission).enabled }}
+    - {name: admission, port: 443, targetPort: admission, protocol: TCP}
+    {{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -50,6 +53,10 @@ spec:
             {{- if include "portdrift.keepsFailedBinds" . }}
             - --failed-binds-configmap=portdrift-failed-binds
             {{- end }}
+            {{- if (.Values.admission).enabled }}
+            - --admission-configuration=portdrift
+            - --admission-mode={{ .Values.admission.mode | default "warn" }}
+            {{- end }}
             - --expected-file=/etc/portdrift/expected/expected.yaml
             - --grace={{ $aggregator.grace }}
             - --history={{ $aggregator.history }}
@@ -67,6 +74,10 @@ spec:
           ports:
             - {name: agents, containerPort: 7470, protocol: TCP}
             - {name: metrics, containerPort: 7471, protocol: TCP}
+            {{- if (.Values.admission).enabled }}
+            # Where a firewall stands before the nodes, it lets the control plane through on the kubelet's port.
+            - {name: admission, containerPort: 10250, protocol: TCP}
+            {{- end }}
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 2

@@ -23,6 +23,13 @@ spec:
       from:
         {{- toYaml . | nindent 8 }}
       {{- end }}
+    {{- if (.Values.admission).enabled }}
+    - ports: [{port: 10250, protocol: TCP}]
+      {{- with .Values.networkPolicy.admissionFrom }}
+      from:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    {{- end }}
   # The aggregator dials only the API server, which no selector can name.
   egress:
     - ports:

@@ -21,7 +21,8 @@ type judgement struct {
 	causes   []report.Cause
 	holders  []report.Owner
 	entries  []report.Entry
-	hazards  []conflict
+	// obstacles are the conflicts that block, and hazards those that only may.
+	obstacles, hazards []conflict
 	// gaps are those that bear on this question alone.
 	gaps []report.Gap
 	// silent means that the node has no agent that reports.
@@ -66,6 +67,7 @@ func (j *judgement) has(cause report.Cause) bool { return slices.Contains(j.caus
 func (j *judgement) markBlocked(cause report.Cause, reason, fix report.Reason, holders ...report.Owner) {
 	j.decide(report.Blocked, reason)
 	j.blame(cause, holders...)
+	j.obstacles = append(j.obstacles, conflict{cause: cause, reason: reason, fix: fix, holders: holders})
 	j.addFix(fix)
 }
 
@@ -122,6 +124,7 @@ func (j *judgement) absorb(other *judgement) {
 	j.holders = append(j.holders, other.holders...)
 	j.entries = append(j.entries, other.entries...)
 	j.hazards = append(j.hazards, other.hazards...)
+	j.obstacles = append(j.obstacles, other.obstacles...)
 	j.gaps = append(j.gaps, other.gaps...)
 	j.logsWanted = append(j.logsWanted, other.logsWanted...)
 	j.silent, j.hasVictim = j.silent || other.silent, j.hasVictim || other.hasVictim

@@ -15,9 +15,11 @@ import (
 	"github.com/portdrift/portdrift/internal/testenv/stage"
 )
 
+const defaultChecks = "3000"
+
 // The defaults are the same cases on every run. -rapid.seed and -rapid.checks give others.
 func TestMain(m *testing.M) {
-	if flag.Set("rapid.seed", "1") != nil || flag.Set("rapid.checks", "3000") != nil {
+	if flag.Set("rapid.seed", "1") != nil || flag.Set("rapid.checks", defaultChecks) != nil {
 		panic("rapid has no such flags")
 	}
 	m.Run()

@@ -27,25 +27,23 @@ func (o *outcome) addRisk(risk, fix report.Reason) {
 	o.addFix(fix)
 }
 
-// addHazards makes one risk of the like hazards of all the nodes. Of those of one sort on a node, the first will do.
-func (o *outcome) addHazards(judgements []*judgement) {
-	type group struct {
-		conflict
-		nodes []string
-	}
-	var groups []*group
-	byLikeness := map[string]*group{}
+// conflictGroup is like conflicts, with the nodes that have one.
+type conflictGroup struct {
+	conflict
+	nodes []string
+}
+
+// groupConflicts keeps the order in which they are first met.
+func groupConflicts(judgements []*judgement, conflictsOf func(*judgement) []conflict) (groups []*conflictGroup) {
+	byLikeness := map[string]*conflictGroup{}
 	for _, j := range judgements {
-		for i, h := range j.hazards {
-			if slices.ContainsFunc(j.hazards[:i], func(earlier conflict) bool { return earlier.reason.Code == h.reason.Code }) {
-				continue
-			}
-			likeness := wording.Likeness(h.reason)
-			if g := byLikeness[likeness]; g != nil {
-				g.nodes = append(g.nodes, j.node)
-			} else if len(groups) < enoughRemarks {
-				byLikeness[likeness] = &group{conflict: h, nodes: []string{j.node}}
+		for _, c := range conflictsOf(j) {
+			likeness := wording.Likeness(c.reason)
+			if g := byLikeness[likeness]; g == nil {
+				byLikeness[likeness] = &conflictGroup{conflict: c, nodes: []string{j.node}}
 				groups = append(groups, byLikeness[likeness])
+			} else if g.nodes[len(g.nodes)-1] != j.node {
+				g.nodes = append(g.nodes, j.node)
 			}
 		}
 	}
@@ -53,6 +51,21 @@ func (o *outcome) addHazards(judgements []*judgement) {
 		if len(g.nodes) > 1 {
 			g.reason = wording.ByWorkload(g.reason)
 		}
+	}
+	return groups
+}
+
+// addHazards makes one risk of the like hazards of all the nodes. Of those of one sort on a node, the first will do.
+func (o *outcome) addHazards(judgements []*judgement) {
+	groups := groupConflicts(judgements, func(j *judgement) (first []conflict) {
+		for _, h := range j.hazards {
+			if !slices.ContainsFunc(first, func(earlier conflict) bool { return earlier.reason.Code == h.reason.Code }) {
+				first = append(first, h)
+			}
+		}
+		return first
+	})
+	for _, g := range groups[:min(len(groups), enoughRemarks)] {
 		o.addRisk(wording.OnNodes.On(g.nodes...).With(g.reason), g.fix)
 	}
 	// The risk says as much.

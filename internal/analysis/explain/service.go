@@ -30,6 +30,11 @@ func (f *forecast) checkService(service *object.Service) outcome {
 	if clash := f.nodePortClash(service); !clash.IsZero() {
 		outcomes = append(outcomes, because(report.Blocked, clash, nil, wording.ChooseNodePort))
 	}
+	return f.predictService(service, outcomes)
+}
+
+// predictService adds what a Service will meet on the nodes, once the API server has given it its node ports.
+func (f *forecast) predictService(service *object.Service, outcomes []outcome) outcome {
 	workload := f.balancer.podsFor(service)
 	if workload != nil {
 		pod := workload.Pod()

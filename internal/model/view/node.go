@@ -31,9 +31,15 @@ func (v *View) Node(node *object.Node) Node {
 	}
 	if active := n.Report.ActiveAgent(v.Now); active >= 0 {
 		n.Agent, n.Past, n.Probe = n.Report.Agents[active], n.Report.Past, v.Probes[node.Name]
+		if v.Unprobed && len(n.Snapshot.Unlisted) == 0 {
+			n.Probe = assumedProbe
+		}
 	}
 	return n
 }
+
+// assumedProbe confirms a snapshot, and adds nothing to it.
+var assumedProbe = &Probe{Answered: true, Ports: port.SetOf(port.All)}
 
 // State says whether the node's agent reports.
 func (n *Node) State() report.NodeState {

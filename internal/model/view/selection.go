@@ -16,6 +16,8 @@ type Selection struct {
 	*View
 	// Nodes are in the order of their names.
 	Nodes []*object.Node
+	// Sampled means that the nodes stand for all the others.
+	Sampled bool
 }
 
 // Select returns the nodes in a scope. Selecting none is refused, so that a typo is no all-clear.
@@ -43,7 +45,7 @@ func (v *View) Select(scope query.Scope) (Selection, error) {
 }
 
 // Narrowed reports whether some nodes are left out.
-func (s Selection) Narrowed() bool { return len(s.Nodes) < s.Objects.NodeCount() }
+func (s Selection) Narrowed() bool { return !s.Sampled && len(s.Nodes) < s.Objects.NodeCount() }
 
 // Selected returns a selected node, or nil.
 func (s Selection) Selected(name string) *object.Node {

@@ -24,6 +24,8 @@ type View struct {
 	Stale string
 	// Dated means that the objects were read once, and may be much older than the snapshots.
 	Dated bool
+	// Unprobed means that the question makes no probes, and takes each snapshot to be current and complete.
+	Unprobed bool
 	// NoAgents says why no agent will report, if none will.
 	NoAgents string
 	// ScaleUps has the time at which an autoscaler last began to add a node for each workload.

@@ -25,7 +25,7 @@ type Source interface {
 }
 
 // Handler serves the metrics page. Each metric with a port label has at most maxSeries series.
-func Handler(source Source, maxSeries int) http.Handler {
+func Handler(source Source, maxSeries int, more ...prometheus.Collector) http.Handler {
 	// The live heap is the figure to size a memory limit by, since the other heap metrics include garbage.
 	liveHeap := collectors.GoRuntimeMetricsRule{Matcher: regexp.MustCompile("^/gc/heap/live:bytes$")}
 	registry := prometheus.NewRegistry()
@@ -34,6 +34,7 @@ func Handler(source Source, maxSeries int) http.Handler {
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		collector{source: source, maxSeries: max(maxSeries, 0)},
 	)
+	registry.MustRegister(more...)
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{
 		ErrorHandling:       promhttp.ContinueOnError,
 		MaxRequestsInFlight: maxScrapes,

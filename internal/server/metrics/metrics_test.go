@@ -21,6 +21,7 @@ import (
 	"github.com/portdrift/portdrift/internal/analysis/drift"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
+	"github.com/portdrift/portdrift/internal/server/admission"
 	"github.com/portdrift/portdrift/internal/server/answer"
 	"github.com/portdrift/portdrift/internal/testenv"
 	"github.com/portdrift/portdrift/internal/version"
@@ -124,7 +125,7 @@ func parse(t *testing.T, text string) map[string]*dto.MetricFamily {
 func gather(t *testing.T, source Source) []*dto.MetricFamily {
 	t.Helper()
 	registry := prometheus.NewPedanticRegistry()
-	registry.MustRegister(collector{source: source, maxSeries: DefaultMaxSeries})
+	registry.MustRegister(collector{source: source, maxSeries: DefaultMaxSeries}, admission.New(nil, admission.Options{}))
 	families, err := registry.Gather()
 	if err != nil {
 		t.Fatal(err)

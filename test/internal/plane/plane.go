@@ -43,7 +43,8 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func tool(t *testing.T, name string) string {
+// Tool finds a program among the lab's, or else as a shell would.
+func Tool(t *testing.T, name string) string {
 	t.Helper()
 	tools := cmp.Or(os.Getenv("LAB_TOOLS"), filepath.Join(cmp.Or(os.Getenv("TMPDIR"), "/var/tmp"), "lab-tools"))
 	if path, err := exec.LookPath(filepath.Join(tools, "bin", name)); err == nil {
@@ -123,9 +124,9 @@ func (p *Plane) answersOK(path string) bool {
 
 // Run starts one of the control plane's programs, and ends it with the test.
 func (p *Plane) Run(t *testing.T, name string, args ...string) *os.Process {
-	log, err := os.Create(filepath.Join(p.dir, name+".log"))
+	log, err := os.Create(filepath.Join(p.dir, filepath.Base(name)+".log"))
 	must(t, err)
-	command := exec.Command(tool(t, name), args...)
+	command := exec.Command(Tool(t, name), args...)
 	command.Stdout, command.Stderr = log, log
 	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	must(t, command.Start())
@@ -143,13 +144,19 @@ func (p *Plane) Run(t *testing.T, name string, args ...string) *os.Process {
 // Kubectl runs kubectl, and returns what it prints.
 func (p *Plane) Kubectl(t *testing.T, stdin string, args ...string) string {
 	t.Helper()
-	command := exec.Command(tool(t, "kubectl"),
-		append([]string{"--kubeconfig", p.Kubeconfig, "--cache-dir", filepath.Join(p.dir, "cache")}, args...)...)
-	var stderr strings.Builder
-	command.Stdin, command.Stderr = strings.NewReader(stdin), &stderr
-	out, err := command.Output()
+	stdout, stderr, err := p.TryKubectl(t, stdin, args...)
 	if err != nil {
-		t.Fatalf("kubectl %v: %v: %s", args, err, &stderr)
+		t.Fatalf("kubectl %v: %v: %s", args, err, stderr)
 	}
-	return strings.TrimSpace(string(out))
+	return stdout
+}
+
+// TryKubectl is Kubectl for a command that may fail.
+func (p *Plane) TryKubectl(t *testing.T, stdin string, args ...string) (stdout, stderr string, err error) {
+	command := exec.Command(Tool(t, "kubectl"),
+		append([]string{"--kubeconfig", p.Kubeconfig, "--cache-dir", filepath.Join(p.dir, "cache")}, args...)...)
+	var said strings.Builder
+	command.Stdin, command.Stderr = strings.NewReader(stdin), &said
+	out, err := command.Output()
+	return strings.TrimSpace(string(out)), said.String(), err
 }

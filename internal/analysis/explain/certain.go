@@ -1,0 +1,117 @@
+package explain
+
+import (
+	"slices"
+
+	"github.com/portdrift/portdrift/internal/analysis/wording"
+	"github.com/portdrift/portdrift/internal/model/object"
+	"github.com/portdrift/portdrift/internal/model/port"
+	"github.com/portdrift/portdrift/internal/model/report"
+)
+
+// AddsCertainConflict reports whether the object is blocked beyond doubt, on some port of some node where its
+// old version was not.
+func (r *Review) AddsCertainConflict() bool {
+	v := r.applied
+	if r.verdict != report.Blocked || v.Stale != "" {
+		return false
+	}
+	if v.podsAreRefused() {
+		return r.old == nil || !r.old.podsAreRefused()
+	}
+	var known map[nodePort]bool
+	if r.old != nil {
+		known = blockedPorts(r.old.judgeOn(v.Selection))
+	}
+	adds, possible := false, 0
+	for _, j := range eligible(r.nodes) {
+		certain := v.certainPorts(j)
+		if len(certain) == 0 {
+			possible++
+		}
+		adds = adds || slices.ContainsFunc(certain, func(key port.Key) bool { return !known[nodePort{j.node, key}] })
+	}
+	onEveryNode := v.workload == nil || v.workload.Ref.Kind == object.KindDaemonSet
+	return adds && (onEveryNode || possible < int(v.workload.Replicas))
+}
+
+func (v *reviewed) podsAreRefused() bool {
+	return v.workload != nil && ownConflict(v.workload).reason.Code == wording.DeclaredTwice.Code
+}
+
+type nodePort struct {
+	node string
+	port.Key
+}
+
+// blockedPorts are those that block the object, on any node. They include nodes that a cordon or taint closes to it.
+func blockedPorts(o outcome) map[nodePort]bool {
+	ports := map[nodePort]bool{}
+	if o.verdict != report.Blocked {
+		return ports
+	}
+	for _, j := range o.nodes {
+		for _, obstacle := range j.obstacles {
+			for _, place := range placesOf(obstacle.reason) {
+				ports[nodePort{j.node, place.Key}] = true
+			}
+		}
+	}
+	return ports
+}
+
+// certainPorts are those of a node that someone will keep from the object, whatever it binds and however long it waits.
+func (v *reviewed) certainPorts(j *judgement) (keys []port.Key) {
+	if v.Objects.Node(j.node).KubeletSilent {
+		return nil
+	}
+	for _, o := range j.obstacles {
+		if !slices.ContainsFunc(o.holders, func(holder report.Owner) bool { return v.stays(holder, o.cause) }) {
+			continue
+		}
+		for _, place := range placesOf(o.reason) {
+			if v.cannotAvoid(j.node, place, o.cause) {
+				keys = append(keys, place.Key)
+			}
+		}
+	}
+	return keys
+}
+
+// stays is false for a pod that is the object's own, will end by itself, or can be evicted for the object.
+func (v *reviewed) stays(holder report.Owner, cause report.Cause) bool {
+	if holder.Kind != report.OwnerPod {
+		return true
+	}
+	pod := v.Objects.Pod(object.Ref{Namespace: holder.Namespace, Name: holder.Name})
+	if pod == nil || pod.Node == "" || pod.Terminating() || pod.Job != "" || v.replaces(pod) {
+		return false
+	}
+	if cause != report.CauseScheduling || v.workload == nil {
+		return true
+	}
+	return v.workload.NodeName != "" || !v.unknownPriority && v.workload.Priority <= pod.Priority
+}
+
+// cannotAvoid is false where the object may bind another address than the holder's, or the holder may be a passing client.
+func (v *reviewed) cannotAvoid(node string, held report.Place, cause report.Cause) bool {
+	if cause == report.CauseScheduling {
+		return true
+	}
+	if n := v.Node(v.Objects.Node(node)); held.Protocol == port.UDP && n.IsEphemeral(held.Port) {
+		return false
+	}
+	if v.workload == nil || !v.workload.HostNetwork || !isSpecific(held.Addr) {
+		return true
+	}
+	return slices.ContainsFunc(v.workload.Wants(), func(c port.Claim) bool { return c.Key == held.Key && c.Bind().Addr.IsValid() })
+}
+
+// placesOf lists the node's ports that a reason names, at any depth.
+func placesOf(r report.Reason) []report.Place {
+	places := where(r.Places, func(place report.Place) bool { return place.Protocol != "" })
+	for _, part := range r.Parts {
+		places = append(places, placesOf(part)...)
+	}
+	return places
+}

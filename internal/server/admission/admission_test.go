@@ -1,0 +1,208 @@
+package admission_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/prometheus/client_golang/prometheus"
+	admissionv1 "k8s.io/api/admission/v1"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/portdrift/portdrift/internal/kube/kubetest"
+	"github.com/portdrift/portdrift/internal/model/object"
+	"github.com/portdrift/portdrift/internal/server/admission"
+	"github.com/portdrift/portdrift/internal/testenv/stage"
+)
+
+// manifest is an object named "new", with a pod's spec and further fields of its own spec.
+func manifest(kind, pod string, more ...string) string {
+	if kind == "Pod" {
+		return "{kind: Pod, metadata: {name: new}, spec: {" + pod + "}}"
+	}
+	return fmt.Sprintf("{kind: %s, metadata: {name: new}, spec: {%s}}", kind, strings.Join(append(more, "template: {spec: {"+pod+"}}"), ", "))
+}
+
+const (
+	hostPort    = "containers: [{name: c, ports: [{containerPort: 8000, hostPort: 80}]}]"
+	hostNetwork = "hostNetwork: true, containers: [{name: c, ports: [{containerPort: 80}]}]"
+	onN1        = "nodeSelector: {kubernetes.io/hostname: n1}, "
+	nodePort    = "{kind: Service, metadata: {name: new}, spec: {type: NodePort, ports: [{port: 80, nodePort: 30080}]}}"
+)
+
+func post(w *admission.Webhook, body []byte) *httptest.ResponseRecorder {
+	recorder := httptest.NewRecorder()
+	w.ServeHTTP(recorder, httptest.NewRequest(http.MethodPost, "/", bytes.NewReader(body)))
+	return recorder
+}
+
+// counted lists the outcomes that the metric has counted.
+func counted(w *admission.Webhook) (outcomes string) {
+	registry := prometheus.NewPedanticRegistry()
+	registry.MustRegister(w)
+	for _, series := range kubetest.Must(registry.Gather())[0].GetMetric() {
+		outcomes += strings.Repeat(series.GetLabel()[0].GetValue(), int(series.GetCounter().GetValue()))
+	}
+	return outcomes
+}
+
+// review returns the outcome, and all that the user is told.
+func review(t *testing.T, c *stage.Cluster, mode admission.Mode, namespace, applied, old string) (outcome, told string) {
+	t.Helper()
+	request := &admissionv1.AdmissionRequest{UID: "42", Namespace: namespace, Operation: admissionv1.Create}
+	request.Object.Raw = kubetest.Must(yaml.YAMLToJSON([]byte(applied)))
+	var meta metav1.TypeMeta
+	kubetest.Must(0, json.Unmarshal(request.Object.Raw, &meta))
+	request.Kind = metav1.GroupVersionKind{Group: meta.GroupVersionKind().Group, Kind: meta.Kind}
+	if old != "" {
+		request.Operation, request.OldObject.Raw = admissionv1.Update, kubetest.Must(yaml.YAMLToJSON([]byte(old)))
+	}
+	w := admission.New(c.View, admission.Options{Mode: mode, Namespace: "ops"})
+	var answer admissionv1.AdmissionReview
+	kubetest.Must(0, json.Unmarshal(post(w, kubetest.Must(json.Marshal(admissionv1.AdmissionReview{Request: request}))).Body.Bytes(), &answer))
+	outcome, response := counted(w), answer.Response
+	if response.UID != request.UID || response.Allowed == (outcome == "denied") {
+		t.Errorf("the outcome is %s, and the response %+v", outcome, response)
+	}
+	if !response.Allowed {
+		return outcome, response.Result.Message
+	}
+	return outcome, strings.Join(response.Warnings, "\n")
+}
+
+func daemon(place string, nodes ...string) func(*stage.Cluster) {
+	return func(c *stage.Cluster) {
+		for _, node := range nodes {
+			c.Listen(node, place, stage.Unit("nginx"))
+		}
+	}
+}
+
+// holder is a pod of another namespace that has port 80 on n1.
+func holder(change func(*stage.Cluster, *object.Pod)) func(*stage.Cluster) {
+	return func(c *stage.Cluster) { change(c, c.Serve(c.Pod("secret", "n1", 80))) }
+}
+
+// running is the one pod of the Deployment that the tests apply to n1.
+func running(c *stage.Cluster) {
+	var deployment appsv1.Deployment
+	kubetest.Must(0, yaml.Unmarshal([]byte(manifest("Deployment", onN1+hostPort)), &deployment))
+	made := object.FromPod(&corev1.Pod{Spec: deployment.Spec.Template.Spec})
+	pod := c.Pod("new", "n1")
+	pod.Claims, pod.Placement, pod.ContainerPorts = made.Claims, made.Placement, made.ContainerPorts
+}
+
+func TestWhatIsDenied(t *testing.T) {
+	everywhere, onOne, asItIs := daemon("0.0.0.0:80", "n1", "n2"), daemon("0.0.0.0:80", "n1"), holder(func(*stage.Cluster, *object.Pod) {})
+	for name, test := range map[string]struct {
+		stage                   func(*stage.Cluster)
+		namespace, applied, old string
+		outcome, says           string
+	}{
+		"nothing in the way": {stage: daemon("0.0.0.0:81", "n1"), applied: manifest("DaemonSet", hostNetwork), outcome: "free"},
+		"a silent node":      {stage: func(c *stage.Cluster) { delete(c.Snapshots, "n1") }, applied: manifest("DaemonSet", hostNetwork), outcome: "unknown"},
+		"no node takes it":   {stage: everywhere, applied: manifest("DaemonSet", "nodeSelector: {a: b}, "+hostNetwork), outcome: "free"},
+		"a daemon": {stage: onOne, applied: manifest("DaemonSet", hostNetwork), outcome: "denied",
+			says: "DaemonSet/new will get 'address already in use' on n1: nginx.service holds TCP 0.0.0.0:80."},
+		"a daemon's traffic": {stage: everywhere, applied: manifest("Pod", hostPort), outcome: "denied", says: "Pod/new will take or lose traffic on n1 and n2"},
+		"a claim": {stage: asItIs, applied: manifest("DaemonSet", hostPort), outcome: "denied",
+			says: "will not be scheduled on n1: 80/TCP is claimed by a pod in another namespace."},
+		"a node port":        {stage: daemon("0.0.0.0:30080", "n2"), applied: nodePort, outcome: "denied", says: "on n2: nginx.service"},
+		"a port given twice": {stage: daemon(""), applied: manifest("Deployment", strings.Replace(hostNetwork, "}]}]", "}]}, {name: d, ports: [{containerPort: 80}]}]", 1)), outcome: "denied", says: "twice"},
+
+		"a node port that was just given up": {stage: func(c *stage.Cluster) { c.NodePort("secret", 30080) }, applied: nodePort, outcome: "free"},
+		"room on another node":               {stage: asItIs, applied: manifest("Deployment", hostPort), outcome: "free"},
+		"a node on which it would crash":     {stage: onOne, applied: manifest("Deployment", hostNetwork), outcome: "warned", says: "nginx.service"},
+		"a holder on loopback":               {stage: daemon("127.0.0.53:80", "n1"), applied: manifest("DaemonSet", hostNetwork), outcome: "warned", says: "may get"},
+		"a probe's port":                     {stage: onOne, applied: manifest("DaemonSet", "hostNetwork: true, containers: [{name: c, livenessProbe: {httpGet: {port: 80}}}]"), outcome: "denied"},
+		"a rollout that will deadlock": {stage: running, namespace: stage.Namespace, outcome: "warned", says: "deadlock",
+			applied: manifest("Deployment", onN1+strings.Replace(hostPort, "name: c", "name: c, image: newer", 1)), old: manifest("Deployment", onN1+hostPort)},
+		"an update that starts no rollout": {stage: running, namespace: stage.Namespace, outcome: "free",
+			applied: manifest("Deployment", onN1+hostPort, "minReadySeconds: 1"), old: manifest("Deployment", onN1+hostPort)},
+		"too little room":          {stage: onOne, applied: manifest("Deployment", hostNetwork, "replicas: 2"), outcome: "denied"},
+		"more replicas than nodes": {stage: func(*stage.Cluster) {}, applied: manifest("Deployment", hostPort, "replicas: 3"), outcome: "warned"},
+		"a holder of one address":  {stage: daemon("192.0.2.1:80", "n1"), applied: manifest("DaemonSet", hostNetwork), outcome: "warned"},
+		"a holder of the declared address": {stage: daemon("192.0.2.1:80", "n1"), outcome: "denied",
+			applied: manifest("DaemonSet", strings.Replace(hostNetwork, "80}", "80, hostIP: 192.0.2.1}", 1))},
+		"what may be a UDP client": {stage: daemon("udp 0.0.0.0:40000", "n1"), outcome: "warned",
+			applied: manifest("DaemonSet", strings.Replace(hostNetwork, "80}", "40000, protocol: UDP}", 1))},
+		"a holder that it would evict":     {stage: asItIs, applied: manifest("DaemonSet", "priorityClassName: system-node-critical, "+hostPort), outcome: "warned"},
+		"a priority that is not known":     {stage: asItIs, applied: manifest("DaemonSet", "priorityClassName: high, "+hostPort), outcome: "warned"},
+		"a priority beside a daemon":       {stage: onOne, applied: manifest("DaemonSet", "priorityClassName: high, "+hostNetwork), outcome: "denied"},
+		"a Job's pod":                      {stage: holder(func(_ *stage.Cluster, p *object.Pod) { p.Job = "secret" }), applied: manifest("DaemonSet", hostPort), outcome: "warned"},
+		"a holder that is terminating":     {stage: holder(func(_ *stage.Cluster, p *object.Pod) { p.Deadline = stage.Now }), applied: manifest("DaemonSet", hostPort), outcome: "free"},
+		"claims that are out of date":      {stage: holder(func(c *stage.Cluster, _ *object.Pod) { c.Stale = true }), applied: manifest("DaemonSet", hostPort), outcome: "warned"},
+		"a node that has lost its kubelet": {stage: holder(func(c *stage.Cluster, _ *object.Pod) { c.Nodes[0].KubeletSilent = true }), applied: manifest("DaemonSet", hostPort), outcome: "warned"},
+
+		"kube-system":           {stage: onOne, namespace: "kube-system", applied: manifest("DaemonSet", hostNetwork), outcome: "warned"},
+		"portdrift's namespace": {stage: onOne, namespace: "ops", applied: manifest("DaemonSet", hostNetwork), outcome: "warned"},
+		"the annotation": {stage: onOne, outcome: "overridden", says: "nginx.service",
+			applied: strings.Replace(manifest("DaemonSet", hostNetwork), "name: new", `name: new, annotations: {portdrift/allow-conflict: "true"}`, 1)},
+		"the annotation, turned off": {stage: onOne, outcome: "denied",
+			applied: strings.Replace(manifest("DaemonSet", hostNetwork), "name: new", `name: new, annotations: {portdrift/allow-conflict: "false"}`, 1)},
+		"a controller's pod": {stage: everywhere, outcome: "skipped",
+			applied: strings.Replace(manifest("Pod", hostNetwork), "name: new", "name: new, ownerReferences: [{controller: true}]", 1)},
+		"a mirror pod": {stage: everywhere, outcome: "skipped",
+			applied: strings.Replace(manifest("Pod", hostNetwork), "name: new", "name: new, annotations: {kubernetes.io/config.mirror: x}", 1)},
+		"another group's kind": {stage: onOne, applied: strings.Replace(manifest("DaemonSet", hostNetwork), "{", "{apiVersion: example.com/v1, ", 1), outcome: "skipped"},
+		"no such object":       {stage: onOne, applied: "{kind: Pod, spec: 7}", outcome: "error"},
+
+		"an update that changes nothing of note": {stage: onOne, applied: manifest("DaemonSet", hostNetwork), old: manifest("DaemonSet", hostNetwork), outcome: "warned"},
+		"an update to fewer nodes":               {stage: everywhere, applied: manifest("DaemonSet", onN1+hostNetwork), old: manifest("DaemonSet", hostNetwork), outcome: "warned"},
+		"an update to more nodes":                {stage: everywhere, applied: manifest("DaemonSet", hostNetwork), old: manifest("DaemonSet", onN1+hostNetwork), outcome: "denied"},
+		"an update that adds the port":           {stage: onOne, applied: manifest("DaemonSet", hostPort), old: manifest("DaemonSet", "containers: [{name: c}]"), outcome: "denied"},
+		"an update to fewer replicas":            {stage: everywhere, applied: manifest("Deployment", hostPort), old: manifest("Deployment", hostPort, "replicas: 2"), outcome: "warned"},
+		"an update of a Service":                 {stage: daemon("0.0.0.0:30080", "n2"), applied: nodePort, old: nodePort, outcome: "warned"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := stage.New("n1", "n2")
+			test.stage(c)
+			if test.namespace == "" {
+				test.namespace = "team"
+			}
+			outcome, told := review(t, c, admission.Deny, test.namespace, test.applied, test.old)
+			speaks := outcome == "warned" || outcome == "denied" || outcome == "overridden"
+			if outcome != test.outcome || !strings.Contains(told, test.says) || told != "" != speaks || strings.Contains(told, "secret") {
+				t.Errorf("got %s, want %s with %q: %s", outcome, test.outcome, test.says, told)
+			}
+			if warnOnly, _ := review(t, c, admission.Warn, test.namespace, test.applied, test.old); speaks && warnOnly != "warned" {
+				t.Errorf("in the mode warn: got %s", warnOnly)
+			}
+		})
+	}
+}
+
+func TestWarningsFitWhatTheAPIServerPassesOn(t *testing.T) {
+	var nodes, ports []string
+	for i := range 30 {
+		nodes, ports = append(nodes, fmt.Sprint(strings.Repeat("n", 60), i)), append(ports, fmt.Sprintf("{containerPort: %d}", 9000+i))
+	}
+	c := stage.New(nodes...)
+	for _, node := range nodes {
+		for i := range ports {
+			c.Listen(node, fmt.Sprint("0.0.0.0:", 9000+i), stage.Unit("evil\x1b[2J\nWarning: "))
+		}
+	}
+	applied := manifest("DaemonSet", "hostNetwork: true, containers: [{name: c, ports: ["+strings.Join(ports, ", ")+"]}]")
+	_, told := review(t, c, admission.Warn, "team", applied, "")
+	if len(told) > 4096 || strings.Count(told, "\n") != 4 || strings.Contains(told, "\x1b") ||
+		!strings.Contains(told, "and 27 more: ") || !strings.Contains(told, "It has 26 more conflicts.") {
+		t.Errorf("got %d bytes: %q", len(told), told)
+	}
+}
+
+func TestABadBodyIsAnError(t *testing.T) {
+	for _, body := range []string{"", "[]", "{}", `{"request": {"name": "` + strings.Repeat("x", 8<<20) + `"}}`} {
+		w := admission.New(stage.New("n1").View, admission.Options{Mode: admission.Deny})
+		if got := post(w, []byte(body)); got.Code != http.StatusBadRequest || counted(w) != "error" {
+			t.Errorf("%.20s: got %d, counted as %q", body, got.Code, counted(w))
+		}
+	}
+}
