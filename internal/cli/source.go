@@ -148,7 +148,7 @@ func unplaced(set object.Set) []report.Gap {
 	if len(names) == 0 {
 		return nil
 	}
-	return []report.Gap{{Source: port.SourceClaims, Reason: "only pods claim ports, and --from has none of " + text.List(names, 3)}}
+	return []report.Gap{{Source: port.SourceClaims, Minor: true, Reason: "only pods claim ports, and --from has none of " + text.List(names, 3)}}
 }
 
 func (s *source) openURL() error {

@@ -121,7 +121,7 @@ func (a *alone) checkWithoutNodes(workload *object.Workload) outcome {
 // addOwnRisks adds those that a workload has on any cluster.
 func (o *outcome) addOwnRisks(workload *object.Workload) {
 	who := ledger.WorkloadOwner(workload.Ref)
-	if workload.Ref.Kind == object.KindDaemonSet && surges(workload) {
+	if workload.Ref.Kind.RunsPerNode() && surges(workload) {
 		o.addRisk(wording.NextDeadlock, wording.DropSurge.Of(who))
 	}
 	if at := slices.IndexFunc(workload.Claims, func(c port.Claim) bool { return c.Sidecar }); at >= 0 && !workload.HostNetwork {

@@ -31,7 +31,7 @@ func (r *Review) AddsCertainConflict() bool {
 		}
 		adds = adds || slices.ContainsFunc(certain, func(key port.Key) bool { return !known[nodePort{j.node, key}] })
 	}
-	onEveryNode := v.workload == nil || v.workload.Ref.Kind == object.KindDaemonSet
+	onEveryNode := v.workload == nil || v.workload.Ref.Kind.RunsPerNode()
 	return adds && (onEveryNode || possible < int(v.workload.Replicas))
 }
 

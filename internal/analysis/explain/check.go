@@ -109,7 +109,7 @@ func (f *forecast) checkWorkload(workload *object.Workload, pod *object.Pod) out
 	o := f.newRollout(workload, pod).conclude()
 	o.addFix(f.suggestPort(o, workload))
 	// Charts ship DaemonSets for kinds of node that a cluster may not have, and those make no pod at all.
-	unused := workload.Ref.Kind == object.KindDaemonSet && len(withoutCause(o.nodes, report.CauseSelector)) == 0
+	unused := workload.Ref.Kind.RunsPerNode() && len(withoutCause(o.nodes, report.CauseSelector)) == 0
 	if o.verdict == report.NotPorts && workload.MakesPods() && !unused && !f.Narrowed() {
 		o.addRisk(wording.NoNodeTakes, noFix)
 	}
@@ -138,7 +138,7 @@ func (s selection) rank(workload *object.Workload) (rank int) {
 	if len(s.Objects.PodsOf(workload.Ref)) == 0 {
 		rank += 4
 	}
-	if workload.Ref.Kind != object.KindDaemonSet && workload.NodeName == "" {
+	if !workload.Ref.Kind.RunsPerNode() && workload.NodeName == "" {
 		rank++
 		if len(workload.Placement.NodeSelector) == 0 && workload.Placement.Affinity == nil {
 			rank++

@@ -135,7 +135,7 @@ func (f *forecast) plan(workload *object.Workload, pod *object.Pod) {
 	nodes := slices.Concat(staying, moving)
 	if !ownConflict(workload).reason.IsZero() {
 		nodes = nil
-	} else if workload.Ref.Kind != object.KindDaemonSet {
+	} else if !workload.Ref.Kind.RunsPerNode() {
 		nodes = nodes[:min(len(nodes), max(0, int(workload.Replicas)))]
 	}
 	f.assign(workload, pod, nodes)

@@ -41,7 +41,7 @@ func reachOf(workload *object.Workload) reach {
 	if workload.NodeName != "" {
 		fixed = append(fixed, labelIs(corev1.LabelHostname, workload.NodeName))
 	}
-	r := reach{tolerations: ownTolerations(&workload.Placement), everywhere: workload.Ref.Kind == object.KindDaemonSet}
+	r := reach{tolerations: ownTolerations(&workload.Placement), everywhere: workload.Ref.Kind.RunsPerNode()}
 	if workload.Placement.Affinity == nil {
 		r.terms = []term{term{}.and(fixed...)}
 		return r

@@ -36,7 +36,7 @@ func (f *forecast) rollOut(workload *object.Workload, pod *object.Pod) outcome {
 }
 
 func (r rollout) conclude() outcome {
-	daemonSet := r.workload.Ref.Kind == object.KindDaemonSet
+	daemonSet := r.workload.Ref.Kind.RunsPerNode()
 	var o outcome
 	switch own := ownConflict(r.workload); {
 	case !own.reason.IsZero():

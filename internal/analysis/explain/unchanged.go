@@ -25,7 +25,7 @@ func (r rollout) unchanged() bool {
 			return false
 		}
 		// A DaemonSet's pod loses the template's affinity, of which only its node still tells.
-		if node := r.Objects.Node(pod.Node); node != nil && r.workload.Ref.Kind == object.KindDaemonSet && r.pod.Exclusion(node).Selector {
+		if node := r.Objects.Node(pod.Node); node != nil && r.workload.Ref.Kind.RunsPerNode() && r.pod.Exclusion(node).Selector {
 			return false
 		}
 		fitting[pod.Revision] = true
@@ -45,7 +45,7 @@ func madeFrom(w *object.Workload, pod *object.Pod) bool {
 func samePlacement(w *object.Workload, live *object.Placement) bool {
 	return maps.Equal(w.Placement.NodeSelector, live.NodeSelector) &&
 		slices.Equal(ownTolerations(&w.Placement), ownTolerations(live)) &&
-		(w.Ref.Kind == object.KindDaemonSet || reflect.DeepEqual(w.Placement.Affinity, live.Affinity))
+		(w.Ref.Kind.RunsPerNode() || reflect.DeepEqual(w.Placement.Affinity, live.Affinity))
 }
 
 // ownTolerations leaves out those of nodes' conditions, which Kubernetes adds.

@@ -39,7 +39,7 @@ func (s selection) whyWorkload(ref object.Ref, template *object.Workload, pods [
 		// That the pods which run could not be seen to serve is not why the others do not run.
 		o.verdict, o.summary, o.remarks = report.NotPorts, stuck[0].summary, stuck[0].remarks
 	}
-	if template != nil && template.Ref.Kind == object.KindDaemonSet {
+	if template != nil && template.Ref.Kind.RunsPerNode() {
 		s.addNodesWithoutPod(&o, template)
 	}
 	notStarted := func(pod *object.Pod) bool { return !pod.Started() }

@@ -49,7 +49,7 @@ type ContainerPort struct {
 func (w *Workload) Wants() []port.Claim { return slices.Concat(w.Claims, w.Probed) }
 
 // MakesPods reports whether the workload would have any pod, given a node.
-func (w *Workload) MakesPods() bool { return w.Replicas > 0 || w.Ref.Kind == KindDaemonSet }
+func (w *Workload) MakesPods() bool { return w.Replicas > 0 || w.Ref.Kind.RunsPerNode() }
 
 // Pod is a pod that the workload would make. It has no name unless the workload is a bare pod.
 func (w *Workload) Pod() *Pod {
