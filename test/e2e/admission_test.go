@@ -26,7 +26,7 @@ func TestAdmission(t *testing.T) {
 		said, err := command.CombinedOutput()
 		return string(said), err
 	}
-	const conflict = `DaemonSet/nodelocaldns [^\n]* on node1: dnsmasq\.service holds [^\n]*:53/`
+	const conflict = `DaemonSet/nodelocaldns [^\n]* on node1: dnsmasq\.service holds TCP 0\.0\.0\.0:53, [^\n]*UDP`
 
 	must(t, installChart("--set", "admission.enabled=true,admission.mode=deny,networkPolicy.enabled=true"))
 	eventually(t, "the cache to be refused", func() error {
@@ -49,7 +49,7 @@ func TestAdmission(t *testing.T) {
 	})
 	said, err := apply(cache)
 	t.Log(said)
-	must(t, errors.Join(err, mentions(said, "Warning: [^\n]*"+conflict, "bind-interfaces", "created")))
+	must(t, errors.Join(err, mentions(said, "Warning: [^\n]*"+conflict, "port=0", "created")))
 	s.awaitCrash("nodelocaldns", node1, addressInUse)
 	s.awaitRunning("nodelocaldns", node2)
 	graph, everything := panelsOf(readDashboards(t))["Admission"], variables(".*", ".*", ".*")

@@ -1,8 +1,10 @@
 package explain
 
 import (
+	"math"
 	"slices"
 
+	"github.com/portdrift/portdrift/internal/analysis/schedule"
 	"github.com/portdrift/portdrift/internal/analysis/wording"
 	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/port"
@@ -66,7 +68,9 @@ func (v *reviewed) certainPorts(j *judgement) (keys []port.Key) {
 		return nil
 	}
 	for _, o := range j.obstacles {
-		if !slices.ContainsFunc(o.holders, func(holder report.Owner) bool { return v.stays(holder, o.cause) }) {
+		// A claim that stands in for a socket may never be bound.
+		presumed := o.cause != report.CauseScheduling && o.reason.Code == wording.IsClaimed.Code
+		if presumed || !slices.ContainsFunc(o.holders, func(holder report.Owner) bool { return v.stays(holder, o.cause) }) {
 			continue
 		}
 		for _, place := range placesOf(o.reason) {
@@ -79,6 +83,7 @@ func (v *reviewed) certainPorts(j *judgement) (keys []port.Key) {
 }
 
 // stays is false for a pod that is the object's own, will end by itself, or can be evicted for the object.
+// A reservation is meant to stay, whatever the priorities.
 func (v *reviewed) stays(holder report.Owner, cause report.Cause) bool {
 	if holder.Kind != report.OwnerPod {
 		return true
@@ -87,10 +92,14 @@ func (v *reviewed) stays(holder report.Owner, cause report.Cause) bool {
 	if pod == nil || pod.Node == "" || pod.Terminating() || pod.Job != "" || v.replaces(pod) {
 		return false
 	}
-	if cause != report.CauseScheduling || v.workload == nil {
+	if cause != report.CauseScheduling || v.workload == nil || pod.IsPlaceholder() {
 		return true
 	}
-	return v.workload.NodeName != "" || !v.unknownPriority && v.workload.Priority <= pod.Priority
+	candidate := v.workload.Pod()
+	if v.unknownPriority {
+		candidate.Priority = math.MaxInt32
+	}
+	return !schedule.MayEvict(candidate, pod)
 }
 
 // cannotAvoid is false where the object may bind another address than the holder's, or the holder may be a passing client.

@@ -2,6 +2,7 @@ package explain
 
 import (
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -100,7 +101,7 @@ func (r *Review) describe(nodes sample) {
 	if r.verdict == report.Blocked {
 		sentence = wording.WillConflict
 	}
-	for _, g := range groupConflicts(eligible(r.nodes), r.worthAWarning) {
+	for _, g := range joinPorts(groupConflicts(eligible(r.nodes), r.worthAWarning)) {
 		consequence, known := consequences[g.cause]
 		if !known {
 			consequence = wording.NotServe
@@ -111,6 +112,22 @@ func (r *Review) describe(nodes sample) {
 	if len(r.Conflicts) == 0 && r.verdict == report.Blocked {
 		r.Conflicts, r.Fixes = []report.Reason{wording.HasConflict.Of(r.applied.who).With(nodes.widen(r.summary))}, r.fixes
 	}
+}
+
+// joinPorts makes one of the conflicts that differ only in their ports, such as a daemon's TCP and UDP.
+func joinPorts(groups []*conflictGroup) (joined []*conflictGroup) {
+	byRest := map[string]*conflictGroup{}
+	for _, g := range groups {
+		rest := g.reason
+		rest.Places = nil
+		key := fmt.Sprint(wording.Likeness(rest), g.nodes)
+		if first := byRest[key]; first != nil && wording.ListsPlaces(rest) {
+			first.reason.Places = slices.Concat(first.reason.Places, g.reason.Places)
+		} else {
+			byRest[key], joined = g, append(joined, g)
+		}
+	}
+	return joined
 }
 
 // worthAWarning leaves out the risks that nobody holds a port for, and the deadlock of a rollout that does not begin now.

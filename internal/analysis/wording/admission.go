@@ -2,6 +2,7 @@ package wording
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/portdrift/portdrift/internal/model/report"
 	"github.com/portdrift/portdrift/internal/text"
@@ -23,6 +24,9 @@ var (
 	anotherPort   = define("another-port", "Use another port, or keep it off those nodes.")
 	refusal       = define("refusal", `${name}To apply it anyway, give it the annotation ${name 1}: "true"`)
 )
+
+// ListsPlaces reports whether a reason's sentence has room for any number of places.
+func ListsPlaces(r report.Reason) bool { return strings.Contains(templates[r.Code], "${places}") }
 
 // The API server cuts a response's warnings when they add up to more than 4 KiB.
 const maxWarnings, maxWarningBytes = 4, 600

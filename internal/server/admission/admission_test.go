@@ -33,6 +33,7 @@ func manifest(kind, pod string, more ...string) string {
 const (
 	hostPort    = "containers: [{name: c, ports: [{containerPort: 8000, hostPort: 80}]}]"
 	hostNetwork = "hostNetwork: true, containers: [{name: c, ports: [{containerPort: 80}]}]"
+	probed      = "hostNetwork: true, containers: [{name: c, livenessProbe: {httpGet: {port: 80}}}]"
 	onN1        = "nodeSelector: {kubernetes.io/hostname: n1}, "
 	nodePort    = "{kind: Service, metadata: {name: new}, spec: {type: NodePort, ports: [{port: 80, nodePort: 30080}]}}"
 )
@@ -90,6 +91,8 @@ func holder(change func(*stage.Cluster, *object.Pod)) func(*stage.Cluster) {
 	return func(c *stage.Cluster) { change(c, c.Serve(c.Pod("secret", "n1", 80))) }
 }
 
+func reserved(c *stage.Cluster) { c.Reserve("backups", "n1", 80) }
+
 // running is the one pod of the Deployment that the tests apply to n1.
 func running(c *stage.Cluster) {
 	var deployment appsv1.Deployment
@@ -121,14 +124,20 @@ func TestWhatIsDenied(t *testing.T) {
 		"room on another node":               {stage: asItIs, applied: manifest("Deployment", hostPort), outcome: "free"},
 		"a node on which it would crash":     {stage: onOne, applied: manifest("Deployment", hostNetwork), outcome: "warned", says: "nginx.service"},
 		"a holder on loopback":               {stage: daemon("127.0.0.53:80", "n1"), applied: manifest("DaemonSet", hostNetwork), outcome: "warned", says: "may get"},
-		"a probe's port":                     {stage: onOne, applied: manifest("DaemonSet", "hostNetwork: true, containers: [{name: c, livenessProbe: {httpGet: {port: 80}}}]"), outcome: "denied"},
+		"a probe's port":                     {stage: onOne, applied: manifest("DaemonSet", probed), outcome: "denied"},
 		"a rollout that will deadlock": {stage: running, namespace: stage.Namespace, outcome: "warned", says: "deadlock",
 			applied: manifest("Deployment", onN1+strings.Replace(hostPort, "name: c", "name: c, image: newer", 1)), old: manifest("Deployment", onN1+hostPort)},
 		"an update that starts no rollout": {stage: running, namespace: stage.Namespace, outcome: "free",
 			applied: manifest("Deployment", onN1+hostPort, "minReadySeconds: 1"), old: manifest("Deployment", onN1+hostPort)},
-		"too little room":          {stage: onOne, applied: manifest("Deployment", hostNetwork, "replicas: 2"), outcome: "denied"},
-		"more replicas than nodes": {stage: func(*stage.Cluster) {}, applied: manifest("Deployment", hostPort, "replicas: 3"), outcome: "warned"},
-		"a holder of one address":  {stage: daemon("192.0.2.1:80", "n1"), applied: manifest("DaemonSet", hostNetwork), outcome: "warned"},
+		"a daemon's two protocols": {stage: func(c *stage.Cluster) { onOne(c); daemon("udp 0.0.0.0:80", "n1")(c) }, outcome: "denied",
+			applied: manifest("DaemonSet", strings.Replace(hostNetwork, "80}", "80}, {containerPort: 80, protocol: UDP}", 1)), says: "holds TCP 0.0.0.0:80 and UDP 0.0.0.0:80."},
+		"a reservation whose daemon is stopped": {stage: reserved, applied: manifest("DaemonSet", hostPort), outcome: "denied", says: "on n1: 80/TCP is reserved: backups."},
+		"a reservation that it would evict":     {stage: reserved, applied: manifest("DaemonSet", "priorityClassName: system-node-critical, "+hostPort), outcome: "denied"},
+		"a reservation and a probe's port":      {stage: reserved, applied: manifest("DaemonSet", probed), outcome: "denied", says: "reserved: backups"},
+		"an idle claim and a probe's port":      {stage: func(c *stage.Cluster) { c.HostPod("secret", "n1", 80) }, applied: manifest("DaemonSet", probed), outcome: "warned"},
+		"too little room":                       {stage: onOne, applied: manifest("Deployment", hostNetwork, "replicas: 2"), outcome: "denied"},
+		"more replicas than nodes":              {stage: func(*stage.Cluster) {}, applied: manifest("Deployment", hostPort, "replicas: 3"), outcome: "warned"},
+		"a holder of one address":               {stage: daemon("192.0.2.1:80", "n1"), applied: manifest("DaemonSet", hostNetwork), outcome: "warned"},
 		"a holder of the declared address": {stage: daemon("192.0.2.1:80", "n1"), outcome: "denied",
 			applied: manifest("DaemonSet", strings.Replace(hostNetwork, "80}", "80, hostIP: 192.0.2.1}", 1))},
 		"what may be a UDP client": {stage: daemon("udp 0.0.0.0:40000", "n1"), outcome: "warned",
@@ -187,7 +196,7 @@ func TestWarningsFitWhatTheAPIServerPassesOn(t *testing.T) {
 	c := stage.New(nodes...)
 	for _, node := range nodes {
 		for i := range ports {
-			c.Listen(node, fmt.Sprint("0.0.0.0:", 9000+i), stage.Unit("evil\x1b[2J\nWarning: "))
+			c.Listen(node, fmt.Sprint("0.0.0.0:", 9000+i), stage.Unit(fmt.Sprint(i, "\x1b[2J\nWarning: ")))
 		}
 	}
 	applied := manifest("DaemonSet", "hostNetwork: true, containers: [{name: c, ports: ["+strings.Join(ports, ", ")+"]}]")
