@@ -41,7 +41,10 @@ func TestReservationKeepsPodsOffADaemonsPort(t *testing.T) {
 		Reason: "media", NodeSelector: map[string]string{corev1.LabelHostname: node2},
 		Ports: expected.Ports{{Range: port.Range{From: first, To: taken}}, {Range: port.One(apart)}},
 	})
-	installReserved(t, list)
+	// Pending placeholders fail an upgrade that waits. Helm then forgets them, and the next one has to retire them.
+	if err := installReserved(t, list, "--wait", "--timeout=3s"); err == nil {
+		t.Fatal("the upgrade did not wait for the placeholders")
+	}
 	s.awaitFindings(crash,
 		finding{kind: drift.SchedulingConflict, severity: report.Warning, node: node1, port: held, patterns: []string{deletePod}},
 		finding{
@@ -67,7 +70,7 @@ func TestReservationKeepsPodsOffADaemonsPort(t *testing.T) {
 		t.Errorf("printed %v, want the entries in force: %v", again, list)
 	}
 	list[0].Reason, list[1].Ports[0].To = `the "books", {{ .Values }}`, first
-	installReserved(t, list)
+	must(t, installReserved(t, list))
 	keptOut.patterns = []string{`is reserved: the "books", {{ .Values }} \(ledgerd`}
 	s.expectWhyObject(keptOut, "pod/late")
 	kubectl(t, "delete", "pod", "-n", s.namespace, "late")
@@ -111,10 +114,10 @@ func (s *scenario) printedReservations(command string) reserved.List {
 	return slices.DeleteFunc(list, func(e reserved.Entry) bool { return !slices.Contains(s.ports, e.Ports[0].From) })
 }
 
-func installReserved(t *testing.T, list reserved.List) {
+func installReserved(t *testing.T, list reserved.List, flags ...string) error {
 	t.Helper()
 	file, err := os.Create(filepath.Join(t.TempDir(), "reserved.yaml"))
 	must(t, err)
 	must(t, errors.Join(list.Write(file), file.Close()))
-	must(t, installChart("--values", file.Name()))
+	return installChart(append(flags, "--values", file.Name())...)
 }

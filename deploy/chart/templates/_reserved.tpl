@@ -68,6 +68,29 @@ A node has room for few pods, so more than eight items share eight, by their num
 {{- toJson $placeholders }}
 {{- end }}
 
+{{/*
+Gives the specs of the placeholders that Helm may have lost track of, as a JSON object by their names. It takes (list $ PLACEHOLDERS).
+
+Helm removes only what the last successful revision had. One that a failed revision added would hold its ports for ever,
+and keep its own successor Pending. A taken port is enough to fail `helm upgrade --wait`.
+*/}}
+{{- define "portdrift.leftovers" -}}
+{{- $release := (first .).Release }}
+{{- $wanted := last . }}
+{{- $unwanted := dict }}
+{{- range (lookup "apps/v1" "DaemonSet" $release.Namespace "").items }}
+  {{- if and (hasKey (.spec.selector.matchLabels | default dict) "portdrift/placeholder") (not (hasKey $wanted .metadata.name)) }}
+    {{- $_ := set $unwanted .metadata.name .spec }}
+  {{- end }}
+{{- end }}
+{{- $failed := false }}
+{{- if and $unwanted $release.IsUpgrade }}
+  {{- $previous := lookup "v1" "Secret" $release.Namespace (printf "sh.helm.release.v1.%s.v%d" $release.Name (sub $release.Revision 1)) }}
+  {{- $failed = eq (dig "metadata" "labels" "status" "" $previous) "failed" }}
+{{- end }}
+{{- ternary $unwanted dict $failed | toJson }}
+{{- end }}
+
 {{/* Refuses a number or range that the JSON schema cannot. It takes (list ENTRY PORTS). */}}
 {{- define "portdrift.checkPorts" -}}
 {{- $ends := splitList "-" (toString (last .)) }}

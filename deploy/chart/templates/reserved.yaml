@@ -1,4 +1,6 @@
-{{- if .Values.reserved }}
+{{- $placeholders := include "portdrift.placeholders" . | fromJson }}
+{{- $leftovers := include "portdrift.leftovers" (list . $placeholders) | fromJson }}
+{{- if or $placeholders $leftovers }}
 {{- $this := list . "reserved" -}}
 # `portdrift drift -o reserved` reads this, to print the entries in force beside the new ones.
 apiVersion: v1
@@ -26,7 +28,7 @@ metadata:
   name: portdrift-reserved
   {{- include "portdrift.metadata" $this | nindent 2 }}
 automountServiceAccountToken: false
-{{- range $name, $placeholder := include "portdrift.placeholders" . | fromJson }}
+{{- range $name, $placeholder := $placeholders }}
 {{- $own := dict "portdrift/placeholder" $name }}
 ---
 apiVersion: apps/v1
@@ -42,9 +44,10 @@ spec:
   # A rolling update frees the ports for a moment, in which a Pending pod takes them. A surge would wait for ever.
   updateStrategy: {type: OnDelete}
   {{- /* With a new template its pods would count as out of date, and `helm upgrade --wait` would never end. */}}
-  {{- with lookup "apps/v1" "DaemonSet" $.Release.Namespace $name }}
+  {{- $live := lookup "apps/v1" "DaemonSet" $.Release.Namespace $name | dig "spec" "template" dict }}
+  {{- if and $live (not (dig "spec" "nodeSelector" "portdrift/retired" "" $live)) }}
   template:
-    {{- toYaml .spec.template | nindent 4 }}
+    {{- toYaml $live | nindent 4 }}
   {{- else }}
   template:
     metadata:
@@ -105,5 +108,17 @@ spec:
             - {containerPort: {{ int . }}, hostPort: {{ int . }}, protocol: {{ $placeholder.protocol }}}
             {{- end }}
   {{- end }}
+{{- end }}
+{{- range $name, $spec := $leftovers }}
+{{- $_ := set $spec.template.spec "nodeSelector" (dict "portdrift/retired" "true") }}
+---
+# An upgrade failed and left this. It selects no node now, and the next upgrade removes it.
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: {{ $name }}
+  {{- include "portdrift.metadata" $this | nindent 2 }}
+spec:
+  {{- toYaml $spec | nindent 2 }}
 {{- end }}
 {{- end }}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/portdrift/portdrift/internal/analysis/ledger"
+	"github.com/portdrift/portdrift/internal/analysis/schedule"
 	"github.com/portdrift/portdrift/internal/model/object"
 	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/query"
@@ -45,6 +46,14 @@ func NewSearch(selected view.Selection, q query.Free) *Search {
 			}
 			for number := range p.Alike.Numbers() {
 				s.exclude(port.Key{Protocol: p.Protocol, Port: number})
+			}
+		}
+	}
+	// A placeholder that is Pending takes its ports as soon as it can.
+	for pod := range selected.Objects.Unbound() {
+		if pod.IsPlaceholder() && selected.Selected(schedule.PinnedNode(pod)) != nil {
+			for _, claim := range pod.Claims {
+				s.exclude(claim.Key)
 			}
 		}
 	}

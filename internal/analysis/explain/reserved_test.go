@@ -98,7 +98,8 @@ func TestWhyAroundAReservation(t *testing.T) {
 func TestFreeSkipsAReservedPort(t *testing.T) {
 	c := stage.New("n1", "n2")
 	c.Reserve("backups", "n2", 9102)
-	search := explain.NewSearch(c.Selection(), query.Free{Range: port.Range{From: 9102, To: 9103}})
+	stage.Unschedule(c.Reserve("media", "n1", 9101), "")
+	search := explain.NewSearch(c.Selection(), query.Free{Range: port.Range{From: 9101, To: 9103}})
 	search.Next()
 	if got := search.Ports(); len(got) != 1 || got[0].Port != 9103 {
 		t.Errorf("got %v, want only 9103", got)
