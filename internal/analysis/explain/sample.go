@@ -3,6 +3,7 @@ package explain
 import (
 	"net/netip"
 	"slices"
+	"sync"
 
 	"github.com/portdrift/portdrift/internal/analysis/ledger"
 	"github.com/portdrift/portdrift/internal/analysis/schedule"
@@ -56,34 +57,57 @@ func (s *sampler) take() sample {
 			s.named = append(s.named, service.Addrs...)
 		}
 	}
-	type likeness struct {
-		ledgers uint64
-		// exclusions has two bits for each request.
-		exclusions uint8
-	}
-	ledgers := ledger.Likeness{Ports: port.SetOfKeys(s.keys...), Named: distinct(s.named)}
+	nodes := slices.AppendSeq(make([]*object.Node, 0, s.current.Objects.NodeCount()), s.current.Objects.Nodes())
 	taken := sample{Selection: view.Selection{View: s.current, Sampled: true}, standsFor: map[string][]string{}}
-	judged := map[likeness][]string{}
-	for node := range s.current.Objects.Nodes() {
-		var like likeness
-		selected := s.everyNode
-		for i, request := range s.requests {
-			if exclusion := request.Exclusion(node); exclusion.Selector {
-				like.exclusions |= 2 << (2 * i)
-			} else if selected = true; !exclusion.None() {
-				like.exclusions |= 1 << (2 * i)
-			}
-		}
-		if selected {
-			like.ledgers = ledgers.Of(s.current.Node(node))
-		}
-		if others := judged[like]; len(others) < max(s.size, sampleSize) {
+	judged := map[nodeLikeness][]string{}
+	for i, like := range s.compare(nodes) {
+		if node, others := nodes[i], judged[like]; len(others) < max(s.size, sampleSize) {
 			judged[like], taken.Nodes = append(others, node.Name), append(taken.Nodes, node)
 		} else {
 			taken.standsFor[others[0]] = append(taken.standsFor[others[0]], node.Name)
 		}
 	}
 	return taken
+}
+
+type nodeLikeness struct {
+	ledgers uint64
+	// exclusions has two bits for each request.
+	exclusions uint8
+}
+
+// compare works on several nodes at once, since it mostly waits for memory.
+func (s *sampler) compare(nodes []*object.Node) []nodeLikeness {
+	const share = 500
+	all, ports, named := make([]nodeLikeness, len(nodes)), port.SetOfKeys(s.keys...), distinct(s.named)
+	var group sync.WaitGroup
+	for from := 0; from < len(nodes); from += share {
+		group.Go(func() {
+			ledgers := &ledger.Likeness{Ports: ports, Named: named}
+			for i := from; i < min(from+share, len(nodes)); i++ {
+				all[i] = s.likenessOf(nodes[i], ledgers)
+			}
+		})
+	}
+	group.Wait()
+	return all
+}
+
+func (s *sampler) likenessOf(node *object.Node, ledgers *ledger.Likeness) (like nodeLikeness) {
+	selected := s.everyNode
+	for i, request := range s.requests {
+		exclusion := request.Exclusion(node)
+		if exclusion.Selector {
+			like.exclusions |= 2 << (2 * i)
+		} else if !exclusion.None() {
+			like.exclusions |= 1 << (2 * i)
+		}
+		selected = selected || !exclusion.Selector
+	}
+	if selected {
+		like.ledgers = ledgers.Of(s.current.Node(node))
+	}
+	return like
 }
 
 // widen makes a reason about the sample one about all the nodes.

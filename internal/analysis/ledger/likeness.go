@@ -11,27 +11,31 @@ import (
 )
 
 // Likeness tells, at a fraction of the cost of JoinPorts, which nodes have like ledgers on some ports: those that
-// differ only in their own addresses, their pids, and which pod of a workload they run.
+// differ only in their own addresses, their pids, and which pod of a workload they run. It belongs to one goroutine.
 type Likeness struct {
 	Ports port.Set
 	// Named are the addresses that the question names, which makes a node that has one differ from the rest.
 	Named []netip.Addr
 
 	hash maphash.Hash
-	node Node
+	// claimants is the node with only the pods that claim a port. Most of the cost is in reading the others.
+	node, claimants Node
 }
+
+var likenessSeed = maphash.MakeSeed()
 
 // Of is equal for like nodes.
 func (l *Likeness) Of(node view.Node) uint64 {
-	l.hash.Reset()
-	l.node = Node{Node: node}
+	l.hash.SetSeed(likenessSeed)
+	l.node, l.claimants = Node{Node: node}, Node{Node: node}
+	l.claimants.Pods = node.Objects.ClaimingOn(node.Object.Name)
 	l.flags(node.ClaimsKnown, node.Object.Unsupported, node.Snapshot != nil, node.Probe != nil)
 	l.families(node.Object.Addrs)
 	l.families(l.node.podAddrs(&object.Pod{}))
 	for _, addr := range l.Named {
 		l.flags(slices.Contains(node.Object.Addrs, addr), l.node.IsOwn(addr))
 	}
-	l.claims(node.Pods)
+	l.claims(l.claimants.Pods)
 	l.claims(node.Objects.NominatedTo(node.Object.Name))
 	if node.Snapshot != nil {
 		l.settings(node.Snapshot)
@@ -95,7 +99,10 @@ func (l *Likeness) sockets(snapshot *port.Snapshot) {
 func (l *Likeness) socket(s *port.Socket) {
 	maphash.WriteComparable(&l.hash, port.Bind{Key: s.Key, Stack: s.Stack, Device: s.Device})
 	l.addr(s.Addr)
-	id := l.node.identifySocket(s).Identity
+	id := l.claimants.identifySocket(s).Identity
+	if id.Pod == nil && s.Owner.PodUID != "" {
+		id = l.node.identifySocket(s).Identity
+	}
 	l.flags(id.Orphaned, s.Owner.Activated)
 	l.texts(s.Owner.Process)
 	if id.Pod != nil {
@@ -113,10 +120,10 @@ func (l *Likeness) forwards(snapshot *port.Snapshot) {
 		}
 		rule := *f
 		rule.Addr, rule.Number = netip.Addr{}, 0
-		if at := slices.IndexFunc(l.node.Pods, func(pod *object.Pod) bool {
+		if at := slices.IndexFunc(l.claimants.Pods, func(pod *object.Pod) bool {
 			return !pod.HostNetwork && !pod.Finished() && slices.Contains(pod.IPs, f.Target.Addr())
 		}); at >= 0 {
-			l.pod(l.node.Pods[at])
+			l.pod(l.claimants.Pods[at])
 			rule.Target, rule.Chain, rule.Sandbox = netip.AddrPortFrom(netip.Addr{}, f.Target.Port()), "", ""
 		}
 		maphash.WriteComparable(&l.hash, rule)

@@ -25,7 +25,7 @@ func (r *Request) Clashes(store *object.Store, node string) []Clash {
 // clashesOn yields the clashes with the pods that are bound to the node and have not finished, and
 // with those nominated to it that the pod does not outrank.
 func (r *Request) clashesOn(store *object.Store, node string) iter.Seq[Clash] {
-	holders := slices.Clip(store.PodsOn(node))
+	holders := slices.Clip(store.ClaimingOn(node))
 	for _, nominated := range store.NominatedTo(node) {
 		if r.Pod.Node == "" && nominated.Priority >= r.Pod.Priority {
 			holders = append(holders, nominated)

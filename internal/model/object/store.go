@@ -20,7 +20,7 @@ type Store struct {
 	nodes cow.Map[string, *Node]
 	// A pod is its own key, which takes a fraction of the memory that its names would.
 	pods, podsByWorkload, unbound cow.Map[*Pod, *Pod]
-	bound, nominated              index[string, *Pod]
+	bound, claiming, nominated    index[string, *Pod]
 	services                      cow.Map[Ref, *Service]
 	servicesByPort                index[port.Key, *Service]
 	rollouts                      cow.Map[Ref, Rollout]
@@ -34,6 +34,7 @@ func NewStore(set Set) *Store {
 		podsByWorkload: cow.New[*Pod, *Pod](byWorkload),
 		unbound:        cow.New[*Pod, *Pod](ByName),
 		bound:          index[string, *Pod]{cow.New[string, []*Pod](strings.Compare)},
+		claiming:       index[string, *Pod]{cow.New[string, []*Pod](strings.Compare)},
 		nominated:      index[string, *Pod]{cow.New[string, []*Pod](strings.Compare)},
 		services:       cow.New[Ref, *Service](compareRefs),
 		rollouts:       cow.New[Ref, Rollout](compareRefs),
@@ -69,7 +70,7 @@ func byWorkload(a, b *Pod) int {
 func (s *Store) Clone() *Store {
 	return &Store{
 		Version: s.Version, nodes: s.nodes.Clone(), pods: s.pods.Clone(), podsByWorkload: s.podsByWorkload.Clone(),
-		unbound: s.unbound.Clone(), bound: s.bound.clone(), nominated: s.nominated.clone(),
+		unbound: s.unbound.Clone(), bound: s.bound.clone(), claiming: s.claiming.clone(), nominated: s.nominated.clone(),
 		services: s.services.Clone(), servicesByPort: s.servicesByPort.clone(), rollouts: s.rollouts.Clone(),
 	}
 }
@@ -101,6 +102,9 @@ func (s *Store) SetPod(pod *Pod) {
 	}
 	if pod.Node != "" {
 		s.bound.add(pod.Node, pod)
+		if len(pod.Claims) > 0 {
+			s.claiming.add(pod.Node, pod)
+		}
 	} else if pod.Nominated != "" {
 		s.nominated.add(pod.Nominated, pod)
 	}
@@ -115,6 +119,7 @@ func (s *Store) deletePod(pod *Pod) {
 		s.podsByWorkload.Delete(pod)
 		s.unbound.Delete(pod)
 		s.bound.remove(pod.Node, pod)
+		s.claiming.remove(pod.Node, pod)
 		s.nominated.remove(pod.Nominated, pod)
 	}
 }
@@ -127,6 +132,9 @@ func (s *Store) Pods() iter.Seq[*Pod] { return s.pods.Values() }
 
 // PodsOn returns the pods bound to a node, finished ones included.
 func (s *Store) PodsOn(node string) []*Pod { return s.bound.Get(node) }
+
+// ClaimingOn returns those of PodsOn that declare a host port, which are few of them.
+func (s *Store) ClaimingOn(node string) []*Pod { return s.claiming.Get(node) }
 
 // NominatedTo returns the unbound pods for which the scheduler keeps room on a node.
 func (s *Store) NominatedTo(node string) []*Pod { return s.nominated.Get(node) }
