@@ -23,7 +23,8 @@ func TestAdmissionIsOffByDefault(t *testing.T) {
 }
 
 func TestAdmissionFailsOpen(t *testing.T) {
-	all := render(t, "{admission: {enabled: true}, tls: {existingSecret: mine}, networkPolicy: {enabled: true}}")
+	all := render(t, "{admission: {enabled: true}, tls: {existingSecret: mine}, "+
+		"networkPolicy: {enabled: true, admissionFrom: [{ipBlock: {cidr: 192.0.2.0/28}}]}}")
 	webhooks := object[admissionv1.ValidatingWebhookConfiguration](t, all, configuration).Webhooks
 	equal(t, "webhooks", len(webhooks), 4)
 	for _, webhook := range webhooks {
@@ -37,6 +38,7 @@ func TestAdmissionFailsOpen(t *testing.T) {
 	equal(t, "the grant", slices.Contains(all.grants(t), "ClusterRole get patch validatingwebhookconfigurations portdrift"), true)
 	ingress := object[networkingv1.NetworkPolicy](t, all, "NetworkPolicy/portdrift-aggregator").Spec.Ingress
 	equal(t, "the port that is let in", ingress[2].Ports[0].Port.IntVal, container.Ports[2].ContainerPort)
+	equal(t, "who is let in", ingress[2].From[0].IPBlock.CIDR, "192.0.2.0/28")
 }
 
 func TestAdmissionRefusesWhatCannotWork(t *testing.T) {

@@ -109,6 +109,8 @@ networkPolicy:
   nodeCIDRs: []
   # NetworkPolicy peers that may scrape. Empty allows all.
   metricsFrom: []
+  # With admission.enabled, the peers that the API server connects from. Empty allows all.
+  admissionFrom: []
   # The ports that the aggregator may dial: that of the kubernetes Service and of its endpoints.
   apiServerPorts: [443, 6443, 8443, 16443]
 

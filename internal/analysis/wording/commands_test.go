@@ -55,6 +55,7 @@ var followedBy = map[report.Code]string{
 // sameCommand gives the template that is followed in place of another, since both print one command.
 var sameCommand = map[report.Code]report.Code{
 	"move-for-placeholder":     "reserve-and-move",
+	"keep-off-nodes":           "reserve-and-move",
 	"reserve":                  "reserve-and-move",
 	"reserve-range":            "reserve-and-move",
 	"reserve-usual":            "reserve-and-move",

@@ -58,7 +58,8 @@ var (
 	LowerReplicas = define("lower-replicas", "Lower the replicas, add nodes, or use a Service in place of the host port.")
 	TooFewSeen    = define("too-few-seen", "it needs ${count:node}, and only ${number 1} could be seen. Add the Node objects to --from")
 	MayChooseBad  = define("may-choose-blocked", "the scheduler may still choose ${nodes}, not knowing that ${part}")
-	KeepOffNodes  = define("keep-off-nodes", "Keep it off those nodes with a node affinity, or use another port.")
+	KeepOffNodes  = define("keep-off-nodes", "Keep it off those nodes with a node affinity, or use another port. "+
+		"To keep all pods off a host daemon's port, `portdrift drift -o reserved`"+printsEntry)
 	SurgeDeadlock = define("surge-deadlock",
 		"the rollout would deadlock: its surge pod needs ${keys}, which its own old revision, ${party}, keeps until the new one is ready")
 	WaitingIsNoUse = define("waiting-is-no-use", "Waiting will not help.")

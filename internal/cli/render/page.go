@@ -63,7 +63,7 @@ func (p *Page) space() { p.spaced = true }
 
 // word matches a word, or what must stay on one line to be copied: a command in backticks, a piece of
 // YAML, or an address with its protocol.
-var word = regexp.MustCompile("\\S*`[^`]*`\\S*|" + `\{[^}]*\}\S*|(?:TCP|UDP|SCTP) \S+:\d\S*|\S+`)
+var word = regexp.MustCompile("[^\\s`]*`[^`]*`\\S*|" + `\{[^}]*\}\S*|(?:TCP|UDP|SCTP) \S+:\d\S*|\S+`)
 
 // paragraph wraps a text after a prefix, and indents its further lines as far.
 func (p *Page) paragraph(prefix, s string) { p.wrap(prefix, strings.Repeat(" ", length(prefix)), s) }

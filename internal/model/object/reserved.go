@@ -2,7 +2,6 @@ package object
 
 import (
 	"cmp"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -24,13 +23,5 @@ func reservedOf(pod *corev1.Pod) string {
 	return intern(text.Clip(cmp.Or(text.Line(reason), "no reason given"), MaxReasonLength))
 }
 
-// IsPlaceholder reports whether the pod declares ports only to keep other pods off them. The pod of a template has
-// no annotations, and is known by the chart's labels.
-func (p *Pod) IsPlaceholder() bool {
-	if p.Reserved != "" {
-		return true
-	}
-	return p.Phase == "" && p.HostNetwork && p.Endpoint != nil &&
-		slices.Contains(p.Endpoint.Labels, "app.kubernetes.io/name=portdrift") &&
-		slices.Contains(p.Endpoint.Labels, "app.kubernetes.io/component=reserved")
-}
+// IsPlaceholder reports whether the pod declares ports only to keep other pods off them.
+func (p *Pod) IsPlaceholder() bool { return p.Reserved != "" }
