@@ -32,6 +32,8 @@ func CheckAlone(q query.Check, now time.Time) report.Check {
 		o := because(report.VerdictFree, wording.NoHostPort, nil)
 		if clash := f.nodePortClash(service); !clash.IsZero() {
 			o = because(report.Blocked, clash, nil, wording.ChooseNodePort)
+		} else if shared := f.externalClash(service); !shared.reason.IsZero() {
+			o = blockedAnywhere(shared)
 		} else if len(service.HostKeys()) > 0 {
 			o = because(report.VerdictFree, wording.NoOtherService, nil)
 		}

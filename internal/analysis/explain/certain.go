@@ -1,7 +1,6 @@
 package explain
 
 import (
-	"math"
 	"slices"
 
 	"github.com/portdrift/portdrift/internal/analysis/schedule"
@@ -11,15 +10,15 @@ import (
 	"github.com/portdrift/portdrift/internal/model/report"
 )
 
-// AddsCertainConflict reports whether the object is blocked beyond doubt, on some port of some node where its
-// old version was not.
-func (r *Review) AddsCertainConflict() bool {
+// Refusal reports whether the object is blocked beyond doubt, on some port of some node where its old version
+// was not. Its warning leaves out what the old version met too.
+func (r *Review) Refusal() (added wording.Warning, certain bool) {
 	v := r.applied
 	if r.verdict != report.Blocked || v.Stale != "" {
-		return false
+		return added, false
 	}
 	if v.podsAreRefused() {
-		return r.old == nil || !r.old.podsAreRefused()
+		return r.Warning(), r.old == nil || !r.old.podsAreRefused()
 	}
 	var known map[nodePort]bool
 	if r.old != nil {
@@ -27,14 +26,17 @@ func (r *Review) AddsCertainConflict() bool {
 	}
 	adds, possible := false, 0
 	for _, j := range eligible(r.nodes) {
-		certain := v.certainPorts(j)
-		if len(certain) == 0 {
+		keys := v.certainPorts(j)
+		if len(keys) == 0 {
 			possible++
 		}
-		adds = adds || slices.ContainsFunc(certain, func(key port.Key) bool { return !known[nodePort{j.node, key}] })
+		adds = adds || slices.ContainsFunc(keys, func(key port.Key) bool { return !known[nodePort{j.node, key}] })
 	}
 	onEveryNode := v.workload == nil || v.workload.Ref.Kind.RunsPerNode()
-	return adds && (onEveryNode || possible < int(v.workload.Replicas))
+	return r.describe(func(j *judgement) []conflict {
+		isNew := func(place report.Place) bool { return !known[nodePort{j.node, place.Key}] }
+		return where(j.obstacles, func(c conflict) bool { return slices.ContainsFunc(placesOf(c.reason), isNew) })
+	}), adds && (onEveryNode || possible < int(v.workload.Replicas))
 }
 
 func (v *reviewed) podsAreRefused() bool {
@@ -88,18 +90,31 @@ func (v *reviewed) stays(holder report.Owner, cause report.Cause) bool {
 	if holder.Kind != report.OwnerPod {
 		return true
 	}
-	pod := v.Objects.Pod(object.Ref{Namespace: holder.Namespace, Name: holder.Name})
+	pod := v.podOf(holder)
 	if pod == nil || pod.Node == "" || pod.Terminating() || pod.Job != "" || v.replaces(pod) {
 		return false
 	}
-	if cause != report.CauseScheduling || v.workload == nil || pod.IsPlaceholder() {
-		return true
+	return cause != report.CauseScheduling || pod.IsPlaceholder() || !v.mayEvict(pod)
+}
+
+func (v *reviewed) podOf(holder report.Owner) *object.Pod {
+	if holder.Kind != report.OwnerPod {
+		return nil
 	}
-	candidate := v.workload.Pod()
+	return v.Objects.Pod(object.Ref{Namespace: holder.Namespace, Name: holder.Name})
+}
+
+// mayEvict takes a priority that is not known for the highest that a user can give. A static pod outlasts its mirror.
+func (v *reviewed) mayEvict(holder *object.Pod) bool {
+	const highest = 1_000_000_000
+	if v.pod == nil || holder.StaticUID != "" {
+		return false
+	}
+	candidate := *v.pod
 	if v.unknownPriority {
-		candidate.Priority = math.MaxInt32
+		candidate.Priority = highest
 	}
-	return !schedule.MayEvict(candidate, pod)
+	return schedule.MayEvict(&candidate, holder)
 }
 
 // cannotAvoid is false where the object may bind another address than the holder's, or the holder may be a passing client.

@@ -66,7 +66,7 @@ func TestCheck(t *testing.T) {
 		{"a surge with none", claimed, apply(deployment("web", 2, 80, surging, labelled("v=2"))), "blocked, n1 blocked[scheduling], n2 free", says("deadlock", "maxSurge: 0")},
 		{"a failed bind", nginx, apply(deployment("new", 0, 80, everywhere, onHost)), "blocked, n1 blocked[bind], n2 free", says("nginx.service")},
 		{"captured traffic", nginx, apply(deployment("new", 0, 80, everywhere)), "blocked, n1 blocked[capture], n2 free", says("silently take")},
-		{"a node that the scheduler would not avoid", nginx, apply(deployment("new", 1, 80, onHost)), "free, n1 blocked[bind], n2 free", says("may still choose n1")},
+		{"a node that the scheduler would not avoid", nginx, apply(deployment("new", 1, 80, onHost)), "free, n1 blocked[bind], n2 free", says("would crash on n1, which the scheduler may still choose")},
 		{"two manifests", empty, apply(deployment("a", 0, 80, everywhere), deployment("b", 1, 80)),
 			"blocked, n1 blocked[scheduling], n2 blocked[scheduling]", says("among these manifests")},
 		{"a DaemonSet keeps its place, though it comes later", empty, apply(deployment("b", 1, 80), deployment("a", 0, 80, everywhere)), free, nil},

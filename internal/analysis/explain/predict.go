@@ -72,7 +72,8 @@ func (j *judgement) predictBind(n *ledger.Node, others *ledger.Port, c *candidat
 		beyondLoopback := slices.ContainsFunc(holders, func(s ledger.Socket) bool { return !s.Addr.IsLoopback() })
 		if c.manifest && claim.HostIP == "" && !bind.Addr.IsValid() && !beyondLoopback {
 			for _, sockets := range ledger.ByOwner(holders) {
-				j.markRisk(report.CauseBind, wording.MayBindWildcard.With(wording.Holds(sockets...)), advice.ForHolder(n, sockets[0], wanter), sockets[0].Who)
+				fix := wording.Sentences.With(wording.DeclareHostIP, advice.ForHolder(n, sockets[0], wanter))
+				j.markRisk(report.CauseBind, wording.MayBindWildcard.With(wording.Holds(sockets...)), fix, sockets[0].Who)
 			}
 		} else {
 			j.blockBind(n, holders, wanter)

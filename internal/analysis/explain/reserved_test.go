@@ -55,9 +55,7 @@ func TestCheckRespectsAReservation(t *testing.T) {
 		"blocked, n1 blocked[scheduling bind], n2 blocked[scheduling]", says("may evict the placeholder"))
 
 	// The chart's own manifest binds nothing, so the daemon is not in its way.
-	expect(t, check(reserving(), onHost, everywhere, func(w *object.Workload) {
-		w.Endpoint = &object.Endpoint{Labels: []string{"app.kubernetes.io/component=reserved", "app.kubernetes.io/name=portdrift"}}
-	}), "free, n1 free, n2 free", nil)
+	expect(t, check(reserving(), onHost, everywhere, func(w *object.Workload) { w.Reserved = "backups" }), "free, n1 free, n2 free", nil)
 }
 
 func TestWhyAroundAReservation(t *testing.T) {

@@ -115,8 +115,8 @@ func TestAReviewOfASampleAgreesWithACheckOfEveryNode(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		warnings := wording.Namespace("team").Warnings(review.Conflicts, review.Fixes)
-		certain := review.AddsCertainConflict()
+		warnings := wording.Namespace("team").Warnings(review.Warning())
+		_, certain := review.Refusal()
 		warns, held := len(warnings) > 0, strings.Contains(want.Risk, " holds ")
 		if review.Verdict != want.Verdict || !warns && (want.Verdict == report.Blocked || held) || want.Verdict != report.Blocked && (certain || warns && want.Risk == "") {
 			t.Fatalf("the review is %s (certain: %v) with %q, and check says: %s", review.Verdict, certain, warnings, want.Summary)
@@ -127,7 +127,7 @@ func TestAReviewOfASampleAgreesWithACheckOfEveryNode(t *testing.T) {
 			}
 		}
 		var named, blocked []string
-		for _, conflict := range review.Conflicts {
+		for _, conflict := range review.Warning().Conflicts {
 			named = append(named, conflict.Details().Nodes...)
 		}
 		for _, n := range want.Nodes {

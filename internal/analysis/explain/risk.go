@@ -84,6 +84,9 @@ func (o *outcome) weighRisks(strict bool) {
 	}
 	o.notes = slices.Concat(further, o.notes)
 	if !strict {
+		if o.summary.Code == wording.IsFree.Code {
+			o.summary.Code = wording.OtherwiseFree.Code
+		}
 		o.summary = wording.Sentences.With(wording.Risk.With(o.risks[0]), o.summary)
 		return
 	}

@@ -51,14 +51,38 @@ func (f *forecast) predictService(service *object.Service, outcomes []outcome) o
 	return o
 }
 
+// externalClash finds a live Service, or an earlier manifest, with the same port on one of its external addresses.
+// The API server allows that, and every node then sends the traffic to one of the two.
+func (f *forecast) externalClash(service *object.Service) conflict {
+	for _, p := range service.Ports {
+		key := port.Key{Protocol: p.Protocol, Port: p.Port}
+		for _, other := range f.servicesOn(key) {
+			if other.Ref() == service.Ref() {
+				break
+			}
+			for _, addr := range service.Addrs {
+				if who := ledger.ServiceOwner(other); other.TakesExternal(port.Destination{Key: key, Addr: addr}) {
+					reason := wording.ExternalAddrTaken.Of(who).At(key, addr)
+					return conflict{cause: report.CauseCapture, reason: reason, fix: wording.MovePortOrAddr, holders: []report.Owner{who}}
+				}
+			}
+		}
+	}
+	return conflict{}
+}
+
 // withHostPorts adds who else has the Service's ports on each node, and for a live one what becomes of its traffic.
 // It merges the outcomes.
 func (f *forecast) withHostPorts(outcomes []outcome, service *object.Service, live bool) outcome {
 	if keys := service.HostKeys(); len(keys) > 0 {
 		ports := port.SetOfKeys(keys...)
 		var judgements []*judgement
+		shared := f.externalClash(service)
 		for _, node := range f.Nodes {
 			j, n := judge(node.Name), f.join(node, ports)
+			if !live && !shared.reason.IsZero() {
+				j.block(shared)
+			}
 			for _, key := range keys {
 				j.judgeServicePort(n, n.Port(key), service, f)
 			}

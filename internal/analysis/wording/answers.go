@@ -76,6 +76,7 @@ var (
 	BlocksHealthCheck = define("blocks-health-check", "${part}, so the Service proxy cannot serve the Service's health check")
 	NodePortTwice     = define("node-port-twice", "it has node port ${port} twice, so the API server will refuse this Service")
 	NodePortTaken     = define("node-port-taken", "node port ${port} belongs to ${party}, so the API server will refuse this Service")
+	ExternalAddrTaken = define("external-address-taken", "${party} has ${at} too, and only one of the two can get its traffic")
 	ChooseNodePort    = define("choose-node-port", "Choose another nodePort, or leave it out to be given a free one.")
 	ServiceLBClaims   = define("service-lb-claims",
 		"On k3s, a LoadBalancer Service claims its ports as hostPorts on every node, through an svclb DaemonSet.")

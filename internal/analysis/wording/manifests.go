@@ -2,9 +2,11 @@ package wording
 
 // What may go wrong with a manifest that is not certain to be blocked.
 var (
+	OtherwiseFree     = define("otherwise-free", "Otherwise ${clauses}.")
+	DeclareHostIP     = define("declare-host-ip", "If it binds one other address, declare that as the port's hostIP.")
 	Risk              = define("risk", "Risk: ${part}.")
 	BlockedIfStrict   = define("blocked-if-strict", "Blocked under --strict: ${part}.")
-	MayChooseHeld     = define("may-choose-held", "the scheduler may still choose ${nodes}, where it would crash: ${part}")
+	MayChooseHeld     = define("may-choose-held", "it would crash on ${nodes}, which the scheduler may still choose: ${part}")
 	MayBindWildcard   = define("may-bind-wildcard", "${part}, so its bind fails if it is to every address, and the manifest does not say which")
 	MayShareLoopback  = define("may-share-loopback", "${part}; one of the two is on loopback, and the other may bind every address")
 	MayBeServer       = define("may-be-server", "${part}, which is taken for a client, and loses its traffic if it is a server")
@@ -57,7 +59,7 @@ var (
 		"each of its ${number} replicas needs a node of its own for ${keys}, and it can use only ${count:node 1}")
 	LowerReplicas = define("lower-replicas", "Lower the replicas, add nodes, or use a Service in place of the host port.")
 	TooFewSeen    = define("too-few-seen", "it needs ${count:node}, and only ${number 1} could be seen. Add the Node objects to --from")
-	MayChooseBad  = define("may-choose-blocked", "the scheduler may still choose ${nodes}, not knowing that ${part}")
+	MayChooseBad  = define("may-choose-blocked", "it would conflict on ${nodes}, which the scheduler may still choose: ${part}")
 	KeepOffNodes  = define("keep-off-nodes", "Keep it off those nodes with a node affinity, or use another port. "+
 		"To keep all pods off a host daemon's port, `portdrift drift -o reserved`"+printsEntry)
 	SurgeDeadlock = define("surge-deadlock",

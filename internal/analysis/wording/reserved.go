@@ -53,7 +53,8 @@ var (
 		"If it is meant to have this one, "+takeOut+", and declare it in the pod's ports.")
 	MoveForPlaceholder = define("move-for-placeholder", "A placeholder evicts nobody. It gets the port, and ${workload} has to use another node, "+
 		"if you run: `kubectl delete pod ${shell-pod}`")
-	YieldToPlaceholder = define("yield-to-placeholder", "A placeholder evicts nobody. Give ${party} another port, or keep it off this node. "+
+	YieldToPlaceholder = define("yield-to-placeholder", "A placeholder evicts nobody, but takes the port when its holder's pod is next replaced. "+
+		"Give ${party} another port, or keep it off this node. "+
 		"If it is meant to have the port, "+takeOut+", and the rest is reserved again.")
 	SeparateEntries = define("separate-entries", "Two entries of the chart value `reserved` select this node. Take ${keys} out of one of them.")
 	MakeRoom        = define("make-room", "Make room on the node for one more pod. `kubectl describe pod ${shell-pod}` shows what it lacks.")

@@ -19,8 +19,7 @@ func (p *Page) Check(answer report.Check) {
 	if len(results) == 0 {
 		p.wrap("", "  ", nothingChecked(answer.Coverage))
 	} else {
-		// It is not wrapped, since a pipeline's summary may show no more than this line.
-		p.line(checkHeadline(results, answer.Coverage))
+		p.wrap("", "  ", checkHeadline(results, answer.Coverage))
 	}
 	for _, r := range results {
 		if r.Verdict == report.VerdictFree && r.Risk == "" && len(r.Nodes)+len(r.Notes) == 0 && !p.Wide {
@@ -65,11 +64,11 @@ func checkHeadline(results []report.Result, coverage report.Coverage) string {
 		counts = append(counts, fmt.Sprintf("%d %s", len(alike), standing(alike[0])))
 	}
 	headline := fmt.Sprintf("Checked %s: %s.", text.Count(len(results), "object"), strings.Join(counts, ", "))
-	if unread := countUnread(coverage); unread > 0 {
-		headline += fmt.Sprintf(" The host ports of %s could not be checked.", text.Count(unread, "object"))
-	}
 	if at := slices.IndexFunc(results, func(r report.Result) bool { return r.Risk != "" }); at >= 0 {
 		headline += fmt.Sprintf(" Risk for %s: %s", results[at].Object, strings.TrimPrefix(results[at].Risk, "Risk: "))
+	}
+	if unread := countUnread(coverage); unread > 0 {
+		headline += fmt.Sprintf(" The host ports of %s could not be checked.", text.Count(unread, "object"))
 	}
 	return headline
 }

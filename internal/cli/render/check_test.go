@@ -57,8 +57,8 @@ func TestFirstLineStatesARisk(t *testing.T) {
 	if err := page.Flush(); err != nil {
 		t.Fatal(err)
 	}
-	const want = `Checked 7 objects: 1 blocked, 1 at risk, 1 unknown, 1 not-ports, 3 free. ` +
-		`The host ports of 2 objects could not be checked. Risk for Pod/risky: it may crash on n1.
+	const want = `Checked 7 objects: 1 blocked, 1 at risk, 1 unknown, 1 not-ports, 3 free. Risk for Pod/risky: it may
+  crash on n1. The host ports of 2 objects could not be checked.
 
 == Pod/blocked in apps (./deploy/all.yaml:4)
 It is blocked.

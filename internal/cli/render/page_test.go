@@ -31,6 +31,16 @@ func TestCommandsAreNeverBroken(t *testing.T) {
 	}
 }
 
+func TestACommandAfterAnotherIsNotBroken(t *testing.T) {
+	const command = "`kubectl delete pod -n shop web-0`"
+	for words := range 25 {
+		fix := strings.Repeat("word ", words) + "Edit `reserved`. Then run " + command
+		if got := written(Style{}, func(p *Page) { p.paragraph("Fix: ", fix) }); !strings.Contains(got, command) {
+			t.Fatalf("the command cannot be copied from:\n%s", got)
+		}
+	}
+}
+
 func TestWrappingKeepsEveryWordWithinTheWidth(t *testing.T) {
 	dice, letters := rand.New(rand.NewPCG(1, 1)), []rune("abc\x1b\a\u202eé")
 	for range 200 {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"strings"
 	"testing"
 
@@ -18,6 +19,7 @@ import (
 
 	"github.com/portdrift/portdrift/internal/kube/kubetest"
 	"github.com/portdrift/portdrift/internal/model/object"
+	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/server/admission"
 	"github.com/portdrift/portdrift/internal/testenv/stage"
 )
@@ -34,6 +36,7 @@ const (
 	hostPort    = "containers: [{name: c, ports: [{containerPort: 8000, hostPort: 80}]}]"
 	hostNetwork = "hostNetwork: true, containers: [{name: c, ports: [{containerPort: 80}]}]"
 	probed      = "hostNetwork: true, containers: [{name: c, livenessProbe: {httpGet: {port: 80}}}]"
+	externalIP  = "{kind: Service, metadata: {name: new}, spec: {externalIPs: [203.0.113.1], ports: [{port: 80}]}}"
 	onN1        = "nodeSelector: {kubernetes.io/hostname: n1}, "
 	nodePort    = "{kind: Service, metadata: {name: new}, spec: {type: NodePort, ports: [{port: 80, nodePort: 30080}]}}"
 )
@@ -93,6 +96,10 @@ func holder(change func(*stage.Cluster, *object.Pod)) func(*stage.Cluster) {
 
 func reserved(c *stage.Cluster) { c.Reserve("backups", "n1", 80) }
 
+func external(c *stage.Cluster) {
+	c.NodePort("secret", 30080).Addrs = []netip.Addr{netip.MustParseAddr("203.0.113.1")}
+}
+
 // running is the one pod of the Deployment that the tests apply to n1.
 func running(c *stage.Cluster) {
 	var deployment appsv1.Deployment
@@ -125,25 +132,33 @@ func TestWhatIsDenied(t *testing.T) {
 		"a node on which it would crash":     {stage: onOne, applied: manifest("Deployment", hostNetwork), outcome: "warned", says: "nginx.service"},
 		"a holder on loopback":               {stage: daemon("127.0.0.53:80", "n1"), applied: manifest("DaemonSet", hostNetwork), outcome: "warned", says: "may get"},
 		"a probe's port":                     {stage: onOne, applied: manifest("DaemonSet", probed), outcome: "denied"},
-		"a rollout that will deadlock": {stage: running, namespace: stage.Namespace, outcome: "warned", says: "deadlock",
+		"a rollout that will deadlock": {stage: running, namespace: stage.Namespace, outcome: "warned", says: "will not be scheduled on n1: the rollout would deadlock",
 			applied: manifest("Deployment", onN1+strings.Replace(hostPort, "name: c", "name: c, image: newer", 1)), old: manifest("Deployment", onN1+hostPort)},
 		"an update that starts no rollout": {stage: running, namespace: stage.Namespace, outcome: "free",
 			applied: manifest("Deployment", onN1+hostPort, "minReadySeconds: 1"), old: manifest("Deployment", onN1+hostPort)},
 		"a daemon's two protocols": {stage: func(c *stage.Cluster) { onOne(c); daemon("udp 0.0.0.0:80", "n1")(c) }, outcome: "denied",
 			applied: manifest("DaemonSet", strings.Replace(hostNetwork, "80}", "80}, {containerPort: 80, protocol: UDP}", 1)), says: "holds TCP 0.0.0.0:80 and UDP 0.0.0.0:80."},
 		"a reservation whose daemon is stopped": {stage: reserved, applied: manifest("DaemonSet", hostPort), outcome: "denied", says: "on n1: 80/TCP is reserved: backups."},
-		"a reservation that it would evict":     {stage: reserved, applied: manifest("DaemonSet", "priorityClassName: system-node-critical, "+hostPort), outcome: "denied"},
+		"a reservation that it would evict":     {stage: reserved, applied: manifest("DaemonSet", "priorityClassName: system-node-critical, "+hostPort), outcome: "denied", says: "end a reservation"},
 		"a reservation and a probe's port":      {stage: reserved, applied: manifest("DaemonSet", probed), outcome: "denied", says: "reserved: backups"},
 		"an idle claim and a probe's port":      {stage: func(c *stage.Cluster) { c.HostPod("secret", "n1", 80) }, applied: manifest("DaemonSet", probed), outcome: "warned"},
-		"too little room":                       {stage: onOne, applied: manifest("Deployment", hostNetwork, "replicas: 2"), outcome: "denied"},
-		"more replicas than nodes":              {stage: func(*stage.Cluster) {}, applied: manifest("Deployment", hostPort, "replicas: 3"), outcome: "warned"},
-		"a holder of one address":               {stage: daemon("192.0.2.1:80", "n1"), applied: manifest("DaemonSet", hostNetwork), outcome: "warned"},
+		"a LoadBalancer on k3s": {stage: holder(func(c *stage.Cluster, _ *object.Pod) { c.Nodes[0].KubeletVersion = "v1.33.1+k3s1" }), outcome: "warned",
+			applied: "{kind: Service, metadata: {name: new}, spec: {type: LoadBalancer, ports: [{port: 80}]}}", says: "Service team/new will evict the port's holder on n1"},
+		"another Service's external address": {stage: external, applied: externalIP, outcome: "denied", says: "a Service in another namespace has TCP 203.0.113.1:80 too"},
+		"another port of that address":       {stage: external, applied: strings.Replace(externalIP, "80", "81", 1), outcome: "free"},
+		"a reservation of both protocols": {stage: func(c *stage.Cluster) { reserved(c); c.Reserve("more", "n1", 80).Claims[0].Protocol = port.UDP }, outcome: "denied",
+			applied: manifest("DaemonSet", strings.Replace(hostNetwork, "80}", "80}, {containerPort: 80, protocol: UDP}", 1)), says: "take 80/UDP out"},
+		"an update that adds a second held port": {stage: func(c *stage.Cluster) { onOne(c); daemon("0.0.0.0:81", "n1")(c) }, outcome: "denied", says: "holds TCP 0.0.0.0:81.",
+			applied: manifest("DaemonSet", strings.Replace(hostNetwork, "80}", "80}, {containerPort: 81}", 1)), old: manifest("DaemonSet", hostNetwork)},
+		"too little room":          {stage: onOne, applied: manifest("Deployment", hostNetwork, "replicas: 2"), outcome: "denied"},
+		"more replicas than nodes": {stage: func(*stage.Cluster) {}, applied: manifest("Deployment", hostPort, "replicas: 3"), outcome: "warned"},
+		"a holder of one address":  {stage: daemon("192.0.2.1:80", "n1"), applied: manifest("DaemonSet", hostNetwork), outcome: "warned"},
 		"a holder of the declared address": {stage: daemon("192.0.2.1:80", "n1"), outcome: "denied",
 			applied: manifest("DaemonSet", strings.Replace(hostNetwork, "80}", "80, hostIP: 192.0.2.1}", 1))},
 		"what may be a UDP client": {stage: daemon("udp 0.0.0.0:40000", "n1"), outcome: "warned",
 			applied: manifest("DaemonSet", strings.Replace(hostNetwork, "80}", "40000, protocol: UDP}", 1))},
-		"a holder that it would evict":     {stage: asItIs, applied: manifest("DaemonSet", "priorityClassName: system-node-critical, "+hostPort), outcome: "warned"},
-		"a priority that is not known":     {stage: asItIs, applied: manifest("DaemonSet", "priorityClassName: high, "+hostPort), outcome: "warned"},
+		"a holder that it would evict":     {stage: asItIs, applied: manifest("DaemonSet", "priorityClassName: system-node-critical, "+hostPort), outcome: "warned", says: "will evict the port's holder on n1"},
+		"a priority that is not known":     {stage: asItIs, applied: manifest("DaemonSet", "priorityClassName: high, "+hostPort), outcome: "warned", says: "or evict"},
 		"a priority beside a daemon":       {stage: onOne, applied: manifest("DaemonSet", "priorityClassName: high, "+hostNetwork), outcome: "denied"},
 		"a Job's pod":                      {stage: holder(func(_ *stage.Cluster, p *object.Pod) { p.Job = "secret" }), applied: manifest("DaemonSet", hostPort), outcome: "warned"},
 		"a holder that is terminating":     {stage: holder(func(_ *stage.Cluster, p *object.Pod) { p.Deadline = stage.Now }), applied: manifest("DaemonSet", hostPort), outcome: "free"},

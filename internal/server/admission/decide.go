@@ -62,20 +62,23 @@ func (w *Webhook) decide(request *admissionv1.AdmissionRequest) (decision, error
 		return decision{}, err
 	}
 	audience := wording.Namespace(request.Namespace)
-	warnings := audience.Warnings(review.Conflicts, review.Fixes)
-	mayDeny := w.Mode == Deny && request.Namespace != metav1.NamespaceSystem && request.Namespace != w.Namespace
-	override, _ := strconv.ParseBool(applied.GetAnnotations()[OverrideAnnotation])
+	warnings := audience.Warnings(review.Warning())
 	switch {
 	case len(warnings) == 0 && review.Verdict == report.Unknown:
 		return decision{outcome: unknown}, nil
 	case len(warnings) == 0:
 		return decision{outcome: free}, nil
-	case !mayDeny || !review.AddsCertainConflict():
+	case w.Mode != Deny, request.Namespace == metav1.NamespaceSystem, request.Namespace == w.Namespace:
+		return decision{outcome: warned, warnings: warnings}, nil
+	}
+	override, _ := strconv.ParseBool(applied.GetAnnotations()[OverrideAnnotation])
+	switch added, certain := review.Refusal(); {
+	case !certain:
 		return decision{outcome: warned, warnings: warnings}, nil
 	case override:
 		return decision{outcome: overridden, warnings: warnings}, nil
 	default:
-		return decision{outcome: denied, refusal: audience.Refusal(warnings, OverrideAnnotation)}, nil
+		return decision{outcome: denied, refusal: audience.Refusal(added, OverrideAnnotation)}, nil
 	}
 }
 
