@@ -123,6 +123,7 @@ func withMetadata(manifest, fields string) string {
 func service(name, spec string) string { return withSpec("v1", "Service", "team", name, spec) }
 
 func TestAdmission(t *testing.T) {
+	t.Parallel()
 	w := newWebhook(t)
 	t.Run("warn", func(t *testing.T) {
 		w.start(t, "warn")

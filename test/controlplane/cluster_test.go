@@ -29,6 +29,7 @@ import (
 
 // The aggregator's side runs with the rights that the chart gives it, and no more.
 func TestCluster(t *testing.T) {
+	t.Parallel()
 	p := startPlane(t)
 	p.Kubectl(t, "", "apply", "--validate=false", "-f", "../../deploy/install.yaml")
 	p.Kubectl(t, "", "apply", "--validate=false", "-f", "testdata/cluster.yaml")

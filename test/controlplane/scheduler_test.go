@@ -31,6 +31,7 @@ const podsPath = "/api/v1/namespaces/default/pods"
 // A pod that the scheduler binds must fit its node by our rules. One that it turns away must fit
 // none, and for each reason we must count as many nodes as the scheduler's message does.
 func TestPlacementAgreesWithTheScheduler(t *testing.T) {
+	t.Parallel()
 	p := startPlane(t)
 	all := p.stageCases(t, dice{rand.New(rand.NewPCG(*seed, 0))})
 	client := must(kube.Connect(p.Config))

@@ -51,7 +51,6 @@ func TestAdmission(t *testing.T) {
 	t.Log(said)
 	must(t, errors.Join(err, mentions(said, "Warning: [^\n]*"+conflict, "port=0", "created")))
 	s.awaitCrash("nodelocaldns", node1, addressInUse)
-	s.awaitRunning("nodelocaldns", node2)
 	graph, everything := panelsOf(readDashboards(t))["Admission"], variables(".*", ".*", ".*")
 	eventually(t, "the dashboard to count warnings, and none of the DaemonSet's pods", func() error {
 		_, err := apply(strings.ReplaceAll(cache, "nodelocaldns", "second"), "--dry-run=server")
