@@ -7,7 +7,6 @@ import (
 	"github.com/portdrift/portdrift/internal/analysis/schedule"
 	"github.com/portdrift/portdrift/internal/analysis/wording"
 	"github.com/portdrift/portdrift/internal/model/object"
-	"github.com/portdrift/portdrift/internal/model/port"
 	"github.com/portdrift/portdrift/internal/model/report"
 	"github.com/portdrift/portdrift/internal/model/view"
 )
@@ -21,12 +20,7 @@ func forReservation(v *view.View, pod *object.Pod, clashes []schedule.Clash) rep
 		return report.Reason{}
 	}
 	holder := clashes[at].Holder
-	var keys []port.Key
-	for _, clash := range clashes {
-		if clash.Holder == holder {
-			keys = append(keys, clash.Wanted.Key)
-		}
-	}
+	keys := schedule.WantedKeys(slices.DeleteFunc(slices.Clone(clashes), func(c schedule.Clash) bool { return c.Holder != holder }))
 	switch who := ledger.PodOwner(holder, ""); {
 	case !pod.IsPlaceholder():
 		return wording.AvoidReserved.Ports(keys...)
@@ -41,11 +35,8 @@ func forReservation(v *view.View, pod *object.Pod, clashes []schedule.Clash) rep
 
 // OrReserve adds a reservation to the fix for a pod that cannot bind a daemon's port, if that would send it to another node.
 func OrReserve(fix report.Reason, n *ledger.Node, p *ledger.Port, victim *object.Pod, holder ledger.Socket) report.Reason {
-	if !holder.IsDaemon() || n.IsEphemeral(p.Port) || !p.Declares(victim) || victim.Priority >= systemCritical || !schedule.CanMove(n.Objects, victim) {
+	if !holder.IsDaemon() || n.IsEphemeral(p.Port) || !p.Declares(victim) || victim.Priority > object.HighestUserPriority || !schedule.CanMove(n.Objects, victim) {
 		return fix
 	}
 	return wording.Sentences.With(fix, wording.ReserveAndMove.Of(ledger.PodOwner(victim, "")))
 }
-
-// systemCritical is the lowest priority that evicts a placeholder.
-const systemCritical = 1_000_000_001

@@ -42,15 +42,8 @@ func (n *Node) unreservedBy(request *schedule.Request) (*report.Finding, port.Ke
 		f.Reasons.Fix = wording.MakeRoom.Of(f.Subject)
 		return f, lost[0]
 	}
-	var taken []port.Key
-	for _, clash := range clashes {
-		taken = append(taken, clash.Wanted.Key)
-	}
-	claimed := wording.IsClaimed
-	if taken = slices.Compact(taken); len(taken) > 1 {
-		claimed = wording.AreClaimed
-	}
-	f.Reasons.Summary = wording.NotReserved(pod, n.Object.Name, lost, claimed.Ports(taken...).With(n.blameClaimants(f, pod, clashes)))
+	taken := schedule.WantedKeys(clashes)
+	f.Reasons.Summary = wording.NotReserved(pod, n.Object.Name, lost, wording.Claimed(taken, n.blameClaimants(f, pod, clashes)))
 	var passes bool
 	if f.Reasons.Fix, passes = advice.ForPending(n.View, pod, clashes, schedule.Outlook{}); passes {
 		f.Severity = report.Info

@@ -119,20 +119,8 @@ func (j *judgement) judgeClashes(n *ledger.Node, c *candidatePod) map[*object.Po
 	return byHolder
 }
 
-func wantedKeys(clashes []schedule.Clash) []port.Key {
-	keys := make([]port.Key, len(clashes))
-	for i, clash := range clashes {
-		keys[i] = clash.Wanted.Key
-	}
-	return distinct(keys)
-}
-
 func claimedBy(pod *object.Pod, clashes []schedule.Clash, now time.Time) report.Reason {
-	reason, keys := wording.IsClaimed, wantedKeys(clashes)
-	if len(keys) > 1 {
-		reason = wording.AreClaimed
-	}
-	return reason.Ports(keys...).With(wording.Claimant(clashes[0].Holder, pod, now))
+	return wording.Claimed(schedule.WantedKeys(clashes), wording.Claimant(clashes[0].Holder, pod, now))
 }
 
 // judgeClaimant blames one pod, with which all the clashes are.

@@ -33,10 +33,13 @@ func (r *Review) Refusal() (added wording.Warning, certain bool) {
 		adds = adds || slices.ContainsFunc(keys, func(key port.Key) bool { return !known[nodePort{j.node, key}] })
 	}
 	onEveryNode := v.workload == nil || v.workload.Ref.Kind.RunsPerNode()
+	if !adds || !onEveryNode && possible >= int(v.workload.Replicas) {
+		return added, false
+	}
 	return r.describe(func(j *judgement) []conflict {
 		isNew := func(place report.Place) bool { return !known[nodePort{j.node, place.Key}] }
 		return where(j.obstacles, func(c conflict) bool { return slices.ContainsFunc(placesOf(c.reason), isNew) })
-	}), adds && (onEveryNode || possible < int(v.workload.Replicas))
+	}), true
 }
 
 func (v *reviewed) podsAreRefused() bool {
@@ -106,13 +109,12 @@ func (v *reviewed) podOf(holder report.Owner) *object.Pod {
 
 // mayEvict takes a priority that is not known for the highest that a user can give. A static pod outlasts its mirror.
 func (v *reviewed) mayEvict(holder *object.Pod) bool {
-	const highest = 1_000_000_000
 	if v.pod == nil || holder.StaticUID != "" {
 		return false
 	}
 	candidate := *v.pod
 	if v.unknownPriority {
-		candidate.Priority = highest
+		candidate.Priority = object.HighestUserPriority
 	}
 	return schedule.MayEvict(&candidate, holder)
 }

@@ -61,7 +61,7 @@ func (s selection) newForecast(workloads []*object.Workload, services []*object.
 			f.servicesByPort[key] = append(f.servicesByPort[key], service)
 		}
 	}
-	if len(services) > 0 {
+	if slices.ContainsFunc(services, isBalanced) {
 		f.balancer = s.serviceLB()
 	}
 	return f

@@ -13,7 +13,7 @@ import (
 // judgeReserved blames one placeholder, with which all the clashes are. One that is terminating counts too, since it
 // may be handing over to the next.
 func (j *judgement) judgeReserved(n *ledger.Node, c *candidatePod, clashes []schedule.Clash) {
-	holder, keys := clashes[0].Holder, wantedKeys(clashes)
+	holder, keys := clashes[0].Holder, schedule.WantedKeys(clashes)
 	reason := wording.Reserved(n, holder, keys...)
 	if c.manifest && c.Pod.IsPlaceholder() {
 		j.mention(reason)

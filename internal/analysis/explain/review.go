@@ -15,8 +15,6 @@ import (
 // Review is Check of one object that the API server is about to store. It needs no probes, and is not
 // yet worded, since its readers may know only one namespace.
 type Review struct {
-	Verdict report.Verdict
-
 	// old is nil for a new object.
 	applied, old *reviewed
 	// rollsOut means that an update changes the pods' template.
@@ -56,9 +54,11 @@ func NewReview(current *view.View, applied, old object.API) (*Review, error) {
 		return nil, fmt.Errorf("%d ports on %d unlike nodes would take too long", ports, len(r.sample.Nodes))
 	}
 	r.outcome = r.applied.judgeOn(r.sample.Selection)
-	r.Verdict = r.verdict
 	return r, nil
 }
+
+// Verdict is the one that Check would give.
+func (r *Review) Verdict() report.Verdict { return r.verdict }
 
 // newReviewed also tells the sampler what the object asks of a node.
 func newReviewed(in object.API, nodes *sampler) *reviewed {

@@ -118,8 +118,8 @@ func TestAReviewOfASampleAgreesWithACheckOfEveryNode(t *testing.T) {
 		warnings := wording.Namespace("team").Warnings(review.Warning())
 		_, certain := review.Refusal()
 		warns, held := len(warnings) > 0, strings.Contains(want.Risk, " holds ")
-		if review.Verdict != want.Verdict || !warns && (want.Verdict == report.Blocked || held) || want.Verdict != report.Blocked && (certain || warns && want.Risk == "") {
-			t.Fatalf("the review is %s (certain: %v) with %q, and check says: %s", review.Verdict, certain, warnings, want.Summary)
+		if review.Verdict() != want.Verdict || !warns && (want.Verdict == report.Blocked || held) || want.Verdict != report.Blocked && (certain || warns && want.Risk == "") {
+			t.Fatalf("the review is %s (certain: %v) with %q, and check says: %s", review.Verdict(), certain, warnings, want.Summary)
 		}
 		for _, warning := range warnings {
 			if strings.Contains(warning, stage.Namespace) || strings.Contains(warning, wording.Missing) {
@@ -138,7 +138,7 @@ func TestAReviewOfASampleAgreesWithACheckOfEveryNode(t *testing.T) {
 		if slices.Sort(named); want.Verdict == report.Blocked && !slices.Equal(slices.Compact(named), blocked) {
 			t.Fatalf("the review names %q, and check finds %q blocked", named, blocked)
 		}
-		met[fmt.Sprint(review.Verdict, " ", len(warnings) > 0, " ", certain)]++
+		met[fmt.Sprint(review.Verdict(), " ", len(warnings) > 0, " ", certain)]++
 	})
 	for _, kind := range []string{"blocked true true", "blocked true false", "free true false", "free false false", "unknown false false"} {
 		if met[kind] == 0 {

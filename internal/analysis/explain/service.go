@@ -77,10 +77,13 @@ func (f *forecast) withHostPorts(outcomes []outcome, service *object.Service, li
 	if keys := service.HostKeys(); len(keys) > 0 {
 		ports := port.SetOfKeys(keys...)
 		var judgements []*judgement
-		shared := f.externalClash(service)
+		var shared conflict
+		if !live {
+			shared = f.externalClash(service)
+		}
 		for _, node := range f.Nodes {
 			j, n := judge(node.Name), f.join(node, ports)
-			if !live && !shared.reason.IsZero() {
+			if !shared.reason.IsZero() {
 				j.block(shared)
 			}
 			for _, key := range keys {

@@ -15,6 +15,17 @@ type Clash struct {
 	Holder       *object.Pod
 }
 
+// WantedKeys lists the ports of the clashes, each once and in their order.
+func WantedKeys(clashes []Clash) []port.Key {
+	keys, seen := make([]port.Key, 0, len(clashes)), map[port.Key]bool{}
+	for _, clash := range clashes {
+		if key := clash.Wanted.Key; !seen[key] {
+			keys, seen[key] = append(keys, key), true
+		}
+	}
+	return keys
+}
+
 // Clashes lists the claims in the pod's way on a node, by port.
 func (r *Request) Clashes(store *object.Store, node string) []Clash {
 	return slices.SortedStableFunc(r.clashesOn(store, node), func(a, b Clash) int {

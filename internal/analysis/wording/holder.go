@@ -124,6 +124,15 @@ func InThePast(r report.Reason) report.Reason {
 	return r
 }
 
+// Claimed says who claims some ports.
+func Claimed(keys []port.Key, claimants report.Reason) report.Reason {
+	claimed := IsClaimed
+	if len(keys) > 1 {
+		claimed = AreClaimed
+	}
+	return claimed.Ports(keys...).With(claimants)
+}
+
 // Claimant names a pod whose claim is in another's way, with what that means for waiting.
 func Claimant(holder, waiting *object.Pod, now time.Time) report.Reason {
 	who := ledger.PodOwner(holder, "")

@@ -144,6 +144,9 @@ func priorityOf(spec *corev1.PodSpec) int32 {
 	return priority
 }
 
+// HighestUserPriority is the limit on a class that is not built in. Placeholders have it.
+const HighestUserPriority = 1_000_000_000
+
 // NodeCritical is the highest priority class.
 const NodeCritical = "system-node-critical"
 

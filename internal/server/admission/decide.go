@@ -64,7 +64,7 @@ func (w *Webhook) decide(request *admissionv1.AdmissionRequest) (decision, error
 	audience := wording.Namespace(request.Namespace)
 	warnings := audience.Warnings(review.Warning())
 	switch {
-	case len(warnings) == 0 && review.Verdict == report.Unknown:
+	case len(warnings) == 0 && review.Verdict() == report.Unknown:
 		return decision{outcome: unknown}, nil
 	case len(warnings) == 0:
 		return decision{outcome: free}, nil
